@@ -1,0 +1,1 @@
+"""Fits, estimators, prediction, summaries, plots and studies."""

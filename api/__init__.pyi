@@ -1,0 +1,11 @@
+from . import analysis as analysis
+from . import custom_steps as custom_steps
+from . import datasets as datasets
+from . import models as models
+from . import priors as priors
+from .analysis.functional_fit import FunctionalFit as FunctionalFit
+from .analysis.selection_fit import SelectionFit as SelectionFit
+from .functional_call import functional as functional
+from .loading import load as load
+from .models.errors import DataError as DataError
+from .selection_call import select as select
