@@ -1,1 +1,34 @@
-"""Simulation studies."""
+"""Run methods on repeats of a design, and compare them with Monte Carlo errors."""
+
+from bayesift.analysis.studies.functional_designs import curves
+from bayesift.analysis.studies.functional_rivals import (
+    flirti,
+    partial_least_squares,
+    penalised_spline,
+    principal_components,
+)
+from bayesift.analysis.studies.problem import Estimate, Problem, Task, score
+from bayesift.analysis.studies.result import Study
+from bayesift.analysis.studies.runner import run
+from bayesift.analysis.studies.selection_designs import example, linear, splits
+from bayesift.analysis.studies.selection_rivals import dantzig, elastic_net, lasso
+
+__all__ = [
+    "Estimate",
+    "Problem",
+    "Study",
+    "Task",
+    "curves",
+    "dantzig",
+    "elastic_net",
+    "example",
+    "flirti",
+    "lasso",
+    "linear",
+    "partial_least_squares",
+    "penalised_spline",
+    "principal_components",
+    "run",
+    "score",
+    "splits",
+]

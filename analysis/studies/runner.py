@@ -1,0 +1,181 @@
+"""Run methods on repeats of a design."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass
+from importlib.metadata import version
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, delayed
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import track
+from threadpoolctl import threadpool_limits
+
+from bayesift.analysis.studies import problem as problems
+from bayesift.analysis.studies.journal import Entry, Journal, fingerprint
+from bayesift.analysis.studies.problem import Design, Estimate, Method, Problem, Score
+from bayesift.analysis.studies.result import Study
+from bayesift.models.errors import DataError
+
+
+def run(
+    design: Design,
+    methods: Mapping[str, Method] | Sequence[Method],
+    repeats: int = 100,
+    *,
+    score: Score = problems.score,
+    random_seed: int = 0,
+    n_jobs: int | None = None,
+    store: str | Path | None = None,
+    progressbar: bool = True,
+    title: str = "study",
+) -> Study:
+    """Fit every method on `repeats` data sets from a design, and score it.
+
+    A repeat's data depend only on the seed and the repeat's number, and a method's generator on
+    those and the method's name. So no result changes with the number of workers, the number of
+    repeats, or the other methods. An exception costs only the result that raised it.
+
+    Parameters
+    ----------
+    design : callable
+        ``design(rng) -> Problem``.
+    methods : mapping of name to callable, or list of named functions
+        ``method(task, rng) -> Estimate``.
+    repeats : int, default 100
+    score : callable, default `score`
+        ``score(problem, estimate) -> {metric: value}``. The method's processor time is added,
+        as ``seconds``.
+    random_seed : int, default 0
+    n_jobs : int, optional
+        Workers, as in joblib: -1 is all cores. The default is one, or whatever an enclosing
+        ``joblib.parallel_config`` says, such as ``backend="dask"``.
+    store : path, optional
+        A file that receives each repeat as it ends. A later call reuses the results in it whose
+        data, method, score and bayesift version are unchanged, and computes the rest.
+    progressbar : bool, default True
+        Shown on standard error.
+    title : str, default "study"
+        The label of the progress bar.
+
+    Returns
+    -------
+    Study
+    """
+    named = _by_name(methods)
+    check_count("repeats", repeats, 1)
+    check_count("random_seed", random_seed, 0)
+    if n_jobs == 0:
+        raise DataError("n_jobs is 0; give a number of workers, or -1 for all cores.")
+    for argument, function in (("design", design), ("score", score), *named.items()):
+        if not callable(function):
+            raise DataError(f"{argument} must be a function, not {type(function).__name__}.")
+    journal = Journal(store)
+    setting = fingerprint(score, int(random_seed), version("bayesift"))
+    prints = {name: fingerprint(name, method, setting) for name, method in named.items()}
+    job = _Job(design, named, score, int(random_seed), prints)
+    entries: list[Entry] = []
+    for finished in show_progress(
+        _dispatch(job, repeats, journal, n_jobs), repeats, title, progressbar
+    ):
+        journal.add(entry for entry in finished if entry.key not in journal.entries)
+        entries.extend(finished)
+    return Study.from_entries(entries, list(named), repeats)
+
+
+def show_progress(items: Iterator, total: int, title: str, visible: bool) -> Iterator:
+    """Pass items through, with a progress bar on standard error."""
+    console = Console(stderr=True)
+    yield from track(items, escape(title), total, console=console, disable=not visible)
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise DataError(f"{name} is {value!r}; it must be a whole number, {least} or more.")
+
+
+def _by_name(methods: Mapping[str, Method] | Sequence[Method]) -> dict[str, Method]:
+    if callable(methods) or not methods:
+        raise DataError("methods must hold at least one method, such as {'lasso': lasso}.")
+    if isinstance(methods, Mapping):
+        named = {str(name): method for name, method in methods.items()}
+    else:
+        named = {getattr(method, "__name__", ""): method for method in methods}
+    if len(named) < len(methods) or "" in named:
+        raise DataError("methods need distinct names; give a dict, such as {'lasso': lasso}.")
+    return named
+
+
+@dataclass(frozen=True)
+class _Job:
+    design: Design
+    methods: dict[str, Method]
+    score: Score
+    seed: int
+    prints: dict[str, str]
+
+    def repeat(self, number: int, known: dict[str, Entry]) -> list[Entry]:
+        # One BLAS thread: the order of a sum, and so its rounding, must not follow the workers.
+        with threadpool_limits(1, "blas"):
+            try:
+                problem = self.design(self._generator(number))
+                if not isinstance(problem, Problem):
+                    raise TypeError(f"it returned {type(problem).__name__}, not a Problem")
+            except Exception as error:
+                return self.failed(number, f"design: {type(error).__name__}: {error}")
+            data = fingerprint(number, vars(problem))
+            keys = {name: fingerprint(data, self.prints[name]) for name in self.methods}
+            return [
+                known.get(key) or self._fit(key, number, name, problem)
+                for name, key in keys.items()
+            ]
+
+    def failed(self, number: int, reason: str) -> list[Entry]:
+        return [Entry("", number, name, {}, reason) for name in self.methods]
+
+    def _fit(self, key: str, number: int, name: str, problem: Problem) -> Entry:
+        stream = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8])
+        try:
+            start = time.process_time()
+            estimate = self.methods[name](problem.task(), self._generator(number, stream))
+            seconds = time.process_time() - start
+            if not isinstance(estimate, Estimate):
+                raise TypeError(f"it returned {type(estimate).__name__}, not an Estimate")
+            metrics = {str(k): float(v) for k, v in self.score(problem, estimate).items()}
+        except Exception as error:
+            return Entry(key, number, name, {}, f"{type(error).__name__}: {error}")
+        return Entry(key, number, name, metrics | {"seconds": seconds})
+
+    def _generator(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=stream))
+
+
+def _dispatch(
+    job: _Job, repeats: int, journal: Journal, n_jobs: int | None
+) -> Iterator[list[Entry]]:
+    """Yield each repeat's entries as it ends, and outlive a worker that crashes."""
+    pending: dict[int, dict[str, Entry]] = {number: {} for number in range(repeats)}
+    for key, entry in journal.entries.items():
+        pending.get(entry.repeat, {})[key] = entry
+    call: Callable = delayed(job.repeat)
+    alone = False
+    while pending:
+        # After a crash one repeat runs alone, since the pool does not say which was at fault.
+        numbers = [min(pending)] if alone else list(pending)
+        parallel = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+        try:
+            for finished in parallel([call(number, pending[number]) for number in numbers]):
+                del pending[finished[0].repeat]
+                yield finished
+            alone = False
+        except BrokenExecutor:
+            if alone:
+                del pending[numbers[0]]
+                yield job.failed(numbers[0], "the worker crashed or ran out of memory")
+            alone = not alone
