@@ -217,7 +217,7 @@ class Source:
     def column(self, name: str) -> pd.Series:
         """One column. Text that is blank counts as missing."""
         values = self._frame.iloc[self._rows, self._position[name]]
-        if self.holds_numbers(name):
+        if types.infer_dtype(values, skipna=True) not in ("string", "categorical"):
             return values
         blank = [value for value in values.unique() if isinstance(value, str) and not value.strip()]
         return values.mask(values.isin(blank)) if blank else values
