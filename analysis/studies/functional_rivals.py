@@ -1,4 +1,4 @@
-"""Classical functional regression, partial least squares and FLiRTI."""
+"""Classical functional regression, partial least squares, FLiRTI and the fused lasso."""
 
 from functools import partial
 from itertools import product
@@ -147,3 +147,18 @@ def flirti_slopes(
     if not solution.success:
         raise ArithmeticError(f"FLiRTI's programme was not solved: {solution.message}")
     return (solution.x[:p] - solution.x[p : 2 * p])[None]
+
+
+def bayesian_fused_lasso(task: Task, rng: np.random.Generator) -> Estimate:
+    """Sample the Bayesian fused lasso, with both penalties learnt, and take the posterior mean.
+
+    The support is where the pointwise 95% band excludes zero.
+    """
+    from bayesift.analysis.convergence import convergence
+    from bayesift.analysis.studies.fused_lasso import sample_fused_lasso
+
+    X, y, factor = standard_form(task)
+    draws = factor * sample_fused_lasso(X, y, rng)["beta"].to_numpy()
+    lower, upper = np.quantile(draws, [0.025, 0.975], axis=(0, 1))
+    r_hat = convergence(draws).r_hat.max()
+    return from_coefficient(task, draws.mean(axis=(0, 1)), lower * upper > 0, r_hat=r_hat)

@@ -77,6 +77,8 @@ class Estimate:
         The columns, or the grid points, that the method says matter.
     inclusion : array of shape (p,), optional
         Posterior inclusion probabilities.
+    intervals : mapping of float to array of shape (m, 2), optional
+        For each probability, the lower and upper ends of the test rows' predictive intervals.
     metrics : mapping of str to float, optional
         Further numbers for the table, such as a tuning constant or R-hat.
     """
@@ -85,6 +87,7 @@ class Estimate:
     coefficients: np.ndarray | None = None
     selected: np.ndarray | None = None
     inclusion: np.ndarray | None = None
+    intervals: Mapping[float, np.ndarray] = field(default_factory=dict)
     metrics: Mapping[str, float] = field(default_factory=dict)
 
 
@@ -112,6 +115,7 @@ def score(problem: Problem, estimate: Estimate) -> dict[str, float]:
         ``support_accuracy``: for curves, the share of grid points rightly called zero or non-zero.
         ``selected: NAME``: 1 or 0, for each named column.
         ``inclusion_error``: the largest distance from an exact inclusion probability.
+        ``coverage 95%``, and so on: the share of test rows inside their interval.
     """
     y_test = np.asarray(problem.y_test, dtype=float)
     p = np.shape(problem.X)[1]
@@ -136,6 +140,10 @@ def score(problem: Problem, estimate: Estimate) -> dict[str, float]:
     if problem.inclusion is not None and estimate.inclusion is not None:
         gap = _vector(estimate.inclusion, p, "inclusion") - problem.inclusion
         metrics["inclusion_error"] = float(np.abs(gap).max())
+    for probability, ends in estimate.intervals.items():
+        lower, upper = (_vector(end, len(y_test), "intervals") for end in np.transpose(ends))
+        inside = (lower <= y_test) & (y_test <= upper)
+        metrics[f"coverage {100 * probability:g}%"] = float(inside.mean())
     return metrics | dict(estimate.metrics)
 
 

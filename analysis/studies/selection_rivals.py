@@ -27,12 +27,16 @@ def _penalised(task: Task, rng: np.random.Generator, l1_shares: list[float]) -> 
     return _estimate(task, search.fit(task.X / scale, task.y).coef_ / scale)
 
 
-def dantzig(task: Task, rng: np.random.Generator) -> Estimate:
-    """Fit the Dantzig selector on standardised columns, over 30 bounds."""
+def dantzig(task: Task, rng: np.random.Generator, refit: bool = False) -> Estimate:
+    """Fit the Dantzig selector on standardised columns, over 30 bounds.
+
+    With `refit`, the selected columns get their least-squares slopes: the Gauss-Dantzig selector.
+    """
     scale = task.X.std(axis=0)
     X, y = task.X / scale, task.y / task.y.std()
     largest = np.abs(X.T @ (y - y.mean())).max() / len(y)
-    path = partial(dantzig_path, bounds=largest * np.geomspace(1, 1e-3, 30))
+    bounds = largest * np.geomspace(1, 1e-3, 30)
+    path = partial(_refitted_path if refit else dantzig_path, bounds=bounds)
     return _estimate(task, best_on_path(path, X, y, rng) * task.y.std() / scale)
 
 
@@ -65,6 +69,14 @@ def dantzig_path(X: np.ndarray, y: np.ndarray, bounds: np.ndarray) -> np.ndarray
         raise ArithmeticError(f"The Dantzig programme was not solved: {solution.message}")
     parts = solution.x.reshape(m, 2, p)
     return parts[:, 0] - parts[:, 1]
+
+
+def _refitted_path(X: np.ndarray, y: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    selected = np.abs(dantzig_path(X, y, bounds)) > 1e-9
+    path = np.zeros(selected.shape)
+    for slopes, columns in zip(path, selected, strict=True):
+        slopes[columns] = np.linalg.lstsq(X[:, columns], y)[0]
+    return path
 
 
 def _estimate(task: Task, slopes: np.ndarray) -> Estimate:
