@@ -1,1 +1,5 @@
 """Fits, estimators, prediction, summaries, plots and studies."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["studies"])

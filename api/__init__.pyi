@@ -3,6 +3,8 @@ from . import custom_steps as custom_steps
 from . import datasets as datasets
 from . import models as models
 from . import priors as priors
+from .analysis import studies as studies
+from .analysis.convergence import ConvergenceWarning as ConvergenceWarning
 from .analysis.functional_fit import FunctionalFit as FunctionalFit
 from .analysis.selection_fit import SelectionFit as SelectionFit
 from .functional_call import functional as functional

@@ -40,26 +40,6 @@ def ancestors(outputs: Iterable[Any], blockers: Iterable[Any] = ()) -> set[Any]:
     return set(walk(list(outputs), blockers=list(blockers)))
 
 
-def draw_in_python(op_type: type) -> None:
-    """Let PyTensor's numba backend, the default of PyMC 6, draw ``op_type`` with its ``rng_fn``.
-
-    The backend does so anyway, but with a warning that the user can do nothing about.
-    """
-    import warnings
-
-    from pytensor.link.numba.dispatch import basic
-
-    def funcify(op: Any, node: Any = None, **kwargs: Any) -> Any:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)
-            return basic.generate_fallback_impl(op, node=node, **kwargs)
-
-    basic.numba_funcify.register(op_type)(funcify)
-    basic.numba_funcify_and_cache_key.register(op_type)(
-        lambda op, node=None, **kwargs: (funcify(op, node, **kwargs), None)
-    )
-
-
 def announce_chain(step: Any, rng: Any, tune: int, draws: int) -> None:
     """Prepare any step for a new chain, as ``pm.sample`` does."""
     import pymc as pm
@@ -73,3 +53,20 @@ def announce_chain(step: Any, rng: Any, tune: int, draws: int) -> None:
         step.reset_tuning()
     if hasattr(step, "iter_count"):
         step.iter_count = 0
+
+
+def protect_observed(model: Any) -> None:
+    """Keep ``model`` usable after posterior prediction.
+
+    PyMC 5.28's ``sample_posterior_predictive`` extends ``model.observed_RVs`` in place with a
+    second copy of each variable, after which the model has no log-density and cannot be sampled.
+    """
+    import pymc as pm
+
+    if _major(pm) == 5:
+
+        class Unextended(pm.util.treelist):
+            def __iadd__(self, other: Any) -> Any:
+                return [*self, *other]
+
+        model.observed_RVs.__class__ = Unextended
