@@ -1,0 +1,183 @@
+"""A step for the binary variables of any model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+from pymc.util import get_value_vars_from_user_vars
+from pytensor.tensor import TensorVariable
+
+from bayesift.custom_steps.chain_step import ChainStep, Point, Stats
+from bayesift.custom_steps.trials import TrialLoop, Trials
+
+
+class BinaryGibbs(ChainStep):
+    """Update variables that are 0 or 1, from the model's log-density alone.
+
+    A sweep visits each element in random order, then offers to exchange ones with zeros, which
+    carries a chain between indicators that stand in for each other.
+
+    Parameters
+    ----------
+    vars : list of variables
+        Binary variables of any shapes, such as ``pm.Bernoulli``.
+    coefficients : list of variables, optional
+        For each of ``vars``, a continuous variable of the same shape whose elements they switch on
+        and off. Each sweep then also moves an indicator together with its coefficient, drawn
+        from a normal that is fitted during tuning. NUTS goes on sampling these variables too.
+    sweeps : int, default 1
+        Sweeps for each draw.
+    model, rng, initial_point, compile_kwargs
+        As for PyMC's own steps.
+    """
+
+    name = "binary_gibbs"
+    stats_dtypes_shapes: ClassVar = {"changed": (np.int64, [])}
+
+    def __init__(
+        self,
+        vars: Sequence[TensorVariable] | TensorVariable,
+        *,
+        coefficients: Sequence[TensorVariable] | TensorVariable | None = None,
+        sweeps: int = 1,
+        model: pm.Model | None = None,
+        rng: Any = None,
+        initial_point: Mapping[str, np.ndarray] | None = None,
+        compile_kwargs: Mapping[str, Any] | None = None,
+        blocked: bool = True,
+    ) -> None:
+        model = pm.modelcontext(model)
+        indicators = get_value_vars_from_user_vars(vars, model)
+        slabs = [] if coefficients is None else get_value_vars_from_user_vars(coefficients, model)
+        _check(model, indicators, slabs, initial_point or model.initial_point())
+        if not isinstance(sweeps, int | np.integer) or sweeps < 1:
+            raise ValueError(f"sweeps must be a whole number, at least 1, not {sweeps!r}.")
+        self.sweeps = sweeps
+        self._indicators = [value.name for value in indicators]
+        self._slabs = [value.name for value in slabs]
+        self._loop = TrialLoop(model, indicators + slabs, compile_kwargs)
+        super().__init__(indicators, model, rng)
+
+    def begin(self, point: Point) -> None:
+        self._proposal = _SlabProposal()
+        self._spread = True
+
+    def advance(self, point: Point) -> tuple[Point, Stats]:
+        before = _joined(point, self._indicators)
+        if self._spread and self.tune:
+            point = self._scatter(point, before)
+        elif self._slabs and self.tune:
+            self._proposal.learn(before, _joined(point, self._slabs))
+        self._spread = False
+        for _ in range(self.sweeps):
+            for jointly in (False, True) if self._slabs else (False,):
+                point = self._toggle(point, self.rng.permutation(len(before))[:, None], jointly)
+            point = self._toggle(point, self._pairs(point), bool(self._slabs))
+        return point, {"changed": np.count_nonzero(_joined(point, self._indicators) != before)}
+
+    def _scatter(self, point: Point, state: np.ndarray) -> Point:
+        """Start each chain elsewhere, so that R-hat can tell: change up to 10 elements blindly."""
+        where = np.flatnonzero(self.rng.random(len(state)) < min(0.5, 10 / len(state)))[:10, None]
+        count = len(where)
+        return self._loop(
+            point, Trials(where, 1 - state[where], np.full(count, np.inf), np.zeros(count, bool))
+        )
+
+    def _pairs(self, point: Point) -> np.ndarray:
+        """Match ones with zeros. A matching is as likely after any of its exchanges as before."""
+        state = _joined(point, self._indicators)
+        order = self.rng.permutation(len(state))
+        ones, zeros = order[state[order] == 1], order[state[order] == 0]
+        count = min(len(ones), len(zeros))
+        return np.stack([ones[:count], zeros[:count]], axis=1)
+
+    def _toggle(self, point: Point, where: np.ndarray, jointly: bool) -> Point:
+        """Offer to toggle each row of ``where``. No element occurs twice, so none goes stale."""
+        state = _joined(point, self._indicators)
+        values, bonus = 1 - state[where], self._leeway(len(where))
+        if jointly:
+            old = _joined(point, self._slabs)
+            new, log_ratio = self._proposal.draw(state, old, self.rng)
+            bonus += log_ratio[where].sum(axis=1)
+            values, where = np.hstack([values, new[where]]), np.hstack([where, where + len(state)])
+        return self._loop(point, Trials(where, values, bonus, np.zeros(len(bonus), bool)))
+
+    def _leeway(self, count: int) -> np.ndarray:
+        """Noise under which a change of odds r is taken with probability (r + r²) / (1 + r + r²).
+
+        That is reversible, and more often than a draw from the conditional, r / (1 + r). Unlike
+        Metropolis's min(1, r), it cannot cycle for ever when r = 1.
+        """
+        odds = np.exp(self.rng.logistic(size=count))
+        return np.log((1 + np.sqrt(1 + 4 * odds)) / (2 * odds))
+
+
+class _SlabProposal:
+    """A normal for each coefficient when its indicator is 0, and another when it is 1."""
+
+    def __init__(self) -> None:
+        self._seen = 0
+        # Rows are the two states. Columns broadcast until the first draw gives their number.
+        self._weight, self._mean, self._squares = np.zeros((3, 2, 1))
+        self._centre, self._scale = np.zeros((2, 1)), np.ones((2, 1))
+
+    def learn(self, state: np.ndarray, values: np.ndarray) -> None:
+        """Update weighted moments. Later draws weigh more, so the start is soon forgotten."""
+        self._seen += 1
+        weight = self._seen * np.stack([1 - state, state])
+        self._weight = self._weight + weight
+        gap = values - self._mean
+        self._mean = self._mean + gap * weight / np.maximum(self._weight, 1)
+        self._squares = self._squares + weight * gap * (values - self._mean)
+
+        # A state that was hardly seen borrows the other's normal.
+        known = (self._weight > 3 * self._seen) & (self._squares > 0)
+        spread = 1.2 * np.sqrt(np.abs(self._squares) / np.maximum(self._weight, 1))
+        self._centre = np.where(known, self._mean, np.where(known[::-1], self._mean[::-1], values))
+        self._scale = np.where(known, spread, np.where(known[::-1], spread[::-1], 1.0))
+
+    def draw(
+        self, state: np.ndarray, values: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Coefficients for the opposite states, and the log of each one's Hastings ratio."""
+        centre = np.where(state, self._centre[::-1], self._centre)
+        scale = np.where(state, self._scale[::-1], self._scale)
+        there, back = rng.standard_normal(len(state)), (values - centre[0]) / scale[0]
+        log_ratio = (there**2 - back**2) / 2 + np.log(scale[1] / scale[0])
+        return centre[1] + scale[1] * there, log_ratio
+
+
+def _joined(point: Mapping[str, np.ndarray], names: Sequence[str]) -> np.ndarray:
+    return np.concatenate([np.ravel(point[name]) for name in names], dtype=float)
+
+
+def _check(
+    model: pm.Model,
+    indicators: Sequence[TensorVariable],
+    slabs: Sequence[TensorVariable],
+    point: Mapping[str, np.ndarray],
+) -> None:
+    for value in indicators:
+        rv = model.values_to_rvs[value]
+        if value in model.continuous_value_vars or not _is_binary(model, rv, point):
+            raise ValueError(f"{rv.name!r} can be other than 0 or 1. Use GridGibbs for it.")
+    if not slabs:
+        return
+    shapes = [[np.shape(point[value.name]) for value in side] for side in (indicators, slabs)]
+    if shapes[0] != shapes[1] or len(set(slabs) & set(model.continuous_value_vars)) < len(slabs):
+        raise ValueError(
+            "coefficients must hold a different continuous variable for each binary one, of the "
+            f"same shape: {shapes[0]}, not {shapes[1]}."
+        )
+
+
+def _is_binary(model: pm.Model, rv: TensorVariable, point: Mapping[str, np.ndarray]) -> bool:
+    """Whether no element has prior mass just outside 0 and 1, at the starting point."""
+    if isinstance(rv.owner.op, pm.Bernoulli):
+        return True
+    value = model.rvs_to_values[rv]
+    density = model.compile_logp([rv], sum=False, mode="FAST_COMPILE")
+    start = point[value.name]
+    outside = [density({**point, value.name: np.full_like(start, x)})[0] for x in (-1, 2)]
+    return bool(np.isin(start, (0, 1)).all()) and not np.isfinite(outside).any()

@@ -1,0 +1,147 @@
+"""A compiled loop that tries changes to some variables of any model, one after another.
+
+The steps for any model choose their changes and their random numbers in NumPy. Only the
+comparisons, which need the log-density, run here, in one call and with no randomness.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.graph import FunctionGraph, graph_replace
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.tensor import TensorVariable
+
+from bayesift.custom_steps.compat import ancestors
+
+
+class Trials(NamedTuple):
+    """Changes to try in turn on a flat state.
+
+    Trial ``m`` writes ``values[m]`` at the positions ``where[m]``, and scores the log-density there
+    plus ``bonus[m]``. A trial that ``follows`` has to beat the best score of the run of trials that
+    it continues. Any other has to beat the log-density of the state as it then stands.
+    """
+
+    where: np.ndarray
+    values: np.ndarray
+    bonus: np.ndarray
+    follows: np.ndarray
+
+
+class TrialLoop:
+    """Runs `Trials` on the value variables ``values``, flattened and joined in that order.
+
+    With ``untransformed``, the state and the density are on the variables' own scale. That needs
+    transforms that act on each element alone.
+    """
+
+    def __init__(
+        self,
+        model: pm.Model,
+        values: Sequence[TensorVariable],
+        compile_kwargs: Mapping[str, Any] | None = None,
+        *,
+        untransformed: bool = False,
+    ) -> None:
+        rvs = [model.values_to_rvs[value] for value in values]
+        density = _conditional_density(model, rvs, jacobian=not untransformed)
+        maps = [_Scale(model, rv, untransformed) for rv in rvs]
+        shown = [scale.backward(value) for scale, value in zip(maps, values, strict=True)]
+        start = pt.concatenate([part.ravel().astype("float64") for part in shown])
+
+        def split(state: TensorVariable) -> list[TensorVariable]:
+            parts, first = [], 0
+            for scale, value in zip(maps, values, strict=True):
+                part = state[first : first + value.size].reshape(value.shape, ndim=value.ndim)
+                parts.append(value.type.filter_variable(scale.forward(part).astype(value.dtype)))
+                first = first + value.size
+            return parts
+
+        def attempt(*arguments: TensorVariable) -> list[TensorVariable]:
+            where, new, bonus, follows, state, held, lead = arguments
+            changed = state[where].set(new)
+            found = graph_replace(density, dict(zip(values, split(changed), strict=True)))
+            # NaN compares false, so a point where the density is undefined never wins.
+            wins = found + bonus > pt.switch(follows, lead, held)
+            return [
+                pt.switch(wins, changed, state),
+                pt.switch(wins, found, held),
+                pt.switch(wins, found + bonus, pt.switch(follows, lead, held)),
+            ]
+
+        trials = [pt.lmatrix(), pt.dmatrix(), pt.dvector(), pt.vector(dtype="bool")]
+        # Scan lifts whatever does not depend on the state out of the loop.
+        states, _, _ = pytensor.scan(
+            attempt, trials, [start, density, density], return_updates=False
+        )
+        # An element that kept its value skips the round trip through the transform.
+        ends = [
+            pt.switch(pt.eq(new, old), value, new)
+            for value, new, old in zip(values, split(states[-1]), split(start), strict=True)
+        ]
+        self.names = [value.name for value in values]
+        self._run = PointFunction(model, ends, trials, compile_kwargs)
+
+    def __call__(self, point: dict[str, np.ndarray], trials: Trials) -> dict[str, np.ndarray]:
+        if not len(trials.bonus):
+            return point
+        return {**point, **dict(zip(self.names, self._run(point, *trials), strict=True))}
+
+
+class PointFunction:
+    """Compiled ``outputs``, called with a point of the model and then the ``extra`` inputs."""
+
+    def __init__(
+        self,
+        model: pm.Model,
+        outputs: Sequence[TensorVariable],
+        extra: Sequence[TensorVariable] = (),
+        compile_kwargs: Mapping[str, Any] | None = None,
+    ) -> None:
+        used = ancestors(outputs)
+        inputs = [value for value in model.value_vars if value in used]
+        self._types = {value.name: value.dtype for value in inputs}
+        self._function = pm.compile([*inputs, *extra], list(outputs), **(compile_kwargs or {}))
+        self._function.trust_input = True
+
+    def __call__(self, point: Mapping[str, np.ndarray], *extra: np.ndarray) -> list[np.ndarray]:
+        inputs = [np.asarray(point[name], dtype) for name, dtype in self._types.items()]
+        return self._function(*inputs, *extra)
+
+
+class _Scale:
+    """A variable's transform where it is asked for and there is one, or else the identity."""
+
+    def __init__(self, model: pm.Model, rv: TensorVariable, untransformed: bool) -> None:
+        self._transform = model.rvs_to_transforms.get(rv) if untransformed else None
+        self._model, self._rv = model, rv
+
+    def forward(self, x: TensorVariable) -> TensorVariable:
+        return x if self._transform is None else self._apply(self._transform.forward, x)
+
+    def backward(self, x: TensorVariable) -> TensorVariable:
+        return x if self._transform is None else self._apply(self._transform.backward, x)
+
+    def _apply(self, direction: Any, x: TensorVariable) -> TensorVariable:
+        blank = x.type()
+        (mapped,) = self._model.replace_rvs_by_values([direction(blank, *self._rv.owner.inputs)])
+        return graph_replace(mapped, {blank: x})
+
+
+def _conditional_density(
+    model: pm.Model, rvs: Sequence[TensorVariable], jacobian: bool
+) -> TensorVariable:
+    """The terms of the log-density that depend on ``rvs``; ``jacobian`` is about theirs alone."""
+    values = {model.rvs_to_values[rv] for rv in rvs}
+    others = [rv for rv in model.basic_RVs + model.potentials if rv not in rvs]
+    terms = model.logp(list(rvs), jacobian=jacobian, sum=False) + model.logp(others, sum=False)
+    total = sum(term.sum() for term in terms if values.intersection(ancestors([term])))
+    # PyMC turns a failed parameter check into -inf when it compiles, but not inside a loop.
+    graph = FunctionGraph(outputs=[total.astype("float64")], copy_inputs=False, copy_orphans=False)
+    in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
+    return graph.outputs[0].copy()
