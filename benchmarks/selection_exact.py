@@ -1,0 +1,181 @@
+"""Exact variable selection beside R's BAS and BMS, and the step beside PyMC's stock samplers.
+
+python benchmarks/selection_exact.py [speed] [memory] [rows] [step] [startup] [--skip-peers]
+"""
+
+import argparse
+import json
+import os
+import tempfile
+import time
+from collections.abc import Callable
+
+import numpy as np
+from peers import peak_megabytes, r_version, run_python, run_r, verdict
+
+import bayesift as bs
+
+BAS = """
+data <- data.frame(y = y, X)
+for (method in c("BAS", "deterministic")) {
+  put(method, seconds(fit <- BAS::bas.lm(y ~ ., data, prior = "hyper-g-n", method = method,
+    modelprior = BAS::beta.binomial(1, 1), n.models = 2^ncol(X))))
+  put("inclusion", fit$probne0[-1])
+  rm(fit)
+}
+"""
+BMS = """
+library(BMS)
+put("seconds", seconds(fit <- bms(data.frame(y = y, X), mcmc = "enumerate", g = "UIP",
+  mprior = "random", mprior.size = ncol(X) / 2, nmodel = 10, user.int = FALSE, g.stats = FALSE)))
+put("inclusion", coef(fit, order.by.pip = FALSE)[, "PIP"])
+"""
+FIRST_ANSWER = """
+import bayesift as bs
+print(bs.select("bodyfat ~ .", bs.datasets.bodyfat(), progressbar=False).inclusion.max())
+"""
+
+
+def simulate(n: int, p: int) -> tuple[np.ndarray, np.ndarray]:
+    """Columns correlated at 0.3, and five effects from faint to clear."""
+    rng = np.random.default_rng(p)
+    X = rng.standard_normal((n, p))
+    X += np.sqrt(0.3 / 0.7) * rng.standard_normal((n, 1))
+    return X, X[:, :5] @ [0.1, -0.2, 0.3, -0.5, 1.0] + rng.standard_normal(n)
+
+
+def answer(X: np.ndarray, y: np.ndarray, prior: str = "hyper-g/n") -> np.ndarray:
+    """The whole call, with the posterior means and the top models."""
+    fit = bs.select(X, y, prior=prior, method="exact", progressbar=False)
+    assert len(fit.coefficients) > len(fit.top_models(5)) > 0
+    return fit.inclusion.to_numpy()
+
+
+def median_seconds(call: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def speed(peers: bool) -> None:
+    print("Enumeration, n = 200, beta-binomial model prior")
+    X, y = simulate(200, 20)
+    wider = simulate(200, 25)
+    inclusion = answer(X, y)
+    ours = median_seconds(lambda: answer(X, y), 7)
+    ours_25 = median_seconds(lambda: answer(*wider), 3)
+    print(f"  bayesift, hyper-g/n: {ours:.3f} s at p = 20, {ours_25:.2f} s at p = 25")
+    if peers and (version := r_version("BAS")):
+        result = run_r(BAS, X=X, y=y)
+        theirs = min(result["BAS"][0], result["deterministic"][0])
+        gap = np.abs(result["inclusion"] - inclusion).max()
+        print(f"  BAS {version}, the faster of its two ways: {theirs:.2f} s at p = 20")
+        print(f"    inclusion differs by at most {gap:.1e} (BAS uses Laplace's approximation)")
+        print(f"    {theirs / ours:.0f} times as fast, target 100: {verdict(theirs >= 100 * ours)}")
+        print(f"    our p = 25 before its p = 20: {verdict(ours_25 < theirs)}")
+    if peers and (version := r_version("BMS")):
+        result = run_r(BMS, X=X, y=y)
+        theirs = result["seconds"][0]
+        gap = np.abs(result["inclusion"] - answer(X, y, "unit-information")).max()
+        ours = median_seconds(lambda: answer(X, y, "unit-information"), 7)
+        print(f"  BMS {version}, g = n: {theirs:.1f} s at p = 20, bayesift {ours:.3f} s")
+        print(f"    inclusion differs by at most {gap:.1e}; {theirs / ours:.0f} times as fast")
+
+
+def measure_one(n: int, p: int) -> dict[str, float]:
+    """Run in a process of its own, since a peak in memory never comes down."""
+    answer(*simulate(200, 12))
+    before = peak_megabytes()
+    X, y = simulate(n, p)
+    seconds = median_seconds(lambda: answer(X, y), 1 if p > 20 else 3)
+    return {"seconds": seconds, "peak": peak_megabytes(), "added": peak_megabytes() - before}
+
+
+def memory(peers: bool) -> None:
+    print("Peak memory of the whole process, n = 200")
+    answer(*simulate(200, 12))
+    runs = {p: run_python(__file__, "--one", 200, p) for p in (20, 28)}
+    for p, run in runs.items():
+        print(f"  p = {p}: {run['peak']:.0f} MB, {run['seconds']:.2f} s")
+    ratio = runs[28]["peak"] / runs[20]["peak"]
+    print(f"  ratio {ratio:.2f}, target 1.2: {verdict(ratio <= 1.2)}")
+
+
+def rows(peers: bool) -> None:
+    print("Growth with the rows, p = 15; memory includes the data, 128 bytes a row")
+    answer(*simulate(200, 12))
+    runs = {n: run_python(__file__, "--one", n, 15) for n in (10_000, 100_000, 1_000_000)}
+    for n, run in runs.items():
+        print(f"  n = {n:>9,}: {run['seconds']:.3f} s, {run['added']:.0f} MB more than at n = 200")
+    for key, label in (("seconds", "time"), ("added", "memory")):
+        power = np.log10(runs[1_000_000][key] / runs[100_000][key])
+        print(f"  over the last tenfold step, {label} grows as n^{power:.2f}")
+
+
+def step(peers: bool) -> None:
+    import arviz as az
+    import pymc as pm
+
+    print("Effective draws of gamma a second on body fat: hyper-g, 4 chains in one process")
+    data = bs.datasets.bodyfat()
+    X, y = data.drop(columns="bodyfat"), data["bodyfat"]
+    exact = bs.select(X, y, prior="hyper-g").inclusion.to_numpy()
+    # An indicator that hardly ever moves has no effective sample size to speak of.
+    moving = (exact > 0.01) & (exact < 0.99)
+    rates = {}
+    for name in ("bayesift", "stock") if peers else ("bayesift",):
+        with bs.models.zellner(X, y, prior="hyper-g") as model:
+            steps = None
+            if name == "stock":
+                rest = [rv for rv in model.free_RVs if rv.name != "gamma"]
+                steps = [pm.BinaryGibbsMetropolis([model["gamma"]]), pm.NUTS(rest)]
+            options = {"step": steps, "cores": 1, "random_seed": 1, "quiet": True}
+            options["compute_convergence_checks"] = False
+            pm.sample(draws=2, tune=2, chains=1, **options)
+            posterior = pm.sample(draws=2000, tune=1000, chains=4, **options).posterior
+        gamma = posterior["gamma"].to_numpy().astype(float)
+        ess = [float(az.ess(gamma[..., j], method="mean")) for j in np.flatnonzero(moving)]
+        seconds = posterior.attrs["sampling_time"]
+        rates[name] = np.array([np.min(ess), np.median(ess)]) / seconds
+        print(
+            f"  {name}: {seconds:.2f} s, tuning included; {rates[name][0]:,.1f} a second at worst, "
+            f"median {rates[name][1]:,.1f}; off by {np.abs(gamma.mean((0, 1)) - exact).max():.3f}"
+        )
+    if peers:
+        worst, median = rates["bayesift"] / rates["stock"]
+        met = verdict(min(worst, median) >= 100)
+        print(
+            f"  {worst:.0f} times as many at worst, {median:.0f} at the median, target 100: {met}"
+        )
+
+
+def startup(peers: bool) -> None:
+    print("From a new process to the body fat answer")
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
+        for label, repeats in (("compiling", 1), ("with compiled code cached", 3)):
+            taken = median_seconds(lambda: run_python("-c", FIRST_ANSWER, env=environment), repeats)
+            print(f"  {label}: {taken:.2f} s")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (speed, memory, rows, step, startup)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--skip-peers", action="store_true", help="measure bayesift alone")
+    parser.add_argument("--one", nargs=2, type=int, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.one:
+        print(json.dumps(measure_one(*options.one)))
+        return
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    for name in options.parts or parts:
+        parts[name](not options.skip_peers)
+
+
+if __name__ == "__main__":
+    main()
