@@ -52,6 +52,7 @@ class Record:
             "design": table.design.to_dict(),
             "index": index_to_dict(table.index),
             "n_dropped": table.n_dropped,
+            "weights_name": table.weights_name,
         }
         self.arrays.update({f"{name}.X": table.X.T, f"{name}.y": table.y})
         if table.weights is not None:
@@ -67,6 +68,7 @@ class Record:
             self.arrays.get(f"{name}.weights"),
             index_from_dict(stored["index"]),
             stored["n_dropped"],
+            stored["weights_name"],
         )
 
     def put_curves(self, curves: Curves, name: str) -> None:

@@ -195,6 +195,8 @@ class Table:
         The labels of the rows.
     n_dropped : int
         How many incomplete rows were left out.
+    weights_name : str or None
+        The column that held the weights, if they were given by name.
     """
 
     design: Design
@@ -203,13 +205,14 @@ class Table:
     weights: np.ndarray | None
     index: pd.Index
     n_dropped: int = 0
+    weights_name: str | None = None
 
     def take(self, rows: Any) -> "Table":
         """The same design on some of the rows, given as positions or as a mask."""
         rows = np.arange(len(self.y))[rows]
         weights = None if self.weights is None else self.weights[rows]
         X = self.X.T.take(rows, axis=1).T
-        return Table(self.design, X, self.y[rows], weights, self.index[rows])
+        return Table(self.design, X, self.y[rows], weights, self.index[rows], 0, self.weights_name)
 
 
 def factor_values(factor: Factor, source: Source) -> np.ndarray:

@@ -101,7 +101,9 @@ def make_table(
             "To give a row no weight, remove it."
         )
     design, matrix = _build(formula, source, named, heredity, _DROPNA)
-    return Table(design, matrix, vectors["y"], vectors.get("weights"), source.index, n_dropped)
+    return Table(
+        design, matrix, vectors["y"], vectors.get("weights"), source.index, n_dropped, *reserved
+    )
 
 
 def make_design(X: Any, argument: str = "covariates") -> tuple[Design, np.ndarray, pd.Index]:
