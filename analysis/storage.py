@@ -5,6 +5,8 @@ import os
 import shutil
 import uuid
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -95,11 +97,28 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
     return target
 
 
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Give a draft to write, which takes the place of ``path`` only once it is complete."""
+    target = check_destination(path)
+    # A rename within one folder is atomic.
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        draft.touch()
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+        with draft.open("r+b") as stream:
+            os.fsync(stream.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def write(path: str | os.PathLike[str], record: Record) -> None:
     """Write a record. Whatever goes wrong, a file already at ``path`` stays whole."""
     import xarray as xr
 
-    target = check_destination(path)
     groups = {name: _storable(dataset) for name, dataset in record.groups.items()}
     groups[_GROUP] = _own_group(record)
     root = xr.Dataset(
@@ -109,20 +128,11 @@ def write(path: str | os.PathLike[str], record: Record) -> None:
             "bayesift_version": version("bayesift"),
         }
     )
-    # A rename within one folder is atomic.
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
+    with replacing(path) as draft:
         root.to_netcdf(draft, engine="h5netcdf")
         for name, dataset in groups.items():
             encoding = {key: _encoding(array) for key, array in dataset.data_vars.items()}
             dataset.to_netcdf(draft, mode="a", group=name, engine="h5netcdf", encoding=encoding)
-        with draft.open("r+b") as stream:
-            os.fsync(stream.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def read(path: str | os.PathLike[str]) -> Record:

@@ -39,7 +39,7 @@ def parse_points(values: Any, what: str, dayfirst: bool | None = None) -> pd.Ind
         points = pd.Index(np.asarray(points))
     points = points.infer_objects()
     if points.hasnans:
-        raise DataError(f"{what} has missing values. Give every value its point, or remove it.")
+        raise DataError(f"{what}: a point is missing. Fill it in, or remove its values.")
     if isinstance(points, pd.PeriodIndex):
         points = points.to_timestamp()
     if not isinstance(points, pd.DatetimeIndex | pd.TimedeltaIndex):
@@ -47,7 +47,7 @@ def parse_points(values: Any, what: str, dayfirst: bool | None = None) -> pd.Ind
             codes, distinct = points.factorize()
             points = _from_text([str(label).strip() for label in distinct], what, dayfirst)[codes]
         elif not np.isfinite(points.to_numpy(dtype=np.float64)).all():
-            raise DataError(f"{what} has infinite values. Correct them.")
+            raise DataError(f"{what}: a point is infinite. Correct it.")
     return points.rename("t")
 
 
