@@ -24,7 +24,7 @@ import bayesift as bs
 EFFECTS = np.linspace(0.25, 1.0, 10) * (-1) ** np.arange(10)
 # Long enough that each peer's set-up and burn-in are a small share of its time.
 BAS_ITERATIONS = {100: 300_000, 1000: 300_000}
-MILLIPEDE_ITERATIONS = {1000: 5000, 5000: 5000}
+MILLIPEDE_ITERATIONS = {1000: 4000, 5000: 2000}
 
 # BAS counts its burn-in among its draws, so it is spared one: it starts at the true model.
 BAS = """

@@ -11,6 +11,8 @@ from pytensor.tensor import TensorVariable
 from bayesift.custom_steps.chain_step import ChainStep, Point, Stats
 from bayesift.custom_steps.trials import TrialLoop, Trials
 
+_MOST_ROUNDS = 8
+
 
 class BinaryGibbs(ChainStep):
     """Update variables that are 0 or 1, from the model's log-density alone.
@@ -25,9 +27,10 @@ class BinaryGibbs(ChainStep):
     coefficients : list of variables, optional
         For each of ``vars``, a continuous variable of the same shape whose elements they switch on
         and off. Each sweep then also moves an indicator together with its coefficient, drawn
-        from a normal that is fitted during tuning. NUTS goes on sampling these variables too.
-    sweeps : int, default 1
-        Sweeps for each draw.
+        from a normal that is fitted during tuning, and an exchange takes the coefficients along.
+        NUTS goes on sampling these variables too.
+    sweeps : int, optional
+        Sweeps for each draw: 1, or 3 with ``coefficients``, where more of them still help.
     model, rng, initial_point, compile_kwargs
         As for PyMC's own steps.
     """
@@ -40,7 +43,7 @@ class BinaryGibbs(ChainStep):
         vars: Sequence[TensorVariable] | TensorVariable,
         *,
         coefficients: Sequence[TensorVariable] | TensorVariable | None = None,
-        sweeps: int = 1,
+        sweeps: int | None = None,
         model: pm.Model | None = None,
         rng: Any = None,
         initial_point: Mapping[str, np.ndarray] | None = None,
@@ -51,6 +54,8 @@ class BinaryGibbs(ChainStep):
         indicators = get_value_vars_from_user_vars(vars, model)
         slabs = [] if coefficients is None else get_value_vars_from_user_vars(coefficients, model)
         _check(model, indicators, slabs, initial_point or model.initial_point())
+        if sweeps is None:
+            sweeps = 3 if slabs else 1
         if not isinstance(sweeps, int | np.integer) or sweeps < 1:
             raise ValueError(f"sweeps must be a whole number, at least 1, not {sweeps!r}.")
         self.sweeps = sweeps
@@ -72,8 +77,11 @@ class BinaryGibbs(ChainStep):
         self._spread = False
         for _ in range(self.sweeps):
             for jointly in (False, True) if self._slabs else (False,):
-                point = self._toggle(point, self.rng.permutation(len(before))[:, None], jointly)
-            point = self._toggle(point, self._pairs(point), bool(self._slabs))
+                point = self._flip(point, jointly)
+            # Exchanges keep the number of ones, so the number of rounds may depend on it.
+            fewer = np.bincount(_joined(point, self._indicators).astype(int), minlength=2).min()
+            for _ in range(min(len(before) // (2 * fewer), _MOST_ROUNDS) if fewer else 0):
+                point = self._exchange(point, fewer)
         return point, {"changed": np.count_nonzero(_joined(point, self._indicators) != before)}
 
     def _scatter(self, point: Point, state: np.ndarray) -> Point:
@@ -84,24 +92,34 @@ class BinaryGibbs(ChainStep):
             point, Trials(where, 1 - state[where], np.full(count, np.inf), np.zeros(count, bool))
         )
 
-    def _pairs(self, point: Point) -> np.ndarray:
-        """Match ones with zeros. A matching is as likely after any of its exchanges as before."""
+    def _flip(self, point: Point, jointly: bool) -> Point:
+        """Offer to flip each element once, so that no proposal made in advance goes stale."""
         state = _joined(point, self._indicators)
         order = self.rng.permutation(len(state))
-        ones, zeros = order[state[order] == 1], order[state[order] == 0]
-        count = min(len(ones), len(zeros))
-        return np.stack([ones[:count], zeros[:count]], axis=1)
-
-    def _toggle(self, point: Point, where: np.ndarray, jointly: bool) -> Point:
-        """Offer to toggle each row of ``where``. No element occurs twice, so none goes stale."""
-        state = _joined(point, self._indicators)
-        values, bonus = 1 - state[where], self._leeway(len(where))
+        where, values, log_ratio = [order], [1 - state[order]], np.zeros(len(state))
         if jointly:
-            old = _joined(point, self._slabs)
-            new, log_ratio = self._proposal.draw(state, old, self.rng)
-            bonus += log_ratio[where].sum(axis=1)
-            values, where = np.hstack([values, new[where]]), np.hstack([where, where + len(state)])
-        return self._loop(point, Trials(where, values, bonus, np.zeros(len(bonus), bool)))
+            new, log_ratio = self._proposal.draw(state, _joined(point, self._slabs), self.rng)
+            where, values = [*where, order + len(state)], [*values, new[order]]
+        return self._offer(point, np.column_stack(where), np.column_stack(values), log_ratio[order])
+
+    def _exchange(self, point: Point, count: int) -> Point:
+        """Match ones with zeros, and offer each pair to change places, coefficients included.
+
+        A matching is as likely after any of its exchanges as before, so they are symmetric.
+        """
+        state = _joined(point, self._indicators + self._slabs)
+        size = len(state) // 2 if self._slabs else len(state)
+        order = self.rng.permutation(size)
+        pairs = np.column_stack([order[state[order] == side][:count] for side in (0, 1)])
+        where = np.hstack([pairs, pairs + size]) if self._slabs else pairs
+        partners = np.arange(where.shape[1]) ^ 1
+        return self._offer(point, where, state[where][:, partners], np.zeros(count))
+
+    def _offer(
+        self, point: Point, where: np.ndarray, values: np.ndarray, log_ratio: np.ndarray
+    ) -> Point:
+        bonus = log_ratio + self._leeway(len(where))
+        return self._loop(point, Trials(where, values, bonus, np.zeros(len(where), bool)))
 
     def _leeway(self, count: int) -> np.ndarray:
         """Noise under which a change of odds r is taken with probability (r + r²) / (1 + r + r²).
@@ -131,11 +149,14 @@ class _SlabProposal:
         self._mean = self._mean + gap * weight / np.maximum(self._weight, 1)
         self._squares = self._squares + weight * gap * (values - self._mean)
 
-        # A state that was hardly seen borrows the other's normal.
         known = (self._weight > 3 * self._seen) & (self._squares > 0)
         spread = 1.2 * np.sqrt(np.abs(self._squares) / np.maximum(self._weight, 1))
-        self._centre = np.where(known, self._mean, np.where(known[::-1], self._mean[::-1], values))
-        self._scale = np.where(known, spread, np.where(known[::-1], spread[::-1], 1.0))
+        self._centre, self._scale = self._mean.copy(), spread
+        # An element that was hardly seen in a state borrows from those that were.
+        for centre, scale, seen in zip(self._centre, self._scale, known, strict=True):
+            middle = centre[seen].mean() if seen.any() else 0.0
+            total = np.mean(scale[seen] ** 2 + (centre[seen] - middle) ** 2) if seen.any() else 1.0
+            centre[~seen], scale[~seen] = middle, np.sqrt(total)
 
     def draw(
         self, state: np.ndarray, values: np.ndarray, rng: np.random.Generator

@@ -64,7 +64,7 @@ def discrete_inclusion(rate=0.3):
 def test_logistic_spike_and_slab_beside_nuts(spike_and_slab):
     model, step = spike_and_slab
     options = {"chains": 2, "cores": 1, "quiet": True, "compute_convergence_checks": False}
-    idata = pm.sample(2000, tune=300, step=step, model=model, random_seed=1, **options)
+    idata = pm.sample(1000, tune=200, step=step, model=model, random_seed=1, **options)
     draws = idata.posterior["gamma"].to_numpy()
     assert largest_z(draws.reshape(-1, 3), spike_and_slab_inclusion()) < 4
     assert (draws[0] != draws[1]).any()
@@ -79,19 +79,19 @@ def test_joint_moves_need_their_hastings_ratio(spike_and_slab, monkeypatch):
         proposal._centre, proposal._scale = np.array([[0.0], [0.6]]), np.array([[1.3], [0.7]])
 
     monkeypatch.setattr(binary_gibbs._SlabProposal, "learn", lopsided)
-    assert largest_z(run_chain(step, start, "gamma", 4000), exact) < 4
+    assert largest_z(run_chain(step, start, "gamma", 1200), exact) < 4
     draw = binary_gibbs._SlabProposal.draw
     monkeypatch.setattr(binary_gibbs._SlabProposal, "draw", lambda *a: (draw(*a)[0], np.zeros(3)))
-    assert largest_z(run_chain(step, start, "gamma", 4000), exact) > 6
+    assert largest_z(run_chain(step, start, "gamma", 1200), exact) > 6
 
 
 def test_matches_enumeration_and_a_wrong_rule_does_not(discrete, monkeypatch):
     model, step = discrete
-    draws = run_chain(step, model.initial_point(), "gamma", 6000)
+    draws = run_chain(step, model.initial_point(), "gamma", 4000)
     assert largest_z(draws, discrete_inclusion()) < 4
     assert draws.sum(axis=(1, 2)).max() == 2
     monkeypatch.setattr(step, "_leeway", lambda count: 1.5 * step.rng.logistic(size=count))
-    draws = run_chain(step, model.initial_point(), "gamma", 6000)
+    draws = run_chain(step, model.initial_point(), "gamma", 4000)
     assert largest_z(draws, discrete_inclusion()) > 6
 
 

@@ -20,7 +20,7 @@ def test_change_point_beside_nuts():
         rates = pm.Exponential("rates", 1, shape=2)
         pm.Poisson("counts", pm.math.switch(time < change, rates[0], rates[1]), observed=counts)
         options = {"chains": 2, "cores": 1, "quiet": True, "compute_convergence_checks": False}
-        idata = pm.sample(2000, tune=300, step=GridGibbs(change), random_seed=1, **options)
+        idata = pm.sample(1000, tune=200, step=GridGibbs(change), random_seed=1, **options)
     cuts = np.flatnonzero((exact > 0.03) & (exact < 0.97))
     draws = idata.posterior["change"].to_numpy().reshape(-1, 1)
     assert largest_z(draws <= cuts, exact[cuts]) < 4

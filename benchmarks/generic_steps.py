@@ -1,0 +1,100 @@
+"""BinaryGibbs and GridGibbs beside PyMC's own steps for discrete variables.
+
+python benchmarks/generic_steps.py [logistic] [network] [change_point]
+
+Every run is `pm.sample` with 4 chains in one process, and NUTS for the continuous variables.
+Sampling time includes tuning. The whole call adds building the steps, with PyTensor's cache warm.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import arviz as az
+import numpy as np
+import pymc as pm
+
+from bayesift.custom_steps import BinaryGibbs, GridGibbs
+
+Steps = dict[str, Callable[[], Any]]
+
+
+def logistic() -> tuple[pm.Model, Steps]:
+    """Logistic spike-and-slab: 200 rows, 20 columns with neighbours correlated at 0.8"""
+    rng = np.random.default_rng(0)
+    lags = np.abs(np.arange(20)[:, None] - np.arange(20))
+    X = rng.multivariate_normal(np.zeros(20), 0.8**lags, size=200, method="cholesky")
+    y = rng.logistic(size=200) < X[:, [2, 9, 16]] @ [1.0, -0.7, 0.5]
+    with pm.Model() as model:
+        gamma = pm.Bernoulli("target", 0.2, shape=20)
+        beta = pm.Normal("beta", 0, 2.5, shape=20)
+        pm.Bernoulli("y", logit_p=pm.Normal("intercept") + X @ (gamma * beta), observed=y)
+    return model, {
+        "BinaryGibbsMetropolis": lambda: pm.BinaryGibbsMetropolis([gamma]),
+        "BinaryGibbs": lambda: BinaryGibbs([gamma]),
+        "BinaryGibbs, coefficients": lambda: BinaryGibbs([gamma], coefficients=[beta]),
+    }
+
+
+def network() -> tuple[pm.Model, Steps]:
+    """Binary variables alone: 60 hidden causes of 80 noisy sums"""
+    rng = np.random.default_rng(0)
+    wiring = (rng.random((80, 60)) < 0.05).astype(float)
+    y = wiring @ (rng.random(60) < 0.3) + rng.standard_normal(80)
+    with pm.Model() as model:
+        causes = pm.Bernoulli("target", 0.3, shape=60)
+        pm.Normal("y", wiring @ causes, 1, observed=y)
+    return model, {
+        "BinaryGibbsMetropolis": lambda: pm.BinaryGibbsMetropolis([causes]),
+        "BinaryGibbs": lambda: BinaryGibbs([causes]),
+    }
+
+
+def change_point() -> tuple[pm.Model, Steps]:
+    """A change in the rate of 120 counts"""
+    t = np.arange(120)
+    counts = np.random.default_rng(0).poisson(np.where(t < 45, 3.0, 1.2))
+    with pm.Model() as model:
+        change = pm.Categorical("target", np.full(120, 1 / 120))
+        rates = pm.Exponential("rates", 0.5, shape=2)
+        pm.Poisson("counts", pm.math.switch(t < change, rates[0], rates[1]), observed=counts)
+    stock = pm.CategoricalGibbsMetropolis
+    return model, {
+        "CategoricalGibbsMetropolis": lambda: stock([change]),
+        "the same, proportional": lambda: stock([change], proposal="proportional"),
+        "GridGibbs": lambda: GridGibbs([change]),
+    }
+
+
+def compare(problem: Callable[[], tuple[pm.Model, Steps]]) -> None:
+    model, steps = problem()
+    print(f"{problem.__doc__}\n{'':30}sampling  whole call  least ESS  a second   ratio  off by")
+    options = {"cores": 1, "random_seed": 1, "quiet": True, "compute_convergence_checks": False}
+    runs = {}
+    for name, make in steps.items():
+        with model:
+            pm.sample(2, tune=2, chains=1, step=make(), **options)
+            start = time.perf_counter()
+            posterior = pm.sample(1500, tune=400, chains=4, step=make(), **options).posterior
+        draws = posterior["target"].to_numpy().reshape(4, 1500, -1).astype(float)
+        runs[name] = draws, posterior.attrs["sampling_time"], time.perf_counter() - start
+    reference = list(runs.values())[-1][0]
+    # An element that hardly ever moves has no effective sample size to speak of.
+    moving = np.flatnonzero(reference.var(axis=(0, 1)) > 0.02)
+    rates = []
+    for name, (draws, seconds, whole) in runs.items():
+        ess = min(float(az.ess(draws[..., j], method="mean")) for j in moving)
+        rates.append(ess / seconds)
+        gap = np.abs((draws - reference).mean(axis=(0, 1))).max()
+        print(
+            f"  {name:28}{seconds:6.1f} s{whole:10.1f} s{ess:11,.0f}{rates[-1]:10,.1f}"
+            f"{rates[-1] / rates[0]:8.1f}{gap:8.3f}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    problems = {problem.__name__: problem for problem in (logistic, network, change_point)}
+    for name in sys.argv[1:] or problems:
+        compare(problems[name])
