@@ -90,6 +90,8 @@ class Curves:
         new = _marked(new)
         if isinstance(new, Recorded):
             return _resample(new, self)
+        if isinstance(new, Curves) and new.labels.equals(self.labels):
+            return new
         if isinstance(new, Curves):
             new = pd.DataFrame(new.values, new.index, new.labels)
         elif isinstance(new, pd.Series):

@@ -58,10 +58,14 @@ class Design:
     blocks: tuple[tuple[Block, ...], ...] = field(repr=False)
 
     @property
-    def categorical_inputs(self) -> set[str]:
-        """The inputs that are read as categories."""
-        trees = [factor.expression for factor in self.factors if factor.levels is not None]
-        return {tree["column"] for tree in trees if "column" in tree}
+    def text_inputs(self) -> set[str]:
+        """The inputs whose levels are text, even if they look like numbers."""
+        return {
+            factor.expression["column"]
+            for factor in self.factors
+            if "column" in factor.expression
+            and any(isinstance(v, str) for v in factor.levels or ())
+        }
 
     def term_index(self, name: Any, argument: str = "term") -> int:
         """Find a term, however it is spaced or quoted and whatever the order of its factors."""

@@ -72,7 +72,7 @@ def make_table(
     if weights is not None:
         given["weights"] = source.column(weights) if reserved else weights
     series = {name: as_series(values, name) for name, values in given.items()}
-    rows = {argument: frame if is_labelled(data) else range(len(frame))}
+    rows: dict[str, Any] = {argument: frame if is_labelled(data) else range(len(frame))}
     rows.update({n: s if is_labelled(given[n]) else range(len(s)) for n, s in series.items()})
     check_same_rows(rows)
     source.index = next(filter(is_labelled, rows.values()), frame).index.copy(deep=True)
