@@ -1,0 +1,188 @@
+"""One chain of each sampler: its start, its state between draws, and its draws by role."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesift.custom_steps.functional_layout import SHARED, Layout
+from bayesift.custom_steps.functional_target import Collapsed, Uncollapsed
+from bayesift.custom_steps.kernels import functional_proposals as moves
+from bayesift.custom_steps.kernels.functional_collapsed import RESCALE, SELECT, toggle, wander
+from bayesift.custom_steps.kernels.functional_gibbs import gibbs_sweeps
+from bayesift.custom_steps.kernels.functional_signs import wander_given_heights, wander_tilted
+from bayesift.custom_steps.kernels.functional_slots import fill_slots, scatter
+from bayesift.custom_steps.kernels.functional_state import (
+    CEILING,
+    N_SLOTS,
+    draw_heights,
+    empty_state,
+    refactor,
+)
+
+#: Values by role, with "peak", the heights' conditional mean, and "log_posterior".
+Draw = dict[str, Any]
+
+# How often each move is tried, in the proportions that mixed best on collinear spectra.
+_SAME_COUNT = {
+    moves.STRETCH: 8,
+    moves.SHIFT: 4,
+    moves.RELOCATE: 4,
+    moves.REPAIR: 4,
+    moves.SHIFT_PAIR: 3,
+    moves.STRETCH_PAIR: 5,
+}
+_NEW_COUNT = {moves.BIRTH: 12, moves.SPLIT: 4, moves.CUT: 6}
+
+_FEWEST_MOVES, _MOST_MOVES = 100, 12_000
+_EFFORT = 40.0
+_SETTLING = 20_000
+
+
+def _menu(layout: Layout, births: bool) -> np.ndarray:
+    shares = dict(_SAME_COUNT)
+    if births and (np.count_nonzero(layout.count_prior, axis=1) > 1).any():
+        shares |= _NEW_COUNT | {moves.TRANSFER: 4 * (len(layout.kinds) > len(layout.weights))}
+    shares |= {RESCALE: int(len(layout.scales) > 0), SELECT: min(layout.n_terms, 6)}
+    return np.repeat(list(shares), list(shares.values()))
+
+
+class CollapsedChain:
+    """A chain of the collapsed sampler. With `n_moves` None, tuning sets the moves to a draw."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        regression: Collapsed,
+        response: np.ndarray,
+        n_moves: int | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self._layout, self._regression, self._rng = layout, regression, rng
+        self._target, self._fitted = regression.given(response)
+        self._state, self._scratch = empty_state(self._target), empty_state(self._target)
+        self._menu = _menu(layout, births=True)
+        self._adapts = n_moves is None
+        self.n_moves = n_moves or 1000
+        self.acceptance = 0.0
+        self._accepted = self._intervals = 0.0
+        if layout.published:
+            _, _, lo, hi = layout.published
+            keys = (lo * (len(lo) + 1) + hi).ravel()
+            self._pairs = np.argsort(keys, kind="stable")
+            self._keys = keys[self._pairs]
+        self._start()
+
+    def _start(self) -> None:
+        """Begin at random, from too many intervals and a large g.
+
+        Chains leave such a state quickly. From few intervals and a small g they can stay for long
+        where no single birth helps, because collinear curves only pay off in contrasts.
+        """
+        layout, target, state, rng = self._layout, self._target, self._state, self._rng
+        counts = np.zeros(len(layout.kinds), np.int64)
+        for kind, prior in enumerate(layout.count_prior):
+            allowed = np.flatnonzero(prior)
+            crowded = layout.level[kind] == SHARED and layout.kinds[kind, N_SLOTS] > 1
+            counts[kind] = rng.choice(allowed[len(allowed) // 2 :] if crowded else allowed[:2])
+        state.g[:] = target.scales[:, CEILING] ** rng.uniform(0.3, 0.8, len(state.g))
+        for term in np.flatnonzero(rng.random(layout.n_terms) < 5 / (10 + layout.n_terms)):
+            toggle(target, state, term)
+        scatter(target, state, counts, rng)
+        wander(target, state, _menu(layout, births=False), _SETTLING, 1.0, rng)
+        wander(target, state, self._menu, _SETTLING, 1.0, rng)
+        draw_heights(target, state, rng)
+
+    def respond(self, response: np.ndarray) -> None:
+        """Follow an offset that has moved."""
+        self._target, self._fitted = self._regression.given(response)
+
+    def advance(self, tune: bool) -> Draw:
+        """Make the moves of one draw."""
+        target, state, menu, rng = self._target, self._state, self._menu, self._rng
+        if len(target.positive):
+            wander_given_heights(target, state, menu, self.n_moves // 2, rng)
+            accepted = wander_tilted(target, state, self._scratch, menu, self.n_moves, rng)
+        else:
+            refactor(target, state)
+            accepted = wander(target, state, menu, self.n_moves, 1.0, rng)
+            draw_heights(target, state, rng)
+        self.acceptance = accepted / self.n_moves
+        if tune and self._adapts:
+            self._adapt()
+        return self._draw()
+
+    def _adapt(self) -> None:
+        """Work harder where more intervals are in use and fewer moves are accepted."""
+        self._accepted = 0.99 * self._accepted + self.acceptance
+        self._intervals = 0.99 * self._intervals + self._state.sizes[0] + 1
+        wanted = _EFFORT * self._intervals / (self._accepted + 1e-9)
+        self.n_moves = int(np.clip(wanted, _FEWEST_MOVES, _MOST_MOVES))
+
+    def _draw(self) -> Draw:
+        layout, state, rng = self._layout, self._state, self._rng
+        ends, active, height, peak, raw, score = fill_slots(self._target, state, self._scratch, rng)
+        sigma, on_fixed = np.sqrt(state.variance[0]), self._regression.regression
+        _, lo, hi = state.items[: state.sizes[0]].T
+        fixed = self._fitted - state.heights[: len(lo)] @ (on_fixed[hi] - on_fixed[lo])
+        fixed += sigma * self._regression.inverse @ rng.standard_normal(len(fixed))
+        draw = {
+            "ends": ends,
+            "active": active,
+            "height": height * layout.unit_of_slot,
+            "g": state.g.copy(),
+            "gamma": state.included.astype(np.int8),
+            "slope_raw": raw,
+            "slope_always": fixed[1:],
+            "intercept": fixed[0],
+            "sigma": sigma,
+            "peak": peak * layout.unit_of_slot,
+            "log_posterior": score,
+        }
+        if layout.published:
+            # Each (m, ℓ) that gives the interval is equally likely.
+            size, most = layout.published.lo.shape
+            keys = ends[:, 0] * (size + 1) + ends[:, 1] + 1
+            first, stop = (np.searchsorted(self._keys, keys, side) for side in ("left", "right"))
+            center, extra = np.divmod(self._pairs[rng.integers(first, stop)], most)
+            draw |= {"center": center, "half_width": extra + 1}
+        return draw
+
+
+class GibbsChain:
+    """A chain of the published sampler, from intervals that are drawn from their prior."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        regression: Uncollapsed,
+        response: np.ndarray,
+        n_sweeps: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._regression, self._n_sweeps, self._rng = regression, n_sweeps, rng
+        self._target = target = regression.given(response)
+        K, (size, most) = len(target.eta), target.lo.shape
+        self._center, self._half_width = rng.integers(size, size=K), 1 + rng.integers(most, size=K)
+        self._height = target.eta.copy()
+        self._variance = (target.squares + 2 * target.b) / target.n
+
+    def respond(self, response: np.ndarray) -> None:
+        """Follow an offset that has moved."""
+        self._target = self._regression.given(response)
+
+    def advance(self, tune: bool) -> Draw:
+        """Make the sweeps of one draw."""
+        state = self._center, self._half_width, self._height
+        intercept, self._variance, score = gibbs_sweeps(
+            self._target, *state, self._variance, self._n_sweeps, self._rng
+        )
+        center, half_width, height = (array.copy() for array in state)
+        return {
+            "center": center,
+            "half_width": half_width,
+            "height": height,
+            "intercept": intercept,
+            "sigma": np.sqrt(self._variance),
+            "peak": height,
+            "log_posterior": score,
+        }
