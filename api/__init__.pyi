@@ -9,5 +9,6 @@ from .analysis.functional_fit import FunctionalFit as FunctionalFit
 from .analysis.selection_fit import SelectionFit as SelectionFit
 from .functional_call import functional as functional
 from .loading import load as load
+from .models.curves_recorded import recorded as recorded
 from .models.errors import DataError as DataError
 from .selection_call import select as select

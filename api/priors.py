@@ -1,0 +1,37 @@
+"""The priors of both models. See docs/priors.md for how to choose one."""
+
+from bayesift.models.model_priors import Bernoulli, BetaBinomial, ModelPrior
+from bayesift.models.selection_priors import (
+    AIC,
+    BIC,
+    EBGlobal,
+    EBLocal,
+    HyperG,
+    HyperGN,
+    Jeffreys,
+    Mixture,
+    Prior,
+    Proper,
+    Robust,
+    Zellner,
+    ZellnerSiow,
+)
+
+__all__ = [
+    "AIC",
+    "BIC",
+    "Bernoulli",
+    "BetaBinomial",
+    "EBGlobal",
+    "EBLocal",
+    "HyperG",
+    "HyperGN",
+    "Jeffreys",
+    "Mixture",
+    "ModelPrior",
+    "Prior",
+    "Proper",
+    "Robust",
+    "Zellner",
+    "ZellnerSiow",
+]

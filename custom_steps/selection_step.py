@@ -1,0 +1,124 @@
+"""The PyMC step for γ and everything that it integrates out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from bayesift.custom_steps.chain_step import Point, Stats
+from bayesift.custom_steps.kernels.selection_list import Space
+from bayesift.custom_steps.parts import BoundPart, PartStep
+from bayesift.custom_steps.selection_chain import SAMPLERS, GammaChain, as_model, load_kernels
+from bayesift.custom_steps.selection_evidence import Evidence
+from bayesift.custom_steps.selection_regression import Form, Reduction
+from bayesift.custom_steps.selection_table import Scorer
+from bayesift.custom_steps.variables import Part
+
+
+@dataclass(frozen=True, eq=False)
+class ZellnerPart(Part):
+    """What ``add_zellner`` declared.
+
+    Attributes
+    ----------
+    centre
+        ``level`` is the mean response at this value of the columns.
+    idle_sd
+        The standard deviation of each entry of ``beta_raw`` while its term is out.
+    """
+
+    prior: Scorer
+    form: Form
+    space: Space
+    listed: np.ndarray | None
+    centre: np.ndarray
+    idle_sd: np.ndarray
+
+
+class _Updater:
+    """One part within one chain."""
+
+    def __init__(self, bound: BoundPart, sampler: str, point: Point) -> None:
+        self.bound, self.part = bound, cast(ZellnerPart, bound.part)
+        weights = bound.data("weights") if "weights" in self.part.data else None
+        self.reduction = Reduction(bound.data("X"), weights, self.part.form)
+        regression = self.reduction.regression(bound.response(point))
+        evidence = Evidence(self.part.prior, regression, self.part.space)
+        self.chain = GammaChain(evidence, sampler, self.part.listed)
+        self.gamma: np.ndarray | None = None
+        self.inclusion = np.zeros(evidence.p)
+
+    def move(self, point: Point, rng: np.random.Generator, tuning: bool) -> np.ndarray:
+        """Draw γ with all the part's other variables integrated out."""
+        chain, gamma = self.chain, point[self.bound.keys["gamma"]].astype(np.int8)
+        if self.bound.moving:
+            regression = self.reduction.regression(self.bound.response(point))
+            chain.evidence = chain.evidence.responding(regression)
+        if chain.listed is None:
+            if self.gamma is None and tuning and not gamma.any():
+                gamma = chain.scatter(rng)
+            elif not np.array_equal(gamma, self.gamma) and not chain.allows(gamma):
+                raise ValueError("gamma is at a model of no probability. Start it elsewhere.")
+        self.gamma, self.inclusion = chain.advance(gamma, rng, tuning)
+        return self.gamma
+
+    def redraw(self, gamma: np.ndarray, rng: np.random.Generator) -> Point:
+        """Draw those variables again given γ, before any other step can read them."""
+        keys, part = self.bound.keys, self.part
+        values = {"gamma": gamma}
+        if "beta_raw" in keys:
+            drawn = self.chain.evidence.draw(as_model(gamma), rng)
+            columns, slopes = part.form.order[drawn.members[0, 1:] - 1], drawn.values[0, 1:]
+            values["beta_raw"] = rng.standard_normal(len(part.idle_sd)) * part.idle_sd
+            values["beta_raw"][columns] = slopes
+            values["level"] = np.array(drawn.values[0, 0] + part.centre[columns] @ slopes)
+            values["sigma"], values["g"] = (np.array(np.log(x[0])) for x in (drawn.sigma, drawn.g))
+        return {key: values[role] for role, key in keys.items()}
+
+
+class ZellnerStep(PartStep):
+    """Collapsed Gibbs sampling of the parts declared by ``zellner`` or ``add_zellner``.
+
+    γ moves with the coefficients, σ and g integrated out. Those are then drawn exactly given γ.
+    A bare ``pm.sample()`` chooses this step; name it to choose the sampler.
+
+    Parameters
+    ----------
+    vars : list of variables, optional
+        Any variable of each part to update. By default, all such parts of the model.
+    sampler : {"auto", "collapsed", "wide", "gibbs"}, default "auto"
+        ``"collapsed"`` flips each indicator in turn and swaps terms. ``"wide"`` does so on random
+        working sets, whose chances it learns during tuning. ``"gibbs"`` is the published sampler,
+        with flips alone. ``"auto"`` is ``"wide"`` above 128 columns, else ``"collapsed"``.
+    """
+
+    name = "zellner"
+    part_type = ZellnerPart
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"model_size": (np.int64, [])}
+
+    def __init__(
+        self, vars: Sequence[Any] | None = None, *, sampler: str = "auto", **kwargs: Any
+    ) -> None:
+        if sampler not in SAMPLERS:
+            raise ValueError(f"sampler must be one of {SAMPLERS}, not {sampler!r}.")
+        self.sampler = sampler
+        self.updaters: list[_Updater] = []
+        super().__init__(vars, **kwargs)
+        load_kernels(cast(ZellnerPart, self.parts[0].part).prior)
+
+    def begin(self, point: Point) -> None:
+        self.updaters.clear()
+        self.updaters.extend(_Updater(bound, self.sampler, point) for bound in self.parts)
+
+    def advance(self, point: Point) -> tuple[Point, Stats]:
+        changes: Point = {}
+        size = 0
+        for updater in self.updaters:
+            gamma = updater.move(point, self.rng, self.tune)
+            changes |= updater.redraw(gamma, self.rng)
+            size += np.count_nonzero(gamma)
+        return changes, {"model_size": size}
+
+
+ZellnerStep.register()
