@@ -388,9 +388,9 @@ class SelectionFit:
         changed = {key: value for key, value in changes.items() if value is not None}
         return fit_selection(table or self.table, **(same | self._problem.restrictions | changed))
 
-    def sensitivity(self, priors: Any = None, g: Any = None) -> Any:
-        """How inclusion moves across ``priors`` and over fixed values of ``g``."""
-        return _part("selection_sensitivity").sensitivity(self, priors, g)
+    def sensitivity(self, priors: Any = None, g: Any = None, model_priors: Any = ()) -> Any:
+        """How inclusion moves across ``priors``, fixed values of ``g`` and ``model_priors``."""
+        return _part("selection_sensitivity").sensitivity(self, priors, g, model_priors)
 
     def cross_validate(self, folds: Any = 10, random_seed: Any = None) -> Any:
         """The prediction error when each fold in turn is left out."""

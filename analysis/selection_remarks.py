@@ -88,7 +88,7 @@ def _dependence(problem: Problem) -> list[str]:
     for column in sorted(original):
         groups.setdefault(original[column], []).append(names[column])
     said = [
-        f"{listing(group)} are copies of one column. No model holds two, so they share its inclusion."
+        f"{listing(group)} are copies of one column, and share its inclusion."
         for group in list(groups.values())[:_MOST_NAMED]
     ]
     if len(groups) > _MOST_NAMED:

@@ -1,5 +1,6 @@
 """The priors of both models. See docs/priors.md for how to choose one."""
 
+from bayesift.models.functional_priors import NIG, Adaptive, Region
 from bayesift.models.model_priors import Bernoulli, BetaBinomial, ModelPrior
 from bayesift.models.selection_priors import (
     AIC,
@@ -20,6 +21,8 @@ from bayesift.models.selection_priors import (
 __all__ = [
     "AIC",
     "BIC",
+    "NIG",
+    "Adaptive",
     "Bernoulli",
     "BetaBinomial",
     "EBGlobal",
@@ -31,6 +34,7 @@ __all__ = [
     "ModelPrior",
     "Prior",
     "Proper",
+    "Region",
     "Robust",
     "Zellner",
     "ZellnerSiow",

@@ -22,8 +22,10 @@ def zellner(X: Any, y: Any, **options: Any) -> pm.Model:
     """A PyMC model of which terms explain ``y``.
 
     ``pm.sample()`` gives it to :class:`~bayesift.custom_steps.ZellnerStep`. Takes the data and
-    options of :func:`add_zellner`, which lists the variables. Under ``"aic"``, ``"bic"`` and ``"eb-local"``,
-    which have no joint density, the model holds only ``gamma`` and a potential.
+    options of :func:`add_zellner`, which lists the variables.
+
+    Under ``"aic"``, ``"bic"`` and ``"eb-local"``, which have no joint density, the model holds
+    only ``gamma`` and a potential.
     """
     return model_of(_problem(X, y, **options))
 

@@ -110,8 +110,8 @@ def make_problem(
 ) -> Problem:
     """Check the arguments of ``bs.select`` against the data."""
     design, n = table.design, len(table.y)
-    prior = _named(prior, PRIORS, "prior")
-    model_prior = _named(model_prior, MODEL_PRIORS, "model_prior")
+    prior = prior_named(prior, PRIORS, "prior")
+    model_prior = prior_named(model_prior, MODEL_PRIORS, "model_prior")
     parents = design.parents if heredity == "strong" else ((),) * len(design.terms)
     forced = _term_numbers(design, () if always is None else always, "always")
     _check_heredity(design, parents, forced, "always")
@@ -165,7 +165,7 @@ def make_problem(
     return Problem(table, prior, model_prior, restrictions, free, forced, form, space, listed)
 
 
-def _named(value: T | str, known: Mapping[str, T], argument: str) -> T:
+def prior_named(value: T | str, known: Mapping[str, T], argument: str) -> T:
     if isinstance(value, Prior if argument == "prior" else ModelPrior):
         return value  # type: ignore[return-value]
     key = str(value).strip().lower().replace("_", "-").replace(" ", "-")

@@ -201,7 +201,7 @@ def _swap(
 def _working_set(
     hazard: np.ndarray, terms: np.ndarray, held: int, rng: np.random.Generator, out: np.ndarray
 ) -> int:
-    """Merge the model's sorted ``terms[:held]`` with a random set, by skipping between its members."""
+    """Merge the model's sorted ``terms[:held]`` with a random set of terms."""
     p, count, taken, term = out.shape[0], 0, 0, 0
     while term < p:
         if hazard.shape[0]:
