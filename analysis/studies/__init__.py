@@ -1,7 +1,10 @@
 """Run methods on repeats of a design, and compare them with Monte Carlo errors."""
 
+from bayesift.analysis.studies.calibration import Calibration, calibrate
 from bayesift.analysis.studies.functional_designs import curves
+from bayesift.analysis.studies.functional_methods import functional
 from bayesift.analysis.studies.functional_rivals import (
+    bayesian_fused_lasso,
     flirti,
     partial_least_squares,
     penalised_spline,
@@ -11,18 +14,23 @@ from bayesift.analysis.studies.problem import Estimate, Problem, Task, score
 from bayesift.analysis.studies.result import Study
 from bayesift.analysis.studies.runner import run
 from bayesift.analysis.studies.selection_designs import example, linear, splits
+from bayesift.analysis.studies.selection_methods import selection
 from bayesift.analysis.studies.selection_rivals import dantzig, elastic_net, lasso
 
 __all__ = [
+    "Calibration",
     "Estimate",
     "Problem",
     "Study",
     "Task",
+    "bayesian_fused_lasso",
+    "calibrate",
     "curves",
     "dantzig",
     "elastic_net",
     "example",
     "flirti",
+    "functional",
     "lasso",
     "linear",
     "partial_least_squares",
@@ -30,5 +38,6 @@ __all__ = [
     "principal_components",
     "run",
     "score",
+    "selection",
     "splits",
 ]

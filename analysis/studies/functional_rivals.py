@@ -1,5 +1,6 @@
 """Classical functional regression, partial least squares, FLiRTI and the fused lasso."""
 
+from contextlib import suppress
 from functools import partial
 from itertools import product
 
@@ -103,22 +104,27 @@ def flirti(task: Task, rng: np.random.Generator) -> Estimate:
     """Fit FLiRTI (James, Wang and Zhu, 2009) in its Dantzig form, on the whole grid.
 
     Five-fold cross-validation chooses which derivative is sparse (the first or second), the weight
-    on β itself (three values) and the bound, halved until the error is 1.3 times its best.
+    on β itself (three values) and the bound, lowered until the error is 1.5 times its best. Spectra
+    want bounds so small that the solver can fail; those candidates are passed over.
     """
     X, y, factor = standard_form(task)
     folds = make_folds(len(y), 5, rng)
     trials = []
-    for order, ratio in product((1, 2), (0.02, 0.1, 0.4)):
+    for order, ratio in product((1, 2), (0.1, 0.4, 1.0)):
         least = np.inf
-        for bound in 0.4 / 2.0 ** np.arange(16):
+        for bound in 0.2 / 2.0 ** np.r_[0:8, 8:23:2]:
             solve = partial(flirti_slopes, order=order, weight=ratio**order, bound=bound)
-            error = held_out_errors(solve, X, y, folds)[0]
-            trials.append((error, solve))
-            least = min(least, error)
-            if error > 1.3 * least:
-                break
-    beta = min(trials, key=lambda trial: trial[0])[1](X, y)[0]
-    return from_coefficient(task, factor * beta, np.abs(beta) > 1e-7 * np.abs(beta).max())
+            with suppress(ArithmeticError):
+                error = held_out_errors(solve, X, y, folds)[0]
+                trials.append((error, solve))
+                least = min(least, error)
+                if error > 1.5 * least:
+                    break
+    for _, solve in sorted(trials, key=lambda trial: trial[0]):
+        with suppress(ArithmeticError):
+            beta = solve(X, y)[0]
+            return from_coefficient(task, factor * beta, np.abs(beta) > 1e-7 * np.abs(beta).max())
+    raise ArithmeticError("None of FLiRTI's programmes was solved.")
 
 
 def flirti_slopes(
@@ -152,13 +158,13 @@ def flirti_slopes(
 def bayesian_fused_lasso(task: Task, rng: np.random.Generator) -> Estimate:
     """Sample the Bayesian fused lasso, with both penalties learnt, and take the posterior mean.
 
-    The support is where the pointwise 95% band excludes zero.
+    The support is where the pointwise 80% band excludes zero; a 95% band hardly ever does.
     """
     from bayesift.analysis.convergence import convergence
     from bayesift.analysis.studies.fused_lasso import sample_fused_lasso
 
     X, y, factor = standard_form(task)
     draws = factor * sample_fused_lasso(X, y, rng)["beta"].to_numpy()
-    lower, upper = np.quantile(draws, [0.025, 0.975], axis=(0, 1))
+    lower, upper = np.quantile(draws, [0.1, 0.9], axis=(0, 1))
     r_hat = convergence(draws).r_hat.max()
     return from_coefficient(task, draws.mean(axis=(0, 1)), lower * upper > 0, r_hat=r_hat)

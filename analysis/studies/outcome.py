@@ -1,0 +1,78 @@
+"""What a named study is given, and what it hands back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from bayesift.analysis.studies import problem
+from bayesift.analysis.studies.problem import Design, Method, Score
+from bayesift.analysis.studies.result import Study
+from bayesift.analysis.studies.runner import run
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass
+class Outcome:
+    """Tables by title, sentences to show before and after them, and files to write by name."""
+
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    figures: dict[str, Figure] = field(default_factory=dict)
+    results: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def keep(self, name: str, study: Study) -> Study:
+        """Note a study's tidy table and its failures, and pass it on."""
+        self.results[name] = study.table
+        self.problems += [f"{name}: {sentence}" for sentence in study.describe_failures()]
+        return study
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to run a named study. With `repeats` None it runs at full size."""
+
+    folder: Path | None = None
+    repeats: int | None = None
+    random_seed: int = 0
+    n_jobs: int | None = None
+    progressbar: bool = True
+
+    def run(
+        self,
+        name: str,
+        design: Design,
+        methods: Mapping[str, Method],
+        full_size: int,
+        score: Score = problem.score,
+    ) -> Study:
+        """Run one part of the study, resuming from the folder."""
+        return run(
+            design,
+            methods,
+            full_size if self.repeats is None else self.repeats,
+            score=score,
+            random_seed=self.random_seed,
+            n_jobs=self.n_jobs,
+            store=None if self.folder is None else self.folder / f"{name}.jsonl",
+            progressbar=self.progressbar,
+            title=name,
+        )
+
+
+def panels(rows: int, columns: int, width: float, height: float) -> tuple[Figure, list]:
+    """Return a figure that no window holds on to, and its axes; sizes are inches per panel."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False).ravel())
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
