@@ -136,14 +136,15 @@ def read_prior(text: str | None, option: str) -> Any:
         return text
     from bayesift import priors
 
-    classes = {name.lower(): getattr(priors, name) for name in priors.__all__}
+    offered = [name for name in priors.__all__ if name not in ("Prior", "Mixture", "ModelPrior")]
+    classes = {name.lower(): getattr(priors, name) for name in offered}
 
     def build(node: ast.expr) -> Any:
         if not isinstance(node, ast.Call):
             return ast.literal_eval(node)
         name = ast.unparse(node.func)
         if name.lower() not in classes:
-            raise ValueError(f"{name} is not one of {', '.join(priors.__all__)}")
+            raise ValueError(f"{name} is not one of {', '.join(offered)}")
         options = {str(keyword.arg): build(keyword.value) for keyword in node.keywords}
         return classes[name.lower()](*map(build, node.args), **options)
 

@@ -99,9 +99,11 @@ def select(
     data.make_factors(columns(data, factor, "--factor"))
     known = data.frame.columns
     if always:
-        options["always"] = split_names(always, known)
+        options["always"] = [data.spelled(term) for term in split_names(always, known)]
     if model:
-        options["models"] = [tuple(split_names([terms], known)) for terms in model]
+        options["models"] = [
+            tuple(map(data.spelled, split_names([terms], known))) for terms in model
+        ]
     if weights:
         options["weights"] = data.find(weights, "--weights")
     dropped = columns(data, drop, "--drop") + ([data.find(label, "--id")] if label else [])

@@ -25,9 +25,11 @@ _SAMPLE_LINES = 200
 _SAMPLE_CELLS = 200_000
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average):?", re.IGNORECASE)
 _ID_NAME = re.compile(
-    r"(.*[\W_])?(id|index|idx|row|rownames?|rowid|obs|case|no|nr|number|#)\.?|unnamed: \d+|\.+\d",
-    re.IGNORECASE,
+    r"(?i:(.*[\W_])?id|index|idx|row(names?|id)?|obs|case|subject|patient|participant|sample"
+    r"|record|respondent|no\.|nr\.?|#|unnamed: \d+|\.+\d)|.*[a-z]I[Dd]"
 )
+# Such a name may be a measurement's too, as in "copy_number", so its values must also rise.
+_COUNTER_NAME = re.compile(r"(.*[\W_])?(index|row|line|n|no|nr|num|number)\.?", re.IGNORECASE)
 UNNAMED = "(unnamed)"
 
 _Sample = dict[int, list[str]]
@@ -61,17 +63,19 @@ class DataFile:
 
     def find(self, name: str, option: str) -> str:
         """The column that an option names, in any letter case."""
-        if name in self.frame.columns:
-            self.check([name], problems=False)
-            return name
-        matches = [other for other in self.frame.columns if _fold(other) == _fold(name)]
-        if len(matches) != 1:
+        if (found := self.spelled(name)) not in self.frame.columns:
             raise DataError(
                 f"{option}: {self.path} has no column {name!r}. "
                 f"{suggestion(name, self.frame.columns)}"
                 + (" If the separator was missed, pass --sep." if self.frame.shape[1] == 1 else "")
             )
-        return matches[0]
+        self.check([found], problems=False)
+        return found
+
+    def spelled(self, term: str) -> str:
+        """A term, in the file's own letter case if it is a column."""
+        matches = [other for other in self.frame.columns if _fold(other) == _fold(term)]
+        return matches[0] if len(matches) == 1 else term
 
     def check(self, names: Iterable[str], problems: bool = True) -> None:
         """Refuse columns that are repeated or were not understood."""
@@ -98,13 +102,20 @@ class DataFile:
         numbers = self.frame.select_dtypes("number")
         if len(numbers) < 3:
             return found
-        named = numbers.columns.map(lambda name: bool(_ID_NAME.fullmatch(name))).to_numpy(bool)
-        ends = numbers.iloc[[0, -1]].to_numpy(np.float64, na_value=np.nan)
-        for j in np.flatnonzero(named | (np.ptp(ends, axis=0) == len(numbers) - 1)):
-            values = numbers.iloc[:, j]
-            counts = values.min() in (0, 1) and (values.diff().iloc[1:].abs() == 1).all()
-            if values.is_unique and (values % 1 == 0).all() and (named[j] or counts):
-                found.append(numbers.columns[j])
+        values = numbers.to_numpy(np.float64, na_value=np.nan)
+        with np.errstate(invalid="ignore"):
+            whole = np.flatnonzero((values[:20] % 1 == 0).all(axis=0))
+        for j in whole:
+            name, column = numbers.columns[j], values[:, j]
+            steps = np.diff(column)
+            sorted_ = (steps > 0).all() or (steps < 0).all()
+            # A table that was filtered after it was numbered has a few numbers missing.
+            counts = column.min() in (0, 1, 2) and np.ptp(column) < 1.25 * len(column)
+            if (
+                (_ID_NAME.fullmatch(name) and len(np.unique(column)) == len(column))
+                or (sorted_ and (counts or _COUNTER_NAME.fullmatch(name)))
+            ) and (column % 1 == 0).all():
+                found.append(name)
         return list(dict.fromkeys(found))
 
 
@@ -201,6 +212,9 @@ def _read_text(path: Path, content: bytes, dialect: Dialect, as_text: set[str]) 
     encoding = dialect.encoding or "utf-8-sig"
     stream = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
     lines = list(islice(stream, _SAMPLE_LINES + len(dialect.skip)))
+
+    if lines and "\0" in lines[0]:
+        raise UnicodeError("a header holds no NUL")
 
     def split(separator: str) -> _Sample:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -375,6 +389,9 @@ def _check_no_totals(path: Path, words: pd.DataFrame, frame: pd.DataFrame) -> No
         # Two terms at least: in sparse columns, the last value may equal the one other by chance.
         telling = (np.nan_to_num(values[:-1]) != 0).sum(axis=0) > 1
         summed = np.isclose(values[-1], np.nansum(values[:-1], axis=0), rtol=1e-3, atol=0)
+        averaged = np.isclose(values[-1], values[:-1].mean(axis=0), rtol=1e-3, atol=0)
+    # The centre point of a designed experiment equals the mean in all but the response.
+    labelled |= len(averaged) > 2 and bool(averaged.all())
     if labelled or 2 * np.count_nonzero(summed & telling) > max(values.shape[1], 2):
         line = frame.index[-1]
         raise DataError(

@@ -19,6 +19,7 @@ _TIME_KINDS = {"datetime", "datetime64", "date", "time", "timedelta", "timedelta
 _TYPED_NUMBER = re.compile(
     r"[<>~(]?\s*[-+−]?\s*[$€£]?\s*[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*[%$€£)]?"
 )
+_QUANTITY = re.compile(r"[-+−]?\d[\d.,]*\s*([^\W\d_][\w/]{0,6}|°\w?)")
 
 
 def listing(items: Iterable[Any], limit: int = 5) -> str:
@@ -140,6 +141,13 @@ def check_not_numbers_as_text(values: pd.Series, what: str) -> None:
         return
     counts = values.value_counts()
     numeric = np.array([bool(_TYPED_NUMBER.fullmatch(str(v).strip())) for v in counts.index])
+    # "5 mg" and "10 mg" may be levels, but a dozen values in one unit are measurements.
+    units = [match[1] for v in counts.index if (match := _QUANTITY.fullmatch(str(v)))]
+    if len(units) > 12 and len(set(units)) == 1 and 2 * len(units) > len(counts):
+        raise DataError(
+            f"{what} holds numbers with a unit, such as {listing(counts.index[:1])}. Remove the "
+            "unit, or, if it is a factor, say so with C(...) in a formula or .astype('category')."
+        )
     if 2 * counts[numeric].sum() < counts.sum() and 2 * numeric.sum() <= len(counts):
         return
     stray = counts.index[~numeric]

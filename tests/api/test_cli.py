@@ -77,7 +77,7 @@ def test_every_format_gives_the_library_s_answer(run, survey):
     ("options", "formula", "arguments"),
     [
         ("--formula y~a*b --heredity none", "y ~ a*b", {"heredity": "none"}),
-        ("--formula y~. --drop c,site --always b", "y ~ a + b", {"always": ["b"]}),
+        ("--formula y~. --drop c,site --always B", "y ~ a + b", {"always": ["b"]}),
         ("--response y --max-size 2 --prior bic", "y ~ .", {"max_size": 2, "prior": "bic"}),
         ("--response y --weights site", "y ~ .", {"weights": "site"}),
         ("--response y --model a --model a,b", "y ~ .", {"models": [("a",), ("a", "b")]}),

@@ -56,6 +56,8 @@ SPELLINGS = {
     "pandas' index": CLEAN.to_csv(),
     "R's row names": HEAD + "".join(f'"{i}",{row}' for i, row in enumerate(ROWS, 1)),
     "row numbers": CLEAN.assign(n=range(1, 7)).to_csv(index=False),
+    "filtered row numbers": CLEAN.assign(k=[1, 2, 3, 5, 6, 7]).to_csv(index=False),
+    "subjects": CLEAN.assign(Subject=range(1001, 1007)).to_csv(index=False),
     "shuffled ids": CLEAN.assign(patient_id=[17, 4, 99, 23, 8, 51]).to_csv(index=False),
 }
 
@@ -65,7 +67,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, spelling):
     assert_clean(read(SPELLINGS[spelling]))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_another_encoding_is_named_not_guessed(read, encoding):
     with pytest.raises(DataError, match="--encoding"):
         read(TEXT.encode(encoding))
@@ -126,6 +128,12 @@ def test_a_line_of_totals_is_not_an_observation(read, label):
     assert_clean(read(text, skip={8}))
 
 
+def test_a_line_of_means_is_not_an_observation(read):
+    table = CLEAN[["income", "change"]].assign(third=[1.0, 5, 2, 8, 3, 2])
+    with pytest.raises(DataError, match="--skip 8"):
+        read(pd.concat([table, table.mean().to_frame().T]).to_csv(index=False))
+
+
 def test_skipped_lines_keep_the_numbering(read):
     data = read(HEAD + "-,EUR,%,-\n" + "".join(ROWS), skip={2})
     assert_clean(data)
@@ -133,7 +141,7 @@ def test_skipped_lines_keep_the_numbering(read):
 
 
 def test_consecutive_years_and_codes_are_data(read):
-    data = read("year,code\n1947,007\n1948,7\n1949,007\n", text=["code"])
+    data = read("year,code,copy_number\n1947,007,3\n1948,7,1\n1949,007,2\n", text=["code"])
     assert data.row_numbers() == []
     assert list(data.frame["code"]) == ["007", "7", "007"]
 

@@ -192,6 +192,7 @@ def spoil(column, value):
         ("y ~ .", spoil("z", "n/a"), "'z' holds text among its numbers: 'n/a'"),
         ("y ~ .", sample().astype({"z": str}), "'z' holds numbers stored as text"),
         ("y ~ .", sample().assign(z=[0.3, 0.1 + 0.2] * (N // 2)), "Constant column: 'z'"),
+        ("y ~ .", sample().assign(z=[f"{i % 20} kg" for i in range(N)]), "'z' .* with a unit"),
         ("y ~ .", sample().assign(g="a"), "'g' is constant"),
         ("y ~ .", sample().assign(y=1), "'y' is constant"),
         ("y ~ .", sample().assign(name=[f"p{i}" for i in range(N)]), "'name' .* identifier"),
