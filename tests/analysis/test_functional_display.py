@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+from displayed import AWKWARD, Page, drawn_text, line, nothing_shown  # noqa: F401
+
+import bayesift as bs
+from bayesift.analysis.report import report
+
+OPTIONS = {"tune": 100, "chains": 2, "cores": 1, "random_seed": 0}
+rng = np.random.default_rng(0)
+X = rng.standard_normal((100, 20))
+y = X[:, 5:9].sum(axis=1) + 0.3 * rng.standard_normal(100)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return bs.functional(X, y, grid=np.arange(40, 0, -2), draws=300, **OPTIONS)
+
+
+@pytest.fixture(scope="module")
+def study():
+    """Two curves, on dates and on durations, and two levels. Too short to have converged."""
+    group = np.array([AWKWARD[1], "south"] * 50)
+    curves = {AWKWARD[0]: X, "rain": np.random.default_rng(1).standard_normal((100, 8))}
+    grids = {
+        AWKWARD[0]: pd.date_range("2024-04-01", periods=20),
+        "rain": pd.timedelta_range(0, periods=8, freq="h"),
+    }
+    response = pd.Series(y + (group == "south") * X[:, 14:17].sum(axis=1), name="$y^$")
+    with pytest.warns(UserWarning, match="not converged"):
+        return bs.functional(curves, response, grid=grids, by=group, draws=20, **OPTIONS)
+
+
+def test_lines_are_the_estimates(fit):
+    table = fit.coefficient(ci_prob=0.5)
+    ax, support = fit.plot_coefficient(ci_prob=0.5), fit.plot_support()
+    drawn = {"mean": line(ax, "Posterior mean"), "steps": line(ax, "Steps")}
+    drawn |= {"support": line(support, "Posterior"), "prior_support": line(support, "Prior")}
+    for column, curve in drawn.items():
+        np.testing.assert_allclose(curve.get_xydata(), table[column].reset_index())
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == table["upper"].max()
+    assert "50% band" in drawn_text(ax)
+
+
+def test_curves_keep_their_points_on_a_descending_grid(fit):
+    ax = fit.plot_curves()
+    np.testing.assert_allclose(ax.lines[0].get_xydata()[::-1].T, [np.arange(40, 0, -2), X[0]])
+    assert "Curves (10 of 100)" in drawn_text(fit.plot_curves(max_curves=10))
+
+
+def test_density_holds_the_mass_of_each_point(fit):
+    mesh = fit.plot_density().collections[0]
+    edges, mass = mesh.get_coordinates()[:, 0, 1], np.asarray(mesh.get_array())
+    draws = fit.beta_draws().reshape(-1, 20)
+    expected = [np.histogram(column, edges)[0] / len(draws) for column in draws.T]
+    np.testing.assert_allclose(mass.T, expected)
+    assert mass.sum(axis=0).min() > 0.97
+
+
+def test_convergence_draws_the_fits_r_hat(fit):
+    checks = fit.diagnostics(pointwise=True).query("quantity == 'beta'")
+    np.testing.assert_allclose(fit.plot_convergence()[0].lines[1].get_ydata(), checks["r_hat"])
+
+
+def test_account_names_the_stretch(fit):
+    assert "more likely than not: 24 to 30." in repr(fit)
+    assert "24 to 30" in Page(fit._repr_html_()).text
+
+
+def test_pure_noise_is_shown_as_nothing():
+    noise = bs.functional(X, np.random.default_rng(5).standard_normal(100), draws=300, **OPTIONS)
+    assert "support no interval" in repr(noise)
+    assert len(Page(report(noise)).sources) == 6
+
+
+@pytest.mark.parametrize("plot", ["coefficient", "support", "density"])
+def test_a_panel_for_each_curve_and_level(study, plot):
+    draw = getattr(study, f"plot_{plot}")
+    axes = draw()
+    assert len(axes) == 6
+    assert "cost $x^$" in drawn_text(axes)
+    one = draw("rain", "south")
+    assert one.get_title("left").endswith(": rain, south")
+    assert one.get_xlabel() == "t (hours)"
+
+
+def test_a_levels_panel_shows_that_level(study):
+    ax = study.plot_coefficient(AWKWARD[0], "south")
+    expected = study.coefficient(AWKWARD[0], "south")["mean"]
+    np.testing.assert_allclose(line(ax, "Posterior mean").get_ydata(), expected)
+    assert "Apr" in drawn_text(ax)
+    assert "$y^$" in drawn_text(study.plot_curves())
+    for wrong in ({"name": "snow"}, {"level": "east"}):
+        with pytest.raises(bs.DataError, match=r"snow|east"):
+            study.plot_support(**wrong)
+
+
+def test_account_of_a_study(study):
+    text = " ".join(repr(study).split())
+    assert text.startswith("Warning: The chains have not converged")
+    assert "Where the levels differ start end probability 2024-04-15 2024-04-17" in text
+    assert "\x1b" not in text
+    page = Page(study._repr_html_())
+    assert AWKWARD[0] in page.text
+    assert "script" not in page.tags
