@@ -4,25 +4,24 @@ from typing import Any
 
 import numpy as np
 
+from bayesift.custom_steps.functional_effort import Effort
 from bayesift.custom_steps.functional_layout import SHARED, Layout
 from bayesift.custom_steps.functional_target import Collapsed, Uncollapsed
 from bayesift.custom_steps.kernels import functional_proposals as moves
-from bayesift.custom_steps.kernels.functional_collapsed import RESCALE, SELECT, toggle, wander
+from bayesift.custom_steps.kernels.functional_collapsed import RESCALE, SELECT, toggle
 from bayesift.custom_steps.kernels.functional_gibbs import gibbs_sweeps
 from bayesift.custom_steps.kernels.functional_signs import wander_given_heights, wander_tilted
-from bayesift.custom_steps.kernels.functional_slots import fill_slots, scatter
+from bayesift.custom_steps.kernels.functional_slots import scatter, transition
 from bayesift.custom_steps.kernels.functional_state import (
     CEILING,
     N_SLOTS,
-    draw_heights,
     empty_state,
-    refactor,
 )
 
 #: Values by role, with "peak", the heights' conditional mean, and "log_posterior".
 Draw = dict[str, Any]
 
-# How often each move is tried, in the proportions that mixed best on collinear spectra.
+# How often each move is tried. Raising any one share did not speed up mixing on spectra.
 _SAME_COUNT = {
     moves.STRETCH: 8,
     moves.SHIFT: 4,
@@ -33,8 +32,6 @@ _SAME_COUNT = {
 }
 _NEW_COUNT = {moves.BIRTH: 12, moves.SPLIT: 4, moves.CUT: 6}
 
-_FEWEST_MOVES, _MOST_MOVES = 100, 12_000
-_EFFORT = 40.0
 _SETTLING = 20_000
 
 
@@ -58,13 +55,12 @@ class CollapsedChain:
         rng: np.random.Generator,
     ) -> None:
         self._layout, self._regression, self._rng = layout, regression, rng
-        self._target, self._fitted = regression.given(response)
+        self._target = regression.given(response)
         self._state, self._scratch = empty_state(self._target), empty_state(self._target)
         self._menu = _menu(layout, births=True)
-        self._adapts = n_moves is None
-        self.n_moves = n_moves or 1000
+        self._effort = None if n_moves else Effort(layout)
+        self.n_moves = n_moves or Effort.START
         self.acceptance = 0.0
-        self._accepted = self._intervals = 0.0
         if layout.published:
             _, _, lo, hi = layout.published
             keys = (lo * (len(lo) + 1) + hi).ravel()
@@ -88,43 +84,26 @@ class CollapsedChain:
         for term in np.flatnonzero(rng.random(layout.n_terms) < 5 / (10 + layout.n_terms)):
             toggle(target, state, term)
         scatter(target, state, counts, rng)
-        wander(target, state, _menu(layout, births=False), _SETTLING, 1.0, rng)
-        wander(target, state, self._menu, _SETTLING, 1.0, rng)
-        draw_heights(target, state, rng)
+        for menu in (_menu(layout, births=False), self._menu):
+            transition(target, state, self._scratch, menu, _SETTLING, rng)
 
     def respond(self, response: np.ndarray) -> None:
         """Follow an offset that has moved."""
-        self._target, self._fitted = self._regression.given(response)
+        self._target = self._regression.given(response)
 
     def advance(self, tune: bool) -> Draw:
         """Make the moves of one draw."""
-        target, state, menu, rng = self._target, self._state, self._menu, self._rng
+        layout, target, state, rng = self._layout, self._target, self._state, self._rng
+        menu, n_moves, tilted = self._menu, self.n_moves, 0
         if len(target.positive):
-            wander_given_heights(target, state, menu, self.n_moves // 2, rng)
-            accepted = wander_tilted(target, state, self._scratch, menu, self.n_moves, rng)
-        else:
-            refactor(target, state)
-            accepted = wander(target, state, menu, self.n_moves, 1.0, rng)
-            draw_heights(target, state, rng)
-        self.acceptance = accepted / self.n_moves
-        if tune and self._adapts:
-            self._adapt()
-        return self._draw()
-
-    def _adapt(self) -> None:
-        """Work harder where more intervals are in use and fewer moves are accepted."""
-        self._accepted = 0.99 * self._accepted + self.acceptance
-        self._intervals = 0.99 * self._intervals + self._state.sizes[0] + 1
-        wanted = _EFFORT * self._intervals / (self._accepted + 1e-9)
-        self.n_moves = int(np.clip(wanted, _FEWEST_MOVES, _MOST_MOVES))
-
-    def _draw(self) -> Draw:
-        layout, state, rng = self._layout, self._state, self._rng
-        ends, active, height, peak, raw, score = fill_slots(self._target, state, self._scratch, rng)
-        sigma, on_fixed = np.sqrt(state.variance[0]), self._regression.regression
-        _, lo, hi = state.items[: state.sizes[0]].T
-        fixed = self._fitted - state.heights[: len(lo)] @ (on_fixed[hi] - on_fixed[lo])
-        fixed += sigma * self._regression.inverse @ rng.standard_normal(len(fixed))
+            wander_given_heights(target, state, menu, n_moves // 2, rng)
+            tilted, n_moves = wander_tilted(target, state, self._scratch, menu, n_moves, rng), 0
+        accepted, ends, active, height, peak, raw, fixed, score = transition(
+            target, state, self._scratch, menu, n_moves, rng
+        )
+        self.acceptance = (accepted + tilted) / self.n_moves
+        if tune and self._effort:
+            self.n_moves = self._effort.update(state)
         draw = {
             "ends": ends,
             "active": active,
@@ -134,7 +113,7 @@ class CollapsedChain:
             "slope_raw": raw,
             "slope_always": fixed[1:],
             "intercept": fixed[0],
-            "sigma": sigma,
+            "sigma": np.sqrt(state.variance[0]),
             "peak": peak * layout.unit_of_slot,
             "log_posterior": score,
         }

@@ -115,7 +115,7 @@ class HistogramStep(_HistogramBase):
     vars : list of variables, optional
         Any variable of each part to update. By default, every functional part of the model.
     moves : int, optional
-        Metropolis-Hastings moves for each draw. By default tuning chooses from 100 to 12,000.
+        Metropolis-Hastings moves for each draw. By default tuning chooses from 150 to 15,000.
     report : bool, default False
         Also hand each draw to the front door's trace, as one vector.
     """

@@ -41,7 +41,7 @@ class Collapsed:
             F = np.vstack([F, rows / np.sqrt(prior.variance)[:, None]])
             self._prior_rows = prior.mean / np.sqrt(prior.variance)
         self._Q, R = np.linalg.qr(F)
-        self.inverse = solve_triangular(R, np.eye(len(R)))
+        root = np.ascontiguousarray(solve_triangular(R, np.eye(len(R))))
 
         points = sum(len(w) + 1 for w in layout.weights) * (1 + layout.n_levels)
         width = points + layout.whitening.shape[1] + 1
@@ -62,8 +62,6 @@ class Collapsed:
         parts = self._split(scalars, prior.scalars / np.sqrt(prior.variance[0]) if prior else None)
         for matrix, part in zip((along, self._C), parts, strict=True):
             matrix[:, start:-1] = part @ layout.whitening
-        #: By column of C, its coefficients on F.
-        self.regression = np.ascontiguousarray((self.inverse @ along).T)
 
         published, terms = layout.published, np.arange(layout.n_terms + 1)
         precision = np.linalg.inv(published.covariance) if published else np.empty((0, 0))
@@ -82,10 +80,13 @@ class Collapsed:
             start_cdf=layout.start_cdf,
             positive=layout.positive,
             scales=layout.scales,
-            precision=precision,
+            precision=np.ascontiguousarray(precision),
             pull=precision @ mean,
             terms=points + np.searchsorted(layout.term_of_column, terms),
             log_size=log_size_prior(layout.n_terms),
+            fitted=np.empty(0),
+            regression=np.ascontiguousarray((root @ along).T),
+            root=root,
         )
 
     def _split(self, columns: np.ndarray, centre: np.ndarray | None) -> tuple[np.ndarray, ...]:
@@ -97,13 +98,14 @@ class Collapsed:
         rest[:n] += columns
         return along, rest
 
-    def given(self, response: np.ndarray) -> tuple[Target, np.ndarray]:
-        """Return the kernel's target for a response, and the response's coefficients on F."""
+    def given(self, response: np.ndarray) -> Target:
+        """Return the kernel's target for a response."""
         y = np.concatenate([response, self._prior_rows])
         along = self._Q.T @ y
         rest = y - self._Q @ along
         total = max(float(rest @ rest + self._constant), 1e-300)
-        return self._target._replace(cross=rest @ self._C, total=total), self.inverse @ along
+        fitted = self._target.root @ along
+        return self._target._replace(cross=rest @ self._C, total=total, fitted=fitted)
 
 
 def log_size_prior(n_terms: int) -> np.ndarray:

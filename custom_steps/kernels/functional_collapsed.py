@@ -1,7 +1,4 @@
-"""Moves with the intercept, the heights and σ² integrated out. None of them touches the n rows.
-
-`heat` is the power to which the evidence is raised; the posterior has 1.
-"""
+"""Moves with the intercept, the heights and σ² integrated out. None of them touches the n rows."""
 
 import math
 
@@ -23,6 +20,7 @@ from bayesift.custom_steps.kernels.functional_state import (
     SHAPE,
     State,
     Target,
+    entry,
     extend,
     floored,
     lean,
@@ -37,9 +35,7 @@ RESCALE, SELECT = STRETCH_PAIR + 1, STRETCH_PAIR + 2
 
 
 @lean
-def move_intervals(
-    target: Target, state: State, move: int, heat: float, rng: np.random.Generator
-) -> bool:
+def move_intervals(target: Target, state: State, move: int, rng: np.random.Generator) -> bool:
     """Make one Metropolis-Hastings move in O(K²), and say whether it was accepted."""
     i, j, added, ratio = propose(target, state, move, rng)
     if ratio == 0.0:
@@ -67,7 +63,7 @@ def move_intervals(
     gain = 0.5 * math.log(occam) - target.shape * math.log(
         floored(target, new) / floored(target, old)
     )
-    if not log_ratio + math.log(ratio) + heat * gain > -rng.standard_exponential():
+    if not log_ratio + math.log(ratio) + gain > -rng.standard_exponential():
         return False
 
     for row in range(base, size):
@@ -84,7 +80,7 @@ def move_intervals(
 
 
 @lean
-def rescale(target: Target, state: State, heat: float, rng: np.random.Generator) -> None:
+def rescale(target: Target, state: State, rng: np.random.Generator) -> None:
     """Take a random-walk step in one log g."""
     which = below(rng, len(state.g))
     step = rng.standard_normal() * (3.0 if rng.random() < 0.3 else 1.0)
@@ -97,12 +93,12 @@ def rescale(target: Target, state: State, heat: float, rng: np.random.Generator)
     before = log_evidence(target, state)
     state.g[which] = new
     refactor(target, state)
-    if not log_ratio + heat * (log_evidence(target, state) - before) > -rng.standard_exponential():
+    if not log_ratio + log_evidence(target, state) - before > -rng.standard_exponential():
         state.g[which] = old
         refactor(target, state)
 
 
-@lean
+@entry
 def toggle(target: Target, state: State, term: int) -> None:
     """Put a term's columns among the items, or take them out. The factor goes stale."""
     items, sizes = state.items, state.sizes
@@ -125,20 +121,20 @@ def toggle(target: Target, state: State, term: int) -> None:
 
 
 @lean
-def select(target: Target, state: State, heat: float, rng: np.random.Generator) -> None:
+def select(target: Target, state: State, rng: np.random.Generator) -> None:
     """Draw one γⱼ from its conditional, or likewise swap two terms of which one is in."""
     included = state.included
     term, other = below(rng, len(included)), below(rng, len(included))
     swap = rng.random() < 0.5
     if swap and included[term] == included[other]:
         return
-    before = heat * log_evidence(target, state) + target.log_size[included.sum()]
+    before = log_evidence(target, state) + target.log_size[included.sum()]
     for attempt in range(2):
         toggle(target, state, term)
         if swap:
             toggle(target, state, other)
         refactor(target, state)
-        after = heat * log_evidence(target, state) + target.log_size[included.sum()]
+        after = log_evidence(target, state) + target.log_size[included.sum()]
         if attempt == 0 and rng.random() * (1.0 + math.exp(before - after)) < 1.0:
             return
 
@@ -149,7 +145,6 @@ def wander(
     state: State,
     menu: np.ndarray,
     n_moves: int,
-    heat: float,
     rng: np.random.Generator,
 ) -> int:
     """Make moves drawn at random from `menu`, which keeps the whole run of them reversible.
@@ -160,9 +155,9 @@ def wander(
     for _ in range(n_moves):
         move = menu[below(rng, len(menu))]
         if move == RESCALE:
-            rescale(target, state, heat, rng)
+            rescale(target, state, rng)
         elif move == SELECT:
-            select(target, state, heat, rng)
+            select(target, state, rng)
         else:
-            accepted += move_intervals(target, state, move, heat, rng)
+            accepted += move_intervals(target, state, move, rng)
     return accepted

@@ -26,6 +26,7 @@ from bayesift.custom_steps.kernels.functional_state import (
     Target,
     copy_state,
     draw_heights,
+    entry,
     inner,
     lean,
     put,
@@ -56,7 +57,7 @@ def tilt(target: Target, state: State) -> float:
     return value
 
 
-@lean
+@entry
 def wander_tilted(
     target: Target,
     state: State,
@@ -69,7 +70,7 @@ def wander_tilted(
     accepted = 0
     copy_state(state, trial)
     for _ in range(1 + n_moves // _RUN):
-        moved = wander(target, trial, menu, _RUN, 1.0, rng)
+        moved = wander(target, trial, menu, _RUN, rng)
         draw_heights(target, trial, rng)
         if rng.random() * tilt(target, state) < tilt(target, trial):
             copy_state(trial, state)
@@ -122,7 +123,7 @@ def _given_others(
     return 0.5 * math.log(ridge / precision) + either, height
 
 
-@lean
+@entry
 def wander_given_heights(
     target: Target, state: State, menu: np.ndarray, n_moves: int, rng: np.random.Generator
 ) -> None:

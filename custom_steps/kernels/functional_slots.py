@@ -1,4 +1,4 @@
-"""From the kernel's set of items to the fixed-size variables of the PyMC model.
+"""One draw: the moves, then from the set of items to the fixed-size variables of the PyMC model.
 
 The model gives each kind a number of *slots*. The items take slots at random, and each slot left
 over is drawn from its prior, which is its conditional: the likelihood does not see it.
@@ -9,6 +9,7 @@ import math
 import numpy as np
 from numba import njit
 
+from bayesift.custom_steps.kernels.functional_collapsed import wander
 from bayesift.custom_steps.kernels.functional_proposals import below
 from bayesift.custom_steps.kernels.functional_state import (
     CURVE,
@@ -24,6 +25,8 @@ from bayesift.custom_steps.kernels.functional_state import (
     State,
     Target,
     copy_state,
+    draw_heights,
+    entry,
     lean,
     log_evidence,
     put,
@@ -33,7 +36,7 @@ from bayesift.custom_steps.kernels.functional_state import (
 )
 
 
-@lean
+@entry
 def draw_interval(
     kinds: np.ndarray,
     start_cdf: np.ndarray,
@@ -59,7 +62,7 @@ def draw_interval(
     return lo, hi
 
 
-@lean
+@entry
 def scatter(target: Target, state: State, counts: np.ndarray, rng: np.random.Generator) -> None:
     """Add that many intervals of each kind, placed as the prior places them."""
     for kind in range(len(counts)):
@@ -68,7 +71,6 @@ def scatter(target: Target, state: State, counts: np.ndarray, rng: np.random.Gen
             put(state.items, state.sizes[0], kind, lo, hi)
             state.sizes[0] += 1
             state.counts[kind] += 1
-    refactor(target, state)
 
 
 @lean
@@ -87,15 +89,26 @@ def _log_posterior(target: Target, state: State) -> float:
 
 
 @njit(cache=True)
-def fill_slots(
-    target: Target, state: State, scratch: State, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
-    """Lay the state out in slots.
+def transition(
+    target: Target,
+    state: State,
+    scratch: State,
+    menu: np.ndarray,
+    n_moves: int,
+    rng: np.random.Generator,
+) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
+    """Make `n_moves` collapsed moves and redraw what they integrate out, or with 0 do neither.
 
-    Returns each slot's first and last grid point, whether it is in use, its height, and the
-    conditional mean of that height; the coefficients of the selectable columns; and the log
-    posterior with the heights integrated out.
+    Returns how many moves were accepted; each slot's first and last grid point, whether it is in
+    use, its height, and the conditional mean of that height; the coefficients of the selectable
+    columns, and of the always-in ones; and the log posterior with the heights integrated out.
     """
+    accepted = 0
+    if n_moves:
+        refactor(target, state)
+        accepted = wander(target, state, menu, n_moves, rng)
+        draw_heights(target, state, rng)
+
     kinds, items = target.kinds, state.items
     n_slots = kinds[-1, SLOT] + kinds[-1, N_SLOTS]
     ends = np.empty((n_slots, 2), np.int64)
@@ -131,4 +144,13 @@ def fill_slots(
                 positive = target.positive[table_index(kinds, kind, lo, hi)]
                 value = abs(value) if rng.random() < positive else -abs(value)
             height[slot] = value
-    return ends, active, height, peak, slopes, _log_posterior(target, state)
+
+    fixed = target.fitted.copy()
+    for j in range(len(fixed)):
+        noise = sigma * rng.standard_normal()
+        for i in range(j + 1):
+            fixed[i] += target.root[i, j] * noise
+        for row in range(state.sizes[0]):
+            slope = target.regression[items[row, HI], j] - target.regression[items[row, LO], j]
+            fixed[j] -= slope * state.heights[row]
+    return accepted, ends, active, height, peak, slopes, fixed, _log_posterior(target, state)

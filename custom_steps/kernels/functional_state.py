@@ -17,9 +17,12 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-# Nothing decorated with this allocates, so reference counts can go: on structures of many arrays
+# Nothing decorated with these allocates, so reference counts can go: on structures of many arrays
 # they cost more than the arithmetic. Infinities mark impossible states, and have to survive.
-lean = njit(cache=True, _nrt=False, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract", "arcp"}}
+entry = njit(cache=True, **_OPTIONS)
+# For compiled callers only. Code to unpack a Python call would double the time to compile.
+lean = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
 
 KIND, LO, HI = range(3)
 COVARIATE = -1
@@ -51,6 +54,9 @@ class Target(NamedTuple):
     pull: np.ndarray  # Rη by kind, if R is given
     terms: np.ndarray  # term j owns the columns terms[j]:terms[j+1]; the last column of C is zero
     log_size: np.ndarray  # the log prior of one set of that many terms
+    fitted: np.ndarray  # the coefficients of y on the always-in columns
+    regression: np.ndarray  # [column of C]: its own
+    root: np.ndarray  # an upper triangular square root of their covariance over σ²
 
 
 class State(NamedTuple):
@@ -131,15 +137,15 @@ def extend(target: Target, state: State, row: int, base: int, after: int) -> Non
     size = base + (after >= 0)
     for j in range(size):
         other = j if j < base else after
-        entry = inner(target.gram, items, row, other)
+        value = inner(target.gram, items, row, other)
         if given:
-            entry += target.precision[kind, items[other, KIND]]
+            value += target.precision[kind, items[other, KIND]]
         for i in range(j):
-            entry -= L[row, i] * L[other, i]
-        entry /= L[other, j]
-        L[row, j] = entry
-        pivot -= entry * entry
-        rest -= entry * z[other]
+            value -= L[row, i] * L[other, i]
+        value /= L[other, j]
+        L[row, j] = value
+        pivot -= value * value
+        rest -= value * z[other]
     # With a diagonal R the pivot is at least the ridge, whatever rounding says.
     L[row, size] = math.sqrt(max(pivot, 1e-14 * ridge if given else ridge))
     z[row] = rest / L[row, size]
