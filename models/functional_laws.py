@@ -97,13 +97,14 @@ class Active(HistogramLaw):
 class Scale(HistogramLaw):
     """g, for each curve and for the selectable covariates: inverse gamma below a ceiling."""
 
-    signature = "(g)->(g)"
+    # Entry by entry, as the log transform requires.
+    signature = "()->()"
 
     def logp(self, value: Any, *parameters: Any) -> Any:
         shape, rate, ceiling = self.layout.scales.T
         constant = shape * np.log(rate) - gammaln(shape) - np.log(gammaincc(shape, rate / ceiling))
         logp = -(shape + 1) * pt.log(value) - rate / value + constant
-        return pt.sum(pt.where((value > 0) & (value <= ceiling), logp, -np.inf))
+        return pt.where((value > 0) & (value <= ceiling), logp, -np.inf)
 
     def draw(self, rng: np.random.Generator, *parameters: Any) -> Any:
         shape, rate, ceiling = self.layout.scales.T
