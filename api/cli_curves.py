@@ -1,13 +1,13 @@
 """Curves, and the data that go with them, gathered from the command line's files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bayesift.cli_options import Dates, Ends
+from bayesift.cli_options import Layout
 from bayesift.cli_output import tell
 from bayesift.file_reader import DataFile, Dialect, read_file
 from bayesift.models.curves_recorded import long_columns, recorded
@@ -16,30 +16,6 @@ from bayesift.models.design_source import listing, where
 from bayesift.models.errors import DataError
 
 _JOINERS = " _-.:@"
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How curves lie in the files, and what to do about their gaps."""
-
-    label: str | None
-    time: str | None
-    interpolate: bool
-    ends: Ends | None
-    max_gap: float | None
-    dates: Dates | None
-
-    def __post_init__(self) -> None:
-        if self.time and not self.label:
-            raise DataError("--time needs --id, the column that says which curve a row is from.")
-
-    def points(self, values: Any, what: str) -> pd.Index:
-        """Numbers or dates, read in the order that --dates gave."""
-        return parse_points(values, what, self.dates is Dates.day_first if self.dates else None)
-
-    def mark(self, table: pd.DataFrame, **roles: str) -> Any:
-        """Hand curves over for interpolation."""
-        return recorded(table, ends=self.ends and self.ends.value, max_gap=self.max_gap, **roles)
 
 
 def curve_files(specs: Sequence[str] | None) -> dict[str, Path | None]:
@@ -79,7 +55,8 @@ def gather(
     rows = data.frame[list(dict.fromkeys(scalars))]
     if layout.label:
         used.add(data.find(layout.label, "--id"))
-        rows = _one_row_each(rows, _ids(data, layout.label), long=bool(layout.time))
+        long = data.spelled(layout.time or "") in data.frame.columns
+        rows = _one_row_each(rows, _ids(data, layout.label), long)
         for name, curve in curves.items():
             if isinstance(curve, pd.DataFrame) and set(curve.index) == set(rows.index):
                 curves[name] = curve.loc[rows.index]
@@ -90,6 +67,10 @@ def gather(
                     "Give both files the same ids."
                 )
     return curves, rows, [name for name in data.frame.columns if name not in used]
+
+
+def _marked(table: pd.DataFrame, layout: Layout) -> Any:
+    return recorded(table, ends=layout.ends and layout.ends.value, max_gap=layout.max_gap)
 
 
 def _ids(data: DataFile, label: str) -> pd.Index:
@@ -125,7 +106,7 @@ def _curve(
     """One curve from a file, and the columns that it took."""
     roles = long_columns(data.frame) if whole_file else None
     time = roles["t"] if roles else layout.time
-    if time and (not whole_file or time.casefold() in map(str.casefold, data.frame.columns)):
+    if time and (not name or data.spelled(time) in data.frame.columns):
         return _long(data, name, whole_file, scalars, replace(layout, time=time))
     label = data.find(layout.label, "--id") if layout.label else None
     free = [c for c in data.frame.columns if c not in scalars and c != label]
@@ -152,14 +133,16 @@ def _curve(
         )
     data.check(taken)
     try:
-        grid = layout.points(list(points.values()), f"The curve's headers in {data.path}")
+        grid = parse_points(
+            list(points.values()), f"The curve's headers in {data.path}", layout.dayfirst
+        )
     except DataError as error:
         raise DataError(f"{error} For several curves, name each with --curve.") from None
     table = data.frame[taken].set_axis(grid, axis=1)
     if layout.label:
         table = _one_row_each(table, _ids(data, layout.label), long=False)
     interpolate = layout.interpolate or layout.ends or layout.max_gap
-    return (layout.mark(table) if interpolate else table), taken
+    return (_marked(table, layout) if interpolate else table), taken
 
 
 def _long(
@@ -181,8 +164,8 @@ def _long(
     table = pd.DataFrame(
         {
             "id": _ids(data, str(layout.label)),
-            "t": layout.points(data.frame[time], f"The points in column {time!r}"),
+            "t": parse_points(data.frame[time], f"The points in column {time!r}", layout.dayfirst),
             "value": data.frame[value].array,
         }
     )
-    return layout.mark(table), [time, value]
+    return _marked(table, layout), [time, value]

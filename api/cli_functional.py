@@ -5,31 +5,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from bayesift import cli_options as shared
-from bayesift.cli_options import Form, columns, given, read_prior, split_names
+from bayesift.cli_options import Form, Layout, columns, given, read_prior, split_names
 from bayesift.models.errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from bayesift.analysis.functional_fit import FunctionalFit
-    from bayesift.cli_curves import Layout
 
 _REGION = "[CURVE=]START,END[,STRENGTH[,SIGN]]"
 
 
+@shared.with_groups
 def functional(
     file: shared.File,
+    *,
     response: Annotated[str, Option(metavar="NAME", help="The column to explain.")],
     form: shared.Format = Form.table,
     report: shared.Report = None,
     save: shared.Save = None,
     curve: shared.CurveSpecs = None,
-    label: shared.Id = None,
-    time: shared.Time = None,
-    interpolate: shared.Interpolate = False,
-    ends: shared.CurveEnds = None,
-    max_gap: shared.MaxGap = None,
-    dates: shared.DateOrder = None,
+    layout: Layout,
     covariate: Annotated[
         list[str] | None, Option(metavar="NAME", help="A column in every model. Repeatable.")
     ] = None,
@@ -53,29 +49,18 @@ def functional(
     max_half_width: Annotated[float | None, Option(help="In the units of t, or days.")] = None,
     prior: Annotated[str | None, Option(help="Such as 'NIG(a=2)' for the published one.")] = None,
     sampler: Annotated[str | None, Option(help="collapsed or gibbs. Default: collapsed.")] = None,
-    draws: shared.Draws = None,
-    tune: shared.Tune = None,
-    chains: shared.Chains = None,
-    cores: shared.Cores = None,
-    seed: shared.Seed = None,
-    progress: shared.Progress = None,
-    sep: shared.Sep = None,
-    decimal: shared.Decimal = None,
-    encoding: shared.Encoding = None,
-    sheet: shared.Sheet = None,
-    skip: shared.Skip = None,
-    missing: shared.Missing = None,
+    sampling: shared.Sampling,
+    reading: shared.Reading,
 ) -> None:
     """Find which stretches of a curve explain a response."""
     import bayesift
     from bayesift import cli_output
-    from bayesift.cli_curves import Layout, curve_files, gather
+    from bayesift.cli_curves import curve_files, gather
     from bayesift.file_reader import read_file
     from bayesift.models.design_source import listing
 
     files = curve_files(curve)
     cli_output.check_outputs([file, *filter(None, files.values())], report, save)
-    layout = Layout(label, time, interpolate, ends, max_gap, dates)
     regions = [_region(text, True, layout) for text in region or ()]
     regions += [_region(text, False, layout) for text in no_effect or ()]
     options = given(
@@ -84,15 +69,10 @@ def functional(
         max_half_width=max_half_width,
         prior=read_prior(prior if not prior or "(" in prior else f"{prior}()", "--prior"),
         sampler=sampler,
-        draws=draws,
-        tune=tune,
-        chains=chains,
-        cores=cores,
-        random_seed=seed,
-        progressbar=progress,
+        **vars(sampling),
     )
-    dialect = shared.dialect(sep, decimal, encoding, sheet, skip, missing)
-    text = [*(factor or ()), *split_names(factor), *filter(None, [label])]
+    dialect = reading.dialect()
+    text = [*(factor or ()), *split_names(factor), *filter(None, [layout.label])]
     data = read_file(file, dialect, text)
     data.make_factors(columns(data, factor, "--factor"))
     response = data.find(response, "--response")
@@ -116,7 +96,8 @@ def functional(
     _print(fit, form)
 
 
-def _region(text: str, matters: bool, layout: "Layout") -> Any:
+def _region(text: str, matters: bool, layout: Layout) -> Any:
+    from bayesift.models.curves_time import parse_points
     from bayesift.models.functional_priors import Region
 
     option = "--region" if matters else "--no-effect"
@@ -130,7 +111,7 @@ def _region(text: str, matters: bool, layout: "Layout") -> Any:
     except ValueError:
         raise wrong from None
     belief: list[Any] = [
-        *layout.points(fields[:2], f"The ends of {option}"),
+        *parse_points(fields[:2], f"The ends of {option}", layout.dayfirst),
         *strength,
         *fields[3:],
     ]

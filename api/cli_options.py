@@ -1,7 +1,10 @@
 """The options that several commands share, and the reading of their values."""
 
 import ast
+import inspect
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -40,28 +43,6 @@ Factors = Annotated[
 ]
 Id = Annotated[str | None, Option("--id", metavar="NAME", help="The column that labels the rows.")]
 
-Draws = Annotated[int | None, Option(help="Draws kept from each chain.")]
-Tune = Annotated[int | None, Option(help="Draws discarded first.")]
-Chains = Annotated[int | None, Option(help="Number of chains.")]
-Cores = Annotated[int | None, Option(help="Cores to use. Default: all.")]
-Seed = Annotated[int | None, Option("--seed", "--random-seed", help="For a repeatable result.")]
-Progress = Annotated[
-    bool | None,
-    Option("--progress/--no-progress", help="Show progress. Default: on a terminal."),
-]
-
-Sep = Annotated[str | None, Option(help="The separator, such as ';' or 'tab'. Default: detected.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark, '.' or ','. Default: detected.")]
-Encoding = Annotated[str | None, Option(help="Such as cp1252 or utf-16. Default: UTF-8.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
-Skip = Annotated[
-    list[str] | None, Option(metavar="LINES", help="Lines to ignore, such as 2 or 1-3,40.")
-]
-Missing = Annotated[
-    list[str] | None,
-    Option(help="Text for a missing value, in place of NA, n/a and the like. Repeatable."),
-]
-
 CurveSpecs = Annotated[
     list[str] | None,
     Option(
@@ -71,50 +52,123 @@ CurveSpecs = Annotated[
         "file. Repeatable. Default: the columns headed by numbers or dates.",
     ),
 ]
-Time = Annotated[
-    str | None, Option(metavar="NAME", help="The column of t in a long table. Needs --id.")
-]
-Interpolate = Annotated[bool, Option("--interpolate", help="Fill gaps in wide curves linearly.")]
-CurveEnds = Annotated[
-    Ends | None,
-    Option(help="For curves that start late or end early: refuse, trim all, or hold end values."),
-]
-MaxGap = Annotated[float | None, Option(help="The longest gap to bridge, in days for dates.")]
-DateOrder = Annotated[Dates | None, Option(help="How to read a date such as 01/02/2024.")]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The sampler's options, under the library's names."""
+
+    draws: Annotated[int | None, Option(help="Draws kept from each chain.")] = None
+    tune: Annotated[int | None, Option(help="Draws discarded first.")] = None
+    chains: Annotated[int | None, Option(help="Number of chains.")] = None
+    cores: Annotated[int | None, Option(help="Cores to use. Default: all.")] = None
+    random_seed: Annotated[
+        int | None, Option("--seed", "--random-seed", help="For a repeatable result.")
+    ] = None
+    progressbar: Annotated[
+        bool | None,
+        Option("--progress/--no-progress", help="Show progress. Default: on a terminal."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How curves lie in the files, and what to do about their gaps."""
+
+    label: Id = None
+    time: Annotated[
+        str | None, Option(metavar="NAME", help="The column of t in a long table. Needs --id.")
+    ] = None
+    interpolate: Annotated[
+        bool, Option("--interpolate", help="Fill gaps in wide curves linearly.")
+    ] = False
+    ends: Annotated[
+        Ends | None,
+        Option(help="For curves that start late or end early: refuse, trim all, or hold the ends."),
+    ] = None
+    max_gap: Annotated[
+        float | None, Option(help="The longest gap to bridge, in days for dates.")
+    ] = None
+    dates: Annotated[Dates | None, Option(help="How to read a date such as 01/02/2024.")] = None
+
+    def __post_init__(self) -> None:
+        if self.time and not self.label:
+            raise DataError("--time needs --id, the column that says which curve a row is from.")
+
+    @property
+    def dayfirst(self) -> bool | None:
+        return self.dates is Dates.day_first if self.dates else None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file."""
+
+    sep: Annotated[str | None, Option(help="Such as ';' or 'tab'. Default: detected.")] = None
+    decimal: Annotated[str | None, Option(help="'.' or ','. Default: detected.")] = None
+    encoding: Annotated[str | None, Option(help="Such as cp1252 or utf-16. Default: UTF-8.")] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+    skip: Annotated[
+        list[str] | None, Option(metavar="LINES", help="Lines to ignore, such as 2 or 1-3,40.")
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        Option(help="Text for a missing value, in place of NA, n/a and the like. Repeatable."),
+    ] = None
+
+    def dialect(self) -> "Dialect":
+        """Check the options that say how to read a file."""
+        from bayesift.file_reader import Dialect
+
+        sep = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.sep or "", self.sep)
+        decimal, encoding = self.decimal, self.encoding
+        if sep is not None and (len(sep) != 1 or sep in '"\r\n' or not sep.isascii()):
+            raise DataError(f"--sep takes one character, 'tab' or 'space', not {sep!r}.")
+        if decimal not in (None, ".", ","):
+            raise DataError(f"--decimal takes '.' or ',', not {decimal!r}.")
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise DataError(f"--encoding: {encoding!r} is unknown. Try cp1252 or utf-16.") from None
+        lines: set[int] = set()
+        for part in ",".join(self.skip).split(",") if self.skip else ():
+            span = re.fullmatch(r"\s*([1-9]\d{0,6})(?:-([1-9]\d{0,6}))?\s*", part)
+            if not span or int(span[2] or span[1]) < int(span[1]):
+                raise DataError(
+                    f"--skip takes line numbers from 1, such as 2 or 1-3,40, not {part!r}."
+                )
+            lines.update(range(int(span[1]), int(span[2] or span[1]) + 1))
+        return Dialect(
+            sep, decimal, encoding, self.sheet, lines, **given(missing=self.missing or None)
+        )
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer each field of a command's dataclass parameters as an option, which typer cannot."""
+    groups: dict[str, type] = {}
+    flat: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        if parameter.annotation in (Sampling, Layout, Reading):
+            groups[parameter.name] = parameter.annotation
+            flat += inspect.signature(parameter.annotation).parameters.values()
+        else:
+            flat.append(parameter)
+
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    by_name = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+    run.__signature__ = inspect.Signature(by_name)  # type: ignore[attr-defined]
+    return run
 
 
 def given(**options: Any) -> dict[str, Any]:
     """The options that were given, so that the library's defaults stand for the others."""
     return {name: value for name, value in options.items() if value is not None}
-
-
-def dialect(
-    sep: str | None,
-    decimal: str | None,
-    encoding: str | None,
-    sheet: str | None,
-    skip: list[str] | None,
-    missing: list[str] | None,
-) -> "Dialect":
-    """Check the options that say how to read a file."""
-    from bayesift.file_reader import Dialect
-
-    sep = {"tab": "\t", "\\t": "\t", "space": " "}.get(sep or "", sep)
-    if sep is not None and (len(sep) != 1 or sep in '"\r\n' or not sep.isascii()):
-        raise DataError(f"--sep takes one character, 'tab' or 'space', not {sep!r}.")
-    if decimal not in (None, ".", ","):
-        raise DataError(f"--decimal takes '.' or ',', not {decimal!r}.")
-    try:
-        "".encode(encoding or "utf-8")
-    except LookupError:
-        raise DataError(f"--encoding: {encoding!r} is unknown. Try cp1252 or utf-16.") from None
-    lines: set[int] = set()
-    for part in ",".join(skip).split(",") if skip else ():
-        span = re.fullmatch(r"\s*([1-9]\d{0,6})(?:-([1-9]\d{0,6}))?\s*", part)
-        if not span or int(span[2] or span[1]) < int(span[1]):
-            raise DataError(f"--skip takes line numbers from 1, such as 2 or 1-3,40, not {part!r}.")
-        lines.update(range(int(span[1]), int(span[2] or span[1]) + 1))
-    return Dialect(sep, decimal, encoding, sheet, lines, **given(missing=missing or None))
 
 
 def split_names(values: list[str] | None, known: Any = ()) -> list[str]:

@@ -6,19 +6,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from bayesift import cli_options as shared
-from bayesift.cli_options import Form, given
+from bayesift.cli_options import Form, Layout, given
 from bayesift.models.errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesift.cli_curves import Layout
     from bayesift.file_reader import Dialect
 
 
+@shared.with_groups
 def predict(
     saved: Annotated[Path, Argument(metavar="FIT", help="A fit written by --save or fit.save.")],
     file: shared.File,
+    *,
     form: shared.Format = Form.table,
     ci_prob: Annotated[float, Option(help="The probability of each interval.")] = 0.95,
     target: Annotated[
@@ -27,45 +28,33 @@ def predict(
     estimator: Annotated[
         str | None, Option(help="For a selection: average (default), best or median.")
     ] = None,
-    label: shared.Id = None,
     curve: shared.CurveSpecs = None,
-    time: shared.Time = None,
     by: Annotated[
         str | None, Option(metavar="NAME", help="The column of levels. Default: as in the fit.")
     ] = None,
-    interpolate: shared.Interpolate = False,
-    ends: shared.CurveEnds = None,
-    max_gap: shared.MaxGap = None,
-    dates: shared.DateOrder = None,
-    sep: shared.Sep = None,
-    decimal: shared.Decimal = None,
-    encoding: shared.Encoding = None,
-    sheet: shared.Sheet = None,
-    skip: shared.Skip = None,
-    missing: shared.Missing = None,
+    layout: Layout,
+    reading: shared.Reading,
 ) -> None:
     """Predict the rows of a file from a saved fit."""
     from bayesift import cli_output
-    from bayesift.cli_curves import Layout
     from bayesift.loading import load
 
-    dialect = shared.dialect(sep, decimal, encoding, sheet, skip, missing)
-    layout = Layout(label, time, interpolate, ends, max_gap, dates)
+    dialect = reading.dialect()
     options = given(ci_prob=ci_prob, target=target, estimator=estimator)
     fit = load(saved)
     if hasattr(fit, "curve_names"):
         if estimator is not None:
             raise DataError(f"--estimator is for selections, and {saved} holds a fit of curves.")
         result = _curves(fit, file, dialect, layout, curve, by, options)
-    elif curve or by or time or interpolate or ends or max_gap or dates:
+    elif curve or by or layout != Layout(layout.label):
         raise DataError(f"{saved} holds a selection. Leave out the options for curves.")
     else:
-        result = _selection(fit, file, dialect, label, options)
+        result = _selection(fit, file, dialect, layout.label, options)
     cli_output.tell(fit.warnings, "Warning")
     if form is Form.table:
         print(result.rename(index=lambda row: cli_output.printable(str(row))).to_string())
         return
-    result = result.reset_index(drop=label is None, allow_duplicates=True)
+    result = result.reset_index(drop=layout.label is None, allow_duplicates=True)
     if form is Form.csv:
         cli_output.print_csv(result)
     else:
@@ -83,7 +72,7 @@ def _selection(
     ids = data.frame[data.find(label, "--id")] if label else None
     names = list(design.inputs)
     if weights := fit.table.weights_name:
-        names += [weights] if weights.casefold() in map(str.casefold, data.frame.columns) else []
+        names += [weights] if data.spelled(weights) in data.frame.columns else []
     found = {name: data.find(name, "For this fit") for name in names}
     data.check(found.values())
     tell(data.notes)
@@ -95,7 +84,7 @@ def _curves(
     fit: Any,
     file: Path,
     dialect: "Dialect",
-    layout: "Layout",
+    layout: Layout,
     specs: list[str] | None,
     by: str | None,
     options: dict[str, Any],

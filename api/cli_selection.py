@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from bayesift.file_reader import DataFile
 
 
+@shared.with_groups
 def select(
     file: shared.File,
+    *,
     response: Annotated[
         str | None, Option(metavar="NAME", help="The column to explain by all the others.")
     ] = None,
@@ -59,18 +61,8 @@ def select(
     factor: shared.Factors = None,
     label: shared.Id = None,
     top: Annotated[int, Option(min=1, help="How many models the JSON lists.")] = 10,
-    draws: shared.Draws = None,
-    tune: shared.Tune = None,
-    chains: shared.Chains = None,
-    cores: shared.Cores = None,
-    seed: shared.Seed = None,
-    progress: shared.Progress = None,
-    sep: shared.Sep = None,
-    decimal: shared.Decimal = None,
-    encoding: shared.Encoding = None,
-    sheet: shared.Sheet = None,
-    skip: shared.Skip = None,
-    missing: shared.Missing = None,
+    sampling: shared.Sampling,
+    reading: shared.Reading,
 ) -> None:
     """Find which columns of a file explain a response."""
     if (response is None) == (formula is None):
@@ -87,14 +79,9 @@ def select(
         sampler=sampler,
         max_size=max_size,
         heredity=heredity,
-        draws=draws,
-        tune=tune,
-        chains=chains,
-        cores=cores,
-        random_seed=seed,
-        progressbar=progress,
+        **vars(sampling),
     )
-    dialect = shared.dialect(sep, decimal, encoding, sheet, skip, missing)
+    dialect = reading.dialect()
     data = read_file(file, dialect, text=[*(factor or ()), *split_names(factor)])
     data.make_factors(columns(data, factor, "--factor"))
     known = data.frame.columns
