@@ -84,7 +84,7 @@ def compare(problem: Callable[[], tuple[pm.Model, Steps]]) -> None:
     moving = np.flatnonzero(reference.var(axis=(0, 1)) > 0.02)
     rates = []
     for name, (draws, seconds, whole) in runs.items():
-        ess = min(float(az.ess(draws[..., j], method="mean")) for j in moving)
+        ess = min(float(az.ess(draws[..., j])) for j in moving)
         rates.append(ess / seconds)
         gap = np.abs((draws - reference).mean(axis=(0, 1))).max()
         print(

@@ -1,20 +1,20 @@
 """A step for the binary variables of any model."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pymc as pm
 from pymc.util import get_value_vars_from_user_vars
 from pytensor.tensor import TensorVariable
 
-from bayesift.custom_steps.chain_step import ChainStep, Point, Stats
-from bayesift.custom_steps.trials import TrialLoop, Trials
+from bayesift.custom_steps.chain_step import Point
+from bayesift.custom_steps.trials import TrialLoop, Trials, TrialStep
 
 _MOST_ROUNDS = 8
 
 
-class BinaryGibbs(ChainStep):
+class BinaryGibbs(TrialStep):
     """Update variables that are 0 or 1, from the model's log-density alone.
 
     A sweep visits each element in random order, then offers to exchange ones with zeros, which
@@ -31,66 +31,52 @@ class BinaryGibbs(ChainStep):
         NUTS goes on sampling these variables too.
     sweeps : int, optional
         Sweeps for each draw: 1, or 3 with ``coefficients``, where more of them still help.
-    model, rng, initial_point, compile_kwargs
-        As for PyMC's own steps.
+    **options
+        ``model``, ``rng``, ``initial_point`` and ``compile_kwargs``, as for PyMC's own steps.
     """
 
     name = "binary_gibbs"
-    stats_dtypes_shapes: ClassVar = {"changed": (np.int64, [])}
 
     def __init__(
-        self,
-        vars: Sequence[TensorVariable] | TensorVariable,
-        *,
-        coefficients: Sequence[TensorVariable] | TensorVariable | None = None,
-        sweeps: int | None = None,
-        model: pm.Model | None = None,
-        rng: Any = None,
-        initial_point: Mapping[str, np.ndarray] | None = None,
-        compile_kwargs: Mapping[str, Any] | None = None,
-        blocked: bool = True,
+        self, vars: Any, *, coefficients: Any = None, sweeps: int | None = None, **options: Any
     ) -> None:
-        model = pm.modelcontext(model)
-        indicators = get_value_vars_from_user_vars(vars, model)
-        slabs = [] if coefficients is None else get_value_vars_from_user_vars(coefficients, model)
-        _check(model, indicators, slabs, initial_point or model.initial_point())
+        super().__init__(vars, **options)
+        given = [] if coefficients is None else coefficients
+        slabs = get_value_vars_from_user_vars(given, self.model)
+        _check(self.model, self.vars, slabs, self.initial_point)
         if sweeps is None:
             sweeps = 3 if slabs else 1
         if not isinstance(sweeps, int | np.integer) or sweeps < 1:
             raise ValueError(f"sweeps must be a whole number, at least 1, not {sweeps!r}.")
         self.sweeps = sweeps
-        self._indicators = [value.name for value in indicators]
+        self._indicators = [value.name for value in self.vars]
         self._slabs = [value.name for value in slabs]
-        self._loop = TrialLoop(model, indicators + slabs, compile_kwargs)
-        super().__init__(indicators, model, rng)
+        self._loop = TrialLoop(self, self.vars + slabs)
 
     def begin(self, point: Point) -> None:
+        super().begin(point)
         self._proposal = _SlabProposal()
-        self._spread = True
 
-    def advance(self, point: Point) -> tuple[Point, Stats]:
-        before = _joined(point, self._indicators)
-        if self._spread and self.tune:
-            point = self._scatter(point, before)
-        elif self._slabs and self.tune:
-            self._proposal.learn(before, _joined(point, self._slabs))
-        self._spread = False
+    def scatter(self, point: Point) -> Point:
+        # Only a few, since a wide model with half its terms in would take long to recover.
+        state = _joined(point, self._indicators)
+        where = self.rng.permutation(len(state))[
+            : self.rng.binomial(min(len(state), 20), 0.5), None
+        ]
+        return self._offer(point, where, 1 - state[where], np.full(len(where), np.inf))
+
+    def sweep(self, point: Point) -> Point:
+        if self._slabs and self.tune:
+            self._proposal.learn(_joined(point, self._indicators), _joined(point, self._slabs))
         for _ in range(self.sweeps):
             for jointly in (False, True) if self._slabs else (False,):
                 point = self._flip(point, jointly)
             # Exchanges keep the number of ones, so the number of rounds may depend on it.
-            fewer = np.bincount(_joined(point, self._indicators).astype(int), minlength=2).min()
-            for _ in range(min(len(before) // (2 * fewer), _MOST_ROUNDS) if fewer else 0):
+            state = _joined(point, self._indicators)
+            fewer = int(min(state.sum(), len(state) - state.sum()))
+            for _ in range(min(len(state) // (2 * fewer), _MOST_ROUNDS) if fewer else 0):
                 point = self._exchange(point, fewer)
-        return point, {"changed": np.count_nonzero(_joined(point, self._indicators) != before)}
-
-    def _scatter(self, point: Point, state: np.ndarray) -> Point:
-        """Start each chain elsewhere, so that R-hat can tell: change up to 10 elements blindly."""
-        where = np.flatnonzero(self.rng.random(len(state)) < min(0.5, 10 / len(state)))[:10, None]
-        count = len(where)
-        return self._loop(
-            point, Trials(where, 1 - state[where], np.full(count, np.inf), np.zeros(count, bool))
-        )
+        return point
 
     def _flip(self, point: Point, jointly: bool) -> Point:
         """Offer to flip each element once, so that no proposal made in advance goes stale."""

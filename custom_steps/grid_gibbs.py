@@ -1,24 +1,23 @@
 """A step that draws each element of a variable over a whole grid, in any model."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.logprob import transforms
-from pymc.util import get_value_vars_from_user_vars
 from pytensor.tensor import TensorVariable
 
-from bayesift.custom_steps.chain_step import ChainStep, Point, Stats
-from bayesift.custom_steps.trials import PointFunction, TrialLoop, Trials
+from bayesift.custom_steps.chain_step import Point
+from bayesift.custom_steps.trials import PointFunction, TrialLoop, Trials, TrialStep
 
 MAX_EVALUATIONS = 10_000_000
 _ELEMENTWISE = (transforms.LogTransform, transforms.LogOddsTransform, transforms.IntervalTransform)
 
 
-class GridGibbs(ChainStep):
+class GridGibbs(TrialStep):
     """Draw each element from its full conditional, evaluated over a grid.
 
     It needs only the model's log-density, and jumps between distant modes in one draw.
@@ -32,54 +31,36 @@ class GridGibbs(ChainStep):
         ``Bernoulli``, ``Binomial`` and ``BetaBinomial`` need none. For a continuous variable, the
         edges of cells, in its own units: the step draws a cell, then moves within it, so the
         spacing affects only the mixing. Either way the posterior is restricted to the grid's range.
-    model, rng, initial_point, compile_kwargs
-        As for PyMC's own steps.
+    **options
+        ``model``, ``rng``, ``initial_point`` and ``compile_kwargs``, as for PyMC's own steps.
     """
 
     name = "grid_gibbs"
-    stats_dtypes_shapes: ClassVar = {"changed": (np.int64, [])}
 
     def __init__(
-        self,
-        vars: Sequence[TensorVariable] | TensorVariable,
-        *,
-        grid: ArrayLike | Mapping[str, ArrayLike] | None = None,
-        model: pm.Model | None = None,
-        rng: Any = None,
-        initial_point: Mapping[str, np.ndarray] | None = None,
-        compile_kwargs: Mapping[str, Any] | None = None,
-        blocked: bool = True,
+        self, vars: Any, *, grid: ArrayLike | Mapping[str, ArrayLike] | None = None, **options: Any
     ) -> None:
-        model = pm.modelcontext(model)
-        values = get_value_vars_from_user_vars(vars, model)
-        rvs = [model.values_to_rvs[value] for value in values]
+        super().__init__(vars, **options)
+        rvs = [self.model.values_to_rvs[value] for value in self.vars]
         names = [rv.name for rv in rvs]
         grids = grid if isinstance(grid, Mapping) else dict.fromkeys(names, grid)
         if unknown := [name for name in grids if name not in names]:
             raise ValueError(f"grid names {unknown}, but the step's variables are {names}.")
-        point = dict(initial_point or model.initial_point())
-        self._grids = [
-            (_Cells if value in model.continuous_value_vars else _Values)(
-                model, rv, grids.get(rv.name), point, compile_kwargs
-            )
-            for value, rv in zip(values, rvs, strict=True)
+        continuous = self.model.continuous_value_vars
+        self._grids: list[Any] = [
+            (_Cells if value in continuous else _Values)(self, rv, grids.get(rv.name))
+            for value, rv in zip(self.vars, rvs, strict=True)
         ]
-        super().__init__(values, model, rng)
 
-    def begin(self, point: Point) -> None:
-        self._spread = True
+    def scatter(self, point: Point) -> Point:
+        for grid in self._grids:
+            point = grid.update(point, self.rng, lambda shape: 1e6 * self._noise(shape))
+        return point
 
-    def advance(self, point: Point) -> tuple[Point, Stats]:
-        before = point
-        if self._spread and self.tune:
-            # Noise that swamps the density starts each chain elsewhere, so that R-hat can tell.
-            for grid in self._grids:
-                point = grid.update(point, self.rng, lambda shape: 1e6 * self._noise(shape))
-        self._spread = False
+    def sweep(self, point: Point) -> Point:
         for grid in self._grids:
             point = grid.update(point, self.rng, self._noise)
-        changed = sum(np.count_nonzero(point[v.name] != before[v.name]) for v in self.vars)
-        return point, {"changed": changed}
+        return point
 
     def _noise(self, shape: tuple[int, ...]) -> np.ndarray:
         """The largest of log-weights plus Gumbel noise is a draw in proportion to the weights."""
@@ -89,14 +70,8 @@ class GridGibbs(ChainStep):
 class _Values:
     """The values of a discrete variable: those given, or those between its bounds."""
 
-    def __init__(
-        self,
-        model: pm.Model,
-        rv: TensorVariable,
-        grid: ArrayLike | None,
-        point: Point,
-        compile_kwargs: Mapping[str, Any] | None,
-    ) -> None:
+    def __init__(self, step: TrialStep, rv: TensorVariable, grid: ArrayLike | None) -> None:
+        model, point = step.model, step.initial_point
         value = model.rvs_to_values[rv]
         self._name, self._label = value.name, rv.name
         self._grid = None if grid is None else _checked(grid, rv.name, least=1)
@@ -104,11 +79,11 @@ class _Values:
             # Bounds may depend on other variables, as the second of two change points does.
             bounds = model.replace_rvs_by_values([pt.as_tensor(end) for end in _bounds(rv)])
             ends = [pt.broadcast_to(end, value.shape).ravel() for end in bounds]
-            self._bounds = PointFunction(model, ends, (), compile_kwargs)
+            self._bounds = PointFunction(step, ends)
         elif (self._grid % 1).any():
             raise ValueError(f"{rv.name!r} is discrete, so its grid must hold whole numbers.")
         self._candidates(point)
-        self._loop = TrialLoop(model, [value], compile_kwargs)
+        self._loop = TrialLoop(step, [value])
 
     def _candidates(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
         """Values by element, and log-weights that rule out the padding of the shorter rows."""
@@ -131,14 +106,8 @@ class _Values:
 class _Cells:
     """A continuous variable, as the index of a cell and a relative position within it."""
 
-    def __init__(
-        self,
-        model: pm.Model,
-        rv: TensorVariable,
-        grid: ArrayLike | None,
-        point: Point,
-        compile_kwargs: Mapping[str, Any] | None,
-    ) -> None:
+    def __init__(self, step: TrialStep, rv: TensorVariable, grid: ArrayLike | None) -> None:
+        model, point = step.model, step.initial_point
         if grid is None:
             raise ValueError(f"{rv.name!r} is continuous: give its cells' edges as grid=.")
         if not isinstance(model.rvs_to_transforms.get(rv), (*_ELEMENTWISE, type(None))):
@@ -149,8 +118,8 @@ class _Cells:
         value = model.rvs_to_values[rv]
         self._edges = _checked(grid, rv.name, least=2)
         _check_size(rv.name, np.size(point[value.name]), len(self._edges))
-        self._current = PointFunction(model, model.replace_rvs_by_values([rv]), (), compile_kwargs)
-        self._loop = TrialLoop(model, [value], compile_kwargs, untransformed=True)
+        self._current = PointFunction(step, model.replace_rvs_by_values([rv]))
+        self._loop = TrialLoop(step, [value], untransformed=True)
 
     def _locate(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
         x = np.reshape(self._current(point)[0], (-1, 1))

@@ -5,7 +5,7 @@ comparisons, which need the log-density, run here, in one call and with no rando
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -16,7 +16,45 @@ from pytensor.graph import FunctionGraph, graph_replace
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.tensor import TensorVariable
 
+from bayesift.custom_steps.chain_step import ChainStep, Point, Stats
 from bayesift.custom_steps.compat import ancestors
+
+
+class TrialStep(ChainStep):
+    """The base of the steps for any model. A subclass writes `scatter` and `sweep`."""
+
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"changed": (np.int64, [])}
+
+    def __init__(
+        self,
+        vars: Any,
+        *,
+        model: pm.Model | None = None,
+        rng: Any = None,
+        initial_point: Point | None = None,
+        compile_kwargs: Mapping[str, Any] | None = None,
+        blocked: bool = True,
+    ) -> None:
+        self.model = pm.modelcontext(model)
+        self.initial_point = initial_point or self.model.initial_point()
+        self.compile_kwargs = compile_kwargs or {}
+        super().__init__(vars, self.model, rng)
+
+    def begin(self, point: Point) -> None:
+        self._unscattered = self.tune
+
+    def advance(self, point: Point) -> tuple[Point, Stats]:
+        new = self.sweep(self.scatter(point) if self._unscattered else point)
+        self._unscattered = False
+        return new, {"changed": sum(np.sum(new[v.name] != point[v.name]) for v in self.vars)}
+
+    def scatter(self, point: Point) -> Point:
+        """Move to some possible state, so that R-hat compares chains from different starts."""
+        raise NotImplementedError
+
+    def sweep(self, point: Point) -> Point:
+        """One transition that leaves the posterior as it is."""
+        raise NotImplementedError
 
 
 class Trials(NamedTuple):
@@ -41,13 +79,9 @@ class TrialLoop:
     """
 
     def __init__(
-        self,
-        model: pm.Model,
-        values: Sequence[TensorVariable],
-        compile_kwargs: Mapping[str, Any] | None = None,
-        *,
-        untransformed: bool = False,
+        self, step: TrialStep, values: Sequence[TensorVariable], untransformed: bool = False
     ) -> None:
+        model = step.model
         rvs = [model.values_to_rvs[value] for value in values]
         density = _conditional_density(model, rvs, jacobian=not untransformed)
         maps = [_Scale(model, rv, untransformed) for rv in rvs]
@@ -85,9 +119,9 @@ class TrialLoop:
             for value, new, old in zip(values, split(states[-1]), split(start), strict=True)
         ]
         self.names = [value.name for value in values]
-        self._run = PointFunction(model, ends, trials, compile_kwargs)
+        self._run = PointFunction(step, ends, trials)
 
-    def __call__(self, point: dict[str, np.ndarray], trials: Trials) -> dict[str, np.ndarray]:
+    def __call__(self, point: Point, trials: Trials) -> Point:
         if not len(trials.bonus):
             return point
         return {**point, **dict(zip(self.names, self._run(point, *trials), strict=True))}
@@ -98,15 +132,14 @@ class PointFunction:
 
     def __init__(
         self,
-        model: pm.Model,
+        step: TrialStep,
         outputs: Sequence[TensorVariable],
         extra: Sequence[TensorVariable] = (),
-        compile_kwargs: Mapping[str, Any] | None = None,
     ) -> None:
         used = ancestors(outputs)
-        inputs = [value for value in model.value_vars if value in used]
+        inputs = [value for value in step.model.value_vars if value in used]
         self._types = {value.name: value.dtype for value in inputs}
-        self._function = pm.compile([*inputs, *extra], list(outputs), **(compile_kwargs or {}))
+        self._function = pm.compile([*inputs, *extra], list(outputs), **step.compile_kwargs)
         self._function.trust_input = True
 
     def __call__(self, point: Mapping[str, np.ndarray], *extra: np.ndarray) -> list[np.ndarray]:
@@ -140,7 +173,7 @@ def _conditional_density(
     values = {model.rvs_to_values[rv] for rv in rvs}
     others = [rv for rv in model.basic_RVs + model.potentials if rv not in rvs]
     terms = model.logp(list(rvs), jacobian=jacobian, sum=False) + model.logp(others, sum=False)
-    total = sum(term.sum() for term in terms if values.intersection(ancestors([term])))
+    total: Any = sum(term.sum() for term in terms if values.intersection(ancestors([term])))
     # PyMC turns a failed parameter check into -inf when it compiles, but not inside a loop.
     graph = FunctionGraph(outputs=[total.astype("float64")], copy_inputs=False, copy_orphans=False)
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
