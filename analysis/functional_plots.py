@@ -68,7 +68,12 @@ def plot_coefficient(
         table = fit.coefficient(curve, group, ci_prob=ci_prob)
         t = _time_axis(axes, table.index)
         axes.axhline(0, color=GREY, linewidth=0.8)
-        band = {"color": BLUE, "alpha": 0.2, "linewidth": 0, "label": f"{100 * ci_prob:g}% band"}
+        band: Any = {
+            "color": BLUE,
+            "alpha": 0.2,
+            "linewidth": 0,
+            "label": f"{100 * ci_prob:g}% band",
+        }
         handles = [
             *axes.plot(t, table["mean"], color=BLUE, linewidth=1.6, label="Posterior mean"),
             axes.fill_between(t, table["lower"], table["upper"], **band),
@@ -175,7 +180,8 @@ def _views(
     """Titled axes for each curve and level. The levels of one curve share a vertical scale."""
     choices = _choices(fit, name, level)
     columns, size = (1, _PANEL) if len(choices) < 4 else (2, (4.8, 2.7))
-    panels, first = drawing.panels(len(choices), size, columns, ax), {}
+    panels = drawing.panels(len(choices), size, columns, ax)
+    first: dict[Any, Axes] = {}
     for axes, (curve, group) in zip(panels, choices, strict=True):
         if first.setdefault(curve, axes) is not axes and ax is None:
             axes.sharey(first[curve])
@@ -210,7 +216,7 @@ def _time_axis(ax: Axes, index: pd.Index) -> np.ndarray:
 
 def _shade(ax: Axes, t: np.ndarray, inside: np.ndarray) -> Any:
     """Shade the points ``inside`` out to midway to their neighbours, so that a lone one shows."""
-    style = {"color": "#000000", "alpha": 0.08, "linewidth": 0, "label": "Probably matters"}
+    style: Any = {"color": "#000000", "alpha": 0.08, "linewidth": 0, "label": "Probably matters"}
     return ax.fill_between(
         t, inside.astype(float), step="mid", transform=ax.get_xaxis_transform(), **style
     )

@@ -60,6 +60,7 @@ img {{max-width: 100%}}
 def report(fit: Any) -> str:
     """The account and the plots of a fit of either kind. Write it to a file as UTF-8."""
     chains = "The chains should agree with each other."
+    plots: dict[str, Callable[..., Any]]
     if hasattr(fit, "curves"):
         account = functional_account.account(fit)
         plots = {**_FUNCTIONAL, chains: functional_plots.plot_convergence}

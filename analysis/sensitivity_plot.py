@@ -36,7 +36,7 @@ def _across_priors(ax: Axes, result: Sensitivity, terms: list[str]) -> None:
     handles = []
     offsets = np.linspace(-0.25, 0.25, table.shape[1] + 2)[1:-1]
     for i, label in enumerate(drawing.labels(table.columns, 22)):
-        style = {"marker": _MARKERS[i % len(_MARKERS)], "color": PALETTE[i % len(PALETTE)]}
+        style: Any = {"marker": _MARKERS[i % len(_MARKERS)], "color": PALETTE[i % len(PALETTE)]}
         handles += ax.plot(table.iloc[:, i], rows + offsets[i], ls="", ms=4, label=label, **style)
     drawing.name_rows(ax, terms)
     ax.set(xlim=(-0.02, 1.02), xlabel="Probability of inclusion")
@@ -48,11 +48,11 @@ def _along_g(ax: Axes, result: Sensitivity, terms: list[str]) -> None:
     ax.axhline(0.5, color=GREY, linewidth=0.8, linestyle=":")
     handles = []
     for i, label in enumerate(drawing.labels(terms)):
-        style = {"color": PALETTE[i % len(PALETTE)], "ls": _DASHES[i // len(PALETTE) % 3]}
+        style: Any = {"color": PALETTE[i % len(PALETTE)], "ls": _DASHES[i // len(PALETTE) % 3]}
         handles += ax.plot(result.by_g.loc[terms[i]], marker=".", lw=1.2, label=label, **style)
     ax.set(xscale="log", xlabel="g", ylim=(-0.02, 1.02), ylabel="Probability of inclusion")
     drawing.title(ax, "Along a fixed g")
-    names = [handle.get_label() for handle in handles]
+    names = [str(handle.get_label()) for handle in handles]
     ax.legend(
         handles, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small"
     )
