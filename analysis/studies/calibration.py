@@ -180,6 +180,7 @@ def _compile(
 ) -> tuple[Callable, Callable]:
     """Return a draw of the value variables then the data, and the quantities at a point."""
     import pymc as pm
+    import pytensor
     import pytensor.tensor as pt
 
     for name, quantity in quantities.items():
@@ -190,10 +191,14 @@ def _compile(
         transform = model.rvs_to_transforms[rv]
         values.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
     seed = int(rng.integers(2**32))
-    simulate = pm.pytensorf.compile([], values + model.observed_RVs, random_seed=seed)
-    outputs = [*model.replace_rvs_by_values(list(quantities.values())), model.observedlogp]
+    # These run a few times a simulation, so native code would cost more to compile than it saves.
+    mode = pytensor.compile.Mode(linker="py", optimizer="fast_compile")
+    simulate = pm.pytensorf.compile([], values + model.observed_RVs, random_seed=seed, mode=mode)
+    logps = [pm.logp(rv, model.rvs_to_values[rv], warn_rvs=False) for rv in model.observed_RVs]
+    outputs = model.replace_rvs_by_values([*quantities.values(), sum(map(pt.sum, logps))])
     stacked = pt.stack([output.astype("float64") for output in outputs])
-    return simulate, model.compile_fn(stacked, inputs=model.value_vars, on_unused_input="ignore")
+    options = {"inputs": model.value_vars, "on_unused_input": "ignore", "mode": mode}
+    return simulate, model.compile_fn(stacked, **options)
 
 
 def _complete(model: Any, step: Any, start: dict[str, np.ndarray]) -> Any:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,8 @@ PRIORS = {"prior": "jeffreys", "model_prior": "uniform"}
 BLOCK = 10
 ROWS = 200
 REPEATS = 10
+# The pattern of correlation, the number of columns, and the correlation.
+DESIGNS = [("chain", 25, 0.9), ("blocks", 50, 0.9), ("blocks", 100, 0.9), ("blocks", 100, 0.99)]
 
 
 def _slopes(p: int) -> np.ndarray:
@@ -54,9 +55,8 @@ def _sample(sampler: str, task: Task, rng: np.random.Generator) -> Estimate:
 
 def gibbs_study(settings: Settings) -> Outcome:
     """Measure the largest error in an inclusion probability, for Gibbs and for our default."""
-    designs: dict[str, Any] = {"chain-25-0.9": partial(enumerated, 25, 0.9)}
-    for p, rho in ((50, 0.9), (100, 0.9), (100, 0.99)):
-        designs[f"blocks-{p}-{rho}"] = partial(in_blocks, p, rho)
+    kinds = {"chain": enumerated, "blocks": in_blocks}
+    designs = {f"{kind}-{p}-{rho}": partial(kinds[kind], p, rho) for kind, p, rho in DESIGNS}
     methods: dict[str, Method] = {
         "published Gibbs": partial(_sample, "gibbs"),
         "bayesift": partial(_sample, "auto"),

@@ -1,0 +1,97 @@
+"""The site's generated pages: the README as home, the notebooks, and the API reference."""
+
+import ast
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import nbformat
+from mkdocs.plugins import event_priority
+from mkdocs.structure.files import File
+from nbconvert import MarkdownExporter
+
+ROOT = Path(__file__).resolve().parent.parent
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+# The page of each public namespace, and the file that lists its names.
+NAMESPACES = {
+    "bayesift": "api/__init__.pyi",
+    "bayesift.priors": "api/priors.py",
+    "bayesift.datasets": "api/datasets.py",
+    "bayesift.estimators": "api/estimators.py",
+    "bayesift.models": "models/__init__.pyi",
+    "bayesift.custom_steps": "custom_steps/__init__.pyi",
+    "bayesift.studies": "analysis/studies/__init__.py",
+}
+TREE = tempfile.TemporaryDirectory()
+
+
+@event_priority(100)
+def on_config(config):
+    """Lay the sources out as they are installed, which is how mkdocstrings looks for them."""
+    package = Path(TREE.name) / "bayesift"
+    shutil.rmtree(package, ignore_errors=True)
+    for folder in ("api", "analysis", "models", "custom_steps"):
+        target = package if folder == "api" else package / folder
+        shutil.copytree(ROOT / folder, target, ignore=shutil.ignore_patterns("__pycache__"))
+    for stub in package.rglob("__init__.pyi"):
+        stub.replace(stub.with_suffix(".py"))
+    config.plugins["mkdocstrings"].config.handlers["python"]["paths"] = [TREE.name]
+
+    listed = set(re.findall(r"[\w-]+\.md", str(config.nav)))
+    others = sorted({page.name for page in (ROOT / "docs").glob("*.md")} - listed)
+    config.nav[1]["Manual"] += others
+    config.nav.insert(1, {"Notebooks": [f"notebooks/{path.stem}.md" for path in NOTEBOOKS]})
+    config.nav.append({"API reference": [f"reference/{name}.md" for name in NAMESPACES]})
+
+
+def on_files(files, config):
+    pages = {"index.md": (ROOT / "README.md").read_text("utf-8")}
+    pages |= {f"reference/{name}.md": reference(name) for name in NAMESPACES}
+    for path in NOTEBOOKS:
+        pages |= notebook_pages(path)
+    for name, content in pages.items():
+        files.append(File.generated(config, name, content=content))
+
+
+def on_page_markdown(markdown, page, **_):
+    """Point links that were written for the repository at the site's pages."""
+    if page.file.src_uri == "index.md":
+        markdown = markdown.replace("](docs/", "](")
+    markdown = re.sub(r"\]\((?:\.\./)?(notebooks/[\w-]+)\.ipynb\)", r"](\1.md)", markdown)
+    markdown = re.sub(
+        r"\]\((?:\.\./)?notebooks/?\)", f"](notebooks/{NOTEBOOKS[0].stem}.md)", markdown
+    )
+    return markdown.replace("](../README.md", "](index.md")
+
+
+def on_page_content(html, **_):
+    """Drop the markers of the docstrings' Sphinx roles, which leaves their names as code."""
+    return re.sub(r":(?:class|func|meth|attr|data|mod):<code>~?", "<code>", html)
+
+
+def reference(namespace):
+    """List a namespace's functions and classes: those it exports, or else those it defines."""
+    source = NAMESPACES[namespace]
+    body = ast.parse((ROOT / source).read_text("utf-8")).body
+    names = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    if not names:
+        imports = [node for node in body if isinstance(node, ast.ImportFrom) and node.module]
+        names = [alias.name for node in imports for alias in node.names]
+    public = [name for name in names if name[0] != "_" and f"{namespace}.{name}" not in NAMESPACES]
+    public.sort(key=lambda name: (name[0].isupper(), name))
+    entries = [f"::: {namespace}.{name}" for name in public]
+    return "\n\n".join([f"# {namespace}", *entries])
+
+
+def notebook_pages(path):
+    """Return a notebook's saved outputs as Markdown, with its pictures."""
+    exporter = MarkdownExporter()
+    notebook = nbformat.read(path, as_version=4)
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            # Markdown would garble the indented HTML of a table, and each has a plain twin.
+            output.get("data", {}).pop("text/html", None)
+    text, resources = exporter.from_notebook_node(notebook, {"unique_key": path.stem})
+    pictures = {f"notebooks/{name}": data for name, data in resources["outputs"].items()}
+    return {f"notebooks/{path.stem}.md": text, **pictures}

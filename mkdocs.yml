@@ -1,0 +1,39 @@
+site_name: bayesift
+site_description: Bayesian variable selection and sparse functional regression
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            show_root_heading: true
+            show_source: false
+            show_if_no_docstring: true
+            members_order: source
+            merge_init_into_class: true
+            filters: ["!^_"]
+# The hook makes the home page, the notebooks' pages and the API reference. It adds any other page
+# of docs/ that is missing from this list.
+hooks: [docs/site_hook.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+validation:
+  anchors: warn
+nav:
+  - index.md
+  - Manual:
+      - data.md
+  - Evidence:
+      - studies.md
+      - calibration.md
