@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
@@ -137,20 +137,24 @@ def write(path: str | os.PathLike[str], record: Record) -> None:
 
 def read(path: str | os.PathLike[str]) -> Record:
     """Read a whole record into memory and close the file."""
+    try:
+        stream = Path(path).expanduser().open("rb")
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    # xarray remembers open files by path, and would serve one that a later save has replaced.
+    with stream:
+        return _read(stream, path)
+
+
+def _read(stream: BinaryIO, path: str | os.PathLike[str]) -> Record:
     import h5py
     import xarray as xr
 
-    source = Path(path).expanduser()
-    try:
-        with source.open("rb") as stream:
-            signature = stream.read(len(_HDF5))
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     foreign = DataError(f"{path} is not a saved bayesift fit. Pass a file that fit.save wrote.")
-    if not _HDF5.startswith(signature):
+    if not _HDF5.startswith(stream.read(len(_HDF5))):
         raise foreign
     try:
-        with h5py.File(source, "r") as file:
+        with h5py.File(stream, "r") as file:
             attrs, names = dict(file.attrs), list(file)
         if "bayesift_format" not in attrs:
             raise foreign
@@ -159,7 +163,10 @@ def read(path: str | os.PathLike[str]) -> Record:
                 f"{path} was saved in format {found} by a newer bayesift, and this one reads up "
                 f"to format {FORMAT}. Upgrade bayesift."
             )
-        groups = {name: xr.load_dataset(source, group=name, engine="h5netcdf") for name in names}
+        groups = {}
+        for name in names:
+            stream.seek(0)
+            groups[name] = xr.load_dataset(stream, group=name, engine="h5netcdf")
         own = groups.pop(_GROUP)
         stored = json.loads(own[_META].to_numpy().tobytes())
         arrays = {name: own[f"array_{i}"].to_numpy() for i, name in enumerate(stored["arrays"])}

@@ -31,6 +31,8 @@ def load(path: str | os.PathLike[str]) -> "SelectionFit | FunctionalFit":
             from bayesift.analysis.functional_fit import FunctionalFit
 
             return FunctionalFit.from_record(record)
+    except DataError:
+        raise
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise storage.damaged(path, error) from error
     raise DataError(

@@ -63,6 +63,15 @@ def test_arviz_opens_the_file(path, record):
     assert_array_equal(az.from_netcdf(path).posterior["beta"], record.groups["posterior"]["beta"])
 
 
+def test_a_new_save_is_read_while_arviz_holds_the_old_one_open(path):
+    import arviz as az
+
+    held = az.from_netcdf(path)
+    storage.write(path, Record("functional"))
+    assert storage.read(path).kind == "functional"
+    assert "posterior" in held
+
+
 def test_tables_and_curves_come_back_whole(tmp_path):
     rng = np.random.default_rng(1)
     data = pd.DataFrame({"y": rng.random(20), "x": rng.random(20), "g": list("ab") * 10})
