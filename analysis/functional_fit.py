@@ -302,7 +302,10 @@ class FunctionalFit:
 
     @cached_property
     def idata(self) -> Any:
-        """ArviZ data: the posterior of the model's variables, and the pointwise log-likelihood."""
+        """ArviZ data: the posterior of the model's variables, and the pointwise log-likelihood.
+
+        The second is left out if draws times rows exceed 10⁸.
+        """
         return make_idata(self._groups())
 
     @cached_property

@@ -14,11 +14,14 @@ from bayesift.models.functional_names import coordinates, free_variables, suffix
 if TYPE_CHECKING:
     import xarray as xr
 
+#: Draws times rows, 800 MB. Beyond it the pointwise log-likelihood is left out.
+MAX_LIKELIHOOD_CELLS = 100_000_000
+
 
 def make_groups(
     data: Predictors, y: np.ndarray, selected: list[int], posterior: Posterior
 ) -> dict[str, xr.Dataset]:
-    """Return the posterior, the pointwise log-likelihood and the observed response."""
+    """Return the posterior, the work per draw, the pointwise log-likelihood and the response."""
     import xarray as xr
 
     layout, draws = posterior.layout, posterior.draws
@@ -31,21 +34,28 @@ def make_groups(
     if data.columns:
         found["slope"] = ("column",), posterior.slopes.copy()
 
-    sigma = draws["sigma"][..., None]
-    log_likelihood = posterior.response_draws(data)
-    log_likelihood -= y
-    log_likelihood /= sigma
-    log_likelihood **= 2
-    log_likelihood += np.log(2 * np.pi * sigma**2)
-    log_likelihood /= -2
-
-    sample: dict[str, Any] = {"chain": np.arange(len(sigma)), "draw": np.arange(sigma.shape[1])}
+    chains, length = draws["sigma"].shape
+    sample: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(length)}
     rows = {"obs": np.arange(len(y))}
-    return {
+    groups = {
         "posterior": xr.Dataset(
             {name: ((*sample, *dims), values) for name, (dims, values) in found.items()},
             sample | coordinates(data, layout, selected),
         ),
-        "log_likelihood": xr.Dataset({"y": ((*sample, "obs"), log_likelihood)}, sample | rows),
+        "sample_stats": xr.Dataset({"moves": (tuple(sample), draws["moves"].astype(int))}, sample),
         "observed_data": xr.Dataset({"y": ("obs", y.copy())}, rows),
     }
+    if chains * length * len(y) <= MAX_LIKELIHOOD_CELLS:
+        values = _log_likelihood(data, y, posterior)
+        groups["log_likelihood"] = xr.Dataset({"y": ((*sample, "obs"), values)}, sample | rows)
+    return groups
+
+
+def _log_likelihood(data: Predictors, y: np.ndarray, posterior: Posterior) -> np.ndarray:
+    sigma, values = posterior.draws["sigma"][..., None], posterior.response_draws(data)
+    values -= y
+    values /= sigma
+    values **= 2
+    values += np.log(2 * np.pi * sigma**2)
+    values /= -2
+    return values

@@ -18,7 +18,7 @@ _CELLS = 2_000_000
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Arrays of shape (chain, draw, ...) by role, with ``peak`` and ``log_posterior``."""
+    """Arrays of shape (chain, draw, ...) by role, and those of ``functional_chain.EXTRAS``."""
 
     layout: Layout
     draws: dict[str, np.ndarray]

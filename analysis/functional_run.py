@@ -1,5 +1,6 @@
 """From the user's data to a functional fit, through ``pm.sample``."""
 
+import math
 import warnings
 from typing import Any
 
@@ -21,6 +22,9 @@ _INTEGERS = {
     "active": "int8",
     "gamma": "int8",
 }
+# A shorter run is taken for a trial, and is not repeated.
+_FULL_RUN = 1000
+_SECOND_RUN_MOVES = 5_000, 25_000
 
 
 def fit_functional(
@@ -41,21 +45,34 @@ def fit_functional(
     # Bad input has been refused by now, without the wait for PyMC.
     import pymc as pm
 
+    from bayesift.custom_steps.functional_chain import EXTRAS
     from bayesift.custom_steps.functional_step import HistogramGibbsStep, HistogramStep
     from bayesift.models.functional_model import declare
 
     with pm.Model(model=None) as model:
         declare(data, response.to_numpy(), settings, layout)
         step = (HistogramGibbsStep if settings.sampler == "gibbs" else HistogramStep)(report=True)
-    reports = np.array(run_chains(model, step, options or SamplerOptions()))
+    options = options or SamplerOptions()
+    roles, coords = free_variables(layout) | EXTRAS, coordinates(data, layout, settings.selected)
+    shapes = {role: [len(coords[dim]) for dim in dims] for role, dims in roles.items()}
 
-    coords, draws, start = coordinates(data, layout, settings.selected), {}, 0
-    for role, dims in (free_variables(layout) | {"peak": ("slot",), "log_posterior": ()}).items():
-        shape = [len(coords[dim]) for dim in dims]
-        stop = start + int(np.prod(shape))
-        values = reports[..., start:stop].reshape(*reports.shape[:2], *shape)
-        draws[role], start = values.astype(_INTEGERS.get(role, "float64")), stop
+    draws = _unpack(run_chains(model, step, options), shapes)
     fit = FunctionalFit(data, response, settings, Posterior(layout, draws))
+    # Tuning cannot see a mode that no chain has left yet; only the chains' disagreement shows it.
+    if not fit.converged and isinstance(step, HistogramStep) and options.draws >= _FULL_RUN:
+        step.moves = int(np.clip(5 * draws["moves"].max(), *_SECOND_RUN_MOVES))
+        draws = _unpack(run_chains(model, step, options), shapes)
+        fit = FunctionalFit(data, response, settings, Posterior(layout, draws))
     if not fit.converged:
         warnings.warn(fit.warnings[0], ConvergenceWarning, stacklevel=3)
     return fit
+
+
+def _unpack(reports: list[list[Any]], shapes: dict[str, list[int]]) -> dict[str, np.ndarray]:
+    """Cut each draw's vector into its variables, (chain, draw, ...)."""
+    flat = np.array(reports)
+    stops = np.cumsum([math.prod(shape) for shape in shapes.values()])
+    return {
+        role: values.reshape(*flat.shape[:2], *shape).astype(_INTEGERS.get(role, "float64"))
+        for (role, shape), values in zip(shapes.items(), np.split(flat, stops[:-1], 2), strict=True)
+    }

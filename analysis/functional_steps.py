@@ -6,10 +6,10 @@ import numpy as np
 
 from bayesift.custom_steps.kernels.functional_projection import anneal, best_disjoint
 
-# Each round cools from the loss of the disjoint optimum by this ladder.
-_COOLING = np.geomspace(0.3, 1e-3, 30)
-_ROUNDS = 4
-_MOVES_PER_INTERVAL = 150
+# Each round cools through these multiples of the disjoint optimum's loss per interval.
+_COOLING = np.geomspace(3.0, 1e-3, 30)
+_ROUNDS = 8
+_MOVES_PER_INTERVAL = 100
 
 
 class Steps(NamedTuple):

@@ -18,8 +18,10 @@ from bayesift.custom_steps.kernels.functional_state import (
     empty_state,
 )
 
-#: Values by role, with "peak", the heights' conditional mean, and "log_posterior".
+#: The values of the model's variables by role, and of those in `EXTRAS`.
 Draw = dict[str, Any]
+#: With their dimensions: the heights' conditional mean, the score of the state, and the work done.
+EXTRAS = {"peak": ("slot",), "log_posterior": (), "moves": ()}
 
 # How often each move is tried. Raising any one share did not speed up mixing on spectra.
 _SAME_COUNT = {
@@ -116,6 +118,7 @@ class CollapsedChain:
             "sigma": np.sqrt(state.variance[0]),
             "peak": peak * layout.unit_of_slot,
             "log_posterior": score,
+            "moves": self.n_moves,
         }
         if layout.published:
             # Each (m, ℓ) that gives the interval is equally likely.
@@ -164,4 +167,5 @@ class GibbsChain:
             "sigma": np.sqrt(self._variance),
             "peak": height,
             "log_posterior": score,
+            "moves": self._n_sweeps,
         }

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesift.custom_steps.chain_step import Point, Stats
-from bayesift.custom_steps.functional_chain import CollapsedChain, Draw, GibbsChain
+from bayesift.custom_steps.functional_chain import EXTRAS, CollapsedChain, Draw, GibbsChain
 from bayesift.custom_steps.functional_target import Collapsed, HistogramPart, Uncollapsed
 from bayesift.custom_steps.parts import BoundPart, PartStep
 from bayesift.custom_steps.variables import Part
@@ -74,7 +74,7 @@ class _HistogramBase(PartStep):
                 changes[key] = np.asarray(np.log(draw[role]) if logged else draw[role])
         statistics = self._statistics()
         if self._report:
-            roles = [*bound.keys, "peak", "log_posterior"]
+            roles = [*bound.keys, *EXTRAS]
             statistics["report"] = np.concatenate([draw[role] for role in roles], axis=None)
         return changes, statistics
 

@@ -127,7 +127,8 @@ def declare(
         beta = pm.Deterministic(names("beta" + suffix), beta, dims=t)
         # The data keep the caller's order of columns, so that pm.set_data takes the same.
         order = slice(None, None, -1 if curves.descending else None)
-        X = pm.Data(names("X" + suffix), curves.values[:, order], dims=(obs, None))[:, order]
+        dims = obs, names(f"X{suffix}_column")
+        X = pm.Data(names("X" + suffix), curves.values[:, order], dims=dims)[:, order]
         mean += pt.dot(X, beta * weights)
         if data.levels:
             departure = _step_function(first, last, heights, blocks, len(weights))
@@ -142,7 +143,7 @@ def declare(
         slope = pm.Deterministic(names("slope"), _slopes(free, sigma, g), dims=names("column"))
         width = data.covariates.shape[1]
         if data.design:
-            Z = pm.Data(names("covariates"), data.covariates, dims=(obs, None))
+            Z = pm.Data(names("covariates"), data.covariates, dims=(obs, names("covariate")))
             mean += pt.dot(Z, slope[:width])
         if data.levels:
             mean += pt.concatenate([pt.zeros(1), slope[width:]])[codes]

@@ -55,6 +55,37 @@ def _gain(W: np.ndarray, F: np.ndarray, ends: np.ndarray, A: np.ndarray, b: np.n
 
 
 @njit(cache=True)
+def _neighbour(
+    ends: np.ndarray, trial: np.ndarray, reach: np.ndarray, rng: np.random.Generator
+) -> bool:
+    """Write a random neighbour of `ends` into `trial`, and say whether it is allowed."""
+    K, T = len(ends), len(reach)
+    k, side = divmod(int(rng.random() * 2 * K), 2)
+    other, far = divmod(int(rng.random() * 2 * K), 2)
+    u = rng.random()
+    step = int(T ** rng.random()) * (1 if rng.random() < 0.5 else -1)
+    for i in range(K):
+        for j in range(2):
+            # Intervals that meet at a point keep meeting.
+            trial[i, j] = ends[i, j] + step * (u < 0.2 and ends[i, j] == ends[k, side])
+    if u >= 0.8:
+        trial[k, 0] = int(rng.random() * (T + 1))
+        trial[k, 1] = trial[k, 0] + step
+    elif u >= 0.7:
+        trial[k, side], trial[other, far] = ends[other, far], ends[k, side]
+    elif u >= 0.55:
+        trial[k, side] = ends[other, far]
+    elif u >= 0.2:
+        trial[k, side] += step
+    for i in range(K):
+        lo, hi = min(trial[i, 0], trial[i, 1]), max(trial[i, 0], trial[i, 1])
+        if not (0 <= lo < hi <= T and hi <= reach[lo]):
+            return False
+        trial[i, 0], trial[i, 1] = lo, hi
+    return True
+
+
+@njit(cache=True)
 def anneal(
     W: np.ndarray,
     F: np.ndarray,
@@ -70,36 +101,19 @@ def anneal(
     Makes `n_moves` Metropolis moves at each temperature. A gain counts as better only by more than
     `margin`, so that rounding cannot exchange the start for overlapping intervals of the same sum.
     """
-    K, T = len(start), len(reach)
+    K = len(start)
     A, b = np.empty((K, K)), np.empty(K)
-    ends, best = start.copy(), start.copy()
+    ends, trial, best = start.copy(), start.copy(), start.copy()
     gain = record = _gain(W, F, ends, A, b)
     for temperature in temperatures:
         for _ in range(n_moves):
-            k = int(rng.random() * K)
-            lo, hi = old = ends[k, 0], ends[k, 1]
-            u = rng.random()
-            step = int(T ** rng.random()) * (1 if rng.random() < 0.5 else -1)
-            if u < 0.6:
-                lo, hi = (lo + step, hi) if u < 0.3 else (lo, hi + step)
-            elif u < 0.8:
-                # An end of another interval: the same sum can often be written in several ways.
-                end = ends[int(rng.random() * K), int(rng.random() * 2)]
-                lo, hi = (end, hi) if u < 0.7 else (lo, end)
-            else:
-                lo = int(rng.random() * T)
-                hi = lo + step
-            lo, hi = min(lo, hi), max(lo, hi)
-            if not (0 <= lo < hi <= T and hi <= reach[lo]):
+            if not _neighbour(ends, trial, reach, rng):
                 continue
-            ends[k, 0], ends[k, 1] = lo, hi
-            value = _gain(W, F, ends, A, b)
+            value = _gain(W, F, trial, A, b)
             if value >= 0.0 and value - gain > temperature * math.log(1.0 - rng.random()):
-                gain = value
+                gain, ends, trial = value, trial, ends
                 if gain > record + margin:
                     record, best = gain, ends.copy()
-            else:
-                ends[k, 0], ends[k, 1] = old
     _gain(W, F, best, A, b)
     back_solve(A, b)
     return best, b
