@@ -111,8 +111,8 @@ class Posterior:
 
     def response_draws(self, data: Predictors) -> np.ndarray:
         """The mean response of each row, (chain, draw, row)."""
-        shape = self.draws["sigma"].shape
-        values = np.empty((np.prod(shape), len(data.index)))
+        chains, length = self.draws["sigma"].shape
+        values = np.empty((chains * length, len(data.index)))
         for rows, means in self.responses(data):
             values[:, rows] = means.T
-        return values.reshape(*shape, -1)
+        return values.reshape(chains, length, -1)

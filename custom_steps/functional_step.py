@@ -122,7 +122,10 @@ class HistogramStep(_HistogramBase):
 
     name = "histogram"
     sampler = "collapsed"
-    stats_dtypes_shapes: ClassVar = {"moves": (np.int64, []), "accepted_share": (np.float64, [])}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
+        "moves": (np.int64, []),
+        "accepted_share": (np.float64, []),
+    }
 
     def __init__(
         self,
@@ -166,7 +169,7 @@ class HistogramGibbsStep(_HistogramBase):
 
     name = "histogram_gibbs"
     sampler = "gibbs"
-    stats_dtypes_shapes: ClassVar = {}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {}
 
     def __init__(
         self,

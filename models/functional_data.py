@@ -91,6 +91,9 @@ class Predictors:
         given = _named(X) if _is_several(X) else {self.name_of(None, "a dict of curves by name"): X}
         if absent := [name for name in self.curves if name not in given]:
             raise DataError(f"The new curves lack {listing(absent)}. Give every curve of the fit.")
+        if by is None and self.by and self.by.label in getattr(covariates, "columns", ()):
+            by = covariates[self.by.label]
+            covariates = covariates if self.design else None
         by, covariates = _take_by(by, covariates, self.levels)
         if self.design is None and covariates is not None and np.shape(covariates)[1:] != (0,):
             raise DataError("The fit has no covariates. Leave covariates out.")

@@ -182,6 +182,7 @@ class Region:
 
     def __post_init__(self) -> None:
         check_number("A region's strength", self.strength, 0, 1, closed=True)
+        signs: dict[Any, int | None]
         signs = {None: None, 0: None, 1: 1, -1: -1, "+": 1, "-": -1, "positive": 1, "negative": -1}
         if not (self.sign is None or np.isscalar(self.sign)) or self.sign not in signs:
             raise DataError(f"A region's sign must be 1, -1 or None, not {self.sign!r}.")

@@ -73,6 +73,7 @@ def test_new_rows_are_predicted_and_covered(fit):
         {name: c.iloc[[2]] for name, c in curves.items()}, table.iloc[2], "c", ci_prob=0.9
     )
     pd.testing.assert_frame_equal(one, found.iloc[[2]])
+    np.testing.assert_allclose(fit.predict_mean(curves, table.join(by)), found["mean"])
 
 
 def test_the_model_gives_the_fits_likelihood(fit):
