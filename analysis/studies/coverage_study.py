@@ -72,11 +72,11 @@ def reliability(study: Study) -> pd.DataFrame:
 def coverage_study(settings: Settings) -> Outcome:
     """Check exact and sampled selection on data from the prior, and functional prediction."""
     chosen = selection(ci_probs=LEVELS)
-    short = {"draws": 250, "tune": 200, "ci_probs": LEVELS}
+    short = {"draws": 200, "tune": 50, "chains": 2, "ci_probs": LEVELS}
     parts = {
-        "prior-exact": (partial(from_prior, 30, 10), chosen, 2000),
+        "prior-exact": (partial(from_prior, 30, 10), chosen, 1500),
         "prior-sampled": (partial(from_prior, 60, 30), selection(**short), 300),
-        "step-curves": (curves("step", n_test=100), functional(**short), 60),
+        "step-curves": (curves("step", n_test=100), functional(ci_probs=LEVELS), 40),
     }
     figure, (ax,) = panels(1, 1, 5, 4)
     ax.plot([0, 1], [0, 1], color="0.8")

@@ -45,7 +45,9 @@ def in_blocks(p: int, rho: float, rng: np.random.Generator) -> Problem:
 
 
 def _sample(sampler: str, task: Task, rng: np.random.Generator) -> Estimate:
-    fit = fit_task(task, rng, PRIORS | {"method": "mcmc", "sampler": sampler})
+    fit = fit_task(
+        task, rng, PRIORS | {"sampler": sampler, "method": "mcmc", "draws": 250, "tune": 100}
+    )
     checks = fit.diagnostics()
     # The source counts visits. Our own samplers report the average of conditional probabilities.
     inclusion = checks["frequency" if sampler == "gibbs" else "inclusion"].to_numpy()

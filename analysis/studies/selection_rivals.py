@@ -27,15 +27,18 @@ def _penalised(task: Task, rng: np.random.Generator, l1_shares: list[float]) -> 
     return _estimate(task, search.fit(task.X / scale, task.y).coef_ / scale)
 
 
-def dantzig(task: Task, rng: np.random.Generator, refit: bool = False) -> Estimate:
+def dantzig(
+    task: Task, rng: np.random.Generator, refit: bool = False, widest: float = 1.0
+) -> Estimate:
     """Fit the Dantzig selector on standardised columns, over 30 bounds.
 
+    The bounds run from `widest` to 0.001, as shares of the least that selects nothing.
     With `refit`, the selected columns get their least-squares slopes: the Gauss-Dantzig selector.
     """
     scale = task.X.std(axis=0)
     X, y = task.X / scale, task.y / task.y.std()
     largest = np.abs(X.T @ (y - y.mean())).max() / len(y)
-    bounds = largest * np.geomspace(1, 1e-3, 30)
+    bounds = largest * np.geomspace(widest, 1e-3, 30)
     path = partial(_refitted_path if refit else dantzig_path, bounds=bounds)
     return _estimate(task, best_on_path(path, X, y, rng) * task.y.std() / scale)
 

@@ -15,6 +15,10 @@ from bayesift.analysis.studies.selection_rivals import dantzig, elastic_net, las
 
 DEFAULT = "bayesift"
 HEADINGS = {"rmse": "RMSE", "hits": "hits", "false_positives": "false", "size": "size"}
+DANTZIG_FORMS: dict[str, Method] = {
+    "refitted": partial(dantzig, refit=True),
+    "small-bounds": partial(dantzig, widest=0.01),
+}
 
 
 def published_methods() -> dict[str, Method]:
@@ -33,52 +37,52 @@ def reproduce(name: str, design: Design, settings: Settings) -> Outcome:
     outcome = Outcome()
     repeats = published.published_repeats(name)
     study = outcome.keep(name, settings.run(name, design, published_methods(), repeats))
-    metrics = [m for m in ("rmse", *published.COUNTS[name]) if m in study.metrics]
-    if not metrics:
+    if study.table.empty:
         return outcome
-    compared = {metric: published.compare_medians(study, name, metric) for metric in metrics}
     title = f"{name}: medians of {study.repeats} repeats, ours ± error (published)"
-    outcome.tables[title] = _side_by_side(compared)
-    distant = pd.concat(compared, names=["figure"]).swaplevel()
+    outcome.tables[title] = _side_by_side(study, name)
     if name == "bodyfat":
         counts = published.compare_selections(study)
-        distant = pd.concat([distant, counts])
         title = f"{name}: splits out of 25 that selected each column, ours (published)"
         cells = pd.Series(map(_count_cell, counts["estimate"], counts["published"]), counts.index)
         outcome.tables[title] = cells.unstack(0, sort=False)
-    distant = distant[distant["z"].abs() > 3].rename_axis(["method", "figure"])
+    distant = _distant(study, name)
     outcome.notes.append(f"{name}: {len(distant)} cells are over three standard errors away.")
     if len(distant):
         outcome.tables[f"{name}: cells over three standard errors away"] = distant.round(3)
     if "DZ" in distant.index.get_level_values("method"):
-        _try_refitted_dantzig(name, design, settings, outcome)
-    outcome.figures[name] = _figure(study, name, compared["rmse"])
+        forms = {}
+        for form, method in DANTZIG_FORMS.items():
+            part = f"{name}-{form}"
+            other = outcome.keep(part, settings.run(part, design, {"DZ": method}, repeats))
+            if not other.table.empty:
+                forms[form] = _side_by_side(other, name).assign(distant=len(_distant(other, name)))
+        if forms:
+            title = f"{name}: other forms of the Dantzig selector; the source does not name its own"
+            outcome.tables[title] = pd.concat(forms)
+    outcome.figures[name] = _figure(study, name)
     return outcome
 
 
-def _try_refitted_dantzig(name: str, design: Design, settings: Settings, outcome: Outcome) -> None:
-    methods: dict[str, Method] = {"DZ": partial(dantzig, refit=True)}
-    part = f"{name}-refitted"
-    study = outcome.keep(
-        part, settings.run(part, design, methods, published.published_repeats(name))
-    )
+def _medians(study: Study, name: str) -> dict[str, pd.DataFrame]:
     metrics = ("rmse", *published.COUNTS[name])
-    compared = {metric: published.compare_medians(study, name, metric) for metric in metrics}
-    title = f"{name}: the Dantzig selector with a least-squares refit"
-    outcome.tables[title] = _side_by_side(compared)
-    outcome.notes.append(
-        f"{name}: the source does not say which form of the Dantzig selector it ran, so the "
-        "two-stage form is shown too."
-    )
+    return {metric: published.compare_medians(study, name, metric) for metric in metrics}
+
+
+def _distant(study: Study, name: str) -> pd.DataFrame:
+    cells = pd.concat(_medians(study, name)).swaplevel()
+    if name == "bodyfat":
+        cells = pd.concat([cells, published.compare_selections(study)])
+    return cells[cells["z"].abs() > 3].rename_axis(["method", "figure"])
 
 
 def _count_cell(ours: float, theirs: float) -> str:
     return f"{ours:.3g}" + ("" if np.isnan(theirs) else f" ({theirs:.0f})")
 
 
-def _side_by_side(compared: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def _side_by_side(study: Study, name: str) -> pd.DataFrame:
     columns = {}
-    for metric, table in compared.items():
+    for metric, table in _medians(study, name).items():
         digits = 3 if metric == "rmse" else 1
         theirs = [
             "" if np.isnan(figure) else f" ({figure:.{3 if metric == 'rmse' else 0}f})"
@@ -90,7 +94,8 @@ def _side_by_side(compared: dict[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _figure(study: Study, name: str, errors: pd.DataFrame) -> Any:
+def _figure(study: Study, name: str) -> Any:
+    errors = published.compare_medians(study, name, "rmse")
     figure, (ax,) = panels(1, 1, 6.5, 4.5)
     study.plot("rmse", "median", ax)
     ax.plot(errors["published"], np.arange(len(errors)), "x", color="C3", label="published")
