@@ -3,7 +3,8 @@
 python benchmarks/generic_steps.py [logistic] [network] [change_point]
 
 Every run is `pm.sample` with 4 chains in one process, and NUTS for the continuous variables.
-Sampling time includes tuning. The whole call adds building the steps, with PyTensor's cache warm.
+Times are processor seconds. Sampling includes tuning, and the whole call adds building the steps,
+with PyTensor's cache warm.
 """
 
 import sys
@@ -67,18 +68,22 @@ def change_point() -> tuple[pm.Model, Steps]:
     }
 
 
+def run(make: Callable[[], Any]) -> tuple[np.ndarray, float, float]:
+    """Draws, (chain, draw, element), and the seconds of sampling and of the whole call."""
+    options = {"cores": 1, "random_seed": 1, "quiet": True, "compute_convergence_checks": False}
+    pm.sample(2, tune=2, chains=1, step=make(), **options)
+    clock = [time.process_time()]
+    options["callback"] = lambda **_: clock.append(time.process_time())
+    draws = pm.sample(1500, tune=400, chains=4, step=make(), **options).posterior["target"]
+    whole = time.process_time() - clock[0]
+    return draws.to_numpy().reshape(4, 1500, -1).astype(float), clock[-1] - clock[1], whole
+
+
 def compare(problem: Callable[[], tuple[pm.Model, Steps]]) -> None:
     model, steps = problem()
     print(f"{problem.__doc__}\n{'':30}sampling  whole call  least ESS  a second   ratio  off by")
-    options = {"cores": 1, "random_seed": 1, "quiet": True, "compute_convergence_checks": False}
-    runs = {}
-    for name, make in steps.items():
-        with model:
-            pm.sample(2, tune=2, chains=1, step=make(), **options)
-            start = time.perf_counter()
-            posterior = pm.sample(1500, tune=400, chains=4, step=make(), **options).posterior
-        draws = posterior["target"].to_numpy().reshape(4, 1500, -1).astype(float)
-        runs[name] = draws, posterior.attrs["sampling_time"], time.perf_counter() - start
+    with model:
+        runs = {name: run(make) for name, make in steps.items()}
     reference = list(runs.values())[-1][0]
     # An element that hardly ever moves has no effective sample size to speak of.
     moving = np.flatnonzero(reference.var(axis=(0, 1)) > 0.02)
