@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import multiprocessing
 import sys
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -60,6 +62,32 @@ class SamplerOptions:
         return bool(self.progressbar)
 
 
+@contextlib.contextmanager
+def progress(label: str, total: float, shown: bool) -> Iterator[Callable[[int], Any]]:
+    """A bar on standard error, and the function that advances it."""
+    if not shown:
+        yield int
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    # It is redrawn by hand: a thread that holds its lock must not be forked.
+    bar = Progress(
+        console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False
+    )
+    task, due = bar.add_task(label, total=total), 0.0
+
+    def advance(steps: int) -> None:
+        nonlocal due
+        bar.advance(task, steps)
+        if time.monotonic() > due:
+            due = time.monotonic() + 0.2
+            bar.refresh()
+
+    with bar:
+        yield advance
+
+
 def run_chains(model: Any, step: Any, options: SamplerOptions) -> list[list[Any]]:
     """Run ``pm.sample`` and return, chain by chain, what the step reported after tuning.
 
@@ -69,29 +97,30 @@ def run_chains(model: Any, step: Any, options: SamplerOptions) -> list[list[Any]
     """
     import pymc as pm
 
-    from bayesift.analysis.report_trace import Interrupted, ReportTrace
+    from bayesift.analysis.report_trace import Bundle, Interrupted, ReportTrace
 
-    trace = ReportTrace(model)
     # A daemonic process, such as a Dask worker, may not have children.
     cores = 1 if multiprocessing.current_process().daemon else options.workers
-    # PyMC draws its progress bars on standard output, which is for results.
-    bars = sys.stderr if sys.stdout is sys.__stdout__ else sys.stdout
-    try:
-        with contextlib.redirect_stdout(bars), threadpool_limits(1):
-            pm.sample(
-                draws=options.draws,
-                tune=options.tune,
-                chains=options.chains,
-                cores=min(cores, options.chains),
-                random_seed=options.random_seed,
-                progressbar=options.shows_progress,
-                quiet=not options.shows_progress,
-                step=step,
-                model=model,
-                trace=trace,
-                blas_cores=None,
-                compute_convergence_checks=False,
-            )
-    except Interrupted:
-        raise KeyboardInterrupt from None
+    bundle = Bundle(step.vars, inner=step, tune=options.tune, draws=options.draws, model=model)
+    length = options.tune + options.draws
+    with progress("Sampling", options.chains * length, options.shows_progress) as count:
+        trace = ReportTrace(model, count)
+        try:
+            with threadpool_limits(1):
+                pm.sample(
+                    # ArviZ takes fewer draws than chains for a mistake; spare ones are empty.
+                    draws=max(-(-length // Bundle.size), options.chains),
+                    tune=0,
+                    chains=options.chains,
+                    cores=min(cores, options.chains),
+                    random_seed=options.random_seed,
+                    quiet=True,
+                    step=bundle,
+                    model=model,
+                    trace=trace,
+                    blas_cores=None,
+                    compute_convergence_checks=False,
+                )
+        except Interrupted:
+            raise KeyboardInterrupt from None
     return [trace.reports[chain] for chain in range(options.chains)]

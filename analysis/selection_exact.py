@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.sampling import SamplerOptions, progress
 from bayesift.analysis.selection_engines import ListEngine, TreeEngine
 from bayesift.analysis.selection_posterior import Findings, Sample, distinct
 from bayesift.analysis.selection_tally import Reservoir, Tally, column_owners, log_sum, share
@@ -58,16 +58,10 @@ class Enumeration:
     def _map(self, work: Callable[[np.ndarray], T]) -> Iterator[T]:
         """Results in the order of the jobs, so that sums do not depend on the number of cores."""
         jobs = np.ceil(self.count / self.engine.batch_size)
-        if jobs == 1:
-            return map(work, self.engine.jobs())
-        results = self._in_threads(work)
-        if jobs > 64 and self.options.shows_progress:
-            from rich.console import Console
-            from rich.progress import track
-
-            console = Console(stderr=True)
-            return iter(track(results, "Enumerating", jobs, console=console, transient=True))
-        return results
+        with progress("Enumerating", jobs, jobs > 64 and self.options.shows_progress) as count:
+            for result in map(work, self.engine.jobs()) if jobs == 1 else self._in_threads(work):
+                count(1)
+                yield result
 
     def _in_threads(self, work: Callable[[np.ndarray], T]) -> Iterator[T]:
         # Only a few short jobs are ever queued, which bounds the memory and the wait on Ctrl-C.

@@ -43,15 +43,19 @@ class _Components:
 
 def _slabs(evidence: Evidence, sample: Sample) -> Iterator[tuple[int, tuple[np.ndarray, ...]]]:
     """For each column that some model holds: its mixture given that it is in."""
-    fits, q = evidence.fit(sample.models), len(evidence.regression.base)
-    widths = evidence.widths[sample.models]
+    # Models that are there only as random draws must not shift the others' nodes.
+    used = sample.weight + sample.term_weight.sum(axis=1) > 0
+    models, overall = sample.models[used], sample.weight[used]
+    fits, q, widths = evidence.fit(models), len(evidence.regression.base), evidence.widths[models]
     weight = np.zeros(fits.members.shape)
-    weight[:, :q] = sample.weight[:, None]
-    weight[:, q:][fits.members[:, q:] >= 0] = np.repeat(sample.term_weight.ravel(), widths.ravel())
+    weight[:, :q] = overall[:, None]
+    weight[:, q:][fits.members[:, q:] >= 0] = np.repeat(
+        sample.term_weight[used].ravel(), widths.ravel()
+    )
     model, slot = np.nonzero(weight > 0)
     column = fits.members[model, slot]
     weight[model, slot] /= np.bincount(column, weight[model, slot])[column]
-    components = _Components(evidence, fits, _NODES * sample.weight + 16 * weight.max(axis=1))
+    components = _Components(evidence, fits, _NODES * overall + 16 * weight.max(axis=1))
     order = np.argsort(column, kind="stable")
     for entries in np.split(order, np.flatnonzero(np.diff(column[order])) + 1):
         chosen, source = components.of(model[entries])
@@ -92,6 +96,7 @@ class Predictive:
 
     def __init__(self, evidence: Evidence, models: np.ndarray, weight: np.ndarray) -> None:
         self.regression = evidence.regression
+        models, weight = models[weight > 0], weight[weight > 0]
         width = len(self.regression.base) + evidence.widths[models].sum(axis=1).max()
         weight = _thin(
             weight / weight.sum(), int(np.clip(4 * _CELLS // width**2, 64, _MOST_MODELS))

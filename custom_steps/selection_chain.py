@@ -13,11 +13,11 @@ from bayesift.custom_steps.selection_tuning import interest, joining_chances
 SAMPLERS = ("auto", "gibbs", "collapsed", "wide")
 # "auto" uses working sets when there are more candidate columns than this.
 _WIDE_FROM = 128
-_SWEEPS = 4
-_SWAPS = 0.25
-_MOST_ROUNDS = 16
+_SWEEPS = 6
+_SWAPS = 0.1
+_MOST_ROUNDS = 4
 # Arithmetic per draw: enough that pm.sample's own cost per draw is the smaller part.
-_WORK = 6e6
+_WORK = 1e6
 
 
 def as_model(gamma: np.ndarray) -> np.ndarray:
@@ -44,7 +44,7 @@ class GammaChain:
             sampler = "wide" if len(evidence.regression.columns) > _WIDE_FROM else "collapsed"
         self.evidence, self.sampler, self.listed = evidence, sampler, listed
         swaps = 0.0 if sampler == "gibbs" else _SWAPS
-        self.plan = Plan(2, _SWEEPS, swaps, np.empty(0), evidence.space.log_odds)
+        self.plan = Plan(1, _SWEEPS, swaps, np.empty(0), evidence.space.log_odds)
         self._tuned, self._work, self._expected = 0, 0.0, np.zeros(evidence.p)
         self._scans, self._terms = 0, 0.0
 

@@ -10,6 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
+from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor.random.op import RandomVariable
 
 
@@ -71,13 +72,16 @@ class PartRV(RandomVariable):
         self._print_name = (label, rf"\operatorname{{{label}}}")
         super().__init__(name=label, signature=law.signature, dtype=law.dtype, inplace=inplace)
 
+    def __str__(self) -> str:
+        return f"bayesift.{self.name}"
+
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
         *parameters, _size = arguments
         return np.asarray(self.law.draw(rng, *parameters), dtype=self.dtype)
 
 
 # Laws draw with NumPy by design, and the user can do nothing about it.
-warnings.filterwarnings("ignore", "Numba will use object mode to run PartRV")
+warnings.filterwarnings("ignore", "Numba will use object mode to run bayesift")
 
 
 @_logprob.register(PartRV)
@@ -95,7 +99,7 @@ def part_variable(
 ) -> Any:
     """Add a variable to the model in context. A ``positive`` one is sampled as its logarithm."""
     transform = pm.distributions.transforms.log if positive else None
-    rv = PartRV(part, law)(*parameters)
+    rv = PartRV(part, law).make_node(normalize_rng_param(None), None, *parameters).outputs[1]
     return pm.modelcontext(None).register_rv(rv, name, dims=dims, default_transform=transform)
 
 

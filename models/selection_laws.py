@@ -198,10 +198,12 @@ class CoefficientLaw(ZellnerLaw):
         """The factor; which entries of Rβ have a proper prior; and their means and sds."""
         context, form = self.context, self.context.part.form
         factor = context.factor(gamma, context.prior_mean(xp), xp)
-        shrunk = (xp.arange(factor.columns.shape[0]) >= form.base - 1) | form.intercept_inside
+        shrunk = (xp.arange(factor.columns.shape[0]) >= form.base - 1) | np.array(
+            form.intercept_inside
+        )
         variance = context.data(xp)[1].sum() * form.proper[3] if form.proper else 1.0
         sd = sigma * xp.sqrt(xp.where(shrunk, context.g(g, gamma, xp), variance))
-        return factor, shrunk | (form.proper is not None), factor.along * shrunk, sd
+        return factor, shrunk | np.array(form.proper is not None), factor.along * shrunk, sd
 
     def logp(self, value: Any, *parameters: Any) -> Any:
         idle_sd, gamma = parameters[:2]
