@@ -55,7 +55,8 @@ def _slabs(evidence: Evidence, sample: Sample) -> Iterator[tuple[int, tuple[np.n
     model, slot = np.nonzero(weight > 0)
     column = fits.members[model, slot]
     weight[model, slot] /= np.bincount(column, weight[model, slot])[column]
-    components = _Components(evidence, fits, _NODES * overall + 16 * weight.max(axis=1))
+    per_column = np.clip(16 * _NODES // evidence.p, 16, 256)
+    components = _Components(evidence, fits, _NODES * overall + per_column * weight.max(axis=1))
     order = np.argsort(column, kind="stable")
     for entries in np.split(order, np.flatnonzero(np.diff(column[order])) + 1):
         chosen, source = components.of(model[entries])
