@@ -1,0 +1,40 @@
+# Each target first sets up what it needs in $(VENV), from $(PYTHON), which is 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint examples site
+
+demo: $(VENV)/.base
+	$(BIN)/bayesift demo
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	.ci/typecheck $(abspath $(BIN))/python
+	$(BIN)/python .ci/imports.py
+
+examples: $(VENV)/.docs
+	$(BIN)/python .ci/examples.py
+	$(BIN)/python notebooks/execute.py
+
+site: $(VENV)/.docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@
+
+$(VENV)/.docs: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[docs,sklearn,dask]"
+	touch $@
