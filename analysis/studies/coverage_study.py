@@ -13,7 +13,7 @@ import pandas as pd
 from bayesift.analysis.studies.functional_designs import curves
 from bayesift.analysis.studies.functional_methods import functional
 from bayesift.analysis.studies.outcome import Outcome, Settings, panels
-from bayesift.analysis.studies.problem import Estimate, Problem, score
+from bayesift.analysis.studies.problem import Design, Estimate, Method, Problem, score
 from bayesift.analysis.studies.result import Study, with_error
 from bayesift.analysis.studies.selection_designs import chain_correlation
 from bayesift.analysis.studies.selection_methods import selection
@@ -39,7 +39,8 @@ def from_prior(n: int, p: int, rng: np.random.Generator) -> Problem:
 def binned_score(problem: Problem, estimate: Estimate) -> dict[str, float]:
     """Add, for each bin, its number of columns, their summed probability and how many are real."""
     assert estimate.inclusion is not None
-    real, bins = np.not_equal(problem.coefficients, 0), np.rint(10 * estimate.inclusion)
+    assert problem.coefficients is not None
+    real, bins = problem.coefficients != 0, np.rint(10 * estimate.inclusion)
     metrics = score(problem, estimate)
     for index, centre in enumerate(CENTRES):
         inside = bins == index
@@ -71,11 +72,11 @@ def reliability(study: Study) -> pd.DataFrame:
 
 def coverage_study(settings: Settings) -> Outcome:
     """Check exact and sampled selection on data from the prior, and functional prediction."""
-    chosen = selection(ci_probs=LEVELS)
-    short = {"draws": 200, "tune": 50, "chains": 2, "ci_probs": LEVELS}
-    parts = {
-        "prior-exact": (partial(from_prior, 30, 10), chosen, 1500),
-        "prior-sampled": (partial(from_prior, 60, 30), selection(**short), 300),
+    exact = selection(ci_probs=LEVELS)
+    sampled = selection(ci_probs=LEVELS, draws=200, tune=50, chains=2)
+    parts: dict[str, tuple[Design, Method, int]] = {
+        "prior-exact": (partial(from_prior, 30, 10), exact, 1500),
+        "prior-sampled": (partial(from_prior, 60, 30), sampled, 300),
         "step-curves": (curves("step", n_test=100), functional(ci_probs=LEVELS), 40),
     }
     figure, (ax,) = panels(1, 1, 5, 4)

@@ -1,7 +1,7 @@
 """Our variable selection, as a study's method."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -36,9 +36,9 @@ def split_options(arguments: dict[str, Any], rng: np.random.Generator) -> dict[s
     """Gather the arguments of ``pm.sample`` under ``options``, for a quiet, seeded fit."""
     names = {field.name for field in fields(SamplerOptions)}
     given = {name: value for name, value in arguments.items() if name in names}
-    quiet = {"cores": 1, "progressbar": False, "random_seed": int(rng.integers(2**32))}
+    quiet = SamplerOptions(cores=1, progressbar=False, random_seed=int(rng.integers(2**32)))
     others = {name: value for name, value in arguments.items() if name not in names}
-    return others | {"options": SamplerOptions(**quiet | given)}
+    return others | {"options": replace(quiet, **given)}
 
 
 def fit_task(task: Task, rng: np.random.Generator, arguments: dict[str, Any]) -> Any:
