@@ -5,6 +5,7 @@ import numpy as np
 from bayesift.analysis.convergence import R_HAT_LIMIT
 from bayesift.analysis.selection_solution import Solution
 from bayesift.models.design_source import listing
+from bayesift.models.model_priors import TAPER
 from bayesift.models.selection_priors import Prior
 from bayesift.models.selection_problem import Problem
 
@@ -48,6 +49,12 @@ def notes(problem: Problem, prior: Prior) -> list[str]:
         said.append(
             f"The full model would leave fewer than 2 residual degrees of freedom, so models have "
             f"at most {problem.space.max_columns:,} columns. Set max_size for another limit."
+        )
+    if problem.taper is not None:
+        said.append(
+            f"Among so many candidates some large model would fit even pure noise, so past "
+            f"{problem.taper:,} terms each size is {TAPER} times less likely a priori than the one "
+            "before. Setting max_size makes all sizes up to it equally likely."
         )
     said += _dependence(problem)
     if prior.intercept_inside and prior.mean is None:

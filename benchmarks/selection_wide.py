@@ -1,6 +1,7 @@
 """Variable selection among thousands of candidates, beside BAS's MCMC and millipede.
 
-python benchmarks/selection_wide.py [efficiency] [growth] [--millipede PYTHON] [--skip-peers]
+python benchmarks/selection_wide.py [efficiency] [samplers] [errors] [noise] [growth]
+    [--millipede PYTHON] [--skip-peers]
 
 The cost of a sampler is the seconds of one whole call times the variance of its inclusion
 probabilities over seeds, summed over the candidates. All three use g = n and independent prior
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -91,13 +93,13 @@ def simulate(n: int, p: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return X, X[:, truth] @ EFFECTS + rng.standard_normal(n), truth
 
 
-def run_bayesift(X: np.ndarray, y: np.ndarray, seeds: int) -> Runs:
-    priors = {"prior": "unit-information", "model_prior": bs.priors.Bernoulli(10 / X.shape[1])}
-    bs.select(X, y, **priors, draws=20, tune=20, progressbar=False)
+def run_bayesift(X: np.ndarray, y: np.ndarray, seeds: int, **options: Any) -> Runs:
+    options |= {"prior": "unit-information", "model_prior": bs.priors.Bernoulli(10 / X.shape[1])}
+    bs.select(X, y, **options, draws=20, tune=20, progressbar=False)
     seconds, inclusion = [], []
     for seed in range(seeds):
         start = time.perf_counter()
-        inclusion.append(bs.select(X, y, **priors, random_seed=seed, progressbar=False).inclusion)
+        inclusion.append(bs.select(X, y, **options, random_seed=seed, progressbar=False).inclusion)
         seconds.append(time.perf_counter() - start)
     return Runs(np.array(seconds), np.array(inclusion))
 
@@ -147,6 +149,50 @@ def efficiency(options: argparse.Namespace) -> None:
             compare("millipede", run_millipede(X, y, options.seeds, options.millipede), ours, 10)
 
 
+def samplers(options: argparse.Namespace) -> None:
+    print(f"Our three samplers, by the same measure over {options.seeds} seeds")
+    for p in (50, 100, 200, 1000):
+        X, y, truth = simulate(200, p)
+        twins = X.copy()
+        twins[:, np.roll(truth, 1)] = X[:, truth] + 0.03 * X[:, np.roll(truth, 1)]
+        for label, columns in (("", X), (", each effect with a near copy", twins)):
+            print(f"  p = {p:,}{label}")
+            for name in ("gibbs", "collapsed", "wide"):
+                runs = run_bayesift(columns, y, options.seeds, sampler=name, draws=250, tune=100)
+                print(f"    {name}: {runs}", flush=True)
+
+
+def errors(options: argparse.Namespace) -> None:
+    print(f"The spread over {2 * options.seeds} seeds, over the stated Monte Carlo error")
+    for p in (100, 1000):
+        X, y, _ = simulate(200, p)
+        tables = [bs.select(X, y, random_seed=s).diagnostics() for s in range(2 * options.seeds)]
+        found, stated = (np.array([t[name] for t in tables]) for name in ("inclusion", "mcse"))
+        spread, stated = found.var(axis=0, ddof=1), np.mean(stated**2, axis=0)
+        open_ = np.abs(found.mean(axis=0) - 0.5) < 0.48
+        low, median, high = np.sqrt(np.quantile(spread[open_] / stated[open_], [0.1, 0.5, 0.9]))
+        print(
+            f"  p = {p:,}: {np.sqrt(spread.sum() / stated.sum()):.2f} over all terms; for the "
+            f"{open_.sum()} between 0.02 and 0.98, median {median:.2f} and deciles {low:.2f} to "
+            f"{high:.2f}",
+            flush=True,
+        )
+
+
+def noise(options: argparse.Namespace) -> None:
+    print("Pure noise, n = 100 and p = 2,000")
+    for label, max_size, sets in (("defaults", None, 50), ("max_size=49, so no taper", 49, 20)):
+        clean = converged = 0
+        for seed in range(sets):
+            data = np.random.default_rng([seed, 2000]).standard_normal((100, 2001))
+            fit = bs.select(data[:, 1:], data[:, 0], max_size=max_size, random_seed=seed)
+            clean += fit.inclusion.max() <= 0.5
+            converged += fit.converged
+        print(f"  {label}: nothing above one half in {clean} of {sets} sets; {converged} converged")
+        if max_size is None:
+            print(f"    target 90%: {verdict(clean >= 0.9 * sets)}", flush=True)
+
+
 def measure_one(p: int) -> dict[str, float]:
     """Run in a process of its own, since a peak in memory never comes down."""
     import resource
@@ -187,15 +233,16 @@ def growth(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (efficiency, growth)}
+    parts = {part.__name__: part for part in (efficiency, samplers, errors, noise, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; both by default")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--p", nargs="+", type=int, default=[100, 1000, 5000])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--millipede", default=sys.executable, metavar="PYTHON")
     parser.add_argument("--skip-peers", action="store_true", help="measure bayesift alone")
     parser.add_argument("--one", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    warnings.simplefilter("ignore", bs.ConvergenceWarning)
     if options.one:
         print(json.dumps(measure_one(options.one)))
         return

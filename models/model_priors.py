@@ -6,11 +6,16 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, logit
+from scipy.special import betaln, gammaln, logit
 
 from bayesift.models.design import Design
 from bayesift.models.errors import DataError
 from bayesift.models.selection_priors import check_above, frozen_numbers
+
+#: With more candidates than this and than rows, the default's flat prior on size is tapered:
+_TAPER_FROM = 128
+#: past :func:`taper_start`, each size is this many times less likely than the one before.
+TAPER = 4
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,17 @@ class BetaBinomial(ModelPrior):
         p = len(free)
         size = np.arange(p + 1)
         return np.zeros(p), betaln(self.a + size, self.b + p - size) - betaln(self.a, self.b)
+
+
+def taper_start(p: int, dof: int) -> int | None:
+    """The last size with at most e^dof models, if larger ones are allowed; otherwise None.
+
+    Among more models than that, some fit any response almost exactly. A flat prior on size would
+    put most of the posterior of pure noise on them, in spikes that no chain can move between.
+    """
+    size = np.arange(min(dof, p) // 2 + 1)
+    too_many = gammaln(p + 1) - gammaln(size + 1) - gammaln(p - size + 1) > dof
+    return int(too_many.argmax()) - 1 if p > _TAPER_FROM and too_many.any() else None
 
 
 MODEL_PRIORS: dict[str, ModelPrior] = {"beta-binomial": BetaBinomial(), "uniform": Bernoulli()}

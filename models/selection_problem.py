@@ -14,7 +14,7 @@ from bayesift.custom_steps.selection_regression import Form, Reduction, Regressi
 from bayesift.models.design import Design, Table
 from bayesift.models.design_source import suggestion
 from bayesift.models.errors import DataError
-from bayesift.models.model_priors import MODEL_PRIORS, ModelPrior
+from bayesift.models.model_priors import MODEL_PRIORS, TAPER, BetaBinomial, ModelPrior, taper_start
 from bayesift.models.restricted_prior import RestrictedPrior
 from bayesift.models.selection_priors import PRIORS, Prior
 
@@ -46,6 +46,8 @@ class Problem:
     form: Form
     space: Space
     listed: np.ndarray | None
+    #: The size past which the prior falls, where the default is tapered.
+    taper: int | None
 
     @cached_property
     def restricted(self) -> RestrictedPrior:
@@ -135,6 +137,9 @@ def make_problem(
     capped = max_size is None and models is None and n - q - columns < 2
     max_columns = (n - q) // 2 if capped else columns
     log_odds, size_log_prior = model_prior.weights(design, free.tolist())
+    taper = taper_start(len(free), n - q) if capped and model_prior == BetaBinomial() else None
+    if taper is not None:
+        size_log_prior -= np.log(TAPER) * np.maximum(np.arange(len(free) + 1) - taper, 0)
     space = Space(
         starts=np.r_[0, np.cumsum(np.bincount(design.term_of_column)[free])],
         parent_starts=np.cumsum([0, *map(len, needs)]),
@@ -162,7 +167,9 @@ def make_problem(
         "heredity": heredity,
         "models": models,
     }
-    return Problem(table, prior, model_prior, restrictions, free, forced, form, space, listed)
+    return Problem(
+        table, prior, model_prior, restrictions, free, forced, form, space, listed, taper
+    )
 
 
 def prior_named(value: T | str, known: Mapping[str, T], argument: str) -> T:
