@@ -78,7 +78,7 @@ class TreeEngine:
 
     unit_width = 1
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, workers: int) -> None:
         r, space, p, widths = evidence.regression, evidence.space, evidence.p, evidence.widths[:-1]
         self.evidence = evidence
         # The widest terms go in the head, since the tail needs memory for each of its lanes.
@@ -120,7 +120,8 @@ class TreeEngine:
         # No model leaves less of y than this, or explains more of the pull.
         least, most = (triangle[-1, -2:] ** 2).sum(), triangle[-2, :-2] @ triangle[-2, :-2]
         sizes = np.arange(space.max_columns + 1)
-        evidence.table.cover(sizes, np.full(len(sizes), 1.01 * evidence.odds(least, most) + 1e-3))
+        odds = np.full(len(sizes), 1.01 * evidence.odds(least, most) + 1e-3)
+        evidence.table.cover(sizes, odds, workers)
         self.scores = evidence.scores()
         self.batch_size = _TASKS_PER_BATCH << tail
         self._threads = threading.local()

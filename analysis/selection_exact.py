@@ -49,7 +49,7 @@ class Enumeration:
         self.evidence, self.options = evidence, options
         self.engine: ListEngine | TreeEngine
         if uses_tree(problem):
-            self.engine, self.count = TreeEngine(evidence), 2.0**evidence.p
+            self.engine, self.count = TreeEngine(evidence, options.workers), 2.0**evidence.p
         else:
             self.engine = ListEngine(evidence, problem.listed)
             self.count = 2.0**problem.restricted.log2_count

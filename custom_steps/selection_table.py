@@ -1,6 +1,7 @@
 """What the kernels ask of a prior on g, and the table that they read its scores from."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -63,14 +64,14 @@ class ScoreTable:
     def shape(self, k: int) -> Shape:
         return self.shapes._replace(columns=k, size=int(self.shapes.size[k]))
 
-    def cover(self, k: np.ndarray, odds: np.ndarray) -> None:
+    def cover(self, k: np.ndarray, odds: np.ndarray, workers: int = 1) -> None:
         """Reach at least these odds for these numbers of columns."""
         largest = np.zeros(len(self.scale))
         np.maximum.at(largest, k, odds * self.scale[k] * 1.001 + 0.5)
         octaves = np.frexp(largest)[1] + 1
-        self.extend(np.where(largest > 0, 4 * octaves, 0))
+        self.extend(np.where(largest > 0, 4 * octaves, 0), workers)
 
-    def extend(self, pieces: np.ndarray) -> None:
+    def extend(self, pieces: np.ndarray, workers: int = 1) -> None:
         """Fill at least so many pieces for each number of columns."""
         with self._lock:
             table, reach = self.filled
@@ -82,10 +83,15 @@ class ScoreTable:
             more = max(short[-1] + 1 - table.shape[0], 0), max(ends.max() - table.shape[1], 0)
             if any(more):
                 table = np.pad(table, [(0, 2 * more[0]), (0, more[1]), (0, 0), (0, 0)])
-            for k, end in zip(short.tolist(), ends.tolist(), strict=True):
+
+            def fill(k: int, end: int) -> None:
                 for first in range(reach[k], end, _BLOCK):
                     table[k, first : first + _BLOCK] = self._block(k, first)
                 reach[k] = end
+
+            # Half of a block's time holds the GIL, so a third thread would only wait.
+            with ThreadPoolExecutor(2) as pool:
+                list((pool.map if workers > 1 else map)(fill, short.tolist(), ends.tolist()))
             self.filled = table, reach
 
     def _block(self, k: int, first: int) -> np.ndarray:
