@@ -17,7 +17,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "bayesift.estimators needs scikit-learn 1.6 or later: pip install 'bayesift[sklearn]'."
+        "bayesift.estimators needs scikit-learn 1.6 or later: pip install scikit-learn."
     ) from error
 
 __all__ = ["FunctionalRegressor", "SelectionRegressor"]

@@ -31,7 +31,7 @@ def g_nodes(prior, n, p, k, q, f_statistic):
 
 @dataclass
 class Model:
-    """Given ``g[i]``, the coefficients are t with ``dof`` degrees, ``means[i]`` and ``scales[i]``."""
+    """Given ``g[i]``, the coefficients are t with ``dof``, ``means[i]`` and ``scales[i]``."""
 
     log_evidence: float
     r2: float
