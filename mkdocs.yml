@@ -22,8 +22,8 @@ plugins:
             members_order: source
             merge_init_into_class: true
             filters: ["!^_"]
-# The hook makes the home page, the notebooks' pages and the API reference. It adds any other page
-# of docs/ that is missing from this list.
+# The hook makes the home page, the notebooks' pages and the API reference. A page of docs/ that
+# is missing from nav joins its last section.
 hooks: [docs/site_hook.py]
 exclude_docs: |
   *.py
@@ -32,8 +32,28 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - Manual:
-      - data.md
+  - Variable selection:
+      - selection.md
+      - priors.md
+      - wide.md
+      - selection-method.md
+  - Functional regression:
+      - functional.md
+      - curves.md
+      - functional-studies.md
+      - functional-method.md
+  - PyMC:
+      - pymc.md
+      - steps.md
   - Evidence:
       - studies.md
       - calibration.md
+  - General:
+      - data.md
+      - checking.md
+      - plots.md
+      - saving.md
+      - command-line.md
+      - scikit-learn.md
+      - from-r.md
+      - architecture.md

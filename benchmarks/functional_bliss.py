@@ -14,18 +14,24 @@ data <- list(y = y, x = list(x), grids = list(grid))
 param <- list(iter = sweeps, K = K, verbose_cpp = FALSE)
 """
 
-# With some seeds bliss stops on an index out of bounds. Only the run that ends is timed.
+# With some seeds bliss stops on an error, and on some data its density image or its annealing
+# always does. Each is dropped in turn, unless the estimates are wanted. The run that ends is timed.
 _FIT = """
-for (seed in 1:10) {
+for (seed in 1:5) {
   set.seed(seed)
+  image <- timed && seed == 1
+  steps <- !timed || seed <= 2
   took <- try(seconds(
-    fit <- bliss::fit_Bliss(data, param, compute_density = density > 0, verbose = FALSE)
-  ), silent = TRUE)
+    fit <- bliss::fit_Bliss(data, param, sann = steps, compute_density = image, verbose = FALSE)
+  ))
   if (is.numeric(took)) break
 }
 put("seconds", took)
-put("mean", c(fit$smooth_estimate[[1]]))
-put("steps", c(fit$Bliss_estimate[[1]]))
+put("dropped", 2 - image - steps)
+if (steps) {
+  put("mean", c(fit$smooth_estimate[[1]]))
+  put("steps", c(fit$Bliss_estimate[[1]]))
+}
 put("support", c(fit$alpha[[1]]))
 """
 
@@ -61,7 +67,7 @@ def run(
     if kept is not None and kept.exists():
         return {name: np.array(value) for name, value in json.loads(kept.read_text()).items()}
     script = _DATA + (_SAMPLER if task == "sampler" else _FIT)
-    result = run_r(script, **arrays, K=n_intervals, sweeps=sweeps, density=task == "fit")
+    result = run_r(script, **arrays, K=n_intervals, sweeps=sweeps, timed=task == "fit")
     if kept is not None:
         kept.parent.mkdir(parents=True, exist_ok=True)
         kept.write_text(json.dumps({name: value.tolist() for name, value in result.items()}))

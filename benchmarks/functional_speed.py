@@ -58,7 +58,10 @@ def whole() -> None:
         ours, alone = whole_fit(*data), whole_fit(*data, cores=1)
         print(f"{name}: {ours:.2f} s on all cores, {alone:.2f} s on one")
         if r_version("bliss"):
-            peer = functional_bliss.run(*data, 3)["seconds"][0]
+            found = functional_bliss.run(*data, 3)
+            peer = found["seconds"][0]
+            if dropped := ["density image", "annealing"][: int(found["dropped"][0])]:
+                print(f"  bliss stopped on an error, so it ran without its {' and '.join(dropped)}")
             print(
                 f"  bliss {peer:.1f} s; ratio {ours / peer:.2f}, at most {most}:",
                 verdict(ours <= most * peer),
