@@ -34,6 +34,8 @@ class ReportingStep(ZellnerStep):
     afterwards, given γ, and only if they are asked for.
     """
 
+    _averages = True
+
     def __init__(self, vars: Any = None, *, draws: int, **kwargs: Any) -> None:
         self.ends = set(batch_ends(draws).tolist())
         super().__init__(vars, **kwargs)

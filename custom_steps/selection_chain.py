@@ -20,9 +20,12 @@ _MOST_ROUNDS = 4
 _WORK = 1e6
 
 
-def as_model(gamma: np.ndarray) -> np.ndarray:
-    """Indicators as a list of one model."""
-    return np.flatnonzero(gamma).astype(np.int32)[None]
+def as_models(gammas: np.ndarray) -> np.ndarray:
+    """Rows of indicators as a padded list of models."""
+    sizes = np.count_nonzero(gammas, axis=1)
+    models = np.full((len(gammas), sizes.max()), -1, np.int32)
+    models[np.arange(models.shape[1]) < sizes[:, None]] = np.nonzero(gammas)[1]
+    return models
 
 
 def load_kernels(prior: Scorer) -> None:
@@ -37,12 +40,19 @@ def load_kernels(prior: Scorer) -> None:
 
 
 class GammaChain:
-    """Draws γ by the named sampler, or exactly if only the models of ``listed`` are allowed."""
+    """Draws γ by the named sampler, or exactly if only the models of ``listed`` are allowed.
 
-    def __init__(self, evidence: Evidence, sampler: str, listed: np.ndarray | None) -> None:
+    One round over all the terms already gives nearly independent draws. More are made only to
+    visit more working sets, or if the caller ``averages`` the conditional probabilities.
+    """
+
+    def __init__(
+        self, evidence: Evidence, sampler: str, listed: np.ndarray | None, averages: bool = False
+    ) -> None:
         if sampler == "auto":
             sampler = "wide" if len(evidence.regression.columns) > _WIDE_FROM else "collapsed"
         self.evidence, self.sampler, self.listed = evidence, sampler, listed
+        self._most_rounds = _MOST_ROUNDS if averages or sampler == "wide" else 1
         swaps = 0.0 if sampler == "gibbs" else _SWAPS
         self.plan = Plan(1, _SWEEPS, swaps, np.empty(0), evidence.space.log_odds)
         self._tuned, self._work, self._expected = 0, 0.0, np.zeros(evidence.p)
@@ -55,7 +65,7 @@ class GammaChain:
         return bool(
             np.count_nonzero(gamma) <= space.max_terms
             and gamma[space.parents[needed]].all()
-            and np.isfinite(self.evidence.fit(as_model(gamma), solve=False).log_weight[0])
+            and np.isfinite(self.evidence.fit(as_models(gamma[None]), solve=False).log_weight[0])
         )
 
     def scatter(self, rng: np.random.Generator) -> np.ndarray:
@@ -92,7 +102,7 @@ class GammaChain:
             rng.bit_generator.state = before
         if tuning:
             self._work += (work / plan.rounds - self._work) * 2 / (self._tuned + 1)
-            rounds = int(np.clip(_WORK / self._work, 1, _MOST_ROUNDS))
+            rounds = int(np.clip(_WORK / self._work, 1, self._most_rounds))
             self.plan = self.plan._replace(rounds=rounds)
         return new, sums / (plan.rounds * plan.sweeps)
 

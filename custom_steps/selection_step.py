@@ -1,5 +1,6 @@
 """The PyMC step for γ and everything that it integrates out."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast
@@ -9,11 +10,14 @@ import numpy as np
 from bayesift.custom_steps.chain_step import Point, Stats
 from bayesift.custom_steps.kernels.selection_list import Space
 from bayesift.custom_steps.parts import BoundPart, PartStep
-from bayesift.custom_steps.selection_chain import SAMPLERS, GammaChain, as_model, load_kernels
+from bayesift.custom_steps.selection_chain import SAMPLERS, GammaChain, as_models, load_kernels
 from bayesift.custom_steps.selection_evidence import Evidence
 from bayesift.custom_steps.selection_regression import Form, Reduction
 from bayesift.custom_steps.selection_table import Scorer
 from bayesift.custom_steps.variables import Part
+
+# The most transitions that are made ahead of their turn, and the most entries that they hold.
+_MOST_AHEAD, _MOST_CELLS = 128, 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +43,38 @@ class ZellnerPart(Part):
 class _Updater:
     """One part within one chain."""
 
-    def __init__(self, bound: BoundPart, sampler: str, point: Point) -> None:
+    def __init__(self, bound: BoundPart, sampler: str, averages: bool, point: Point) -> None:
         self.bound, self.part = bound, cast(ZellnerPart, bound.part)
         weights = bound.data("weights") if "weights" in self.part.data else None
         self.reduction = Reduction(bound.data("X"), weights, self.part.form)
         regression = self.reduction.regression(bound.response(point))
         evidence = Evidence(self.part.prior, regression, self.part.space)
-        self.chain = GammaChain(evidence, sampler, self.part.listed)
+        self.chain = GammaChain(evidence, sampler, self.part.listed, averages)
         self.gamma: np.ndarray | None = None
         self.inclusion = np.zeros(evidence.p)
+        self._ahead: deque[Point] = deque()
+        # What the next of those transitions starts from, and how many have followed each other.
+        self._expected, self._streak = (b"", True), 0
+
+    def transition(self, point: Point, rng: np.random.Generator, tuning: bool) -> Point:
+        """Draw γ, and then the part's other variables given γ.
+
+        Unless an offset moves, the chain depends on nothing but γ. It then runs ahead, so that
+        many draws share the cost of NumPy's calls. They are dropped if the caller changes γ.
+        """
+        key = self.bound.keys["gamma"]
+        if self.bound.moving or self._expected != (point[key].tobytes(), tuning):
+            self._ahead.clear()
+            self._streak = 0
+        if not self._ahead:
+            gammas = [self.move(point, rng, tuning)]
+            for _ in range(min(self._streak // 4, _MOST_AHEAD, _MOST_CELLS // len(gammas[0]))):
+                gammas.append(self.chain.advance(gammas[-1], rng, tuning)[0])
+            self._ahead.extend(self.redraw(np.array(gammas), rng))
+        changes = self._ahead.popleft()
+        self.gamma = changes[key]
+        self._expected, self._streak = (self.gamma.tobytes(), tuning), self._streak + 1
+        return changes
 
     def move(self, point: Point, rng: np.random.Generator, tuning: bool) -> np.ndarray:
         """Draw γ with all the part's other variables integrated out."""
@@ -63,18 +90,20 @@ class _Updater:
         self.gamma, self.inclusion = chain.advance(gamma, rng, tuning)
         return self.gamma
 
-    def redraw(self, gamma: np.ndarray, rng: np.random.Generator) -> Point:
-        """Draw those variables again given γ, before any other step can read them."""
-        keys, part = self.bound.keys, self.part
-        values = {"gamma": gamma}
+    def redraw(self, gammas: np.ndarray, rng: np.random.Generator) -> list[Point]:
+        """Draw those variables again given each γ, before any other step can read them."""
+        keys, part, count = self.bound.keys, self.part, len(gammas)
+        values = {"gamma": gammas}
         if "beta_raw" in keys:
-            drawn = self.chain.evidence.draw(as_model(gamma), rng)
-            columns, slopes = part.form.order[drawn.members[0, 1:] - 1], drawn.values[0, 1:]
-            values["beta_raw"] = rng.standard_normal(len(part.idle_sd)) * part.idle_sd
-            values["beta_raw"][columns] = slopes
-            values["level"] = np.array(drawn.values[0, 0] + part.centre[columns] @ slopes)
-            values["sigma"], values["g"] = (np.array(np.log(x[0])) for x in (drawn.sigma, drawn.g))
-        return {key: values[role] for role, key in keys.items()}
+            drawn = self.chain.evidence.draw(as_models(gammas), rng)
+            row, slot = np.nonzero(drawn.members > 0)
+            columns, slopes = part.form.order[drawn.members[row, slot] - 1], drawn.values[row, slot]
+            values["beta_raw"] = rng.standard_normal((count, len(part.idle_sd))) * part.idle_sd
+            values["beta_raw"][row, columns] = slopes
+            shift = np.bincount(row, part.centre[columns] * slopes, count)
+            values["level"] = drawn.values[:, 0] + shift
+            values["sigma"], values["g"] = np.log(drawn.sigma), np.log(drawn.g)
+        return [{key: values[role][i, ...] for role, key in keys.items()} for i in range(count)]
 
 
 class ZellnerStep(PartStep):
@@ -95,6 +124,7 @@ class ZellnerStep(PartStep):
 
     name = "zellner"
     part_type = ZellnerPart
+    _averages = False
     stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"model_size": (np.int64, [])}
 
     def __init__(
@@ -109,15 +139,16 @@ class ZellnerStep(PartStep):
 
     def begin(self, point: Point) -> None:
         self.updaters.clear()
-        self.updaters.extend(_Updater(bound, self.sampler, point) for bound in self.parts)
+        self.updaters.extend(
+            _Updater(bound, self.sampler, self._averages, point) for bound in self.parts
+        )
 
     def advance(self, point: Point) -> tuple[Point, Stats]:
         changes: Point = {}
         size = 0
         for updater in self.updaters:
-            gamma = updater.move(point, self.rng, self.tune)
-            changes |= updater.redraw(gamma, self.rng)
-            size += np.count_nonzero(gamma)
+            changes |= updater.transition(point, self.rng, self.tune)
+            size += np.count_nonzero(changes[updater.bound.keys["gamma"]])
         return changes, {"model_size": size}
 
 

@@ -42,7 +42,8 @@ def informative():
 
 def worst_z(exact, sampler, draws=2000):
     """The largest error, in batch-means standard errors, of the visits and the conditionals."""
-    chain, rng = GammaChain(exact._solution.evidence, sampler, None), np.random.default_rng(1)
+    chain = GammaChain(exact._solution.evidence, sampler, None, averages=True)
+    rng = np.random.default_rng(1)
     gamma, history = chain.scatter(rng), []
     for turn in range(40 + draws):
         gamma, conditional = chain.advance(gamma, rng, turn < 40)

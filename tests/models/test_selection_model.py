@@ -115,6 +115,20 @@ def test_a_bare_sample_uses_our_step_and_the_rest_of_pymc_works():
     )
 
 
+def test_draws_made_ahead_are_dropped_when_the_caller_moves_gamma():
+    X, y = simulate(6, n=200, p=3, rho=0, effects=(3.0,), noise=0.1)
+    X[:, 1] = X[:, 0]
+    with bs.models.zellner(X, y) as model:
+        step, point = bs.custom_steps.ZellnerStep(sampler="gibbs", rng=0), model.initial_point()
+    # Flips alone never cross between the two copies, so the chain stays where it is put.
+    for held in (0, 1, 0):
+        point["gamma"] = np.eye(3, dtype="int8")[held]
+        for _ in range(50):
+            point, _ = step.step(point)
+            assert point["gamma"][:2].tolist() == [1 - held, held]
+            assert point["beta_raw"][held] == pytest.approx(np.polyfit(X[:, 0], y, 1)[0], rel=0.02)
+
+
 def test_prior_prediction_needs_a_proper_prior():
     X, y = simulate(4, n=10, p=3)
     with bs.models.zellner(X, y), pytest.raises(bs.DataError, match=r"improper.*Proper"):
