@@ -14,9 +14,17 @@ data <- list(y = y, x = list(x), grids = list(grid))
 param <- list(iter = sweeps, K = K, verbose_cpp = FALSE)
 """
 
-# With some seeds bliss stops on an error, and on some data its density image or its annealing
-# always does. Each is dropped in turn, unless the estimates are wanted. The run that ends is timed.
+# bliss's annealing stops on an error if its start has a step wider than the widest that it allows,
+# so such a step is narrowed. It also stops with some seeds, and on some data in its density image.
+# The image and then the annealing are dropped in turn, unless the estimates are wanted. The run
+# that ends is timed.
 _FIT = """
+start <- bliss::compute_starting_point_sann
+assignInNamespace("compute_starting_point_sann", function(curve) {
+  steps <- start(curve)
+  steps[, "l"] <- pmin(steps[, "l"], length(curve) %/% 5)
+  steps
+}, "bliss")
 for (seed in 1:5) {
   set.seed(seed)
   image <- timed && seed == 1
