@@ -383,8 +383,12 @@ class SelectionFit:
         """The same analysis with another ``prior``, ``model_prior`` or set of rows."""
         from bayesift.analysis.selection_run import fit_selection
 
-        same = {"prior": self.prior, "model_prior": self.model_prior, "method": self.method}
-        same |= {"sampler": self._solution.sampler, "options": self._solution.options}
+        same: dict[str, Any] = {"prior": self.prior, "model_prior": self.model_prior}
+        same |= {
+            "method": self.method,
+            "sampler": self._solution.sampler,
+            "options": self._solution.options,
+        }
         changed = {key: value for key, value in changes.items() if value is not None}
         return fit_selection(table or self.table, **(same | self._problem.restrictions | changed))
 

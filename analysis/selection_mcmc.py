@@ -99,7 +99,7 @@ def _log_total(log_weight: np.ndarray, draws: np.ndarray) -> float:
     """
     halves = np.array_split(draws.ravel(), 2)
     known = [log_sum(log_weight[np.unique(half)]) for half in halves]
-    recaptured = np.isin(*halves).sum() + np.isin(*halves[::-1]).sum()
+    recaptured = int(np.isin(*halves).sum() + np.isin(*halves[::-1]).sum())
     estimate = np.logaddexp(*known) - np.log(2 * max(recaptured, 1) / draws.size)
     return float(max(estimate, log_sum(log_weight)))
 

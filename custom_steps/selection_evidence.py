@@ -102,7 +102,7 @@ class Evidence:
             table, self.table.scale, reach, wanted, r.floor, r.extra_rss, r.extra_fit, half_power
         )
 
-    def odds(self, rss: np.ndarray, fit: np.ndarray) -> np.ndarray:
+    def odds(self, rss: np.ndarray | float, fit: np.ndarray | float) -> np.ndarray:
         r = self.regression
         return (fit + r.extra_fit) / (np.maximum(rss, r.floor) + r.extra_rss)
 

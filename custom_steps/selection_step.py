@@ -83,9 +83,10 @@ class _Updater:
             regression = self.reduction.regression(self.bound.response(point))
             chain.evidence = chain.evidence.responding(regression)
         if chain.listed is None:
+            ours = self.gamma is not None and np.array_equal(gamma, self.gamma)
             if self.gamma is None and tuning and not gamma.any():
                 gamma = chain.scatter(rng)
-            elif not np.array_equal(gamma, self.gamma) and not chain.allows(gamma):
+            elif not ours and not chain.allows(gamma):
                 raise ValueError("gamma is at a model of no probability. Start it elsewhere.")
         self.gamma, self.inclusion = chain.advance(gamma, rng, tuning)
         return self.gamma
@@ -148,7 +149,7 @@ class ZellnerStep(PartStep):
         size = 0
         for updater in self.updaters:
             changes |= updater.transition(point, self.rng, self.tune)
-            size += np.count_nonzero(changes[updater.bound.keys["gamma"]])
+            size += int(np.count_nonzero(changes[updater.bound.keys["gamma"]]))
         return changes, {"model_size": size}
 
 

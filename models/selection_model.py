@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from bayesift.custom_steps.response import Response
 from bayesift.custom_steps.selection_evidence import Evidence
 from bayesift.custom_steps.selection_step import ZellnerPart
-from bayesift.custom_steps.variables import part_variable
+from bayesift.custom_steps.variables import Law, part_variable
 from bayesift.models import selection_laws as laws
 from bayesift.models.design_input import make_table
 from bayesift.models.errors import DataError
@@ -130,6 +130,8 @@ def declare(problem: Problem, offset: Any = None, prefix: str = "") -> Any:
 
     sigma = part_variable(names("sigma"), part, laws.SigmaLaw(context), 1.0, positive=True)
     given = [gamma, sigma]
+    slopes: Law
+    centred: Law
     if isinstance(prior, Mixture):
         given.append(part_variable(names("g"), part, laws.GLaw(context), gamma, positive=True))
         slopes, centred = laws.CoefficientLawGivenG(context), laws.LevelLawGivenG(context)

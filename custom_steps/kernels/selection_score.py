@@ -43,7 +43,7 @@ def piece_edges(first: int, last: int) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def locate(w: float) -> tuple[int, float]:
+def locate(w: float) -> tuple[np.int64, float]:
     """The piece that holds w, and w's place in it from −1 to 1."""
     small = w < 1.0
     bits = np.float64(w + 1.0 if small else w).view(np.int64)
