@@ -1,5 +1,6 @@
 """The ``bayesift`` command. Each command imports what it needs when it runs, so help is quick."""
 
+import io
 import re
 import sys
 from collections.abc import Sequence
@@ -67,6 +68,9 @@ for _command in (select, functional, predict, study):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input prints one message and exits with 2."""
+    # The locale's encoding, which a redirected output gets on Windows, lacks most letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(arguments, prog_name="bayesift")
     except (DataError, OSError) as error:

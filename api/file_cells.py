@@ -107,10 +107,11 @@ def interpret(column: pd.Series, mark: str, missing: Collection[str]) -> tuple[p
         )
     spellings: dict[str, str] = {}
     for cell in (cell for cell in cells if isinstance(cell, str)):
-        key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".,;")
+        shown = "".join(filter(str.isprintable, " ".join(cell.split())))
+        key = unicodedata.normalize("NFKC", shown).casefold().rstrip(".,;")
         if spellings.setdefault(key, cell) != cell:
             return text, (
-                f"Column {name!r} has levels that differ only in case or punctuation: "
+                f"Column {name!r} has levels that differ only in case, spacing or punctuation: "
                 f"{listing([spellings[key], cell])}. Spell them alike or, if they "
                 "are different levels, name the column with --factor."
             )

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 from typing import NamedTuple
@@ -245,3 +246,15 @@ def test_a_long_table_with_dates(run, season):
     assert (best["start"][:10], best["end"][:10]) == ("2024-03-03", "2024-03-05")
     log.assign(crop=np.arange(len(log)) / 2).to_csv("log.csv", index=False)
     assert "'crop' changes within id" in run(line).err
+
+
+def test_output_is_utf8_whatever_the_locale(tmp_path):
+    path = tmp_path / "crop.csv"
+    path.write_text("доза,crop\n1.5,2\n2.5,3.1\n0.5,1.2\n4.5,4.7\n3.5,4.4\n", encoding="utf-8")
+    shown = subprocess.run(
+        [sys.executable, "-m", "bayesift", "select", path, "--response", "crop"],
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        capture_output=True,
+        check=True,
+    )
+    assert "доза" in shown.stdout.decode("utf-8")

@@ -103,6 +103,7 @@ def test_a_marker_of_a_missing_value_keeps_the_column_numeric(read):
         ("987.25", "?", "income", r"line 3 holds '\?'.*--missing"),
         ("987.25", '"987,25"', "income", "line 3 holds '987,25'.*--decimal ,"),
         ("Orléans", "ORLÉANS", "site", "differ only in case"),
+        ("Orléans", "Or\xadléans", "site", r"differ only in case.*\\xad"),
     ],
 )
 def test_a_doubtful_column_is_refused_only_when_used(read, old, new, column, message):
