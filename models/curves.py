@@ -69,6 +69,10 @@ class Curves:
     ends: str = "error"
     max_gap: float | None = None
 
+    def __post_init__(self) -> None:
+        # Products round differently in another memory order, and a saved fit comes back in this one.
+        object.__setattr__(self, "values", np.ascontiguousarray(self.values))
+
     def to_numbers(self, points: Any, what: str = "The points") -> np.ndarray:
         """Where points in the caller's terms, such as dates, lie on ``grid``'s scale."""
         return to_numbers(parse_points(points, what), self.labels, what)

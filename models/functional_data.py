@@ -68,7 +68,7 @@ class Predictors:
     def scalars(self) -> np.ndarray:
         """The values of ``columns``, (n, columns)."""
         dummies = self.codes[:, None] == np.arange(1, len(self.levels))
-        return np.hstack([self.covariates, dummies])
+        return np.hstack([np.ascontiguousarray(self.covariates), dummies])
 
     def name_of(self, name: Any, argument: str = "name") -> str:
         """The curve that `name` means. It may be None if there is just one."""
