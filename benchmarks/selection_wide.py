@@ -95,7 +95,7 @@ def simulate(n: int, p: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def run_bayesift(X: np.ndarray, y: np.ndarray, seeds: int, **options: Any) -> Runs:
     options |= {"prior": "unit-information", "model_prior": bs.priors.Bernoulli(10 / X.shape[1])}
-    bs.select(X, y, **options, draws=20, tune=20, progressbar=False)
+    bs.select(X, y, **options | {"draws": 20, "tune": 20}, progressbar=False)
     seconds, inclusion = [], []
     for seed in range(seeds):
         start = time.perf_counter()
