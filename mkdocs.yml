@@ -34,8 +34,10 @@ nav:
   - index.md
   - Variable selection:
       - selection.md
+      - data.md
       - priors.md
       - wide.md
+      - checking.md
       - selection-method.md
   - Functional regression:
       - functional.md
@@ -46,11 +48,11 @@ nav:
       - pymc.md
       - steps.md
   - Evidence:
+      - selection-benchmarks.md
+      - functional-benchmarks.md
       - studies.md
       - calibration.md
   - General:
-      - data.md
-      - checking.md
       - plots.md
       - saving.md
       - command-line.md

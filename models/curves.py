@@ -70,7 +70,7 @@ class Curves:
     max_gap: float | None = None
 
     def __post_init__(self) -> None:
-        # Products round differently in another memory order, and a saved fit comes back in this one.
+        # Products round differently in another memory order, and a saved fit loads in this one.
         object.__setattr__(self, "values", np.ascontiguousarray(self.values))
 
     def to_numbers(self, points: Any, what: str = "The points") -> np.ndarray:
