@@ -1,5 +1,6 @@
 """Inputs that break naive arithmetic, and inputs that must be refused."""
 
+import itertools
 import signal
 import subprocess
 import sys
@@ -264,12 +265,14 @@ def test_an_endless_enumeration_is_refused():
         bs.select(*simulate(0, n=100, p=40), method="exact")
 
 
-def test_ctrl_c_stops_an_enumeration_that_shows_progress(monkeypatch, capsys):
-    walk, calls = TreeEngine.summarise, []
+def test_ctrl_c_stops_an_enumeration_that_shows_progress(monkeypatch, capsys, request):
+    # A process started in the background inherits a SIGINT that is ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+    walk, calls = TreeEngine.summarise, itertools.count(1)
 
     def interrupting(self, job, keep):
-        calls.append(job)
-        if len(calls) == 5:
+        if next(calls) == 5:
             signal.raise_signal(signal.SIGINT)
         return walk(self, job, keep)
 
@@ -277,8 +280,8 @@ def test_ctrl_c_stops_an_enumeration_that_shows_progress(monkeypatch, capsys):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     with pytest.raises(KeyboardInterrupt):
-        bs.select(*simulate(0, n=100, p=33), method="exact", cores=2, progressbar=True)
-    assert len(calls) < 12
+        bs.select(*simulate(0, n=100, p=29), method="exact", cores=2, progressbar=True)
+    assert next(calls) <= 12
     assert "Enumerating" in capsys.readouterr().err
 
 
