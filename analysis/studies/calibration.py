@@ -202,13 +202,13 @@ def _compile(
 
 
 def _complete(model: Any, step: Any, start: dict[str, np.ndarray]) -> Any:
-    import pymc as pm
     from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+    from pymc.step_methods import CompoundStep
 
     with model:
         given, chosen = assign_step_methods(model, step)
         steps = instantiate_steppers(model, given, chosen, initial_point=start)
-    return pm.CompoundStep(steps) if isinstance(steps, list) else steps
+    return CompoundStep(steps) if isinstance(steps, list) else steps
 
 
 def _chain(
