@@ -154,18 +154,3 @@ class PartStep(ChainStep):
         """List the step among those that ``pm.sample`` chooses from."""
         if cls not in pm.step_methods.STEP_METHODS:
             pm.step_methods.STEP_METHODS.append(cls)
-
-
-def stock_steps(model: Any = None) -> list[Any]:
-    """PyMC's own samplers for every variable of a model, to pass as ``pm.sample(step=...)``.
-
-    They need only the log-density, so they suit any model that extends ours. They mix far more
-    slowly than the collapsed steps: check R-hat, and expect to need many more draws.
-    """
-    model = pm.modelcontext(model)
-    ours = [rv for rv in model.free_RVs if part_of(rv) and rv.dtype.startswith("int")]
-    binary = [rv for rv in ours if rv.owner.op.law.binary]
-    integer = [rv for rv in ours if not rv.owner.op.law.binary]
-    continuous = [rv for rv in model.free_RVs if rv.dtype.startswith("float")]
-    steps = [(pm.BinaryGibbsMetropolis, binary), (pm.Metropolis, integer), (pm.NUTS, continuous)]
-    return [step(variables, model=model) for step, variables in steps if variables]

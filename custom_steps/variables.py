@@ -59,6 +59,13 @@ class Law:
         """A value of positive density, as a PyTensor expression or an array."""
         raise NotImplementedError
 
+    def slice_width(self, *parameters: Any) -> Any:
+        """The first width of a stock slice sampler, as a PyTensor expression, or None for NUTS.
+
+        NUTS diverges on a variable whose spread changes much with a scale or an interval.
+        """
+        return None
+
 
 class PartRV(RandomVariable):
     """A random variable that follows a :class:`Law` and knows its :class:`Part`."""

@@ -110,6 +110,9 @@ class Scale(HistogramLaw):
         shape, rate, ceiling = self.layout.scales.T
         return rate / gammainccinv(shape, rng.random(len(rate)) * gammaincc(shape, rate / ceiling))
 
+    def slice_width(self, *parameters: Any) -> Any:
+        return pt.ones(len(self.layout.scales))
+
 
 class Noise(HistogramLaw):
     """σ, where σ² is inverse gamma or has the density 1/σ²."""
@@ -151,6 +154,9 @@ class Heights(HistogramLaw):
         signs, sd, _ = parameters
         return 0.01 * signs * sd
 
+    def slice_width(self, *parameters: Any) -> Any:
+        return parameters[1]
+
 
 class PublishedHeights(HistogramLaw):
     """β* | σ ~ N(η, σ²V)."""
@@ -170,6 +176,9 @@ class PublishedHeights(HistogramLaw):
     def draw(self, rng: np.random.Generator, *parameters: Any) -> Any:
         mean, sigma = parameters
         return mean + sigma * self._root @ rng.standard_normal(len(mean))
+
+    def slice_width(self, *parameters: Any) -> Any:
+        return parameters[1] * np.linalg.norm(self._root, axis=1)
 
 
 class UniformOnGrid(HistogramLaw):
@@ -215,6 +224,9 @@ class SelectableSlopes(HistogramLaw):
 
     def draw(self, rng: np.random.Generator, *parameters: Any) -> Any:
         return rng.normal(*parameters)
+
+    def slice_width(self, *parameters: Any) -> Any:
+        return pt.full_like(*parameters)
 
 
 class AlwaysSlopes(HistogramLaw):

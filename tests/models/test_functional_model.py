@@ -23,9 +23,9 @@ from scipy import stats
 
 import bayesift as bs
 from bayesift.analysis.functional_posterior import Posterior
-from bayesift.custom_steps import HistogramGibbsStep, HistogramStep
+from bayesift.custom_steps import HistogramGibbsStep, HistogramStep, stock_steps
 from bayesift.custom_steps.compat import groups_of
-from bayesift.custom_steps.parts import StepDeclined, stock_steps
+from bayesift.custom_steps.parts import StepDeclined
 from bayesift.models import add_histogram, histogram
 from bayesift.priors import NIG, Adaptive, Proper, Region
 
@@ -200,9 +200,32 @@ def test_a_bare_sample_shares_the_model_with_nuts(with_offset):
 
 
 def test_stock_samplers_reach_the_same_posterior(with_offset):
-    model, means, _ = with_offset
-    idata = pm.sample(4000, tune=300, chains=1, step=stock_steps(model), model=model, **QUIET)
+    model, means, frozen = with_offset
+    idata = pm.sample(12_000, tune=300, chains=1, step=stock_steps(model), model=model, **QUIET)
+    assert groups_of(idata)["sample_stats"]["diverging"].mean() < 0.001
     assert offset_z(idata, means) < Z_LIMIT
+    assert offset_z(idata, frozen) > Z_LIMIT
+
+
+def test_stock_samplers_place_many_intervals_as_the_prior_does():
+    X, y, t = tiny(size=12, uneven=True)
+    model = histogram(X, y, t, prior=Adaptive(max_intervals=10))
+    point = model.initial_point() | {"active": np.zeros(10, "int8")}
+    (step,) = [step for step in stock_steps(model) if isinstance(step, pm.Metropolis)]
+    places = placements(t)
+    first, last = np.average(list(places), axis=0, weights=list(places.values()))
+
+    def z(point):
+        step.rng = np.random.default_rng(0)
+        ends = np.array([(point := step.step(point)[0])["ends"] for _ in range(4400)][400:])
+        assert (np.diff(ends, axis=0) != 0).any(axis=2).mean() > 0.1
+        found = {"first": ends[..., 0].mean(axis=1), "length": np.diff(ends).mean(axis=(1, 2))}
+        return worst_z(found, {"first": first, "length": last - first})
+
+    assert z(point) < Z_LIMIT
+    propose = step.proposal_dist
+    step.proposal_dist = lambda rng: np.maximum(propose(rng), -1)
+    assert z(point) > Z_LIMIT
 
 
 def test_two_parts_give_one_result_in_process_and_under_spawn():
