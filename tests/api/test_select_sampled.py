@@ -108,11 +108,12 @@ def test_wide_data_keeps_no_dense_trace(tmp_path, monkeypatch):
     assert bs.load(tmp_path / "wide.nc").idata.posterior["beta"].shape == (4, 200, 5000)
 
 
-@pytest.mark.filterwarnings("ignore:.*closely enough")
-@pytest.mark.parametrize("seed", range(3))
-def test_on_wide_noise_the_chains_agree_on_small_models(seed):
+# In the second set a column has 0.47 by chance, which 1,000 draws do not tell from one half.
+@pytest.mark.parametrize(("seed", "draws"), [(0, 1000), (1, 5000), (2, 1000)])
+def test_on_wide_noise_the_chains_agree_on_small_models(seed, draws):
     data = np.random.default_rng(seed).standard_normal((100, 2001))
-    fit = bs.select(data[:, 1:], data[:, 0], cores=1, random_seed=1)
+    fit = bs.select(data[:, 1:], data[:, 0], draws=draws, cores=1, random_seed=1)
+    assert fit.converged
     assert fit.diagnostics()["r_hat"].max() < 1.05
     assert fit.inclusion.max() < 0.5
     assert fit.size_draws.mean() < 10
