@@ -20,7 +20,7 @@ from bayesift.models.errors import DataError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-#: The chance that a right sampler is said to fail.
+#: The chance that a right sampler is said to fail, given many simulations.
 FALSE_ALARM = 0.001
 
 
@@ -51,7 +51,10 @@ class Calibration:
 
     @property
     def passed(self) -> bool:
-        """Whether every quantity passes, at a joint false-alarm rate of at most 0.001."""
+        """Whether every quantity passes, at a joint false-alarm rate of about 0.001.
+
+        The p-values are asymptotic: with 40 simulations the rate is nearer 0.003.
+        """
         return bool(self.p_values.min() * self.ranks.shape[1] > FALSE_ALARM)
 
     def plot(self, ax: Axes | None = None) -> Axes:
