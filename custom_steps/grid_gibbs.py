@@ -11,7 +11,8 @@ from pymc.logprob import transforms
 from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.chain_step import Point
-from bayesift.custom_steps.trials import PointFunction, TrialLoop, Trials, TrialStep
+from bayesift.custom_steps.point_function import PointFunction
+from bayesift.custom_steps.trials import TrialLoop, Trials, TrialStep
 
 MAX_EVALUATIONS = 10_000_000
 _ELEMENTWISE = (transforms.LogTransform, transforms.LogOddsTransform, transforms.IntervalTransform)
@@ -79,7 +80,7 @@ class _Values:
             # Bounds may depend on other variables, as the second of two change points does.
             bounds = model.replace_rvs_by_values([pt.as_tensor(end) for end in _bounds(rv)])
             ends = [pt.broadcast_to(end, value.shape).ravel() for end in bounds]
-            self._bounds = PointFunction(step, ends)
+            self._bounds = PointFunction(model, ends, step.compile_kwargs)
         elif (self._grid % 1).any():
             raise ValueError(f"{rv.name!r} is discrete, so its grid must hold whole numbers.")
         self._candidates(point)
@@ -118,7 +119,7 @@ class _Cells:
         value = model.rvs_to_values[rv]
         self._edges = _checked(grid, rv.name, least=2)
         _check_size(rv.name, np.size(point[value.name]), len(self._edges))
-        self._current = PointFunction(step, model.replace_rvs_by_values([rv]))
+        self._current = PointFunction(model, model.replace_rvs_by_values([rv]), step.compile_kwargs)
         self._loop = TrialLoop(step, [value], untransformed=True)
 
     def _locate(self, point: Point) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from pytensor.graph.basic import Constant
 
 from bayesift.custom_steps.chain_step import ChainStep, Point
 from bayesift.custom_steps.compat import ancestors
+from bayesift.custom_steps.point_function import PointFunction
 from bayesift.custom_steps.response import offset_of
 from bayesift.custom_steps.variables import Part, part_of
 
@@ -48,15 +49,11 @@ class BoundPart:
         likelihood = model[part.likelihood]
         self._observed = model.rvs_to_values.get(likelihood, self._data["y"])
         self._offset = offset_of(likelihood)
-        self._inputs: list[str] = []
         self._evaluate = None
         if self._offset is not None and not isinstance(self._offset, Constant):
-            (offset,) = model.replace_rvs_by_values([self._offset])
-            used = ancestors([offset])
-            inputs = [value for value in model.value_vars if value in used]
-            self._inputs = [value.name for value in inputs]
-            self._evaluate = pm.pytensorf.compile(inputs, offset, **(compile_kwargs or {}))
-        self.moving = bool(self._inputs)
+            offset = model.replace_rvs_by_values([self._offset])
+            self._evaluate = PointFunction(model, offset, compile_kwargs)
+        self.moving = self._evaluate is not None and bool(self._evaluate.reads)
 
     def data(self, role: str) -> np.ndarray:
         """The present value of one of the part's ``pm.Data``. Do not change it."""
@@ -66,7 +63,7 @@ class BoundPart:
         """The observed response less the offset at ``point``."""
         observed = _value(self._observed)
         if self._evaluate is not None:
-            return observed - self._evaluate(*(point[key] for key in self._inputs))
+            return observed - self._evaluate(point)[0]
         return observed if self._offset is None else observed - self._offset.data
 
 

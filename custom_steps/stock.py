@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from bayesift.custom_steps.point_function import PointFunction
 from bayesift.custom_steps.variables import part_of
 
 
@@ -31,19 +32,15 @@ def stock_steps(model: Any = None) -> list[Any]:
         elif rv.dtype.startswith("int"):
             steps.append(_RowMetropolis([rv], **options))
         elif (width := op.law.slice_width(*op.dist_params(rv.owner))) is not None:
-            steps.append(pm.Slice([rv], w=_evaluate(width, model, point), **options))
+            outputs = model.replace_rvs_by_values([width])
+            (w,) = PointFunction(model, outputs, {"mode": "FAST_COMPILE"})(point)
+            steps.append(pm.Slice([rv], w=w, **options))
         else:
             smooth.append(rv)
     for kind, variables in (pm.BinaryGibbsMetropolis, binary), (pm.NUTS, smooth):
         if variables:
             steps.append(kind(variables, **options))
     return steps
-
-
-def _evaluate(expression: Any, model: Any, point: dict[str, np.ndarray]) -> np.ndarray:
-    (value,) = model.replace_rvs_by_values([expression])
-    options = {"on_unused_input": "ignore", "mode": "FAST_COMPILE"}
-    return model.compile_fn(value, inputs=model.value_vars, **options)(point)
 
 
 class _RowMetropolis(pm.Metropolis):

@@ -18,6 +18,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.chain_step import ChainStep, Point, Stats
 from bayesift.custom_steps.compat import ancestors
+from bayesift.custom_steps.point_function import PointFunction
 
 
 class TrialStep(ChainStep):
@@ -119,32 +120,12 @@ class TrialLoop:
             for value, new, old in zip(values, split(states[-1]), split(start), strict=True)
         ]
         self.names = [value.name for value in values]
-        self._run = PointFunction(step, ends, trials)
+        self._run = PointFunction(step.model, ends, step.compile_kwargs, trials)
 
     def __call__(self, point: Point, trials: Trials) -> Point:
         if not len(trials.bonus):
             return point
         return {**point, **dict(zip(self.names, self._run(point, *trials), strict=True))}
-
-
-class PointFunction:
-    """Compiled ``outputs``, called with a point of the model and then the ``extra`` inputs."""
-
-    def __init__(
-        self,
-        step: TrialStep,
-        outputs: Sequence[TensorVariable],
-        extra: Sequence[TensorVariable] = (),
-    ) -> None:
-        used = ancestors(outputs)
-        inputs = [value for value in step.model.value_vars if value in used]
-        self._types = {value.name: value.dtype for value in inputs}
-        self._function = pm.compile([*inputs, *extra], list(outputs), **step.compile_kwargs)
-        self._function.trust_input = True
-
-    def __call__(self, point: Mapping[str, np.ndarray], *extra: np.ndarray) -> list[np.ndarray]:
-        inputs = [np.asarray(point[name], dtype) for name, dtype in self._types.items()]
-        return self._function(*inputs, *extra)
 
 
 class _Scale:
