@@ -14,8 +14,8 @@ test: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	.ci/typecheck $(abspath $(BIN))/python
-	$(BIN)/python .ci/imports.py
+	$(BIN)/mypy
+	PYTHONPATH=src $(BIN)/lint-imports
 
 examples: $(VENV)/.docs
 	$(BIN)/python .ci/examples.py

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.account import Account, Displayed, Listing, counted, number
+from bayesift.analysis.display.account import Account, Displayed, Listing, counted, number
 from bayesift.analysis.sampling import SamplerOptions
-from bayesift.models.errors import DataError
+from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
-    from bayesift.analysis.selection_fit import SelectionFit
+    from bayesift.analysis.selection.fit import SelectionFit
 
 _BASELINE = "intercept only"
 

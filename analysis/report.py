@@ -10,13 +10,11 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 
-from bayesift.analysis import (
-    functional_account,
-    functional_plots,
-    selection_account,
-    selection_plots,
-)
-from bayesift.analysis.account import markup
+from bayesift.analysis.display.account import markup
+from bayesift.analysis.functional import account as functional_account
+from bayesift.analysis.functional import plots as functional_plots
+from bayesift.analysis.selection import account as selection_account
+from bayesift.analysis.selection import plots as selection_plots
 
 _DPI = 160
 _SELECTION: dict[str, Callable[..., Any]] = {

@@ -1,21 +1,18 @@
-"""The front door's call to ``pm.sample``."""
+"""The one chain loop of the one-call functions, and its options."""
 
-from __future__ import annotations
-
-import contextlib
-import multiprocessing
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 import joblib
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from bayesift.models.errors import DataError
+from bayesift.analysis.parallel import checkpoint, on_screen, progress, run_jobs
+from bayesift.data.arguments import check_count
+from bayesift.data.errors import DataError
+
+Draw_co = TypeVar("Draw_co", covariant=True)
 
 
 @dataclass(frozen=True)
@@ -36,12 +33,8 @@ class SamplerOptions:
     def __post_init__(self) -> None:
         for name, least in {"draws": 1, "tune": 0, "chains": 1, "cores": 1}.items():
             value = getattr(self, name)
-            if name == "cores" and value is None:
-                continue
-            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-                raise DataError(
-                    f"{name} must be a whole number of at least {least}, not {value!r}."
-                )
+            if name != "cores" or value is not None:
+                check_count(name, value, least)
         try:
             np.random.default_rng(self.random_seed)
         except (TypeError, ValueError) as error:
@@ -58,69 +51,40 @@ class SamplerOptions:
     @property
     def shows_progress(self) -> bool:
         if self.progressbar is None:
-            return sys.stderr.isatty() or "ipykernel" in sys.modules
+            return on_screen()
         return bool(self.progressbar)
 
 
-@contextlib.contextmanager
-def progress(label: str, total: float, shown: bool) -> Iterator[Callable[[int], Any]]:
-    """A bar on standard error, and the function that advances it."""
-    if not shown:
-        yield int
-        return
-    from rich.console import Console
-    from rich.progress import Progress
+class Chain(Protocol[Draw_co]):
+    """A Markov chain that holds its own state and generator."""
 
-    # It is redrawn by hand: a thread that holds its lock must not be forked.
-    bar = Progress(
-        console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False
-    )
-    task, due = bar.add_task(label, total=total), 0.0
-
-    def advance(steps: int) -> None:
-        nonlocal due
-        bar.advance(task, steps)
-        if time.monotonic() > due:
-            due = time.monotonic() + 0.2
-            bar.refresh()
-
-    with bar:
-        yield advance
+    def advance(self, tuning: bool, /) -> Draw_co:
+        """Make one transition, and return what is to be kept of it."""
 
 
-def run_chains(model: Any, step: Any, options: SamplerOptions) -> list[list[Any]]:
-    """Run ``pm.sample`` and return, chain by chain, what the step reported after tuning.
+def run_chains(
+    start: Callable[[np.random.Generator], Chain[Draw_co]], options: SamplerOptions
+) -> list[list[Draw_co]]:
+    """Run ``start(rng)``'s chains side by side, and return each one's draws after tuning.
 
-    The step puts what is to be kept of each draw under ``"report"`` in its statistics, as any
-    object that can be pickled. The points themselves are not stored, so a model with 20,000
-    coefficients leaves no dense trace, and PyTensor compiles nothing.
+    They run in threads, so a transition should spend its time in compiled code, and must not write
+    to anything that the chains share. For a cluster, ``start`` has to pickle.
     """
-    import pymc as pm
+    generators = np.random.default_rng(options.random_seed).spawn(options.chains)
+    steps = options.chains * (options.tune + options.draws)
+    with progress("Sampling", steps, options.shows_progress) as advance:
+        return run_jobs(partial(_run_chain, start, options), generators, options.workers, advance)
 
-    from bayesift.analysis.report_trace import Bundle, Interrupted, ReportTrace
 
-    # A daemonic process, such as a Dask worker, may not have children.
-    cores = 1 if multiprocessing.current_process().daemon else options.workers
-    bundle = Bundle(step.vars, inner=step, tune=options.tune, draws=options.draws, model=model)
-    length = options.tune + options.draws
-    with progress("Sampling", options.chains * length, options.shows_progress) as count:
-        trace = ReportTrace(model, count)
-        try:
-            with threadpool_limits(1):
-                pm.sample(
-                    # ArviZ takes fewer draws than chains for a mistake; spare ones are empty.
-                    draws=max(-(-length // Bundle.size), options.chains),
-                    tune=0,
-                    chains=options.chains,
-                    cores=min(cores, options.chains),
-                    random_seed=options.random_seed,
-                    quiet=True,
-                    step=bundle,
-                    model=model,
-                    trace=trace,
-                    blas_cores=None,
-                    compute_convergence_checks=False,
-                )
-        except Interrupted:
-            raise KeyboardInterrupt from None
-    return [trace.reports[chain] for chain in range(options.chains)]
+def _run_chain(
+    start: Callable[[np.random.Generator], Chain[Draw_co]],
+    options: SamplerOptions,
+    rng: np.random.Generator,
+) -> list[Draw_co]:
+    chain, draws = start(rng), []
+    for turn in range(-options.tune, options.draws):
+        draw = chain.advance(turn < 0)
+        if turn >= 0:
+            draws.append(draw)
+        checkpoint(1)
+    return draws

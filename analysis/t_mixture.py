@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from bayesift.custom_steps.kernels.t_mixture import mixture_quantiles, table_points
-from bayesift.models.errors import DataError
+from bayesift.data.errors import DataError
 
 
 @lru_cache(maxsize=32)

@@ -14,7 +14,7 @@ import pandas as pd
 from peers import r_version, verdict
 
 import bayesift as bs
-from bayesift.analysis.studies.functional_designs import curves
+from bayesift.analysis.studies.functional_regression.designs import curves
 
 
 def distance(estimate, problem) -> float:

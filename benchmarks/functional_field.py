@@ -11,7 +11,7 @@ from functional_accuracy import distance, show
 from peers import verdict
 
 import bayesift as bs
-from bayesift.analysis.studies import functional_designs
+from bayesift.analysis.studies.functional_regression import designs as functional_designs
 from bayesift.priors import Region
 
 # Half the default length: these figures are averages over sets, not tails of one posterior.

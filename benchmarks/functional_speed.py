@@ -12,7 +12,7 @@ import numpy as np
 from peers import peak_megabytes, r_version, run_python, verdict
 
 import bayesift as bs
-from bayesift.analysis.studies.functional_designs import curves
+from bayesift.analysis.studies.functional_regression.designs import curves
 
 
 def simulate(n: int = 50, points: int = 100):

@@ -1,4 +1,4 @@
-from .functional_model import add_histogram as add_histogram
-from .functional_model import histogram as histogram
-from .selection_model import add_zellner as add_zellner
-from .selection_model import zellner as zellner
+from .functional.declaration import add_histogram as add_histogram
+from .functional.declaration import histogram as histogram
+from .selection.declaration import add_zellner as add_zellner
+from .selection.declaration import zellner as zellner

@@ -7,9 +7,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant
 
-from bayesift.custom_steps.compat import protect_observed
-from bayesift.custom_steps.response import offset_of
-from bayesift.models.errors import DataError
+from bayesift.custom_steps.base.compat import protect_observed
+from bayesift.custom_steps.base.response import offset_of
+from bayesift.data.errors import DataError
 
 
 class PartNames:

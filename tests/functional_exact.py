@@ -13,12 +13,12 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.special import gammaln
 
-from bayesift.analysis.functional_posterior import Posterior
-from bayesift.custom_steps.functional_chain import CollapsedChain, GibbsChain
-from bayesift.custom_steps.functional_target import Collapsed, Uncollapsed
-from bayesift.models.functional_assembly import make_layout
-from bayesift.models.functional_data import make_predictors
-from bayesift.models.functional_settings import make_settings
+from bayesift.analysis.functional.posterior import Posterior
+from bayesift.custom_steps.functional.chain import CollapsedChain, GibbsChain
+from bayesift.custom_steps.functional.target import Collapsed, Uncollapsed
+from bayesift.data.curves.predictors import make_predictors
+from bayesift.models.functional.assembly import make_layout
+from bayesift.models.functional.settings import make_settings
 
 LOG_G = np.arange(-4.0, 16.0, 0.8)
 

@@ -1,9 +1,9 @@
 """Run methods on repeats of a design, and compare them with Monte Carlo errors."""
 
 from bayesift.analysis.studies.calibration import Calibration, calibrate
-from bayesift.analysis.studies.functional_designs import curves
-from bayesift.analysis.studies.functional_methods import functional
-from bayesift.analysis.studies.functional_rivals import (
+from bayesift.analysis.studies.functional_regression.designs import curves
+from bayesift.analysis.studies.functional_regression.methods import functional
+from bayesift.analysis.studies.functional_regression.rivals import (
     bayesian_fused_lasso,
     flirti,
     partial_least_squares,
@@ -13,9 +13,9 @@ from bayesift.analysis.studies.functional_rivals import (
 from bayesift.analysis.studies.problem import Estimate, Problem, Task, score
 from bayesift.analysis.studies.result import Study
 from bayesift.analysis.studies.runner import run
-from bayesift.analysis.studies.selection_designs import example, linear, splits
-from bayesift.analysis.studies.selection_methods import selection
-from bayesift.analysis.studies.selection_rivals import dantzig, elastic_net, lasso
+from bayesift.analysis.studies.variable_selection.designs import example, linear, splits
+from bayesift.analysis.studies.variable_selection.methods import selection
+from bayesift.analysis.studies.variable_selection.rivals import dantzig, elastic_net, lasso
 
 __all__ = [
     "Calibration",

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.studies.runner import check_count, show_progress
-from bayesift.custom_steps.compat import announce_chain
-from bayesift.models.errors import DataError
+from bayesift.custom_steps.base.compat import announce_chain
+from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

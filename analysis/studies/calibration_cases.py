@@ -12,16 +12,16 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesift.analysis.studies.functional_designs import curve_covariance
-from bayesift.analysis.studies.selection_designs import chain_correlation
-from bayesift.custom_steps.binary_gibbs import BinaryGibbs
-from bayesift.custom_steps.grid_gibbs import GridGibbs
-from bayesift.custom_steps.selection_step import ZellnerStep
-from bayesift.models.functional_model import add_histogram
-from bayesift.models.functional_priors import NIG, Adaptive, Region
-from bayesift.models.model_priors import BetaBinomial
-from bayesift.models.selection_model import add_zellner
-from bayesift.models.selection_priors import HyperG, HyperGN, Proper, Robust, ZellnerSiow
+from bayesift.analysis.studies.functional_regression.designs import curve_covariance
+from bayesift.analysis.studies.variable_selection.designs import chain_correlation
+from bayesift.custom_steps.generic.binary_gibbs import BinaryGibbs
+from bayesift.custom_steps.generic.grid_gibbs import GridGibbs
+from bayesift.custom_steps.selection.step import ZellnerStep
+from bayesift.models.functional.declaration import add_histogram
+from bayesift.models.functional.priors import NIG, Adaptive, Region
+from bayesift.models.selection.declaration import add_zellner
+from bayesift.models.selection.model_priors import BetaBinomial
+from bayesift.models.selection.priors import HyperG, HyperGN, Proper, Robust, ZellnerSiow
 
 ROWS = 30
 PROPER = Proper(a=3, b=2, intercept_mean=1, intercept_variance=2)

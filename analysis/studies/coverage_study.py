@@ -10,13 +10,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.studies.functional_designs import curves
-from bayesift.analysis.studies.functional_methods import functional
+from bayesift.analysis.studies.functional_regression.designs import curves
+from bayesift.analysis.studies.functional_regression.methods import functional
 from bayesift.analysis.studies.outcome import Outcome, Settings, panels
 from bayesift.analysis.studies.problem import Design, Estimate, Method, Problem, score
 from bayesift.analysis.studies.result import Study, with_error
-from bayesift.analysis.studies.selection_designs import chain_correlation
-from bayesift.analysis.studies.selection_methods import selection
+from bayesift.analysis.studies.variable_selection.designs import chain_correlation
+from bayesift.analysis.studies.variable_selection.methods import selection
 
 LEVELS = (0.5, 0.8, 0.95)
 #: Bins of inclusion probability, centred on 0, 0.1, ..., 1.

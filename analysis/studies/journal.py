@@ -11,7 +11,7 @@ from types import CodeType, FunctionType
 import joblib
 import numpy as np
 
-from bayesift.models.errors import DataError
+from bayesift.data.errors import DataError
 
 HEADER = '{"bayesift_study": 1}\n'
 

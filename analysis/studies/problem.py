@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesift.models.errors import DataError
+from bayesift.data.errors import DataError
 
 
 @dataclass(frozen=True)

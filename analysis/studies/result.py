@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.studies.journal import Entry
-from bayesift.models.errors import DataError
+from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

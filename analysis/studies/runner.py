@@ -20,7 +20,7 @@ from bayesift.analysis.studies import problem as problems
 from bayesift.analysis.studies.journal import Entry, Journal, fingerprint
 from bayesift.analysis.studies.problem import Design, Estimate, Method, Problem, Score
 from bayesift.analysis.studies.result import Study
-from bayesift.models.errors import DataError
+from bayesift.data.errors import DataError
 
 
 def run(

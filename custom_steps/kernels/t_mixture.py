@@ -1,7 +1,8 @@
 """Quantiles of mixtures of Student t distributions."""
 
 import numpy as np
-from numba import njit
+
+from bayesift.custom_steps.kernels.compiling import kernel
 
 CELLS = 8192
 _SPREAD = 3.0
@@ -14,7 +15,7 @@ def table_points() -> np.ndarray:
         return _SPREAD * u / (1.0 - np.abs(u))
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
+@kernel(error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
 def mixture_quantiles(
     location: np.ndarray,
     scale: np.ndarray,

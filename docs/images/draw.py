@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 import bayesift as bs
-from bayesift import demo
+from bayesift.cli import demo
 
 figures = {
     "selection": demo.selection_figure(bs.select("bodyfat ~ .", bs.datasets.bodyfat())),

@@ -1,0 +1,1 @@
+"""What the accounts and the plots of both methods are made of."""

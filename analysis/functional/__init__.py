@@ -1,0 +1,1 @@
+"""The posterior of a functional regression, and what is read from it."""

@@ -1,0 +1,92 @@
+"""Whether the chains of a functional fit agree, and whether its prior got in the way.
+
+The labels of the intervals are exchangeable, so only what does not depend on them is diagnosed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.analysis.diagnostics import R_HAT_LIMIT, convergence
+from bayesift.analysis.functional.posterior import Posterior
+from bayesift.custom_steps.functional.layout import SHARED
+from bayesift.custom_steps.kernels.functional.state import CURVE, N_SLOTS
+from bayesift.data.curves.predictors import Predictors
+from bayesift.models.functional.names import suffixes
+from bayesift.models.functional.settings import Settings
+
+#: Fitted values are diagnosed on at most this many rows, evenly spaced.
+_ROWS = 100
+_FEWEST_EFFECTIVE = 100
+
+
+def _quantities(
+    data: Predictors, settings: Settings, posterior: Posterior
+) -> Iterator[tuple[str, Any, np.ndarray]]:
+    for c, (suffix, curves) in enumerate(zip(suffixes(data), data.curves.values(), strict=True)):
+        yield "beta" + suffix, curves.labels, posterior.function((c, ((SHARED, 1),)))
+        for code, level in enumerate(data.levels):
+            view = c, ((SHARED, 1), (code, 1))
+            yield f"beta{suffix}[{level}]", curves.labels, posterior.function(view)
+    yield "sigma", [""], posterior.draws["sigma"][..., None]
+    if data.design and settings.selected:
+        yield "gamma", [data.design.terms[j] for j in settings.selected], posterior.draws["gamma"]
+    rows = np.unique(np.linspace(0, len(data.index) - 1, _ROWS).astype(int))
+    some = replace(
+        data,
+        curves={name: curves.take(rows) for name, curves in data.curves.items()},
+        covariates=data.covariates[rows],
+        codes=data.codes[rows],
+        index=data.index[rows],
+    )
+    yield "fitted", some.index, posterior.response_draws(some)
+
+
+def diagnose(data: Predictors, settings: Settings, posterior: Posterior) -> pd.DataFrame:
+    """R-hat, bulk ESS and Monte Carlo error, a row for each quantity and each place in it."""
+    tables = []
+    for quantity, places, draws in _quantities(data, settings, posterior):
+        at = pd.Series(list(places), dtype=object)
+        tables.append(pd.DataFrame({"quantity": quantity, "at": at, **vars(convergence(draws))}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def convergence_warnings(diagnostics: pd.DataFrame, settings: Settings) -> list[str]:
+    """One sentence if the chains cannot be trusted, and otherwise none."""
+    worst, thinnest = (
+        diagnostics.iloc[i] for i in (diagnostics["r_hat"].argmax(), diagnostics["ess"].argmin())
+    )
+    if worst["r_hat"] > R_HAT_LIMIT:
+        found = f"they disagree about {worst['quantity']} (R-hat {worst['r_hat']:.2f})"
+    elif thinnest["ess"] < _FEWEST_EFFECTIVE:
+        found = f"they hold only {thinnest['ess']:.0f} effective draws of {thinnest['quantity']}"
+    else:
+        return []
+    remedy = "Fit again with more draws and more tuning"
+    if settings.sampler == "gibbs":
+        remedy += ", or with sampler='collapsed'"
+    elif any(settings.n_intervals):
+        remedy += ", or with more intervals"
+    return [f"The chains have not converged: {found}, so do not rely on these results. {remedy}."]
+
+
+def prior_notes(data: Predictors, posterior: Posterior) -> list[str]:
+    """Say where the posterior presses on a limit of the prior."""
+    layout, names, notes = posterior.layout, list(data.curves), []
+    for kind, (row, prior) in enumerate(zip(layout.kinds, layout.count_prior, strict=True)):
+        used = posterior.active[..., layout.kind_of_slot == kind].sum(axis=-1)
+        if np.count_nonzero(prior) > 2 and np.mean(used == row[N_SLOTS]) > 0.05:
+            which = f" of {names[row[CURVE]]!r}" * (len(names) > 1)
+            notes.append(
+                f"All {row[N_SLOTS]} intervals{which} are often in use. To allow more, pass "
+                "prior=bs.priors.Adaptive(max_intervals=...)."
+            )
+    if "g" in posterior.draws and np.mean(posterior.draws["g"] > layout.scales[:, 2] / 2) > 0.25:
+        notes.append(
+            "The response is fitted almost to the limit of floating-point accuracy, so sigma and "
+            "the intervals of the predictions are upper bounds."
+        )
+    return list(dict.fromkeys(notes))

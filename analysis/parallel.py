@@ -1,0 +1,95 @@
+"""Independent jobs, on threads or on the joblib backend that the caller has configured."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import threadpool_limits
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_thread = threading.local()
+
+
+class _Stopped(Exception):
+    """Ends a job whose caller has stopped waiting for it."""
+
+
+class _Watch:
+    """What the jobs of one call share. In another process it is a new one that nobody reads."""
+
+    def __init__(self, workers: int = 1, advance: Callable[[int], Any] = int) -> None:
+        self.seats, self.advance, self.stopped = threading.Semaphore(workers), advance, False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Watch, ()
+
+
+def checkpoint(steps: int = 0) -> None:
+    """Within a job: advance its bar by ``steps``, and end it here after Ctrl-C."""
+    if (watch := getattr(_thread, "watch", None)) is not None:
+        if watch.stopped:
+            raise _Stopped
+        if not _thread.depth:
+            watch.advance(steps)
+
+
+def run_jobs(
+    function: Callable[[Job], Result],
+    jobs: Iterable[Job],
+    workers: int,
+    advance: Callable[[int], Any] = int,
+) -> list[Result]:
+    """Return ``function(job)`` for each job, in order. Long jobs call :func:`checkpoint` often.
+
+    Each job has one thread of BLAS, so that no result depends on the number of workers. Jobs that
+    a job starts run in its own thread.
+    """
+    if getattr(_thread, "watch", None) is not None:
+        _thread.depth += 1
+        try:
+            return [function(job) for job in jobs]
+        finally:
+            _thread.depth -= 1
+    watch = _Watch(workers, advance)
+    # With n_jobs=1 joblib would run compiled code in the main thread, where numba turns Ctrl-C
+    # into a SystemError. So there are always two threads, and the seats limit them.
+    parallel = joblib.Parallel(max(workers, 2), prefer="threads", batch_size=1, pre_dispatch="all")
+    try:
+        with threadpool_limits(1):
+            return parallel(joblib.delayed(_run)(function, job, watch) for job in jobs)
+    finally:
+        watch.stopped = True
+
+
+def _run(function: Callable[[Job], Result], job: Job, watch: _Watch) -> Result:
+    with watch.seats:
+        _thread.watch, _thread.depth = watch, 0
+        try:
+            checkpoint()
+            return function(job)
+        finally:
+            _thread.watch = None
+
+
+def on_screen() -> bool:
+    """Whether somebody is watching: on a terminal or in a notebook."""
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
+@contextlib.contextmanager
+def progress(label: str, total: float | None, shown: bool) -> Iterator[Callable[[int], Any]]:
+    """A bar on standard error, and the function that advances it. A job's own bars are hidden."""
+    if not shown or getattr(_thread, "watch", None) is not None:
+        yield int
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda steps: bar.advance(task, steps)

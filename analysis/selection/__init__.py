@@ -1,0 +1,1 @@
+"""The posterior of a variable selection, and what is read from it."""

@@ -1,0 +1,136 @@
+"""Credible intervals of coefficients and predictions, as quantiles of mixtures of t.
+
+Given a model and g, any linear function of the coefficients has a t distribution. So each model
+contributes components at evenly spaced quantiles of its g, more of them the more it weighs.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesift.analysis.selection.posterior import Findings, Sample
+from bayesift.analysis.t_mixture import quantiles
+from bayesift.custom_steps.selection.evidence import Evidence, Fits, variance_factor
+
+_NODES = 1024
+_MOST_MODELS = 2048
+_CELLS = 2**22
+_GOLDEN = (np.sqrt(5) - 1) / 2
+
+
+class _Components:
+    """The components of some models, those of one model adjacent."""
+
+    def __init__(self, evidence: Evidence, fits: Fits, nodes: np.ndarray) -> None:
+        self.count = np.where(fits.t_variance > 0, np.ceil(nodes), 1).astype(int).clip(1)
+        self.first = np.cumsum(self.count) - self.count
+        self.model = np.repeat(np.arange(len(nodes)), self.count)
+        # Models with few nodes take turns at the tails.
+        shift = np.where(self.count < 16, (np.arange(len(nodes)) * _GOLDEN + 0.5) % 1, 0.5)
+        place = np.arange(len(self.model)) + (shift - self.first)[self.model]
+        self.t = 1 / (1 + evidence.g_quantiles(fits, self.model, place / self.count[self.model]))
+        self.dof = fits.dof[self.model]
+        self.sigma2 = (fits.a[self.model] + fits.b[self.model] * self.t) / self.dof
+
+    def of(self, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The components of some models, and the position in ``models`` that each came from."""
+        count = self.count[models]
+        source = np.repeat(np.arange(len(models)), count)
+        return np.arange(len(source)) + (self.first[models] - np.cumsum(count) + count)[
+            source
+        ], source
+
+
+def _slabs(evidence: Evidence, sample: Sample) -> Iterator[tuple[int, tuple[np.ndarray, ...]]]:
+    """For each column that some model holds: its mixture given that it is in."""
+    # Models that are there only as random draws must not shift the others' nodes.
+    used = sample.weight + sample.term_weight.sum(axis=1) > 0
+    models, overall = sample.models[used], sample.weight[used]
+    fits, q, widths = evidence.fit(models), len(evidence.regression.base), evidence.widths[models]
+    weight = np.zeros(fits.members.shape)
+    weight[:, :q] = overall[:, None]
+    weight[:, q:][fits.members[:, q:] >= 0] = np.repeat(
+        sample.term_weight[used].ravel(), widths.ravel()
+    )
+    model, slot = np.nonzero(weight > 0)
+    column = fits.members[model, slot]
+    weight[model, slot] /= np.bincount(column, weight[model, slot])[column]
+    per_column = np.clip(16 * _NODES // evidence.p, 16, 256)
+    components = _Components(evidence, fits, _NODES * overall + per_column * weight.max(axis=1))
+    order = np.argsort(column, kind="stable")
+    for entries in np.split(order, np.flatnonzero(np.diff(column[order])) + 1):
+        chosen, source = components.of(model[entries])
+        at, t = (model[entries][source], slot[entries][source]), components.t[chosen]
+        variance = components.sigma2[chosen] * ((1 - t) * fits.shrunk[at] + fits.plain[at])
+        location, share = (
+            fits.estimate[at] - t * fits.pull[at],
+            weight[at] / components.count[at[0]],
+        )
+        yield column[entries[0]], (location, np.sqrt(variance), share, components.dof[chosen])
+
+
+def coefficient_intervals(
+    evidence: Evidence, findings: Findings, sample: Sample, levels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By column: the averaged interval, the interval given inclusion, and the variance given it."""
+    averaged = np.zeros((len(findings.mean), 2))
+    given, variance = np.full(averaged.shape, np.nan), findings.variance.copy()
+    for column, (location, scale, weight, dof) in _slabs(evidence, sample):
+        present = max(findings.present[column], 1e-300)
+        # With a spike at 0, a level falls in the slab below 0, in the slab above 0, or on 0.
+        wanted = np.r_[levels, levels / present, 1 - (1 - levels) / present]
+        inside = (wanted > 0) & (wanted < 1)
+        found = np.zeros(6)
+        found[inside] = quantiles(location[None], scale[None], weight, dof, wanted[inside])[0]
+        given[column] = found[:2]
+        averaged[column] = np.minimum(found[2:4], 0) + np.maximum(found[4:], 0)
+        # The tree finds this variance by taking the spike's part from the whole, which leaves no
+        # digits when a sharply known effect could belong to another column.
+        if variance[column] < 1e-9 * findings.absent[column] * findings.mean[column] ** 2:
+            within = scale**2 * dof * variance_factor(dof)
+            variance[column] = weight @ (within + (location - weight @ location) ** 2)
+    return averaged, given, variance
+
+
+class Predictive:
+    """The posterior predictive distribution under some weighted models, in scaled units."""
+
+    def __init__(self, evidence: Evidence, models: np.ndarray, weight: np.ndarray) -> None:
+        self.regression = evidence.regression
+        models, weight = models[weight > 0], weight[weight > 0]
+        width = len(self.regression.base) + evidence.widths[models].sum(axis=1).max()
+        weight = _thin(
+            weight / weight.sum(), int(np.clip(4 * _CELLS // width**2, 64, _MOST_MODELS))
+        )
+        self.fits = evidence.fit(models[weight > 0], invert=True)
+        self.components = _Components(evidence, self.fits, _NODES * weight[weight > 0])
+        self.weight = (weight[weight > 0] / self.components.count)[self.components.model]
+
+    def intervals(self, rows: np.ndarray, noise: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """``rows`` has the scaled base and candidate columns; ``noise`` is in units of σ²."""
+        fits, parts, r = self.fits, self.components, self.regression
+        model, q, out = parts.model, len(r.base), np.empty((len(rows), 2))
+        step = max(_CELLS // 8 // fits.members.size, 1)
+        for first in range(0, len(rows), step):
+            x = rows[first : first + step].T[fits.members]
+            estimate, pull = (np.einsum("mk,mkr->rm", v, x) for v in (fits.estimate, fits.pull))
+            leverage = np.square(fits.inverses.transpose(0, 2, 1) @ x)
+            base = leverage[:, :q].sum(axis=1).T
+            shrunk = leverage[:, q:].sum(axis=1).T + r.base_variance[0] * base
+            plain = r.base_variance[1] * base + noise[first : first + step, None]
+            scale = np.sqrt(parts.sigma2 * ((1 - parts.t) * shrunk[:, model] + plain[:, model]))
+            location = estimate[:, model] - parts.t * pull[:, model]
+            out[first : first + step] = quantiles(location, scale, self.weight, parts.dof, levels)
+        return out
+
+
+def _thin(weight: np.ndarray, most: int) -> np.ndarray:
+    """Keep about ``most`` weights: the large as they are, the small by systematic resampling."""
+    if np.count_nonzero(weight) <= most:
+        return weight
+    ordered = np.sort(weight)[::-1]
+    shares = np.cumsum(ordered[::-1])[::-1][:most] / (most - np.arange(most))
+    unit = shares[np.argmax(ordered[:most] <= shares)]
+    small = weight <= unit
+    hits = np.diff(np.floor(np.cumsum(weight * small) / unit + 0.5), prepend=0.0)
+    return np.where(small, hits * unit, weight)

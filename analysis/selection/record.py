@@ -1,0 +1,92 @@
+"""A solved selection as a :class:`Record`, and back. See docs/saving.md."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.selection.posterior import Findings, Mixing, Sample
+from bayesift.analysis.selection.solution import Solution
+from bayesift.analysis.storage.netcdf import Record
+from bayesift.custom_steps.selection.evidence import Parameters
+from bayesift.data.errors import DataError
+from bayesift.models.selection.model_priors import ModelPrior
+from bayesift.models.selection.priors import Prior, Proper
+from bayesift.models.selection.problem import make_problem
+
+T = TypeVar("T")
+# ArviZ's posterior group gets at most so many terms and columns. The fit's own arrays are whole.
+_MOST_ENTRIES = 256
+_PARTS = {"findings": Findings, "sample": Sample, "parameters": Parameters, "mixing": Mixing}
+
+
+def to_record(solution: Solution, prior: Prior) -> Record:
+    """``prior`` is the one asked for, which under eb-global is not the one solved with."""
+    from bayesift.analysis.selection.idata import groups
+
+    problem, options = solution.problem, solution.options
+    meta = {
+        "prior": _describe(prior),
+        "solved_prior": _describe(problem.prior),
+        "model_prior": _describe(problem.model_prior),
+        "restrictions": problem.restrictions,
+        "sampler": solution.sampler,
+        "options": {k: getattr(options, k) for k in ("draws", "tune", "chains", "random_seed")},
+    }
+    parts = {name: part for name in _PARTS if (part := getattr(solution, name)) is not None}
+    arrays = {f"{name}.{key}": v for name, part in parts.items() for key, v in vars(part).items()}
+    stored = groups(solution)
+    del stored["log_likelihood"]
+    present = solution.findings.present[1:][np.argsort(problem.form.order)]
+    leading = {"term": solution.findings.log_in, "column": present}
+    stored["posterior"] = stored["posterior"].isel(
+        {dim: np.sort(np.argsort(-v, kind="stable")[:_MOST_ENTRIES]) for dim, v in leading.items()}
+    )
+    record = Record("selection", meta, arrays, stored)
+    record.put_table(problem.table)
+    return record
+
+
+def from_record(record: Record) -> tuple[Solution, Prior]:
+    meta = record.meta
+    problem = make_problem(
+        record.get_table(),
+        prior=_rebuild(Prior, meta["solved_prior"]),
+        model_prior=_rebuild(ModelPrior, meta["model_prior"]),
+        **meta["restrictions"],
+    )
+    parts = {
+        name: kind(**{field.name: record.arrays[f"{name}.{field.name}"] for field in fields(kind)})
+        for name, kind in _PARTS.items()
+        if name != "mixing" or "mixing.mcse" in record.arrays
+    }
+    options = SamplerOptions(**meta["options"])
+    findings, mixing = parts.pop("findings"), parts.pop("mixing", None)
+    solution = Solution(problem, meta["sampler"], options, findings, mixing)
+    return solution.knowing(**parts), _rebuild(Prior, meta["prior"])
+
+
+def _describe(prior: Prior | ModelPrior) -> dict[str, Any]:
+    return {"class": type(prior).__name__, "fields": asdict(prior)}
+
+
+def _descendants(base: type[T]) -> Iterator[type[T]]:
+    for child in base.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+def _rebuild(base: type[T], described: dict[str, Any]) -> T:
+    """The file only names a class. It must be one that this process has already defined."""
+    values = dict(described["fields"])
+    if values.get("proper"):
+        values["proper"] = Proper(**values["proper"])
+    for kind in _descendants(base):
+        if kind.__name__ == described["class"]:
+            return kind(**values)
+    raise DataError(
+        f"The fit was made with a prior of class {described['class']!r}, which is not one of "
+        "bayesift's. Define or import that class, then load the fit."
+    )

@@ -1,0 +1,111 @@
+"""What a selection's reader must know besides the numbers."""
+
+import numpy as np
+
+from bayesift.analysis.diagnostics import R_HAT_LIMIT
+from bayesift.analysis.selection.solution import Solution
+from bayesift.data.source import listing
+from bayesift.models.selection.model_priors import TAPER
+from bayesift.models.selection.priors import Prior
+from bayesift.models.selection.problem import Problem
+
+_MCSE_LIMIT = 0.025
+_MOST_NAMED = 5
+
+
+def convergence_warning(solution: Solution) -> str | None:
+    mixing, options = solution.mixing, solution.options
+    if mixing is None:
+        return None
+    names = solution.problem.free_names
+    remedy = (
+        f"Run longer, with draws={4 * max(options.draws, 250)}, tune={4 * max(options.tune, 125)}"
+    )
+    if options.draws < 4:
+        return f"The chains have not converged: they are too short to check. {remedy}."
+    if mixing.r_hat.max() > R_HAT_LIMIT:
+        worst = np.argsort(-mixing.r_hat)[: np.count_nonzero(mixing.r_hat > R_HAT_LIMIT)]
+        other = ", or use the default sampler" if solution.sampler == "gibbs" else ""
+        return (
+            f"The chains have not converged: they disagree on {listing(names[i] for i in worst)} "
+            f"(R-hat up to {min(mixing.r_hat.max(), 99):.2f}), so do not rely on this fit. "
+            f"{remedy}{other}, or limit the models with max_size."
+        )
+    if mixing.mcse.max() > _MCSE_LIMIT:
+        return (
+            "The chains have not converged closely enough: the inclusion of "
+            f"{names[mixing.mcse.argmax()]!r} has a Monte Carlo error of {mixing.mcse.max():.2f}. "
+            f"{remedy}."
+        )
+    return None
+
+
+def notes(problem: Problem, prior: Prior) -> list[str]:
+    table, said = problem.table, []
+    if table.n_dropped:
+        rows = "row was" if table.n_dropped == 1 else "rows were"
+        said.append(f"{table.n_dropped:,} incomplete {rows} dropped.")
+    if problem.capped:
+        said.append(
+            f"The full model would leave fewer than 2 residual degrees of freedom, so models have "
+            f"at most {problem.space.max_columns:,} columns. Set max_size for another limit."
+        )
+    if problem.taper is not None:
+        said.append(
+            f"Among so many candidates some large model would fit even pure noise, so past "
+            f"{problem.taper:,} terms each size is {TAPER} times less likely a priori than the one "
+            "before. Setting max_size makes all sizes up to it equally likely."
+        )
+    said += _dependence(problem)
+    if prior.intercept_inside and prior.mean is None:
+        said.append(
+            f"Under the {prior.label} prior the intercept is shrunk towards 0, so the answer "
+            "depends on the origin of the response."
+        )
+    if not problem.prior.joint:
+        said.append(
+            f"{prior.label} has no joint density, so .model holds only gamma and a potential."
+        )
+    if not problem.restricted.exact:
+        said.append(
+            "Heredity allows too many sets of main effects to list, so the prior inclusion "
+            "probabilities, and the Bayes factors from them, are Monte Carlo estimates."
+        )
+    return said
+
+
+def _dependence(problem: Problem) -> list[str]:
+    """Name the columns that are copies of each other, or combinations of others."""
+    r, form = problem.regression, problem.form
+    names = [problem.table.design.columns[j] for j in form.order[form.base - 1 :]]
+    lengths = np.sqrt(np.einsum("ij,ij->i", r.columns, r.columns))
+    usable = np.flatnonzero(lengths > r.tolerance)
+    # Copies, whatever their sign and scale, have the same projection on any direction.
+    direction = np.random.default_rng(0).standard_normal(r.columns.shape[1])
+    keys = np.abs(np.einsum("ij,j", r.columns, direction / np.linalg.norm(direction)))
+    keys = keys[usable] / lengths[usable]
+    order = np.argsort(keys, kind="stable")
+    original: dict[int, int] = {}
+    for i in np.flatnonzero(np.diff(keys[order]) <= r.tolerance):
+        a, b = usable[order[i : i + 2]].tolist()
+        x, y = r.columns[a] / lengths[a], r.columns[b] / lengths[b]
+        if np.linalg.norm(y - (x @ y) * x) <= r.tolerance:
+            original[b] = original.setdefault(a, a)
+    groups: dict[int, list[str]] = {}
+    for column in sorted(original):
+        groups.setdefault(original[column], []).append(names[column])
+    said = [
+        f"{listing(group)} are copies of one column, and share its inclusion."
+        for group in list(groups.values())[:_MOST_NAMED]
+    ]
+    if len(groups) > _MOST_NAMED:
+        said.append(f"There are {len(groups) - _MOST_NAMED:,} more sets of copies.")
+    if len(names) < r.columns.shape[1] and len(names) <= 2000:
+        lengths = np.abs(np.diag(np.linalg.qr(r.columns.T, mode="r")))
+    combined = [names[j] for j in np.flatnonzero(lengths <= r.tolerance) if j not in original]
+    if combined:
+        said.append(
+            f"Linearly dependent on other columns: {listing(combined)}. Models that hold a "
+            "dependent set of columns get no probability."
+        )
+    return said

@@ -1,0 +1,154 @@
+"""Running totals over batches of models, in memory that does not grow with their number."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesift.custom_steps.selection.evidence import Evidence, Fits
+
+
+def log_sum(values: np.ndarray, axis: int | None = None) -> np.ndarray:
+    """``scipy.special.logsumexp``, whose overhead would double the time of a small enumeration."""
+    top = np.maximum(values.max(axis=axis, keepdims=True, initial=-np.inf), -1e300)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis)
+
+
+def share(log_part: np.ndarray, log_whole: np.ndarray) -> np.ndarray:
+    """exp(part − whole), which is 0 where the whole has no weight."""
+    return np.exp(log_part - np.maximum(log_whole, -1e300))
+
+
+def column_owners(evidence: Evidence) -> np.ndarray:
+    """The term of each base and candidate column. The base columns belong to "term" p."""
+    base = np.full(len(evidence.regression.base), evidence.p)
+    return np.r_[base, np.repeat(np.arange(evidence.p), evidence.widths[:-1])]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums over some models. Entry p of ``log_in`` is for all of them."""
+
+    log_in: np.ndarray
+    log_out: np.ndarray
+    sizes: np.ndarray
+    #: By column, given that its term is in.
+    mean: np.ndarray
+    variance: np.ndarray
+    #: The heaviest models, best first, in the code of the engine that found them.
+    top: np.ndarray
+    top_log_weight: np.ndarray
+
+    def merged(self, other: "Tally", owners: np.ndarray, keep: int) -> "Tally":
+        log_in = np.logaddexp(self.log_in, other.log_in)
+        old, new = share(self.log_in, log_in), share(other.log_in, log_in)
+        a, b = old[owners], new[owners]
+        log_weight = np.r_[self.top_log_weight, other.top_log_weight]
+        best = heaviest(log_weight, keep)
+        return Tally(
+            log_in=log_in,
+            log_out=np.logaddexp(self.log_out, other.log_out),
+            sizes=old[-1] * self.sizes + new[-1] * other.sizes,
+            mean=a * self.mean + b * other.mean,
+            variance=a * self.variance + b * other.variance + a * b * (self.mean - other.mean) ** 2,
+            top=np.concatenate([self.top, other.top])[best],
+            top_log_weight=log_weight[best],
+        )
+
+
+def heaviest(log_weight: np.ndarray, keep: int) -> np.ndarray:
+    """The positions of the ``keep`` greatest finite weights, in order, earlier ones first."""
+    least, fold = -1e300, len(log_weight) // (2 * keep)
+    if fold > 1:
+        # The median of 2·keep group maxima is a bound that at least keep weights reach.
+        maxima = log_weight[: 2 * keep * fold].reshape(fold, -1).max(axis=0)
+        least = max(np.partition(maxima, keep)[keep], least)
+    candidates = np.flatnonzero(log_weight >= least)
+    return candidates[np.argsort(-log_weight[candidates], kind="stable")[:keep]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A tally, with what it takes to draw one of its *units*: models, or groups of them.
+
+    Entry i says that the unit ``units[unit[i]]`` has the share ``part[i]`` of the weight of the
+    models that hold ``term[i]``. Every unit also has an entry for "term" p.
+    """
+
+    tally: Tally
+    units: np.ndarray
+    term: np.ndarray
+    unit: np.ndarray
+    part: np.ndarray
+
+    def pick(self, terms: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A unit for each of ``terms``, drawn given that the term is in."""
+        wanted = np.zeros(len(self.tally.log_in), bool)
+        wanted[terms] = True
+        entries = np.flatnonzero(wanted[self.term] & (self.part > 0))
+        entries = entries[np.argsort(self.term[entries], kind="stable")]
+        running = np.r_[0.0, np.cumsum(self.part[entries])]
+        first, end = (
+            np.searchsorted(self.term[entries], terms, side) for side in ("left", "right")
+        )
+        level = running[first] + rng.random(len(terms)) * (running[end] - running[first])
+        found = np.clip(np.searchsorted(running, level) - 1, first, end - 1)
+        return self.units[self.unit[entries[found]]]
+
+
+class Reservoir:
+    """Independent draws of a unit from all the batches so far, one for each of ``terms``."""
+
+    def __init__(self, terms: np.ndarray, width: int, rng: np.random.Generator) -> None:
+        self.terms, self.rng = terms, rng
+        self.units = np.full((len(terms), width), -1, np.int64)
+        self.filled = np.zeros(len(terms), bool)
+
+    def offer(self, batch: Batch, total: Tally) -> None:
+        """``total`` includes ``batch``, which replaces a draw with its share of the weight."""
+        chance = share(batch.tally.log_in, total.log_in)[self.terms]
+        replaced = np.flatnonzero(self.rng.random(len(chance)) < chance)
+        if len(replaced):
+            self.units[replaced] = batch.pick(self.terms[replaced], self.rng)
+            self.filled[replaced] = True
+
+
+def tally_models(
+    evidence: Evidence, models: np.ndarray, fits: Fits, log_weight: np.ndarray, keep: int
+) -> Batch:
+    """Sum over a list of models, each of which is a unit."""
+    p, count = evidence.p, len(models)
+    holders = np.column_stack([np.full(count, p), models])
+    unit, slot = np.nonzero(holders >= 0)
+    term, logs = holders[unit, slot], log_weight[unit]
+    top = np.full(p + 1, -1e300)
+    np.maximum.at(top, term, logs)
+    part = np.exp(logs - top[term])
+    mass = np.bincount(term, part, p + 1)
+    part /= np.maximum(mass, 1e-300)[term]
+    with np.errstate(divide="ignore"):
+        log_in = top + np.log(mass)
+        log_out = log_in[p] + np.log1p(-np.minimum(share(log_in[:p], log_in[p]), 1))
+    # Only for the terms of the best model can that subtraction lose all its digits.
+    for sure in models[log_weight.argmax()]:
+        if sure >= 0:
+            log_out[sure] = log_sum(log_weight[(models != sure).all(axis=1)])
+
+    held = (fits.members >= 0) & np.isfinite(log_weight)[:, None]
+    owners, columns = column_owners(evidence), fits.members[held]
+    weight = share(log_weight[np.nonzero(held)[0]], log_in[owners][columns])
+    means, variances = (moment[held] for moment in fits.moments())
+    mean = np.bincount(columns, weight * means, len(owners))
+    variances += (means - mean[columns]) ** 2
+    best = heaviest(log_weight, keep)
+    sizes = (models >= 0).sum(axis=1)
+    tally = Tally(
+        log_in=log_in,
+        log_out=log_out,
+        sizes=np.bincount(sizes, share(log_weight, log_in[p]), p + 1),
+        mean=mean,
+        variance=np.bincount(columns, weight * variances, len(owners)),
+        top=models[best],
+        top_log_weight=log_weight[best],
+    )
+    return Batch(tally, models, term, unit, part)

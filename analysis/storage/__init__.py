@@ -1,0 +1,1 @@
+"""Saved fits. See docs/saving.md."""

@@ -1,0 +1,1 @@
+"""The designs and rivals of functional regression."""

@@ -1,0 +1,1 @@
+"""The designs, rivals and published tables of variable selection."""

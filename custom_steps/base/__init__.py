@@ -1,0 +1,1 @@
+"""What every step and every model part is built on."""

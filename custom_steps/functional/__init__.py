@@ -1,0 +1,1 @@
+"""The targets, the chains and the steps of functional regression."""

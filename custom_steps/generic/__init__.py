@@ -1,0 +1,1 @@
+"""Steps that need only a model's log-density."""

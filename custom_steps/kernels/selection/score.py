@@ -1,0 +1,100 @@
+"""A model's evidence, looked up in a table so that the kernels need not know the prior on g.
+
+Under every prior, a model with k columns has
+
+    log evidence = h(k, B/A) − (N/2)·log(A + B)
+
+where A is its residual sum of squares and B the sum of squares that it explains, each plus a
+constant. A + B is the same for all models unless the prior has a mean. The table holds h, and the
+posterior mean and variance of t = 1/(1+g), as polynomials in w = scale[k]·B/A: four pieces on
+[0, 1), then four to each octave, so that the bits of w give the piece without a logarithm.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.custom_steps.kernels.compiling import kernel
+
+ORDER = 10
+
+
+class Scores(NamedTuple):
+    """The table, and the constants of one response."""
+
+    #: (k, piece, power, quantity), highest power first; the quantities are h, E t and Var t.
+    table: np.ndarray
+    scale: np.ndarray
+    #: How many pieces are filled, for each k.
+    reach: np.ndarray
+    #: A kernel that needs more pieces than ``reach`` writes how many here, and gives up.
+    wanted: np.ndarray
+    #: The residual sum of squares that rounding alone would leave.
+    floor: float
+    extra_rss: float
+    extra_fit: float
+    #: N/2 if A + B varies between models, otherwise 0.
+    half_power: float
+
+
+def piece_edges(first: int, last: int) -> np.ndarray:
+    """The values of w that bound pieces ``first`` to ``last - 1``."""
+    piece = np.arange(first, last + 1)
+    return np.where(piece < 4, piece / 4, (1 + piece % 4 / 4) * 2.0 ** (piece // 4 - 1))
+
+
+@kernel(inline="always")
+def locate(w: float) -> tuple[np.int64, float]:
+    """The piece that holds w, and w's place in it from −1 to 1."""
+    small = w < 1.0
+    bits = np.float64(w + 1.0 if small else w).view(np.int64)
+    piece = (bits >> 50) - (4092 if small else 4088)
+    return piece, (bits & ((1 << 50) - 1)) * 2.0**-49 - 1.0
+
+
+@kernel(inline="always")
+def evaluate(table: np.ndarray, k: int, piece: int, x: float, quantity: int) -> float:
+    value = 0.0
+    for power in range(ORDER):
+        value = value * x + table[np.uint64(k), np.uint64(piece), power, quantity]
+    return value
+
+
+@kernel(error_model="numpy", inline="always")
+def log_evidence(scores: Scores, k: int, rss: float, fit: float) -> float:
+    """The log evidence, or −inf with a request in ``wanted`` if the table is too short."""
+    a = max(rss, scores.floor) + scores.extra_rss
+    b = max(fit, 0.0) + scores.extra_fit
+    piece, x = locate(scores.scale[k] * b / a)
+    value = -np.inf
+    if piece < scores.reach[k]:
+        value = evaluate(scores.table, k, piece, x, 0)
+        if scores.half_power > 0.0:
+            value -= scores.half_power * np.log(a + b)
+    else:
+        scores.wanted[k] = max(scores.wanted[k], piece + 1)
+    return value
+
+
+@kernel(error_model="numpy", fastmath={"contract"})
+def score_models(
+    scores: Scores, size: np.ndarray, rss: np.ndarray, fit: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill the rows of ``out`` with each model's log evidence, E t, Var t, A and B.
+
+    The table must already reach every model. One of negative ``size`` has no evidence.
+    """
+    table, scale = scores.table, scores.scale
+    for i in range(size.shape[0]):
+        k = size[i]
+        a = max(rss[i], scores.floor) + scores.extra_rss
+        b = max(fit[i], 0.0) + scores.extra_fit
+        value, mean, variance = -np.inf, 0.0, 0.0
+        if k >= 0:
+            piece, x = locate(scale[k] * b / a)
+            value = evaluate(table, k, piece, x, 0)
+            mean = evaluate(table, k, piece, x, 1)
+            variance = max(evaluate(table, k, piece, x, 2), 0.0)
+            if scores.half_power > 0.0:
+                value -= scores.half_power * np.log(a + b)
+        out[0, i], out[1, i], out[2, i], out[3, i], out[4, i] = value, mean, variance, a, b

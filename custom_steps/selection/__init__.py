@@ -1,0 +1,1 @@
+"""The evidence, the chains and the step of variable selection."""

@@ -1,0 +1,104 @@
+"""What the kernels ask of a prior on g, and the table that they read its scores from."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bayesift.custom_steps.kernels.selection.score import ORDER, piece_edges
+
+# Pieces are filled this many at a time, so that no entry depends on the order of the requests.
+_BLOCK = 16
+_NODES = np.cos(np.pi * np.arange(ORDER) / (ORDER - 1))
+_TO_POWERS = np.linalg.inv(np.vander(_NODES))
+
+
+class Shape(NamedTuple):
+    """The dimensions of one model, as numbers or as PyTensor scalars.
+
+    Given g, its evidence is ``(1+g)^((power − size)/2) · (1 + g/(1 + odds))^(−power/2)``, where
+    the odds are the explained over the residual sum of squares, R²/(1 − R²).
+    """
+
+    n: Any
+    #: The candidate terms.
+    p: Any
+    #: The columns of the model's candidate terms.
+    columns: Any
+    #: The intercept and the columns that are always in.
+    base: Any
+    #: The number of coefficients under the g-prior.
+    size: Any
+    power: Any
+
+
+class Scorer(Protocol):
+    """See :class:`bayesift.priors.Prior`."""
+
+    def score(self, shape: Shape, odds: np.ndarray) -> np.ndarray: ...
+
+    def posterior_g(
+        self, shape: Shape, odds: np.ndarray, model: np.ndarray, level: np.ndarray
+    ) -> np.ndarray: ...
+
+    def dof(self, shape: Shape) -> Any: ...
+
+
+class ScoreTable:
+    """A prior's scores as piecewise polynomials, extended as models call for more."""
+
+    def __init__(self, prior: Scorer, shapes: Shape) -> None:
+        """``shapes`` holds arrays in ``columns`` and ``size``, for 0, 1, 2, ... columns."""
+        self.prior, self.shapes = prior, shapes
+        # The scaled odds are F times a power of 2. That puts the kink of eb-local, at F = 1, on
+        # the edge of a piece, and keeps the pole at odds = −1 well away from the first.
+        ratio = np.maximum(shapes.power - shapes.size, 1) / np.maximum(shapes.size, 1)
+        self.scale = ratio * 2.0 ** np.maximum(np.ceil(-np.log2(ratio)), 0)
+        self.filled = np.zeros((0, 0, ORDER, 3)), np.zeros(len(ratio), np.int64)
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ScoreTable, (self.prior, self.shapes)
+
+    def shape(self, k: int) -> Shape:
+        return self.shapes._replace(columns=k, size=int(self.shapes.size[k]))
+
+    def cover(self, k: np.ndarray, odds: np.ndarray, workers: int = 1) -> None:
+        """Reach at least these odds for these numbers of columns."""
+        largest = np.zeros(len(self.scale))
+        np.maximum.at(largest, k, odds * self.scale[k] * 1.001 + 0.5)
+        octaves = np.frexp(largest)[1] + 1
+        self.extend(np.where(largest > 0, 4 * octaves, 0), workers)
+
+    def extend(self, pieces: np.ndarray, workers: int = 1) -> None:
+        """Fill at least so many pieces for each number of columns."""
+        with self._lock:
+            table, reach = self.filled
+            short = np.flatnonzero(pieces > reach)
+            if not len(short):
+                return
+            reach = reach.copy()
+            ends = -(-pieces[short] // _BLOCK) * _BLOCK
+            more = max(short[-1] + 1 - table.shape[0], 0), max(ends.max() - table.shape[1], 0)
+            if any(more):
+                table = np.pad(table, [(0, 2 * more[0]), (0, more[1]), (0, 0), (0, 0)])
+
+            def fill(k: int, end: int) -> None:
+                for first in range(reach[k], end, _BLOCK):
+                    table[k, first : first + _BLOCK] = self._block(k, first)
+                reach[k] = end
+
+            # Half of a block's time holds the GIL, so a third thread would only wait.
+            with ThreadPoolExecutor(2) as pool:
+                list((pool.map if workers > 1 else map)(fill, short.tolist(), ends.tolist()))
+            self.filled = table, reach
+
+    def _block(self, k: int, first: int) -> np.ndarray:
+        edges = piece_edges(first, first + _BLOCK)
+        odds = (edges[:-1, None] + np.diff(edges)[:, None] * (_NODES + 1) / 2) / self.scale[k]
+        values = self.prior.score(self.shape(k), odds.ravel()).T.reshape(_BLOCK, ORDER, 3)
+        level = values[:, :1]
+        powers = _TO_POWERS @ (values - level)
+        powers[:, -1:] += level
+        return powers

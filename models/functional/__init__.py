@@ -1,0 +1,1 @@
+"""The priors and the declaration of functional regression."""

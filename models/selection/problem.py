@@ -1,0 +1,257 @@
+"""The arguments of a variable selection, checked and put in the form that the kernels take."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from itertools import chain
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayesift.custom_steps.kernels.selection.list import Space
+from bayesift.custom_steps.selection.evidence import Evidence
+from bayesift.custom_steps.selection.regression import Form, Reduction, Regression
+from bayesift.data.errors import DataError
+from bayesift.data.source import suggestion
+from bayesift.data.tables.design import Design, Table
+from bayesift.models.selection.model_priors import (
+    MODEL_PRIORS,
+    TAPER,
+    BetaBinomial,
+    ModelPrior,
+    taper_start,
+)
+from bayesift.models.selection.priors import PRIORS, Prior, Zellner
+from bayesift.models.selection.restricted_prior import RestrictedPrior
+
+T = TypeVar("T")
+NO_POSSIBLE_MODEL = (
+    "models: each has linearly dependent columns, or too many for the rows. List smaller ones."
+)
+
+
+def pad(models: Sequence[Any]) -> np.ndarray:
+    """Sorted term numbers, a sequence for each model, as one array padded with −1."""
+    sizes = np.array([len(model) for model in models])
+    padded = np.full((len(models), sizes.max(initial=0)), -1, np.int32)
+    padded[np.arange(padded.shape[1]) < sizes[:, None]] = np.concatenate([[], *models])
+    return padded
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A variable selection to be solved. The kernels number only the ``free`` terms."""
+
+    table: Table
+    prior: Prior
+    model_prior: ModelPrior
+    #: ``always``, ``max_size``, ``heredity`` and ``models``, as plain data.
+    restrictions: dict[str, Any]
+    free: np.ndarray
+    forced: list[int]
+    form: Form
+    space: Space
+    listed: np.ndarray | None
+    #: The size past which the prior falls, where the default is tapered.
+    taper: int | None
+
+    @cached_property
+    def restricted(self) -> RestrictedPrior:
+        return RestrictedPrior(self.space, self.listed)
+
+    @cached_property
+    def regression(self) -> Regression:
+        table, q = self.table, self.form.base
+        reduction = Reduction(table.X, table.weights, self.form)
+        if (weak := np.abs(np.diag(reduction.base)[1:q]) <= reduction.tolerance).any():
+            name = table.design.columns[self.form.order[weak.argmax()]]
+            raise DataError(
+                f"always: {name!r} is a linear combination of the other terms that are always in. "
+                "Leave it out."
+            )
+        return reduction.regression(table.y)
+
+    @cached_property
+    def free_names(self) -> list[str]:
+        return [self.table.design.terms[i] for i in self.free]
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """The weighted mean of each column of X."""
+        return self.regression.centre[np.argsort(self.form.order)]
+
+    @cached_property
+    def idle_sd(self) -> np.ndarray:
+        """The spread of ``beta_raw`` for a column that is out.
+
+        It is about two standard errors, so that a stock sampler can switch the column on.
+        """
+        unit = self.regression.unit[1:][np.argsort(self.form.order)]
+        return 2 * unit / np.sqrt(len(self.table.y))
+
+    def under(self, prior: Prior) -> "Problem":
+        """The same problem with another prior on g. The rest of the prior must be unchanged."""
+        other = replace(self, prior=prior)
+        vars(other).update(regression=self.regression, restricted=self.restricted)
+        return other
+
+    @property
+    def capped(self) -> bool:
+        """Whether models are kept to half the rows, because the full one would not fit."""
+        return self.space.max_columns < self.space.starts[-1]
+
+    def model_of(self, terms: Any, argument: str) -> list[int]:
+        """A model given by the names of its terms, as sorted numbers of free terms."""
+        chosen = _term_numbers(self.table.design, terms, argument)
+        return np.flatnonzero(np.isin(self.free, chosen)).tolist()
+
+
+def make_problem(
+    table: Table,
+    *,
+    prior: Prior | str = "hyper-g/n",
+    model_prior: ModelPrior | str = "beta-binomial",
+    always: Any = None,
+    max_size: int | None = None,
+    heredity: str = "strong",
+    models: Any = None,
+) -> Problem:
+    """Check the arguments of ``bs.select`` against the data."""
+    design, n = table.design, len(table.y)
+    prior = prior_named(prior, PRIORS, "prior")
+    model_prior = prior_named(model_prior, MODEL_PRIORS, "model_prior")
+    parents = design.parents if heredity == "strong" else ((),) * len(design.terms)
+    forced = _term_numbers(design, () if always is None else always, "always")
+    _check_heredity(design, parents, forced, "always")
+    free = np.setdiff1d(np.arange(len(design.terms)), forced)
+    if not len(free):
+        raise DataError("always names every term, so there is nothing to select. Free one.")
+    is_free = np.isin(design.term_of_column, free)
+    q, columns = 1 + int((~is_free).sum()), int(is_free.sum())
+    if n - q < 3:
+        raise DataError(
+            f"Too few rows: {n} rows leave no room beside the intercept and the {q - 1} columns of "
+            "always. Force fewer terms in."
+        )
+    if max_size is not None and (
+        isinstance(max_size, bool) or not isinstance(max_size, Integral) or max_size < 1
+    ):
+        raise DataError(f"max_size must be a whole number of at least 1, not {max_size!r}.")
+
+    number = {term: i for i, term in enumerate(free.tolist())}
+    needs = [[number[i] for i in parents[term] if i in number] for term in number]
+    capped = max_size is None and models is None and n - q - columns < 2
+    max_columns = (n - q) // 2 if capped else columns
+    log_odds, size_log_prior = model_prior.weights(design, free.tolist())
+    taper = taper_start(len(free), n - q) if capped and model_prior == BetaBinomial() else None
+    if taper is not None:
+        size_log_prior -= np.log(TAPER) * np.maximum(np.arange(len(free) + 1) - taper, 0)
+    space = Space(
+        starts=np.r_[0, np.cumsum(np.bincount(design.term_of_column)[free])],
+        parent_starts=np.cumsum([0, *map(len, needs)]),
+        parents=np.array(list(chain.from_iterable(needs)), dtype=np.int64),
+        log_odds=log_odds,
+        size_log_prior=size_log_prior,
+        max_terms=int(min(max_size or len(free), len(free), max_columns)),
+        max_columns=max_columns,
+    )
+    listed = None
+    if models is not None:
+        chosen = _listed(design, parents, forced, models, space.max_terms)
+        listed = pad([[number[i] for i in model] for model in chosen])
+        models = [[design.terms[i] for i in model] for model in chosen]
+    form = Form(
+        order=np.argsort(is_free, kind="stable"),
+        base=q,
+        intercept_inside=prior.intercept_inside,
+        mean=_prior_mean(prior, design),
+        proper=astuple(prior.proper) if prior.proper else None,
+    )
+    restrictions = {
+        "always": [design.terms[i] for i in forced],
+        "max_size": max_size,
+        "heredity": heredity,
+        "models": models,
+    }
+    return Problem(
+        table, prior, model_prior, restrictions, free, forced, form, space, listed, taper
+    )
+
+
+def possible_models(problem: Problem) -> np.ndarray | None:
+    """The listed models that have any evidence."""
+    if problem.listed is None:
+        return None
+    evidence = Evidence(Zellner(), problem.regression, problem.space)
+    possible = problem.listed[np.isfinite(evidence.fit(problem.listed, solve=False).log_weight)]
+    if not len(possible):
+        raise DataError(NO_POSSIBLE_MODEL)
+    return possible
+
+
+def prior_named(value: T | str, known: Mapping[str, T], argument: str) -> T:
+    if isinstance(value, Prior if argument == "prior" else ModelPrior):
+        return value  # type: ignore[return-value]
+    key = str(value).strip().lower().replace("_", "-").replace(" ", "-")
+    if not isinstance(value, str) or key not in known:
+        raise DataError(
+            f"Unknown {argument} {value!r}. Use one of {', '.join(map(repr, known))}, or an "
+            "object from bs.priors."
+        )
+    return known[key]
+
+
+def _term_numbers(design: Design, terms: Any, argument: str) -> list[int]:
+    if isinstance(terms, str) or not isinstance(terms, Iterable):
+        terms = [terms]
+    return sorted({design.term_index(name, argument) for name in terms})
+
+
+def _check_heredity(
+    design: Design, parents: Sequence[Sequence[int]], terms: Sequence[int], argument: str
+) -> None:
+    for term in terms:
+        if lacking := set(parents[term]).difference(terms):
+            raise DataError(
+                f"{argument}: {design.terms[term]!r} needs {design.terms[min(lacking)]!r} beside "
+                "it. Add that term, or pass heredity='none'."
+            )
+
+
+def _listed(
+    design: Design, parents: Sequence[Sequence[int]], forced: list[int], models: Any, most: int
+) -> list[tuple[int, ...]]:
+    if isinstance(models, str) or not isinstance(models, Iterable):
+        models = []
+    chosen = set()
+    for model in models:
+        terms = set(_term_numbers(design, model, "models")).difference(forced)
+        _check_heredity(design, parents, [*terms, *forced], "models")
+        if len(terms) > most:
+            raise DataError(f"models: one has {len(terms)} terms, more than max_size. Raise that.")
+        chosen.add(tuple(sorted(terms)))
+    if not chosen:
+        raise DataError("models must be a list of models, such as [['a'], ['a', 'b']].")
+    return sorted(chosen)
+
+
+def _prior_mean(prior: Prior, design: Design) -> np.ndarray | None:
+    if prior.mean is None:
+        return None
+    names = ["Intercept", *design.columns][0 if prior.intercept_inside else 1 :]
+    values = prior.mean
+    if isinstance(values, dict):
+        if unknown := sorted(set(values).difference(names)):
+            raise DataError(
+                f"The prior's mean names {unknown[0]!r}, which is not a column under the prior. "
+                + suggestion(unknown[0], names)
+            )
+        values = [values.get(name, 0.0) for name in names]
+    if len(values) != len(names):
+        first = ", the intercept first" if prior.intercept_inside else ""
+        raise DataError(
+            f"The prior's mean has {len(values)} values. Give {len(names)}, one for each "
+            f"column{first}, or give them by name."
+        )
+    return np.r_[np.zeros(0 if prior.intercept_inside else 1), values]

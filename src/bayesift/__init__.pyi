@@ -1,0 +1,14 @@
+from . import analysis as analysis
+from . import custom_steps as custom_steps
+from . import datasets as datasets
+from . import models as models
+from . import priors as priors
+from .analysis import studies as studies
+from .analysis.diagnostics import ConvergenceWarning as ConvergenceWarning
+from .analysis.functional.fit import FunctionalFit as FunctionalFit
+from .analysis.selection.fit import SelectionFit as SelectionFit
+from .data.curves.records import recorded as recorded
+from .data.errors import DataError as DataError
+from .functional_call import functional as functional
+from .loading import load as load
+from .selection_call import select as select

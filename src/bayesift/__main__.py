@@ -1,0 +1,6 @@
+"""``python -m bayesift``."""
+
+from bayesift.cli.app import main
+
+if __name__ == "__main__":
+    main()

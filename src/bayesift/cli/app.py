@@ -1,0 +1,81 @@
+"""The ``bayesift`` command. Each command imports what it needs when it runs, so help is quick."""
+
+import io
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bayesift.cli.functional import functional
+from bayesift.cli.predict import predict
+from bayesift.cli.selection import select
+from bayesift.cli.study import study
+from bayesift.data.errors import DataError
+
+# The library's messages name the way out in Python. These are the same ways on the command line.
+_IN_OPTIONS = {
+    r"pass dropna=True": "pass --dropna",
+    r"[Pp]ass bayesift\.recorded\(curves\)": "pass --interpolate",
+    r"bayesift\.recorded\(\.\.\., ends='hold'\)": "--ends hold",
+    r"Leave it out(, or make it the index)?\.": "Leave it out, with --drop or in the formula.",
+    r"\b(ends|method|heredity|sampler)='(\w+)'": r"--\1 \2",
+    r"\bmax_(size|gap)\b(?!')": r"--max-\1",
+}
+
+app = typer.Typer(
+    help="Which variables, and which stretches of a curve, explain a response.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"bayesift {version('bayesift')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, typer.Option(help="Folder for the plots.")] = Path("bayesift-demo"),
+) -> None:
+    """Analyse two real data sets and save the plots."""
+    from bayesift.cli.demo import run
+
+    run(output)
+
+
+for _command in (select, functional, predict, study):
+    app.command()(_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. Bad input prints one message and exits with 2."""
+    # The locale's encoding, which a redirected output gets on Windows, lacks most letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app(arguments, prog_name="bayesift")
+    except (DataError, OSError) as error:
+        message = str(error)
+        for python, option in _IN_OPTIONS.items():
+            message = re.sub(python, option, message)
+        print("Error:", message, file=sys.stderr)
+        sys.exit(2)

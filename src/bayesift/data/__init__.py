@@ -1,0 +1,1 @@
+"""Tables, formulas and curves, into checked arrays. Nothing here knows any statistics."""

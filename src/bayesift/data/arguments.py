@@ -1,0 +1,39 @@
+"""Checks of the arguments that are counts, shares or choices among names."""
+
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from bayesift.data.errors import DataError
+
+
+def check_count(argument: str, value: Any, least: int = 1) -> int:
+    """Return ``value`` as an ``int``, if it is a whole number of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise DataError(f"{argument} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def check_share(argument: str, value: Any) -> float:
+    """Return ``value`` as a ``float``, if it lies strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise DataError(f"{argument} must be between 0 and 1, such as 0.95, not {value!r}.")
+    return float(value)
+
+
+def check_above(name: str, value: Any, bound: float) -> None:
+    """Refuse anything but a finite number above ``bound``."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not bound < float(value) < np.inf:
+        above = "" if bound == -np.inf else f" above {bound:g}"
+        raise DataError(f"{name} must be a finite number{above}, not {value!r}.")
+
+
+def check_choice(argument: str, value: Any, choices: Iterable[str]) -> str:
+    """Return ``value``, if it is one of ``choices``."""
+    *others, last = known = list(choices)
+    if not isinstance(value, str) or value not in known:
+        names = f"{', '.join(map(repr, others))} or {last!r}" if others else repr(last)
+        raise DataError(f"{argument} must be {names}, not {value!r}.")
+    return value

@@ -1,0 +1,1 @@
+"""Curves, their grids, and the data that go with them."""

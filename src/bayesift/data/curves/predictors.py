@@ -1,0 +1,246 @@
+"""The checked data of a functional regression: curves, covariates, levels and the response."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.data.curves.grid import Curves, make_curves, match_rows
+from bayesift.data.errors import DataError
+from bayesift.data.rows import Rows
+from bayesift.data.source import (
+    Source,
+    as_numbers,
+    as_series,
+    check_finite,
+    is_constant,
+    listing,
+    suggestion,
+)
+from bayesift.data.tables.design import Design, check_complete
+from bayesift.data.tables.factors import Factor
+from bayesift.data.tables.inputs import MIN_ROWS, make_design
+
+#: The name of a curve that was given without one.
+LONE = "X"
+MIN_LEVEL_ROWS = 5
+#: Grid points over all curves, counted once more for each level. Their Gram matrix takes 1.2 GB.
+MAX_POINTS = 12_000
+MAX_COVARIATE_COLUMNS = 1_000
+
+_COMPLETE = "Fill them in, or remove those rows."
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """Everything that a prediction needs, in arrays that nobody else holds.
+
+    Attributes
+    ----------
+    curves : dict of str to Curves
+    design : Design or None
+    covariates : ndarray, shape (n, columns)
+        The design's columns, if there is one.
+    by : Factor or None
+    codes : ndarray of int, shape (n,)
+        Each row's position in ``levels``; zeros without ``by``.
+    index : pandas.Index
+    """
+
+    curves: dict[str, Curves]
+    design: Design | None
+    covariates: np.ndarray
+    by: Factor | None
+    codes: np.ndarray
+    index: pd.Index
+    rows: Rows = field(default_factory=Rows)
+
+    @property
+    def levels(self) -> tuple[Any, ...]:
+        return (self.by.levels or ()) if self.by else ()
+
+    @property
+    def columns(self) -> list[str]:
+        """The scalar columns: the covariates', then one for each level but the first."""
+        names = list(self.design.columns) if self.design else []
+        return names + (self.by.column_names("treatment", self.codes) if self.by else [])
+
+    def scalars(self) -> np.ndarray:
+        """The values of ``columns``, (n, columns)."""
+        dummies = self.codes[:, None] == np.arange(1, len(self.levels))
+        return np.hstack([np.ascontiguousarray(self.covariates), dummies])
+
+    def name_of(self, name: Any, argument: str = "name") -> str:
+        """The curve that `name` means. It may be None if there is just one."""
+        if name is None and len(self.curves) == 1:
+            return next(iter(self.curves))
+        if name is None:
+            raise DataError(f"There are several curves: give {argument}, {listing(self.curves)}.")
+        if str(name) not in self.curves:
+            raise DataError(f"There is no curve {name!r}. {suggestion(str(name), self.curves)}")
+        return str(name)
+
+    def code_of(self, level: Any) -> int:
+        """The position of a level."""
+        if self.by is None:
+            raise DataError("The fit has no levels. Leave level out, or fit with by=.")
+        return int(self.by.codes(_source([level]))[0])
+
+    def like(self, X: Any, covariates: Any = None, by: Any = None) -> "Predictors":
+        """New rows, checked against these and coded in the same way."""
+        given = _named(X) if _is_several(X) else {self.name_of(None, "a dict of curves by name"): X}
+        if absent := [name for name in self.curves if name not in given]:
+            raise DataError(f"The new curves lack {listing(absent)}. Give every curve of the fit.")
+        if by is None and self.by and self.by.label in getattr(covariates, "columns", ()):
+            by = covariates[self.by.label]
+            covariates = covariates if self.design else None
+        by, covariates = _take_by(by, covariates, self.levels)
+        if self.design is None and covariates is not None and np.shape(covariates)[1:] != (0,):
+            raise DataError("The fit has no covariates. Leave covariates out.")
+        if self.by is None and by is not None:
+            raise DataError("The fit has no levels. Leave by out.")
+        for argument, needed, value in (
+            ("covariates", self.design, covariates),
+            ("by", self.by, by),
+        ):
+            if needed is not None and value is None:
+                raise DataError(
+                    f"The fit has {argument}=, so give {argument} for the new rows too."
+                )
+        aligned = {
+            name: curves.align(given[name], "the new curves" + f" {name!r}" * (name != LONE))
+            for name, curves in self.curves.items()
+        }
+        # One row of covariates may come as a Series, whose index is not that of the rows.
+        one_row = isinstance(covariates, pd.Series | np.ndarray) and covariates.ndim == 1
+        if self.design and one_row and len(next(iter(aligned.values())).values) == 1:
+            matrix: Any = self.design.matrix(covariates)[0]
+            covariates = None
+        curves, others, index = match_rows(aligned, covariates=covariates, by=by)
+        if self.design is None:
+            matrix = np.empty((len(index), 0))
+        elif covariates is not None:
+            matrix = self.design.matrix(others["covariates"])[0]
+        codes = np.zeros(len(index), np.int64)
+        if self.by is not None:
+            source = _source([by] * len(index) if np.isscalar(by) else others["by"], index)
+            check_complete(source, [self.by], _COMPLETE)
+            codes = self.by.codes(source)
+        return Predictors(curves, self.design, matrix, self.by, codes, index)
+
+
+def make_predictors(
+    X: Any, y: Any, grid: Any = None, covariates: Any = None, by: Any = None
+) -> tuple[Predictors, pd.Series]:
+    """Check and copy the data of a fit. The arguments are those of ``bayesift.functional``."""
+    if isinstance(y, str) and isinstance(X, pd.DataFrame) and y in X:
+        X, y = X.drop(columns=y), X[y]
+    if _is_several(X):
+        given = _named(X)
+        grids = per_curve(grid, list(given), "grid")
+        curves = {n: make_curves(given[n], grids[n], f"the curves {n!r}") for n in given}
+    else:
+        curves = {LONE: make_curves(X, grid)}
+    by, covariates = _take_by(by, covariates)
+    # A number or a name in place of a column gets its message here.
+    response = as_series(y, "y").name
+    label = None if by is None else as_series(by, "by").name
+    if covariates is not None and np.shape(covariates)[1:] == (0,):
+        covariates = None
+    curves, others, index = match_rows(curves, y=y, covariates=covariates, by=by)
+    if len(index) < MIN_ROWS:
+        raise DataError(f"Too few rows: there are {len(index)}, and a fit needs {MIN_ROWS}.")
+    values = as_numbers(as_series(others["y"], "y"), "The response y")
+    check_finite(values, "The response y", index, _COMPLETE)
+    if is_constant(values.min(), values.max()):
+        raise DataError("The response y is constant, so there is nothing to explain. Check it.")
+    for name, item in curves.items():
+        if is_constant(item.values.min(axis=0), item.values.max(axis=0)).all():
+            raise DataError(f"All the curves {name!r} are the same, so they explain nothing.")
+
+    design, matrix = None, np.empty((len(index), 0))
+    if covariates is not None:
+        design, matrix, _ = make_design(others["covariates"])
+        if len(design.columns) > MAX_COVARIATE_COLUMNS:
+            raise DataError(
+                f"covariates has {len(design.columns):,} columns, past the limit of "
+                f"{MAX_COVARIATE_COLUMNS:,}. Screen them first with bayesift.select."
+            )
+        if (same := (matrix == values[:, None]).all(axis=0)).any():
+            raise DataError(
+                f"The covariate {design.columns[same.argmax()]!r} is the response, which would "
+                "explain itself. Leave it out."
+            )
+    factor, codes = None, np.zeros(len(index), np.int64)
+    if by is not None:
+        factor, codes = _levels(_source(others["by"], index), "by" if label is None else str(label))
+    predictors = Predictors(curves, design, matrix, factor, codes, index)
+    _check_size(predictors)
+    return predictors, pd.Series(values, index, name="y" if response is None else str(response))
+
+
+def per_curve(value: Any, names: list[str], argument: str, default: Any = None) -> dict[str, Any]:
+    """A setting for each curve, from one for all or a dict by name."""
+    if not isinstance(value, Mapping):
+        return dict.fromkeys(names, value)
+    given = {str(name): item for name, item in value.items()}
+    if unknown := [name for name in given if name not in names]:
+        raise DataError(
+            f"{argument} names no curve: {unknown[0]!r}. {suggestion(unknown[0], names)}"
+        )
+    return {name: given.get(name, default) for name in names}
+
+
+def _is_several(X: Any) -> bool:
+    return isinstance(X, Mapping)
+
+
+def _named(X: Mapping[Any, Any]) -> dict[str, Any]:
+    named = {str(name): curves for name, curves in X.items()}
+    if not named or len({variable_suffix(name) for name in named}) < len(X):
+        raise DataError("A dict of curves needs at least one entry, and a distinct name for each.")
+    return named
+
+
+def variable_suffix(name: str) -> str:
+    """A curve's name as part of a variable's, without what PyMC and NetCDF reserve."""
+    return "_" + name.replace("/", "_").replace(":", "_").rstrip()
+
+
+def _take_by(by: Any, covariates: Any, levels: tuple[Any, ...] = ()) -> tuple[Any, Any]:
+    """Let `by` name a column of the covariates."""
+    table = isinstance(covariates, pd.DataFrame)
+    if isinstance(by, str) and by not in levels and table and by in covariates:
+        return covariates[by], covariates.drop(columns=by)
+    return by, covariates
+
+
+def _source(by: Any, index: pd.Index | None = None) -> Source:
+    return Source(pd.DataFrame({"by": as_series(by, "by").array}, index), "by")
+
+
+def _levels(source: Source, label: str) -> tuple[Factor, np.ndarray]:
+    factor = Factor(label, {"column": "by"}, levels=())
+    check_complete(source, [factor], _COMPLETE)
+    factor = factor.learn(source, False)
+    codes = factor.codes(source)
+    if len(rare := np.flatnonzero(np.bincount(codes) < MIN_LEVEL_ROWS)):
+        assert factor.levels is not None
+        raise DataError(
+            f"by has too few rows in level {listing(factor.levels[i] for i in rare)}: each level "
+            f"needs at least {MIN_LEVEL_ROWS}. Merge rare levels, or remove their rows."
+        )
+    return factor, codes
+
+
+def _check_size(predictors: Predictors) -> None:
+    points = sum(len(curves.grid) for curves in predictors.curves.values())
+    blocks = 1 + len(predictors.levels)
+    if points * blocks > MAX_POINTS:
+        levels = f", which count {blocks} times with {blocks - 1} levels" if blocks > 1 else ""
+        raise DataError(
+            f"The curves have {points:,} points{levels}, past the limit of {MAX_POINTS:,}. "
+            f"Average neighbouring points{', or merge levels' if levels else ''}."
+        )

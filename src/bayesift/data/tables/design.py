@@ -1,0 +1,239 @@
+"""A regression's terms and columns, and the data in that form."""
+
+import copy
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.data.errors import DataError
+from bayesift.data.rows import Rows
+from bayesift.data.source import (
+    Source,
+    as_frame,
+    check_finite,
+    suggestion,
+    where,
+)
+from bayesift.data.tables.expression import columns_of
+from bayesift.data.tables.factors import Block, Factor
+
+_COMPLETE = "Fill them in, or remove those rows."
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """How data become the columns of a regression, without the intercept.
+
+    Attributes
+    ----------
+    response : str
+        The name of the response, or its expression in the formula.
+    terms, columns : tuple of str
+        A term enters a model whole, and has one or more adjacent columns.
+    term_of_column : ndarray of int, shape (columns,)
+    parents : tuple of tuple of int
+        For each term, the terms of the formula that it is an interaction of, at every order.
+    inputs : tuple of str
+        The columns of the data that the terms read.
+    naming : {"names", "positions", "both"}
+        How new data may give the inputs: "positions" if they came without names, "names" if the
+        formula changed their order.
+    factors, blocks
+        The recipe of each term. A term with no blocks is the numeric input of the same name.
+    """
+
+    response: str
+    terms: tuple[str, ...]
+    columns: tuple[str, ...] = field(repr=False)
+    term_of_column: np.ndarray = field(repr=False)
+    parents: tuple[tuple[int, ...], ...] = field(repr=False)
+    inputs: tuple[str, ...] = field(repr=False)
+    naming: str = field(repr=False)
+    factors: tuple[Factor, ...] = field(repr=False)
+    blocks: tuple[tuple[Block, ...], ...] = field(repr=False)
+
+    @property
+    def text_inputs(self) -> set[str]:
+        """The inputs whose levels are text, even if they look like numbers."""
+        return {
+            factor.expression["column"]
+            for factor in self.factors
+            if "column" in factor.expression
+            and any(isinstance(v, str) for v in factor.levels or ())
+        }
+
+    def term_index(self, name: Any, argument: str = "term") -> int:
+        """Find a term, however it is spaced or quoted and whatever the order of its factors."""
+        name = str(name)
+        if name in self._exact:
+            return self._exact[name]
+        matches = [i for i, term in enumerate(self.terms) if _spelling(term) == _spelling(name)]
+        if len(matches) != 1:
+            raise DataError(
+                f"{argument}: {name!r} is not a term of the model. {suggestion(name, self.terms)}"
+            )
+        return matches[0]
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {term: i for i, term in enumerate(self.terms)}
+
+    def matrix(self, new: Any) -> tuple[np.ndarray, pd.Index]:
+        """The columns for new data, (rows, columns), and the labels of its rows.
+
+        Columns are matched by name, and others are ignored. One row may be a Series, a dict or a
+        1-D array. An array gives the inputs in order.
+        """
+        source = Source(self._frame(new), "the new data")
+        source.require(self.inputs)
+        if len(source.index) == 0:
+            return np.empty((0, len(self.columns))), source.index
+        check_complete(source, self.factors, _COMPLETE)
+        X = self.fill(source, [factor_values(factor, source) for factor in self.factors])
+        self.check_finite(X, source.index, _COMPLETE)
+        return X, source.index
+
+    def _frame(self, new: Any) -> pd.DataFrame:
+        several = len(self.inputs) > 1
+        if isinstance(new, pd.Series):
+            if several or self.inputs[0] in map(str, new.index):
+                new = pd.DataFrame([new.tolist()], [0 if new.name is None else new.name], new.index)
+            elif new.name is None:
+                new = new.rename(self.inputs[0])
+        elif isinstance(new, Mapping) and not any(map(pd.api.types.is_list_like, new.values())):
+            new = pd.DataFrame([dict(new)])
+        elif isinstance(new, int | float | np.number):
+            new = [[new]]
+        elif isinstance(new, np.ndarray) and new.ndim == 1 and several and not new.dtype.names:
+            new = new[None]
+        elif isinstance(new, list | tuple) and new and np.isscalar(new[0]) and several:
+            new = [new]
+        frame, named = as_frame(new, "The new data")
+        if named and (
+            self.naming != "positions" or not set(self.inputs).isdisjoint(map(str, frame.columns))
+        ):
+            return frame
+        if self.naming == "names":
+            raise DataError(
+                "The new data have no column names, and the formula needs them. "
+                "Pass a DataFrame or a dict."
+            )
+        if frame.shape[1] != len(self.inputs):
+            raise DataError(
+                f"The new data have {frame.shape[1]:,} columns, and the fit had "
+                f"{len(self.inputs):,}. Pass the same columns, in the same order."
+            )
+        return frame.set_axis(list(self.inputs), axis=1)
+
+    def fill(self, source: Source, values: Sequence[np.ndarray]) -> np.ndarray:
+        """The columns, in Fortran order, given the values of the factors."""
+        X = np.empty((len(source.index), len(self.columns)), order="F")
+        start = np.searchsorted(self.term_of_column, np.arange(len(self.terms)))
+        plain = [i for i, blocks in enumerate(self.blocks) if not blocks]
+        source.copy_numbers([self.terms[i] for i in plain], X, start[plain])
+        for j, blocks in zip(start.tolist(), self.blocks, strict=True):
+            for block in blocks:
+                coded = [self.factors[i].columns(coding, values[i]) for i, coding in block]
+                for first, *others in product(*coded):
+                    X[:, j] = first
+                    with np.errstate(over="ignore", invalid="ignore"):
+                        for other in others:
+                            X[:, j] *= other
+                    j += 1
+        return X
+
+    def check_finite(
+        self, X: np.ndarray, index: pd.Index, remedy: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Refuse missing and infinite values, and return each column's least and greatest."""
+        low, high = X.min(axis=0), X.max(axis=0)
+        for j in np.flatnonzero(~(np.isfinite(low) & np.isfinite(high))):
+            check_finite(X[:, j], f"Column {self.columns[j]!r}", index, remedy)
+        return low, high
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything needed to rebuild the design, in types that JSON holds."""
+        stored = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        stored["term_of_column"] = self.term_of_column.tolist()
+        stored["factors"] = [asdict(factor) for factor in self.factors]
+        return stored
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Design":
+        """Undo ``to_dict``."""
+        factors = [Factor(**copy.deepcopy(factor)) for factor in stored["factors"]]
+        return cls(
+            response=stored["response"],
+            terms=tuple(stored["terms"]),
+            columns=tuple(stored["columns"]),
+            term_of_column=np.array(stored["term_of_column"], dtype=np.int64),
+            parents=tuple(map(tuple, stored["parents"])),
+            inputs=tuple(stored["inputs"]),
+            naming=stored["naming"],
+            factors=tuple(replace(f, levels=tuple(f.levels)) if f.levels else f for f in factors),
+            blocks=tuple(
+                tuple(tuple((i, coding) for i, coding in block) for block in blocks)
+                for blocks in stored["blocks"]
+            ),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Checked data, in arrays that nobody else holds.
+
+    Attributes
+    ----------
+    design : Design
+    X : ndarray, shape (n, columns)
+        float64 in Fortran order, without the intercept.
+    y : ndarray, shape (n,)
+    weights : ndarray of shape (n,), or None
+        Precisions: row i has variance σ²/wᵢ.
+    index : pandas.Index
+        The labels of the rows.
+    n_dropped : int
+        How many incomplete rows were left out.
+    weights_name : str or None
+        The column that held the weights, if they were given by name.
+    """
+
+    design: Design
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None
+    index: pd.Index
+    n_dropped: int = 0
+    weights_name: str | None = None
+    rows: Rows = field(default_factory=Rows)
+
+    def take(self, rows: Any) -> "Table":
+        """The same design on some of the rows, given as positions or as a mask."""
+        rows = np.arange(len(self.y))[rows]
+        weights = None if self.weights is None else self.weights[rows]
+        X = self.X.T.take(rows, axis=1).T
+        kept = {"y": self.y[rows], "index": self.index[rows], "rows": self.rows.take(rows)}
+        return replace(self, X=X, weights=weights, n_dropped=0, **kept)
+
+
+def factor_values(factor: Factor, source: Source) -> np.ndarray:
+    """Numbers for a numeric factor, level codes for a categorical one."""
+    return factor.numbers(source) if factor.levels is None else factor.codes(source)
+
+
+def check_complete(source: Source, factors: Sequence[Factor], remedy: str) -> None:
+    """Refuse missing values in the columns that the factors read."""
+    for name in dict.fromkeys(name for f in factors for name in columns_of(f.expression)):
+        if (missing := source.column(name).isna().to_numpy()).any():
+            rows = where(source.index, missing)
+            raise DataError(f"Column {name!r} has missing values in {rows}. {remedy}")
+
+
+def _spelling(term: str) -> list[str]:
+    return sorted(re.sub(r"[\s`]", "", term).replace("^", "**").replace('"', "'").split(":"))

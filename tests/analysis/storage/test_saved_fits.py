@@ -1,0 +1,129 @@
+"""Fits of both kinds through a file, and files of format 1 that must stay readable."""
+
+import json
+from pathlib import Path
+
+import h5py
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal, assert_series_equal
+
+import bayesift as bs
+from bayesift.analysis.storage import netcdf as storage
+
+SAVED = Path(__file__).parent / "saved"
+QUICK = {"draws": 50, "tune": 50, "chains": 2, "cores": 1, "random_seed": 1}
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesift.ConvergenceWarning")
+
+
+def people():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.random((40, 3)).round(3) + 1, columns=["âge", "body mass", "w"])
+    data["site"] = pd.Categorical(list("bac") * 13 + ["a"], list("cab"))
+    data["y"] = (np.sin(3 * data["âge"]) + 0.3 * rng.normal(size=40)).round(3)
+    return data.set_axis(pd.date_range("2024-01-01", periods=40, tz="Europe/Paris"))
+
+
+def selection(**options):
+    formula = "y ~ bs(âge, df=4) + scale(log(`body mass`)) * site"
+    return bs.select(formula, people(), weights="w", **{**QUICK, **options})
+
+
+def season():
+    rng = np.random.default_rng(1)
+    ids = pd.Index([f"p{i}" for i in range(30)], name="plot")
+    days = pd.date_range("2024-05-01", periods=6)
+    rain = pd.DataFrame(rng.normal(size=(30, 6)).round(2), ids, days)
+    light = pd.DataFrame(rng.normal(size=(30, 5)).round(2), ids, [700, 650, 520, 500, 400])
+    y = (rain.iloc[:, 1:4].sum(axis=1) + 0.3 * rng.normal(size=30)).round(2).rename("crop")
+    rain.iloc[0, 2] = np.nan
+    covariates = pd.DataFrame({"soil": list("uvw") * 10, "slope": rng.random(30).round(2)}, ids)
+    new = {"covariates": covariates, "by": pd.Series([1, 2] * 15, ids, name="year")}
+    return {"X": {"rain": bs.recorded(rain), "light/lux": light}, **new}, y
+
+
+def functional(**options):
+    new, y = season()
+    region = bs.priors.Region("2024-05-02", pd.Timestamp("2024-05-04"), 0.7, "+", curve="rain")
+    return bs.functional(**new, y=y, select=["slope"], regions=[region], **{**QUICK, **options})
+
+
+def reloaded(fit, folder):
+    fit.save(folder / "fit.nc")
+    again = bs.load(folder / "fit.nc")
+    assert repr(again) == repr(fit)
+    assert_frame_equal(again.summary(), fit.summary(), check_exact=True)
+    assert_series_equal(again.residuals, fit.residuals, check_exact=True)
+    assert again.idata.posterior["sigma"].equals(fit.idata.posterior["sigma"])
+    return again
+
+
+def pixels(drawn):
+    figure = np.ravel(drawn)[0].figure
+    figure.canvas.draw()
+    image = np.array(figure.canvas.buffer_rgba())
+    plt.close("all")
+    return image
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"always": ["site"], "heredity": "none", "random_seed": None},
+        {"method": "mcmc", "prior": "eb-global", "random_seed": np.random.default_rng(0)},
+    ],
+    ids=["exact", "sampled"],
+)
+def test_a_loaded_selection_answers_as_before(tmp_path, options):
+    fit = selection(**options)
+    again = reloaded(fit, tmp_path)
+    assert_frame_equal(again.top_models(5), fit.top_models(5), check_exact=True)
+    for estimator in ("average", "best", "median"):
+        before, after = (f.predict(people()[::7], estimator=estimator) for f in (fit, again))
+        assert_frame_equal(after, before, check_exact=True)
+    assert np.array_equal(pixels(again.plot_inclusion()), pixels(fit.plot_inclusion()))
+
+
+def test_a_loaded_functional_fit_answers_as_before(tmp_path):
+    import arviz as az
+
+    fit = functional()
+    again = reloaded(fit, tmp_path)
+    for name in fit.curve_names:
+        assert_frame_equal(again.coefficient(name, 2), fit.coefficient(name, 2), check_exact=True)
+        assert_frame_equal(again.intervals(name), fit.intervals(name), check_exact=True)
+    new = season()[0]
+    assert_frame_equal(again.predict(**new), fit.predict(**new), check_exact=True)
+    assert np.array_equal(pixels(again.plot_support()), pixels(fit.plot_support()))
+    assert az.from_netcdf(tmp_path / "fit.nc").posterior["sigma"].shape == (2, 50)
+
+
+def answers(fit):
+    """What a kept file must go on giving."""
+    if isinstance(fit, bs.SelectionFit):
+        found = {"inclusion": fit.inclusion, "predicted": fit.predict(people()[:4])}
+    else:
+        found = {"relevance": fit.relevance, "predicted": fit.predict(**season()[0])[:4]}
+        found["coefficient"] = fit.coefficient("rain")[["mean", "support"]]
+    found["summary"] = fit.summary()[["mean", "sd"]]
+    return {name: table.to_numpy().tolist() for name, table in found.items()}
+
+
+@pytest.mark.parametrize("name", ["exact", "sampled", "functional"])
+def test_files_of_format_1_give_their_values(name):
+    with h5py.File(SAVED / f"{name}.nc") as file:
+        assert file.attrs["bayesift_format"] == 1
+    expected = json.loads((SAVED / "values.json").read_text())[name]
+    for key, values in answers(bs.load(SAVED / f"{name}.nc")).items():
+        assert_allclose(values, expected[key], rtol=1e-6, atol=1e-9, err_msg=key)
+
+
+def test_a_record_that_lacks_a_part_is_damaged(tmp_path):
+    for kind, message in (("selection", "damaged"), ("poisson", "newer bayesift")):
+        storage.write(tmp_path / "fit.nc", storage.Record(kind))
+        with pytest.raises(bs.DataError, match=message):
+            bs.load(tmp_path / "fit.nc")

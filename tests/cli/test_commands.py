@@ -1,0 +1,260 @@
+import io
+import json
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import bayesift as bs
+from bayesift.cli.app import main
+
+QUICK = ["--draws", 100, "--tune", 100, "--chains", 2, "--cores", 1, "--seed", 1]
+SAMPLING = {"draws": 100, "tune": 100, "chains": 2, "cores": 1, "random_seed": 1}
+
+
+class Run(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    def csv(self):
+        assert self.code == 0, self.err
+        return pd.read_csv(io.StringIO(self.out))
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *more):
+        with pytest.raises(SystemExit) as stop:
+            main([*line.split(), *map(str, more)])
+        return Run(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def survey(tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(48, 3)).round(3), columns=["a", "b", "c"])
+    data["site"] = np.tile([10, 2, 3], 16)
+    data["y"] = (data["a"] + 0.4 * data["b"] + rng.normal(size=48)).round(3)
+    data.to_csv(tmp_path / "survey.csv", index=False)
+    return data
+
+
+def assert_inclusion(result, fit):
+    assert result.json()["inclusion"] == pytest.approx(fit.inclusion.to_dict(), abs=1e-9)
+
+
+def test_help_imports_no_numerical_library():
+    script = "import sys, bayesift.cli.app; sys.exit(bool({'numpy', 'pandas'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+    shown = subprocess.run(
+        [sys.executable, "-m", "bayesift", "-h"], capture_output=True, check=True
+    )
+    assert all(name in shown.stdout for name in (b"demo", b"select", b"predict", b"study"))
+
+
+def test_every_format_gives_the_library_s_answer(run, survey):
+    fit = bs.select("y ~ .", survey)
+    assert_inclusion(run("select survey.csv --response Y --format json"), fit)
+    table = run("select survey.csv --response y --format csv").csv().set_index("column")
+    assert_allclose(table, fit.summary())
+    assert run("select survey.csv --response y").out.strip() == str(fit).strip()
+
+
+@pytest.mark.parametrize(
+    ("options", "formula", "arguments"),
+    [
+        ("--formula y~a*b --heredity none", "y ~ a*b", {"heredity": "none"}),
+        ("--formula y~. --drop c,site --always B", "y ~ a + b", {"always": ["b"]}),
+        ("--response y --max-size 2 --prior bic", "y ~ .", {"max_size": 2, "prior": "bic"}),
+        ("--response y --weights site", "y ~ .", {"weights": "site"}),
+        ("--response y --model a --model a,b", "y ~ .", {"models": [("a",), ("a", "b")]}),
+    ],
+)
+def test_options_reach_the_fit(run, survey, options, formula, arguments):
+    result = run(f"select survey.csv --format json {options}")
+    assert_inclusion(result, bs.select(formula, survey, **arguments))
+
+
+def test_priors_take_numbers(run, survey):
+    line = "select survey.csv --response y --format json --model-prior Bernoulli(0.2) --prior"
+    priors = {"prior": bs.priors.HyperG(a=4), "model_prior": bs.priors.Bernoulli(0.2)}
+    assert_inclusion(run(line, "hyper-g(a=4)"), bs.select("y ~ .", survey, **priors))
+
+
+def test_a_sampled_fit_keeps_its_progress_off_the_results(run, survey):
+    result = run("select survey.csv --response y --method mcmc --format json --progress", *QUICK)
+    assert result.json()["method"] == "mcmc"
+    assert len(result.json()["diagnostics"]) == 4
+
+
+@pytest.mark.parametrize("asked", ["--response y", "--formula y~."])
+def test_row_numbers_are_no_predictor_unless_named(run, survey, asked):
+    survey.assign(n=range(1, 49)).to_csv("numbered.csv", sep=";", decimal=",")
+    result = run(f"select numbered.csv --format json {asked}")
+    assert_inclusion(result, bs.select("y ~ .", survey))
+    assert "'n' only numbers" in result.err
+    assert "n" in run(f"select numbered.csv --format json {asked} --keep n").json()["inclusion"]
+    assert "n" in run("select numbered.csv --format json --formula y~.+n").json()["inclusion"]
+
+
+def test_a_stray_marker_is_named_and_can_be_dropped(run, survey):
+    survey.astype({"b": object}).replace(survey["b"][5], "n/a").to_csv("gap.csv", index=False)
+    refused = run("select gap.csv --response y")
+    assert (refused.code, refused.out) == (2, "")
+    assert "'b' has missing values in line 7" in refused.err
+    assert "--dropna" in refused.err
+    assert run("select gap.csv --response y --dropna --format json").json()["n_dropped"] == 1
+
+
+def test_a_saved_fit_predicts_a_file(run, survey):
+    formula = "y~cr(a,df=3)+site"
+    assert run(f"select survey.csv --formula {formula} --factor site --save fit.nc").code == 0
+    new = survey.iloc[[4, 0], ::-1].drop(columns="y").assign(name=["007", "@home"])
+    new.rename(columns={"a": "A"}).to_excel("new.xlsx", index=False)
+    expected = bs.select(formula, survey.astype({"site": "category"})).predict(new, ci_prob=0.8)
+    result = run("predict fit.nc new.xlsx --id name --ci-prob 0.8 --format csv").csv()
+    assert list(result["name"]) == ["007", "'@home"]
+    assert_allclose(result.iloc[:, 1:], expected)
+    rows = run("predict fit.nc new.xlsx --format json").json()["predictions"]
+    assert_allclose([row["mean"] for row in rows], expected["mean"])
+    assert "mean" in run("predict fit.nc new.xlsx").out
+    new.assign(site=7).to_csv("unseen.csv")
+    assert "has not seen: '7'" in run("predict fit.nc unseen.csv").err
+
+
+def test_names_stay_text(run, survey, tmp_path):
+    names = {"a": "=SUM(A1)", "b": "<b>bold</b>", "c": "[red]\x1b[31m$x$"}
+    survey.rename(columns=names).to_csv("odd.csv", index=False)
+    result = run("select odd.csv --response y --format csv --report report.html")
+    assert result.csv()["column"][1] == "'=SUM(A1)"
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;bold" in page
+    assert "<b>bold" not in page
+    printed = run("select odd.csv --response y").out
+    assert "[red]" in printed
+    assert "\x1b" not in printed + result.out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("select survey.csv", "either --response"),
+        ("select absent.csv --response y", "absent.csv"),
+        ("select survey.csv --response yy", "Did you mean 'y'"),
+        ("select survey.csv --response y --prior nonsense", "nonsense"),
+        ("select survey.csv --response y --prior open('x')", "open is not one of"),
+        ("select survey.csv --response y --encoding klingon", "--encoding"),
+        ("select survey.csv --response y --skip 0", "--skip"),
+        ("select survey.csv --response y --save survey.csv", "would overwrite"),
+        ("select survey.csv --response y --report nowhere/r.html", "folder does not exist"),
+        ("select wide.csv --response y --method exact", "mcmc"),
+        ("select wide.csv --formula y~(.)**4", "limit"),
+        ("predict survey.csv survey.csv", "not a saved bayesift fit"),
+        ("functional survey.csv --response y", "has no curve"),
+        ("functional wide.csv --response y --region 3", "--region takes"),
+        ("functional wide.csv --response y --time t", "--time needs --id"),
+    ],
+)
+def test_bad_input_gets_one_message_and_exit_code_2(run, survey, line, message):
+    wide = pd.DataFrame(np.random.default_rng(0).random((100, 61))).add_prefix("v")
+    wide.rename(columns={"v0": "y"}).to_csv("wide.csv", index=False)
+    result = run(line)
+    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
+    assert message in result.err
+
+
+@pytest.fixture
+def season():
+    rng = np.random.default_rng(2)
+    ids = pd.Index([f"p{i}" for i in range(40)], name="plot")
+    rain, heat = (pd.DataFrame(rng.normal(size=(40, 8)).round(2), ids) for _ in range(2))
+    plots = pd.DataFrame({"soil": rng.normal(size=40).round(2), "kind": list("ab") * 20}, ids)
+    plots["crop"] = (rain[[2, 3, 4]].sum(axis=1) + 0.2 * rng.normal(size=40)).round(2)
+    return plots, rain, heat
+
+
+def test_wide_curves_from_fit_to_prediction(run, season):
+    plots, rain, _ = season
+    rain.columns = 850 + 2.5 * rain.columns
+    plots.join(rain).to_csv("wide.csv", sep=";", decimal=",")
+    result = run("functional wide.csv --response crop --format csv --save fit.nc", *QUICK)
+    fit = bs.functional(rain, plots["crop"], **SAMPLING)
+    assert_allclose(result.csv().set_index("t"), fit.coefficient())
+    assert "Not used: 'plot', 'soil', 'kind'" in result.err
+    predicted = run("predict fit.nc wide.csv --format csv").csv()
+    assert_allclose(predicted, fit.predict(rain))
+    rain.iloc[0, 3] = np.nan
+    rain.to_csv("gap.csv")
+    assert "--interpolate" in run("predict fit.nc gap.csv").err
+    assert "1 of 320 values" in run("predict fit.nc gap.csv --interpolate").err
+
+
+def test_several_curves_with_groups_covariates_and_regions(run, season):
+    plots, rain, heat = season
+    plots.join(heat.add_prefix("heat_")).to_csv("plots.csv")
+    log = rain.rename_axis(columns="day").stack().rename("mm").reset_index()
+    log.iloc[::-1].to_csv("rain.csv", index=False)
+    rain.iloc[::-1].to_csv("wide.csv")
+    options = "--id plot --curve heat --curve rain=wide.csv"
+    beliefs = "--candidate soil --by kind --region rain=2,4,0.8,+ --no-effect heat=0,3"
+    line = f"functional plots.csv --response crop {options} {beliefs} --format json --save fit.nc"
+    result = run(line, *QUICK).json()
+    fit = bs.functional(
+        {"heat": heat, "rain": rain},
+        plots["crop"],
+        covariates=plots[["soil"]],
+        select=True,
+        by=plots["kind"],
+        regions=[
+            bs.priors.Region(2, 4, 0.8, "+", curve="rain"),
+            bs.priors.Region(0, 3, matters=False, curve="heat"),
+        ],
+        **SAMPLING,
+    )
+    assert result["relevance"] == pytest.approx(fit.relevance.to_dict())
+    expected = fit.predict({"heat": heat, "rain": rain}, covariates=plots, by=plots["kind"])
+    line = "predict fit.nc plots.csv --id plot --curve rain=rain.csv --time day --format csv"
+    assert_allclose(run(line).csv().set_index("plot").loc[plots.index], expected)
+    rain.iloc[1:].to_csv("wide.csv")
+    assert "ids do not match: 'p0'" in run(f"predict fit.nc plots.csv {options}").err
+
+
+def test_a_long_table_with_dates(run, season):
+    plots, rain, _ = season
+    rain.columns = pd.date_range("2024-03-01", periods=8, name="day")
+    log = rain.stack().rename("mm").reset_index().drop(index=3).join(plots["crop"], on="plot")
+    log.to_csv("log.csv", index=False, date_format="%d/%m/%Y")
+    line = "functional log.csv --response crop --id plot --time day --format json"
+    assert "--dates day-first" in run(line).err
+    result = run(f"{line} --dates day-first", *QUICK).json()
+    assert any("1 of 320 values" in note for note in result["notes"])
+    best = max(result["intervals"], key=lambda row: row["height"])
+    assert (best["start"][:10], best["end"][:10]) == ("2024-03-03", "2024-03-05")
+    log.assign(crop=np.arange(len(log)) / 2).to_csv("log.csv", index=False)
+    assert "'crop' changes within id" in run(line).err
+
+
+def test_output_is_utf8_whatever_the_locale(tmp_path):
+    path = tmp_path / "crop.csv"
+    path.write_text("доза,crop\n1.5,2\n2.5,3.1\n0.5,1.2\n4.5,4.7\n3.5,4.4\n", encoding="utf-8")
+    shown = subprocess.run(
+        [sys.executable, "-m", "bayesift", "select", path, "--response", "crop"],
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        capture_output=True,
+        check=True,
+    )
+    assert "доза" in shown.stdout.decode("utf-8")
