@@ -107,6 +107,7 @@ def part_variable(
     """Add a variable to the model in context. A ``positive`` one is sampled as its logarithm."""
     transform = pm.distributions.transforms.log if positive else None
     rv = PartRV(part, law).make_node(normalize_rng_param(None), None, *parameters).outputs[1]
+    dims = (dims,) if isinstance(dims, str) else dims
     return pm.modelcontext(None).register_rv(rv, name, dims=dims, default_transform=transform)
 
 

@@ -27,7 +27,7 @@ class ZellnerPart(Part):
     Attributes
     ----------
     centre
-        ``level`` is the mean response at this value of the columns.
+        ``centred_intercept`` is the mean response at this value of the columns.
     idle_sd
         The standard deviation of each entry of ``beta_raw`` while its term is out.
     """
@@ -102,7 +102,7 @@ class _Updater:
             values["beta_raw"] = rng.standard_normal((count, len(part.idle_sd))) * part.idle_sd
             values["beta_raw"][row, columns] = slopes
             shift = np.bincount(row, part.centre[columns] * slopes, count)
-            values["level"] = drawn.values[:, 0] + shift
+            values["centred_intercept"] = drawn.values[:, 0] + shift
             values["sigma"], values["g"] = np.log(drawn.sigma), np.log(drawn.g)
         return [{key: values[role][i, ...] for role, key in keys.items()} for i in range(count)]
 

@@ -109,7 +109,8 @@ def declare(
         sampler=settings.sampler,
         descending=tuple(curves.descending for curves in data.curves.values()),
     )
-    _add_coordinates(names, coordinates(data, layout, settings.selected), len(y))
+    coords = coordinates(data, layout, settings.selected)
+    _add_coordinates(names, {"coefficient": data.columns} | coords, len(y))
 
     free = _Variables(part, names)
     sigma = free.add("sigma", laws.Noise, np.float64(y.std()))
@@ -139,7 +140,7 @@ def declare(
         if prior:
             at_centre += pt.sum(beta * (weights * prior.curves[c]))
     if data.columns:
-        slope = pm.Deterministic(names("slope"), _slopes(free, sigma, g), dims=names("column"))
+        slope = pm.Deterministic(names("slope"), _slopes(free, sigma, g), dims=names("coefficient"))
         width = data.covariates.shape[1]
         if data.design:
             Z = pm.Data(names("covariates"), data.covariates, dims=(obs, names("covariate")))

@@ -43,8 +43,9 @@ def model_of(problem: Problem) -> pm.Model:
 def add_zellner(X: Any, y: Any, *, offset: Any = None, prefix: str = "", **options: Any) -> Any:
     """Add variable selection for the response ``y`` to the model in context.
 
-    The free variables are ``gamma`` (by candidate term), ``beta_raw`` (by column), ``level`` (the
-    mean response at the mean of X), ``sigma`` and, unless it is fixed, ``g``. ``beta`` is
+    The free variables are ``gamma`` (by candidate term), ``beta_raw`` (by coefficient),
+    ``centred_intercept`` (the mean response at the mean of X), ``sigma`` and, unless it is fixed,
+    ``g``. ``beta`` is
     ``beta_raw`` with zeros for the terms that are out, and ``intercept`` goes with it. The data are
     ``X``, ``y_data`` and, if given, ``weights``, and the observed response is ``y``.
 
@@ -93,7 +94,7 @@ def declare(problem: Problem, offset: Any = None, prefix: str = "") -> Any:
         )
     claim_response(table.y)
     offset = offset_tensor(offset, len(table.y))
-    roles = ["gamma", "sigma", "beta_raw", "level"] if prior.joint else ["gamma"]
+    roles = ["gamma", "sigma", "beta_raw", "centred_intercept"] if prior.joint else ["gamma"]
     data = {"X": "X", "y": "y_data"} | ({} if table.weights is None else {"weights": "weights"})
     likelihood = "y" if prior.joint else "evidence"
     regression, n = problem.regression, len(table.y)
@@ -108,7 +109,7 @@ def declare(problem: Problem, offset: Any = None, prefix: str = "") -> Any:
         centre=problem.centre,
         idle_sd=problem.idle_sd,
     )
-    obs, term, column = names("obs"), names("term"), names("column")
+    obs, term, column = names("obs"), names("term"), names("coefficient")
     names.model.add_coords({term: problem.free_names, column: list(table.design.columns)})
     X = pm.Data(names("X"), table.X, dims=(obs, column))
     y = pm.Data(names("y_data"), table.y, dims=obs)
@@ -131,7 +132,7 @@ def declare(problem: Problem, offset: Any = None, prefix: str = "") -> Any:
         pm.Deterministic(names("g"), pt.as_tensor(context.g((), gamma, pt)))
         slopes, centred = laws.CoefficientLaw(context), laws.LevelLaw(context)
     raw = part_variable(names("beta_raw"), part, slopes, part.idle_sd, *given, dims=column)
-    level = part_variable(names("level"), part, centred, raw, *given)
+    level = part_variable(names("centred_intercept"), part, centred, raw, *given)
 
     mask = context.mask(gamma, pt)[np.argsort(problem.form.order)]
     beta = pm.Deterministic(names("beta"), mask * raw, dims=column)

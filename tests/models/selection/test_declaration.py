@@ -62,7 +62,7 @@ def test_the_log_density_is_the_true_joint_density(form):
             expected += stats.norm.logpdf(level, 1, sigma * np.sqrt(2)) + stats.lomax.logpdf(
                 g, 0.5, scale=12
             )
-        point = {"gamma": gamma, "beta_raw": raw, "level": np.array(level)}
+        point = {"gamma": gamma, "beta_raw": raw, "centred_intercept": np.array(level)}
         point |= {"sigma_log__": np.log(np.array(sigma)), "g_log__": np.log(np.array(g))}
         assert logp(point) == pytest.approx(expected, abs=1e-9)
     assert logp({**point, "gamma": np.ones(4, "int8")}) == -np.inf
@@ -156,7 +156,7 @@ def grouped_model():
 
 def watched(idata):
     return np.dstack(
-        [idata.posterior[name] for name in ("gamma", "beta", "sigma", "level", "site")]
+        [idata.posterior[name] for name in ("gamma", "beta", "sigma", "centred_intercept", "site")]
     )
 
 
@@ -213,8 +213,10 @@ def test_two_parts_give_one_result_under_one_process_fork_and_spawn():
         (lambda m: pm.Normal("z", 0, m["sigma"], observed=[1.0]), "'z' depends on 'sigma'"),
         (lambda m: pm.Normal("z", m["gamma"].sum()), "'z' depends on 'gamma'"),
         (
-            lambda m: bs.models.add_zellner(*simulate(1), offset=m["level"], prefix="b"),
-            "'b_y' depends on 'level'",
+            lambda m: bs.models.add_zellner(
+                *simulate(1), offset=m["centred_intercept"], prefix="b"
+            ),
+            "'b_y' depends on 'centred_intercept'",
         ),
     ],
 )
@@ -244,4 +246,4 @@ def test_a_step_leaves_its_point_alone_and_reads_new_data_with_each_chain():
         assert all(new[key].dtype == point[key].dtype for key in point)
         pm.set_data({"y_data": y + 100})
         step.start_chain(1)
-        assert step.step(point)[0]["level"] == pytest.approx(y.mean() + 100, abs=0.5)
+        assert step.step(point)[0]["centred_intercept"] == pytest.approx(y.mean() + 100, abs=0.5)
