@@ -1,0 +1,85 @@
+"""The parameters of a non-Gaussian response that belong to neither method. Free of PyMC."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesift.custom_steps.kernels.likelihood import NEGATIVE_BINOMIAL, STUDENT, Likelihood
+from bayesift.custom_steps.kernels.nuisance import Membership, NuisanceState, update_nuisance
+from bayesift.data.rows import Grouping
+
+
+def names_by_grouping(name: str, groups: Sequence[Grouping]) -> list[str]:
+    """``tau`` for a lone grouping, and ``tau_site``, ``tau_year`` for several."""
+    if len(groups) == 1:
+        return [name]
+    return [f"{name}_{group.name}".replace("/", "_").replace(":", "_") for group in groups]
+
+
+def membership(groups: Sequence[Grouping], n: int) -> Membership:
+    """Number the levels of all groupings end to end."""
+    first = np.cumsum([0, *(len(group.levels) for group in groups)])
+    codes = np.array([group.codes for group in groups], np.int64).reshape(len(groups), n)
+    effect = codes + first[:-1, None]
+    starts = np.r_[0, np.cumsum(np.bincount(effect.ravel(), minlength=first[-1]))]
+    return Membership(first, effect, starts, np.argsort(effect.ravel(), kind="stable") % n)
+
+
+class Nuisance:
+    """One chain's ν or r, σ, group effects and τ, and their exact updates given the rest of η.
+
+    The effects of a grouping are N(0, τ²), and τ ~ HalfNormal(2.5). Under ``student`` that is
+    HalfNormal(2.5σ), so that no result depends on the response's units. A chain that integrates
+    some of these out may write its own draws into ``state``.
+    """
+
+    def __init__(
+        self, likelihood: Likelihood, groups: Sequence[Grouping], rng: np.random.Generator
+    ) -> None:
+        self.likelihood, self.groups = likelihood, membership(groups, len(likelihood.y))
+        self._names = names_by_grouping("tau", groups)
+        sigma = likelihood.y.std() * rng.uniform(0.5, 1) if likelihood.code == STUDENT else 1.0
+        tau = sigma * rng.uniform(0.2, 1, len(groups))
+        effects = 0.1 * sigma * rng.standard_normal(self.groups.first[-1])
+        self.state = NuisanceState(np.array([rng.uniform(3, 10), sigma]), tau, effects)
+
+    @property
+    def shape(self) -> float:
+        """ν or r."""
+        return float(self.state.scalars[0])
+
+    @property
+    def sigma(self) -> float:
+        """σ, or 1 for a family that has no scale."""
+        return float(self.state.scalars[1])
+
+    def shift(self) -> np.ndarray:
+        """What the group effects add to each row's η."""
+        return self.state.effects[self.groups.effect].sum(axis=0)
+
+    def update(
+        self,
+        eta: np.ndarray,
+        rng: np.random.Generator,
+        count: float = 0.0,
+        squares: float = 0.0,
+        move_effects: bool = True,
+    ) -> None:
+        """Update everything, given ``eta``: offset + intercept + Xβ, without the group effects.
+
+        ``count`` and ``squares`` matter under ``student``, where the coefficients' prior involves
+        σ: k coefficients with covariance σ²Σ give k and β'Σ⁻¹β. σ² ~ IG(a, b) adds 2a and 2b.
+        """
+        given = float(count), float(squares), move_effects
+        update_nuisance(self.likelihood, self.groups, self.state, eta + self.shift(), *given, rng)
+
+    def values(self) -> dict[str, float | np.ndarray]:
+        """The present draw, under the names that ``idata`` and the PyMC models use."""
+        drawn: dict[str, float | np.ndarray] = dict(zip(self._names, self.state.tau, strict=True))
+        if self._names:
+            drawn["effects"] = self.state.effects.copy()
+        if self.likelihood.code == STUDENT:
+            drawn |= {"nu": self.shape, "sigma": self.sigma}
+        if self.likelihood.code == NEGATIVE_BINOMIAL:
+            drawn["r"] = self.shape
+        return drawn

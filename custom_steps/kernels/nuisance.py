@@ -1,0 +1,168 @@
+"""Slice sampling of a family's own parameters and of group effects, given the rest of η."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.likelihood import (
+    NEGATIVE_BINOMIAL,
+    STUDENT,
+    Likelihood,
+    row_constant,
+    row_terms,
+    shape_log_prior,
+)
+
+#: τ ~ HalfNormal(TAU_SCALE · σ), where σ is 1 for a family that has no scale.
+TAU_SCALE = 2.5
+_SHAPE, _SIGMA, _EFFECT, _TAU, _STRETCH = range(5)
+# Beyond this log r, the differences of log-gamma functions are lost in rounding. The prior has a
+# share of 4e-6 there, and the likelihood is Poisson's.
+_MAX_LOG_SHAPE = 25.0
+_MOST_STEPS = 32
+
+
+class Membership(NamedTuple):
+    """Which rows share each effect. The levels of all groupings are numbered end to end."""
+
+    first: np.ndarray  # grouping j owns the effects first[j]:first[j + 1]
+    effect: np.ndarray  # [grouping, row]
+    starts: np.ndarray  # effect e belongs to the rows members[starts[e]:starts[e + 1]]
+    members: np.ndarray
+
+
+class NuisanceState(NamedTuple):
+    """Updated in place."""
+
+    scalars: np.ndarray  # ν or r, then σ
+    tau: np.ndarray
+    effects: np.ndarray
+
+
+@kernel(error_model="numpy")
+def _log_density(
+    what: int,
+    which: int,
+    x: float,
+    likelihood: Likelihood,
+    groups: Membership,
+    state: NuisanceState,
+    eta: np.ndarray,
+    count: float,
+    squares: float,
+) -> float:
+    """The conditional of one quantity at x: an effect, or the logarithm of a positive one."""
+    code, y, trials = likelihood
+    shape, sigma = state.scalars[0], state.scalars[1]
+    total = 0.0
+    if what == _EFFECT:
+        move = x - state.effects[which]
+        for k in range(groups.starts[which], groups.starts[which + 1]):
+            i = groups.members[k]
+            total += row_terms(code, y[i], trials[i], eta[i] + move, shape, sigma).value
+        return total - 0.5 * x * x / squares
+    value = math.exp(x)
+    if what == _TAU:
+        return (1.0 - count) * x - 0.5 * (squares / value**2 + (value / TAU_SCALE / sigma) ** 2)
+    if what == _STRETCH:
+        gain = value / state.tau[which] - 1.0
+        for i in range(len(y)):
+            moved = eta[i] + gain * state.effects[groups.effect[which, i]]
+            total += row_terms(code, y[i], trials[i], moved, shape, sigma).value
+        return total + x - 0.5 * (value / TAU_SCALE / sigma) ** 2
+    if what == _SIGMA:
+        sigma, total = value, -count * x - 0.5 * squares / value**2
+    elif x > _MAX_LOG_SHAPE:
+        return -np.inf
+    else:
+        shape, total = value, x + shape_log_prior(code, value)
+    constant = 0.0
+    for i in range(len(y)):
+        if i == 0 or code != STUDENT:
+            constant = row_constant(code, y[i], trials[i], shape, sigma)
+        total += constant + row_terms(code, y[i], trials[i], eta[i], shape, sigma).value
+    return total
+
+
+@kernel(error_model="numpy")
+def _slice(
+    what: int,
+    which: int,
+    x: float,
+    width: float,
+    likelihood: Likelihood,
+    groups: Membership,
+    state: NuisanceState,
+    eta: np.ndarray,
+    count: float,
+    squares: float,
+    rng: np.random.Generator,
+) -> float:
+    """Neal's (2003) stepping out and shrinkage. ``width`` must not depend on x."""
+    given = likelihood, groups, state, eta, count, squares
+    level = _log_density(what, which, x, *given) - rng.standard_exponential()
+    low = x - width * rng.random()
+    high, steps = low + width, int(_MOST_STEPS * rng.random())
+    for _ in range(steps):
+        if not _log_density(what, which, low, *given) > level:
+            break
+        low -= width
+    for _ in range(_MOST_STEPS - 1 - steps):
+        if not _log_density(what, which, high, *given) > level:
+            break
+        high += width
+    for _ in range(200):
+        new = low + (high - low) * rng.random()
+        if _log_density(what, which, new, *given) > level:
+            return new
+        low, high = (new, high) if new < x else (low, new)
+    return x
+
+
+@kernel(error_model="numpy")
+def update_nuisance(
+    likelihood: Likelihood,
+    groups: Membership,
+    state: NuisanceState,
+    eta: np.ndarray,
+    count: float,
+    squares: float,
+    move_effects: bool,
+    rng: np.random.Generator,
+) -> None:
+    """One sweep. ``eta`` holds the effects, and is kept in step with them.
+
+    What else is known of σ gives log σ the density σ^(−count) · exp(−squares / 2σ²). Each τ moves
+    twice, with the effects fixed and then in proportion to it, so that it mixes whether the groups
+    are large or small.
+    """
+    given, scalars = (likelihood, groups, state, eta), state.scalars
+    for j in range(len(state.tau)):
+        first, stop, tau = groups.first[j], groups.first[j + 1], state.tau[j]
+        spread = 0.0
+        for e in range(first, stop):
+            if move_effects:
+                old = state.effects[e]
+                new = _slice(np.int64(_EFFECT), e, old, 2.0 * tau, *given, 0.0, tau * tau, rng)
+                for k in range(groups.starts[e], groups.starts[e + 1]):
+                    eta[groups.members[k]] += new - old
+                state.effects[e] = new
+            spread += state.effects[e] ** 2
+        levels = float(stop - first)
+        log_tau = _slice(np.int64(_TAU), j, math.log(tau), 1.0, *given, levels, spread, rng)
+        state.tau[j] = tau = math.exp(log_tau)
+        gain = math.exp(_slice(np.int64(_STRETCH), j, log_tau, 1.0, *given, 0.0, 0.0, rng)) / tau
+        for i in range(len(eta)):
+            eta[i] += (gain - 1.0) * state.effects[groups.effect[j, i]]
+        for e in range(first, stop):
+            state.effects[e] *= gain
+        state.tau[j] *= gain
+        count, squares = count + 1.0, squares + (state.tau[j] / TAU_SCALE) ** 2
+    width = min(20.0 / math.sqrt(len(eta)), 2.0)
+    for what in range(2):
+        if likelihood.code == STUDENT or (likelihood.code == NEGATIVE_BINOMIAL and what == _SHAPE):
+            x = math.log(scalars[what])
+            step = width if what == _SIGMA else max(width, 0.5)
+            scalars[what] = math.exp(_slice(what, what, x, step, *given, count, squares, rng))
