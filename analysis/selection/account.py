@@ -45,7 +45,9 @@ def account(fit: SelectionFit, rows: int = 20, models: int = 5) -> Account:
 
 
 def _method(fit: SelectionFit) -> str:
-    if fit.method == "exact":
+    if own := fit._solution.description():
+        return own
+    if fit.method != "mcmc":
         return "The posterior is exact: every allowed model was scored."
     chains, draws = fit.size_draws.shape
     sentence = f"The posterior was sampled: {counted(chains, 'chain')} of {counted(draws, 'draw')}"

@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.exact import Enumeration
-from bayesift.analysis.selection.solution import Solution, evidence_of, solve
+from bayesift.analysis.selection.gaussian import GaussianSolution, evidence_of, solve
 from bayesift.analysis.selection.tally import log_sum
 from bayesift.models.selection.priors import NO_SIGNAL, HyperG, Zellner, log_evidence_given_g
 from bayesift.models.selection.problem import Problem
@@ -16,7 +16,7 @@ from bayesift.models.selection.problem import Problem
 
 def solve_at_best_g(
     problem: Problem, method: str, sampler: str, options: SamplerOptions
-) -> Solution:
+) -> GaussianSolution:
     """Search in x = log(1 + g), first on a pilot fit under hyper-g and then, if exact, exactly."""
     form = {key: getattr(problem.prior, key) for key in ("mean", "intercept_inside", "proper")}
 
@@ -34,7 +34,7 @@ def solve_at_best_g(
     return solve(at(x), method, sampler, replace(options, random_seed=seed))
 
 
-def _pilot_best(pilot: Solution) -> float:
+def _pilot_best(pilot: GaussianSolution) -> float:
     """The evidence at g, over the pilot's, is the pilot's posterior mean of each model's ratio."""
     evidence, sample = pilot.evidence, pilot.sample
     fits = evidence.fit(sample.models[sample.weight > 0], solve=False)

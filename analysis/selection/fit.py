@@ -15,8 +15,8 @@ import pandas as pd
 from bayesift.analysis.selection import remarks as selection_remarks
 from bayesift.analysis.selection.prediction import Predictor
 from bayesift.analysis.selection.solution import Solution
-from bayesift.analysis.selection.summary import coefficient_table, in_data_order
-from bayesift.custom_steps.selection.chain import GammaChain
+from bayesift.analysis.selection.summary import coefficient_table
+from bayesift.custom_steps.selection.table import Shape
 from bayesift.data.errors import DataError
 from bayesift.data.source import suggestion
 from bayesift.data.tables.design import Table
@@ -50,7 +50,7 @@ class SelectionFit:
         self.table: Table = solution.problem.table
         self.prior: Prior = prior
         self.model_prior: ModelPrior = solution.problem.model_prior
-        self.method = "exact" if solution.mixing is None else "mcmc"
+        self.method = solution.method
         self.n_obs = len(self.table.y)
         self.always: tuple[str, ...] = tuple(solution.problem.restrictions["always"])
 
@@ -135,7 +135,7 @@ class SelectionFit:
 
     def _model(self, terms: Any, argument: str) -> np.ndarray:
         model = pad([self._problem.model_of(terms, argument)])
-        if not np.isfinite(self._solution.any_size.fit(model, solve=False).log_evidence[0]):
+        if not np.isfinite(self._solution.scores(model).log_evidence[0]):
             raise DataError(
                 f"{argument}: the columns of {self._names(model[0])} are linearly dependent, or "
                 "too many for the rows. Leave a term out."
@@ -152,16 +152,16 @@ class SelectionFit:
         if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
             raise DataError(f"n must be a whole number of at least 1, not {n!r}.")
         solution = self._solution
-        if self.method == "exact" and min(np.log2(n), self._problem.restricted.log2_count) > 20:
+        if self.method != "mcmc" and min(np.log2(n), self._problem.restricted.log2_count) > 20:
             raise DataError(f"top_models lists at most {_MOST_TOP:,} models. Ask for fewer.")
         models = solution.best(min(int(n), _MOST_TOP))
-        fits = solution.evidence.fit(models, solve=False)
-        empty = solution.evidence.fit(pad([[]]), solve=False).log_evidence[0]
+        fits = solution.scores(models)
+        empty = solution.scores(pad([[]])).log_evidence[0]
         columns = {
             "terms": [self._names(model) for model in models],
             "probability": np.exp(np.minimum(fits.log_weight - solution.findings.log_total, 0)),
             "log_bf": fits.log_evidence - empty,
-            "r2": np.clip(1 - fits.rss, 0, 1),
+            "r2": fits.r2,
         }
         if solution.mixing is not None:
             columns["frequency"] = solution.frequency(models)
@@ -176,20 +176,29 @@ class SelectionFit:
     def median_model(self) -> tuple[str, ...]:
         """The terms with inclusion of at least ½, less any that the likelier ones rule out."""
         log_in, space = self._solution.findings.log_in, self._problem.space
-        chain = GammaChain(self._solution.evidence, "gibbs", None)
-        gamma = (log_in >= np.log(0.5) - 1e-9).astype(np.int8)
-        if not chain.allows(gamma):
-            order = np.lexsort([np.diff(space.parent_starts), -log_in.round(9)])[: gamma.sum()]
-            gamma[:] = 0
+        chosen = np.flatnonzero(log_in >= np.log(0.5) - 1e-9).tolist()
+        if not self._allows(chosen):
+            order = np.lexsort([np.diff(space.parent_starts), -log_in.round(9)])[: len(chosen)]
+            chosen = []
             for term in order:
-                gamma[term] = 1
-                gamma[term] = chain.allows(gamma)
-        return self._names(np.flatnonzero(gamma))
+                if self._allows(larger := sorted([*chosen, term])):
+                    chosen = larger
+        return self._names(np.array(chosen, int))
+
+    def _allows(self, terms: list[int]) -> bool:
+        space = self._problem.space
+        needing = np.repeat(np.arange(len(space.log_odds)), np.diff(space.parent_starts))
+        return bool(
+            len(terms) <= space.max_terms
+            and np.diff(space.starts)[terms].sum() <= space.max_columns
+            and np.isin(space.parents[np.isin(needing, terms)], terms).all()
+            and np.isfinite(self._solution.scores(pad([terms])).log_weight[0])
+        )
 
     def log_bayes_factor(self, terms: Any, against: Any = ()) -> float:
         """The natural log of the Bayes factor of one model, given by its terms, against another."""
         models = self._model(terms, "terms"), self._model(against, "against")
-        first, second = (self._solution.any_size.fit(m, solve=False).log_evidence for m in models)
+        first, second = (self._solution.scores(m).log_evidence for m in models)
         return float(first[0] - second[0])
 
     def model_size(self) -> pd.DataFrame:
@@ -207,16 +216,12 @@ class SelectionFit:
     @property
     def coefficients(self) -> pd.Series:
         """The posterior mean of each coefficient, averaged over models, ``Intercept`` first."""
-        found = self._solution.findings
-        means = in_data_order(self._problem, found.present * found.mean)
-        return pd.Series(means, self._columns.copy(), name="mean")
+        return pd.Series(self._solution.means, self._columns.copy(), name="mean")
 
     def model_coefficients(self, terms: Any) -> pd.Series:
         """The posterior means within one model, with 0 for the columns that it lacks."""
-        fits = self._solution.any_size.fit(self._model(terms, "terms"))
-        means = np.zeros(len(self._columns))
-        means[fits.members[0]] = fits.moments()[0][0]
-        return pd.Series(in_data_order(self._problem, means), self._columns.copy(), name="mean")
+        means = self._solution.model_means(self._model(terms, "terms")[0])
+        return pd.Series(means, self._columns.copy(), name="mean")
 
     def summary(self, ci_prob: float = 0.95) -> pd.DataFrame:
         """A row for each column, ``Intercept`` first, in the data's units.
@@ -302,8 +307,8 @@ class SelectionFit:
         """One coefficient's draws, (chain, draw), exactly 0 where its term is out."""
         if column not in self._columns:
             raise DataError(f"{column!r} is not a column. {suggestion(column, self._columns)}")
-        drawn, where = self._solution.parameters, self._columns.get_loc(column)
-        member = np.argsort(np.r_[0, self._problem.form.order + 1])[where]
+        drawn, where = self._solution.draws, self._columns.get_loc(column)
+        member = self._problem.kernel_columns[where]
         values = (drawn.values * (drawn.members == member)).sum(axis=1)
         return values.reshape(self._solution.sample.draws.shape)
 
@@ -340,13 +345,14 @@ class SelectionFit:
         """The value of g if it is the same in all models, as under eb-global; otherwise None."""
         if not isinstance(self._problem.prior, Zellner):
             return None
-        g = float(self._problem.prior.value(self._solution.evidence.table.shape(0)))
+        shape = Shape(self.n_obs, self._solution.p, 0, self._problem.form.base, 0, 0)
+        g = float(self._problem.prior.value(shape))
         return 0.0 if g <= NO_SIGNAL else g
 
     @property
     def warnings(self) -> list[str]:
         """Reasons not to take the fit at face value, which its account gives first."""
-        said = [selection_remarks.convergence_warning(self._solution)]
+        said = [selection_remarks.convergence_warning(self._solution), *self._solution.warnings()]
         if isinstance(self.prior, EBGlobal) and self.g == 0:
             said.append(
                 "The data show no signal: the fitted g is 0, so every coefficient stays at its "
@@ -357,7 +363,7 @@ class SelectionFit:
     @cached_property
     def notes(self) -> list[str]:
         """Dropped rows, limits on size, copied columns and the like."""
-        return selection_remarks.notes(self._problem, self.prior)
+        return selection_remarks.notes(self._problem, self.prior) + self._solution.notes()
 
     @cached_property
     def idata(self) -> Any:

@@ -47,7 +47,7 @@ def groups(solution: Solution) -> dict[str, xr.Dataset]:
 
     The posterior has every free variable of the PyMC model, so PyMC can predict from it.
     """
-    problem, drawn, sample = solution.problem, solution.parameters, solution.sample
+    problem, drawn, sample = solution.problem, solution.draws, solution.sample
     table, (chains, length) = problem.table, sample.draws.shape
     models, names = sample.models[sample.draws.ravel()], table.design.columns
     columns, slopes = np.r_[problem.form.order, -1][drawn.members[:, 1:] - 1], drawn.values[:, 1:]
@@ -74,7 +74,7 @@ def groups(solution: Solution) -> dict[str, xr.Dataset]:
         mean = (
             level[rows, None] + beta(rows, used) @ (table.X[np.ix_(entries, used)] - centre[used]).T
         )
-        sd = drawn.sigma[rows, None] / (
+        sd = drawn.scalars["sigma"][rows, None] / (
             1 if table.weights is None else table.weights[entries] ** 0.5
         )
         return -0.5 * ((table.y[entries] - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
@@ -90,17 +90,16 @@ def groups(solution: Solution) -> dict[str, xr.Dataset]:
 
     posterior = {
         "gamma": vector(gamma, "term", len(problem.free), np.int8),
-        "beta": vector(beta, "column", len(names)),
+        "beta": vector(beta, "coefficient", len(names)),
         "intercept": scalar(drawn.values[:, 0]),
-        "sigma": scalar(drawn.sigma),
-        **({"g": scalar(drawn.g)} if np.isfinite(drawn.g).all() else {}),
-        "level": scalar(level),
-        "beta_raw": vector(beta_raw, "column", len(names)),
+        **{name: scalar(values) for name, values in drawn.scalars.items()},
+        "centred_intercept": scalar(level),
+        "beta_raw": vector(beta_raw, "coefficient", len(names)),
     }
     draws, obs = {"chain": np.arange(chains), "draw": np.arange(length)}, np.arange(len(table.y))
     return {
         "posterior": xr.Dataset(
-            posterior, {**draws, "term": problem.free_names, "column": [*names]}
+            posterior, {**draws, "term": problem.free_names, "coefficient": [*names]}
         ),
         "log_likelihood": xr.Dataset(
             {"y": vector(log_likelihood, "obs", len(obs))}, {**draws, "obs": obs}

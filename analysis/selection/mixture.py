@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesift.analysis.selection.posterior import Findings, Sample
+from bayesift.analysis.selection.posterior import Sample
+from bayesift.analysis.selection.slabs import TMixture
 from bayesift.analysis.t_mixture import quantiles
-from bayesift.custom_steps.selection.evidence import Evidence, Fits, variance_factor
+from bayesift.custom_steps.selection.evidence import Evidence, Fits
 
 _NODES = 1024
 _MOST_MODELS = 2048
@@ -41,7 +42,7 @@ class _Components:
         ], source
 
 
-def _slabs(evidence: Evidence, sample: Sample) -> Iterator[tuple[int, tuple[np.ndarray, ...]]]:
+def slabs(evidence: Evidence, sample: Sample) -> Iterator[tuple[int, TMixture]]:
     """For each column that some model holds: its mixture given that it is in."""
     # Models that are there only as random draws must not shift the others' nodes.
     used = sample.weight + sample.term_weight.sum(axis=1) > 0
@@ -66,30 +67,10 @@ def _slabs(evidence: Evidence, sample: Sample) -> Iterator[tuple[int, tuple[np.n
             fits.estimate[at] - t * fits.pull[at],
             weight[at] / components.count[at[0]],
         )
-        yield column[entries[0]], (location, np.sqrt(variance), share, components.dof[chosen])
-
-
-def coefficient_intervals(
-    evidence: Evidence, findings: Findings, sample: Sample, levels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By column: the averaged interval, the interval given inclusion, and the variance given it."""
-    averaged = np.zeros((len(findings.mean), 2))
-    given, variance = np.full(averaged.shape, np.nan), findings.variance.copy()
-    for column, (location, scale, weight, dof) in _slabs(evidence, sample):
-        present = max(findings.present[column], 1e-300)
-        # With a spike at 0, a level falls in the slab below 0, in the slab above 0, or on 0.
-        wanted = np.r_[levels, levels / present, 1 - (1 - levels) / present]
-        inside = (wanted > 0) & (wanted < 1)
-        found = np.zeros(6)
-        found[inside] = quantiles(location[None], scale[None], weight, dof, wanted[inside])[0]
-        given[column] = found[:2]
-        averaged[column] = np.minimum(found[2:4], 0) + np.maximum(found[4:], 0)
-        # The tree finds this variance by taking the spike's part from the whole, which leaves no
-        # digits when a sharply known effect could belong to another column.
-        if variance[column] < 1e-9 * findings.absent[column] * findings.mean[column] ** 2:
-            within = scale**2 * dof * variance_factor(dof)
-            variance[column] = weight @ (within + (location - weight @ location) ** 2)
-    return averaged, given, variance
+        yield (
+            column[entries[0]],
+            TMixture(location, np.sqrt(variance), share, components.dof[chosen]),
+        )
 
 
 class Predictive:

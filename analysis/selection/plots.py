@@ -40,7 +40,7 @@ def plot_inclusion(fit: SelectionFit, max_terms: int = 30, ax: Axes | None = Non
     handles += axes.plot(prior, rows, linestyle="", clip_on=False, label="Prior", **marks)
     if GREY in colours:
         handles.append(Patch(color=GREY, label="Always in"))
-    if fit.method != "exact":
+    if fit.method == "mcmc":
         error = 2 * fit.diagnostics()["mcse"].reindex(names).fillna(0)
         label = "± 2 Monte Carlo errors"
         handles.append(axes.errorbar(shown, rows, xerr=error, fmt="none", color=RED, label=label))
@@ -182,7 +182,7 @@ def plot_convergence(fit: SelectionFit, max_terms: int = 15, ax: Any = None) -> 
     nothing to converge, and shows its independent draws.
     """
     rank = fit.inclusion.copy()
-    if fit.method != "exact":
+    if fit.method == "mcmc":
         worst = fit.diagnostics()["r_hat"].nlargest(max_terms // 2)
         rank[worst.index[worst > 1.05]] += 1
     names = list(_most_probable(rank, max_terms, "max_terms").index)
@@ -192,7 +192,7 @@ def plot_convergence(fit: SelectionFit, max_terms: int = 15, ax: Any = None) -> 
     drawing.draw_chains(left, fit.size_draws, "Terms in the model")
     left.yaxis.set_major_locator(MaxNLocator(integer=True))
     verdict = "Converged" if fit.converged else "Not converged"
-    drawing.title(left, "Exact fit: independent draws" if fit.method == "exact" else verdict)
+    drawing.title(left, "Exact fit: independent draws" if fit.method != "mcmc" else verdict)
 
     rows = np.arange(len(names))
     right.barh(rows, fit.inclusion[names], height=0.7, color="#DDDDDD")

@@ -1,6 +1,11 @@
-"""What enumeration or sampling found, as plain arrays in the kernels' numbering and units."""
+"""What enumeration or sampling found, as plain arrays in the kernels' numbering.
 
-from dataclasses import dataclass
+A *model* is a row of sorted numbers of free terms, padded with −1. *Columns* are numbered as the
+kernels have them: the intercept, then the columns of X in ``Form.order``.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +26,8 @@ class Findings:
     #: The best models, best first, and the log of the sum of prior times evidence.
     top: np.ndarray
     log_total: np.ndarray
+    #: A bound on the probability of the models that were left out of an enumeration's sums.
+    skipped: np.ndarray = field(default_factory=lambda: np.zeros(()))
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,34 @@ class Mixing:
     mcse: np.ndarray
     r_hat: np.ndarray
     ess: np.ndarray
+
+
+@dataclass(frozen=True)
+class Draws:
+    """All but γ, in the data's units, with a row for each of ``Sample.draws``, chain after chain."""
+
+    #: The columns of each draw's model, padded with −1, and their coefficients, padded with 0. The
+    #: first is the intercept of the columns as given, not centred.
+    members: np.ndarray
+    values: np.ndarray
+    #: By their names in ``idata``: ``sigma``, ``g``, ``nu``, ``r``, ``rho``, ``tau``, ``phi``, ...
+    scalars: dict[str, np.ndarray]
+    #: (draws, levels): the effects of all groupings, end to end, where η includes them.
+    effects: np.ndarray | None = None
+
+
+class ModelScores(NamedTuple):
+    """An entry for each of some models."""
+
+    #: On the scale of ``Findings.log_total``, and −inf for a model that cannot be fitted.
+    log_evidence: np.ndarray
+    log_prior: np.ndarray
+    #: The share of the sum of squares, or of the deviance, that the model's free terms explain.
+    r2: np.ndarray
+
+    @property
+    def log_weight(self) -> np.ndarray:
+        return self.log_evidence + self.log_prior
 
 
 def distinct(*lists: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:

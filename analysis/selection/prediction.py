@@ -2,13 +2,12 @@
 
 import warnings
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.selection.mixture import Predictive
+from bayesift.analysis.selection.gaussian import GaussianSolution
 from bayesift.analysis.selection.solution import Solution
 from bayesift.analysis.t_mixture import tails
 from bayesift.data.errors import DataError
@@ -19,20 +18,13 @@ class Predictor:
     def __init__(self, solution: Solution) -> None:
         self.solution, self.table = solution, solution.problem.table
 
-    @cached_property
-    def _average(self) -> Predictive:
-        sample = self.solution.sample
-        return Predictive(self.solution.evidence, sample.models, sample.weight)
-
     def intervals(
         self, X: np.ndarray, noise: np.ndarray, ci_prob: float, model: np.ndarray | None
     ) -> np.ndarray:
         """The ends, (rows, 2), under one ``model`` or the average. ``noise`` is in units of σ²."""
-        levels, problem = tails(ci_prob), self.solution.problem
-        r, evidence = problem.regression, self.solution.evidence
-        predictive = self._average if model is None else Predictive(evidence, model, np.ones(1))
-        rows = np.column_stack([np.ones(len(X)), X[:, problem.form.order]]) * (r.unit / r.unit[0])
-        return r.y_centre + r.unit[0] * predictive.intervals(rows, noise, levels)
+        solution = self.solution if model is None else self.solution.given(model[0])
+        assert isinstance(solution, GaussianSolution)
+        return solution.intervals(X, noise, tails(ci_prob))
 
     def weights(self, new: Any, index: pd.Index, given: Any) -> np.ndarray:
         """The precision of each new observation."""

@@ -9,12 +9,13 @@ import numpy as np
 from bayesift.analysis.diagnostics import ConvergenceWarning
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.exact import AUTO_LIMIT, uses_tree
-from bayesift.analysis.selection.solution import Solution, solve
+from bayesift.analysis.selection.gaussian import GaussianSolution, solve
+from bayesift.analysis.selection.solution import Solution
 from bayesift.custom_steps.selection.chain import SAMPLERS
 from bayesift.data.errors import DataError
 from bayesift.data.tables.design import Table
 from bayesift.models.selection.priors import EBGlobal
-from bayesift.models.selection.problem import make_problem
+from bayesift.models.selection.problem import Problem, make_problem
 
 if TYPE_CHECKING:
     from bayesift.analysis.selection.fit import SelectionFit
@@ -58,3 +59,8 @@ def fit_selection(
     if not fit.converged:
         warnings.warn(fit.warnings[0], ConvergenceWarning, stacklevel=3)
     return fit
+
+
+def solution_type(problem: Problem, method: str) -> type[Solution]:
+    """The class that a saved solution is rebuilt as."""
+    return GaussianSolution

@@ -141,7 +141,7 @@ def sensitivity(
 
 
 def _usual_g(fit: SelectionFit) -> np.ndarray:
-    first = 0 if fit.method == "exact" else np.round(np.log10(fit.n_obs))
+    first = 0 if fit.method != "mcmc" else np.round(np.log10(fit.n_obs))
     last = np.ceil(np.log10(max(fit.n_obs, len(fit.inclusion) ** 2))) + 2
     return 10.0 ** np.arange(first, last + 1)
 

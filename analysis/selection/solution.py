@@ -1,110 +1,132 @@
-"""A solved problem: what was found at once, and what is worked out when first asked for."""
+"""All that a fit asks of a posterior, whatever the family, the noise and the method."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.engines import joint_share
-from bayesift.analysis.selection.exact import Enumeration
-from bayesift.analysis.selection.posterior import Findings, Mixing, Sample, distinct
-from bayesift.custom_steps.selection.evidence import Evidence, Parameters
+from bayesift.analysis.selection.posterior import (
+    Draws,
+    Findings,
+    Mixing,
+    ModelScores,
+    Sample,
+    distinct,
+)
+from bayesift.analysis.selection.slabs import Drawn, Slab
 from bayesift.models.selection.problem import Problem
-
-_DRAW_CELLS = 2**22
-
-
-def evidence_of(problem: Problem) -> Evidence:
-    return Evidence(problem.prior, problem.regression, problem.space)
 
 
 @dataclass(eq=False)
-class Solution:
-    """``mixing`` is None for an exact solution. ``options.random_seed`` is an integer."""
+class Solution(ABC):
+    """A solved problem: what was found at once, and what is worked out when first asked for.
+
+    A subclass gives ``scores`` and ``given``, and ``sample`` and ``draws`` either as cached
+    properties or through :meth:`knowing`. The rest follows from those, and is overridden where
+    something more exact is at hand. The fields, ``sample`` and ``draws`` are all that is saved.
+    """
 
     problem: Problem
+    #: ``"exact"``, ``"laplace"`` or ``"mcmc"``.
+    method: str
     sampler: str
+    #: Its ``random_seed`` is an integer.
     options: SamplerOptions
     findings: Findings
-    mixing: Mixing | None
+    #: None unless the models were sampled.
+    mixing: Mixing | None = None
+    #: Any other numeric arrays that the subclass needs after loading.
+    extras: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def knowing(self, **known: Any) -> "Solution":
+    def knowing(self, **known: object) -> Self:
         """Supply the values of cached properties that are already at hand."""
         vars(self).update(known)
         return self
 
     @cached_property
-    def evidence(self) -> Evidence:
-        return evidence_of(self.problem)
-
-    @cached_property
-    def any_size(self) -> Evidence:
-        """The evidence of any model that can be fitted, allowed by the prior or not."""
-        problem = self.problem
-        space = problem.space._replace(max_columns=int(problem.space.starts[-1]))
-        return (
-            Evidence(problem.prior, problem.regression, space) if problem.capped else self.evidence
-        )
-
-    @cached_property
-    def enumeration(self) -> Enumeration:
-        return Enumeration(self.problem, self.evidence, self.options)
-
-    @cached_property
     def sample(self) -> Sample:
-        return self.enumeration.sample(self.findings)
+        """Weighted models that stand for the posterior, and the draws of γ among them."""
+        raise NotImplementedError
 
     @cached_property
-    def parameters(self) -> Parameters:
-        """A draw of everything else for each draw of γ, chain after chain."""
-        rng = np.random.default_rng([self.options.random_seed, 1])
-        models = self.sample.models[self.sample.draws.ravel()]
-        width = self.problem.form.base + self.evidence.widths[models].sum(axis=1).max()
-        members, values = (
-            np.full((len(models), width), -1, np.int32),
-            np.zeros((len(models), width)),
-        )
-        sigma, g = np.empty((2, len(models)))
-        step = max(_DRAW_CELLS // width**2, 1)
-        for rows in (slice(first, first + step) for first in range(0, len(models), step)):
-            drawn = self.evidence.draw(models[rows], rng)
-            used = drawn.members.shape[1]
-            members[rows, :used], values[rows, :used] = drawn.members, drawn.values
-            sigma[rows], g[rows] = drawn.sigma, drawn.g
-        return Parameters(members, values, sigma, g)
+    def draws(self) -> Draws:
+        """A draw of everything else for each draw of γ."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def scores(self, models: np.ndarray) -> ModelScores:
+        """Score any models that can be fitted, allowed by the prior or not."""
+
+    @abstractmethod
+    def given(self, model: np.ndarray) -> "Solution":
+        """The posterior within one model: the solution of ``problem.only(model)``."""
+
+    @property
+    def units(self) -> tuple[np.ndarray, float]:
+        """The unit of each column in ``findings`` and ``slabs``, and the intercept's origin."""
+        return np.ones(len(self.findings.mean)), 0.0
+
+    def slabs(self) -> Iterator[tuple[int, Slab]]:
+        """Each column's posterior given that it is in, for those of which something is known."""
+        (unit, origin), held = self.units, self.draws.members >= 0
+        columns = self.draws.members[held]
+        values = (self.draws.values[held] - origin * (columns == 0)) / unit[columns]
+        order = np.argsort(columns, kind="stable")
+        for entries in np.split(order, np.flatnonzero(np.diff(columns[order])) + 1):
+            yield columns[entries[0]], Drawn(values[entries])
+
+    def model_means(self, model: np.ndarray) -> np.ndarray:
+        """:attr:`means` within one model."""
+        return self.given(model).means
 
     def best(self, count: int) -> np.ndarray:
-        """The ``count`` best models, or as many as there are."""
-        top = self.findings.top
-        if self.mixing is None and len(top) < min(count, 2 ** min(self.evidence.p, 60)):
-            return self.enumeration.best(count)
-        return top[:count]
-
-    def frequency(self, models: np.ndarray) -> np.ndarray:
-        """The share of the draws that fell on each of some visited models."""
-        known, (visited, asked) = distinct(self.sample.models, models)
-        return np.bincount(visited, self.sample.weight, len(known))[asked]
+        """The ``count`` best models, or as many as are known."""
+        return self.findings.top[:count]
 
     def joint(self, terms: np.ndarray) -> np.ndarray:
         """The probability that both of each pair of the distinct ``terms`` are in."""
-        if self.mixing is None:
-            return self.enumeration.joint(terms, float(self.findings.log_total))
-        return joint_share(self.sample.models, self.sample.weight, terms, self.evidence.p)
+        return joint_share(self.sample.models, self.sample.weight, terms, self.p)
 
+    def description(self) -> str | None:
+        """A sentence on how the posterior was found, in place of the account's usual one."""
+        return None
 
-def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> Solution:
-    evidence = evidence_of(problem)
-    if method == "exact":
-        enumeration = Enumeration(problem, evidence, options)
-        solution = Solution(
-            problem, sampler, options, enumeration.findings(options.random_seed), None
-        )
-        return solution.knowing(evidence=evidence, enumeration=enumeration)
+    def warnings(self) -> list[str]:
+        """Reasons of its own, besides ``mixing``, not to take the answer at face value."""
+        return []
 
-    from bayesift.analysis.selection.mcmc import sample_models
+    def notes(self) -> list[str]:
+        """Whatever else the reader must know."""
+        return []
 
-    findings, sample, mixing = sample_models(problem, evidence, sampler, options)
-    solution = Solution(problem, sampler, options, findings, mixing)
-    return solution.knowing(evidence=evidence, sample=sample)
+    # What follows from the above
+
+    @property
+    def p(self) -> int:
+        """The number of candidate terms."""
+        return len(self.problem.free)
+
+    def in_data_order(self, values: np.ndarray, *, spread: bool = False) -> np.ndarray:
+        """Values by column in :attr:`units`, as the intercept's and then X's, in the data's units.
+
+        A ``spread`` is rescaled but, unlike a location, not shifted.
+        """
+        (unit, origin), out = self.units, np.empty(len(values))
+        out[np.r_[0, self.problem.form.order + 1]] = values * unit
+        out[0] += 0.0 if spread else origin
+        return out
+
+    @property
+    def means(self) -> np.ndarray:
+        """The posterior means of the intercept and of X's columns, averaged over the models."""
+        return self.in_data_order(self.findings.present * self.findings.mean)
+
+    def frequency(self, models: np.ndarray) -> np.ndarray:
+        """The share of the draws that fell on each of some models."""
+        known, (visited, asked) = distinct(self.sample.models, models)
+        return np.bincount(visited, self.sample.weight, len(known))[asked]

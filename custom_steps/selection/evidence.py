@@ -13,6 +13,8 @@ from bayesift.custom_steps.kernels.selection.score import Scores, score_models
 from bayesift.custom_steps.selection.regression import Regression
 from bayesift.custom_steps.selection.table import Scorer, ScoreTable, Shape
 
+_DRAW_CELLS = 2**22
+
 
 @dataclass(frozen=True)
 class Fits:
@@ -181,3 +183,19 @@ class Evidence:
         values *= r.unit[fits.members]
         values[:, 0] += r.y_centre
         return Parameters(fits.members, values, sigma * r.unit[0], g)
+
+    def draw_many(self, models: np.ndarray, rng: np.random.Generator) -> Parameters:
+        """The same as :meth:`draw`, in bounded memory."""
+        width = len(self.regression.base) + self.widths[models].sum(axis=1).max()
+        members, values = (
+            np.full((len(models), width), -1, np.int32),
+            np.zeros((len(models), width)),
+        )
+        sigma, g = np.empty((2, len(models)))
+        step = max(_DRAW_CELLS // width**2, 1)
+        for rows in (slice(first, first + step) for first in range(0, len(models), step)):
+            drawn = self.draw(models[rows], rng)
+            used = drawn.members.shape[1]
+            members[rows, :used], values[rows, :used] = drawn.members, drawn.values
+            sigma[rows], g[rows] = drawn.sigma, drawn.g
+        return Parameters(members, values, sigma, g)

@@ -77,6 +77,11 @@ class Problem:
         return [self.table.design.terms[i] for i in self.free]
 
     @cached_property
+    def kernel_columns(self) -> np.ndarray:
+        """The kernels' number for the intercept and then for each column of X."""
+        return np.argsort(np.r_[0, self.form.order + 1])
+
+    @cached_property
     def centre(self) -> np.ndarray:
         """The weighted mean of each column of X."""
         return self.regression.centre[np.argsort(self.form.order)]
@@ -100,6 +105,28 @@ class Problem:
     def capped(self) -> bool:
         """Whether models are kept to half the rows, because the full one would not fit."""
         return self.space.max_columns < self.space.starts[-1]
+
+    @cached_property
+    def uncapped(self) -> "Problem":
+        """The same problem without that limit."""
+        return self._with(space=self.space._replace(max_columns=int(self.space.starts[-1])))
+
+    def only(self, model: np.ndarray) -> "Problem":
+        """The same problem with one model allowed, whatever the restrictions say of it."""
+        model, widths = model[model >= 0], np.diff(self.space.starts)
+        space = self.space._replace(
+            log_odds=np.zeros(len(self.free)),
+            size_log_prior=np.zeros(len(self.free) + 1),
+            max_terms=max(len(model), 1),
+            max_columns=max(int(widths[model].sum()), 1),
+        )
+        return self._with(space=space, listed=pad([model]))
+
+    def _with(self, **changes: Any) -> "Problem":
+        """A problem with the same data and form, which shares the work done on them."""
+        other = replace(self, **changes)
+        vars(other).update({k: v for k, v in vars(self).items() if k in ("regression",)})
+        return other
 
     def model_of(self, terms: Any, argument: str) -> list[int]:
         """A model given by the names of its terms, as sorted numbers of free terms."""

@@ -1,0 +1,103 @@
+"""The posterior for a Gaussian response with independent rows, where the evidence is exact."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.selection.exact import Enumeration
+from bayesift.analysis.selection.mixture import Predictive, slabs
+from bayesift.analysis.selection.posterior import Draws, ModelScores, Sample
+from bayesift.analysis.selection.slabs import Slab
+from bayesift.analysis.selection.solution import Solution
+from bayesift.custom_steps.selection.evidence import Evidence
+from bayesift.models.selection.problem import Problem
+
+
+def evidence_of(problem: Problem) -> Evidence:
+    return Evidence(problem.prior, problem.regression, problem.space)
+
+
+class GaussianSolution(Solution):
+    """Exact if ``mixing`` is None. Its units are those of the problem's ``regression``."""
+
+    @property
+    def units(self) -> tuple[np.ndarray, float]:
+        return self.problem.regression.unit, self.problem.regression.y_centre
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return evidence_of(self.problem)
+
+    @cached_property
+    def any_size(self) -> Evidence:
+        """The evidence of any model that can be fitted, allowed by the prior or not."""
+        return evidence_of(self.problem.uncapped) if self.problem.capped else self.evidence
+
+    @cached_property
+    def enumeration(self) -> Enumeration:
+        return Enumeration(self.problem, self.evidence, self.options)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.enumeration.sample(self.findings)
+
+    @cached_property
+    def draws(self) -> Draws:
+        rng = np.random.default_rng([self.options.random_seed, 1])
+        drawn = self.evidence.draw_many(self.sample.models[self.sample.draws.ravel()], rng)
+        scalars = {"sigma": drawn.sigma} | ({"g": drawn.g} if np.isfinite(drawn.g).all() else {})
+        return Draws(drawn.members, drawn.values, scalars)
+
+    def scores(self, models: np.ndarray) -> ModelScores:
+        fits = self.any_size.fit(models, solve=False)
+        return ModelScores(fits.log_evidence, fits.log_prior, np.clip(1 - fits.rss, 0, 1))
+
+    def given(self, model: np.ndarray) -> Solution:
+        return solve(self.problem.only(model), "exact", "auto", replace(self.options, cores=1))
+
+    def model_means(self, model: np.ndarray) -> np.ndarray:
+        fits, means = self.any_size.fit(model[None]), np.zeros(len(self.findings.mean))
+        means[fits.members[0]] = fits.moments()[0][0]
+        return self.in_data_order(means)
+
+    def slabs(self) -> Iterator[tuple[int, Slab]]:
+        return slabs(self.evidence, self.sample)
+
+    @cached_property
+    def _predictive(self) -> Predictive:
+        return Predictive(self.evidence, self.sample.models, self.sample.weight)
+
+    def intervals(self, X: np.ndarray, noise: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Exact quantiles, (rows, levels), of α + Xβ plus noise of variance ``noise``·σ²."""
+        unit, origin = self.units
+        rows = np.column_stack([np.ones(len(X)), X[:, self.problem.form.order]]) * (unit / unit[0])
+        return origin + unit[0] * self._predictive.intervals(rows, noise, levels)
+
+    def best(self, count: int) -> np.ndarray:
+        if self.mixing is None and len(self.findings.top) < min(count, 2 ** min(self.p, 60)):
+            return self.enumeration.best(count)
+        return super().best(count)
+
+    def joint(self, terms: np.ndarray) -> np.ndarray:
+        if self.mixing is None:
+            return self.enumeration.joint(terms, float(self.findings.log_total))
+        return super().joint(terms)
+
+
+def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> GaussianSolution:
+    """``method`` is ``"exact"`` or ``"mcmc"``."""
+    evidence = evidence_of(problem)
+    if method == "exact":
+        enumeration = Enumeration(problem, evidence, options)
+        findings = enumeration.findings(options.random_seed)
+        solution = GaussianSolution(problem, method, sampler, options, findings)
+        return solution.knowing(evidence=evidence, enumeration=enumeration)
+
+    from bayesift.analysis.selection.mcmc import sample_models
+
+    findings, sample, mixing = sample_models(problem, evidence, sampler, options)
+    solution = GaussianSolution(problem, method, sampler, options, findings, mixing)
+    return solution.knowing(evidence=evidence, sample=sample)
