@@ -54,7 +54,7 @@ class Mixing:
 
 @dataclass(frozen=True)
 class Draws:
-    """All but γ, in the data's units, with a row for each of ``Sample.draws``, chain after chain."""
+    """All but γ, in the data's units, a row for each of ``Sample.draws``, chain after chain."""
 
     #: The columns of each draw's model, padded with −1, and their coefficients, padded with 0. The
     #: first is the intercept of the columns as given, not centred.
