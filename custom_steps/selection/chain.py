@@ -1,5 +1,7 @@
 """One Markov chain on γ, with everything else integrated out. It knows nothing of PyMC."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import softmax
 
@@ -18,6 +20,17 @@ _SWAPS = 0.1
 _MOST_ROUNDS = 4
 # Arithmetic per draw: enough that pm.sample's own cost per draw is the smaller part.
 _WORK = 1e6
+
+
+class Stretch(NamedTuple):
+    """Some consecutive draws of a chain."""
+
+    #: The last as indicators, and all of them as a padded list of models.
+    gamma: np.ndarray
+    models: np.ndarray
+    #: By term, the mean conditional probability of being in, and the log of that of being out.
+    inclusion: np.ndarray
+    log_out: np.ndarray
 
 
 def as_models(gammas: np.ndarray) -> np.ndarray:
@@ -105,6 +118,11 @@ class GammaChain:
             rounds = int(np.clip(_WORK / self._work, 1, self._most_rounds))
             self.plan = self.plan._replace(rounds=rounds)
         return new, sums / (plan.rounds * plan.sweeps)
+
+    def run(self, gamma: np.ndarray, rng: np.random.Generator, tuning: bool) -> Stretch:
+        gamma, inclusion = self.advance(gamma, rng, tuning)
+        log_out = np.log(np.maximum(1 - inclusion, 1e-16))
+        return Stretch(gamma, as_models(gamma[None]), inclusion, log_out)
 
     def _adapt(self, gamma: np.ndarray, rng: np.random.Generator) -> None:
         self._scans += 1
