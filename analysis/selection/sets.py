@@ -20,6 +20,8 @@ from bayesift.data.errors import DataError
 _MOST_TERMS = 4000
 # A term starts a candidate of its own unless it has been in this many that others started.
 _SEEN_ENOUGH = 2
+# A term under this probability leads only a set of many, and so many such terms are tried.
+_FAINT, _MOST_FAINT = 0.02, 16
 # A low purity lets in a distant term that then bars closer ones, so higher ones are tried too.
 _STRICTER = (0.7, 0.85, 0.95)
 _ROUNDING = 1e-9
@@ -133,15 +135,18 @@ class _Growth:
     def candidates(self, purity: float) -> list[tuple[int, ...]]:
         found: set[tuple[int, ...]] = set()
         seen, needed = np.zeros(len(self.free), int), self.level - self.doubt
-        # The lead of a set of m terms has at least level/m, and m is at most the terms there are.
-        for seed in np.flatnonzero(self.free & (self.marginal * self.free.sum() >= needed)):
+        faint = 0
+        for seed in np.flatnonzero(self.free).tolist():
             if seen[seed] >= _SEEN_ENOUGH:
                 continue
+            faint += self.marginal[seed] < _FAINT
+            if faint > _MOST_FAINT:
+                break
             near = self.free & (self.correlations(seed) >= purity - _ROUNDING)
-            # Seeds come in order, so the sets led by a likelier term have been tried.
+            # A much likelier term has started its own candidates, and would take over this one.
             near[:seed] &= self.marginal[:seed] <= 4 * self.marginal[seed]
             if self.marginal[near].sum() < needed:
-                seen[self.correlations(seed) >= max(purity, _STRICTER[-1])] += 1
+                seen[self.correlations(seed) >= max(purity, _STRICTER[-1])] = _SEEN_ENOUGH
                 continue
             tried = np.zeros(len(seen), bool)
             for least in (purity, *(value for value in _STRICTER if value > purity)):
