@@ -1,6 +1,7 @@
 """What is known of each row besides its predictors and its response."""
 
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,9 @@ class Rows:
     labels
         Columns of labels that came with the data and are not ``groups``. They take no part in the
         model, and serve to check whether the residuals cluster.
+    original, log_jacobian
+        If the response is a smooth transform of one column: that column, and the logarithm of
+        the transform's slope at each row.
     recipe
         How to find all this for new rows, in types that JSON holds.
     """
@@ -61,13 +65,42 @@ class Rows:
     classes: tuple[str, str] | None = None
     labels: tuple[Grouping, ...] = ()
     recipe: dict[str, object] = field(default_factory=dict)
+    original: np.ndarray | None = None
+    log_jacobian: np.ndarray | None = None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences for the account, on what was done with the rows and columns unasked."""
+        return tuple(cast(list[str], self.recipe.get("notes", ())))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns in which new data may give their trials, offsets, groups and times."""
+        return tuple(cast(list[str], self.recipe.get("columns", ())))
+
+    @property
+    def grouped_by_curves(self) -> bool:
+        """Whether the one grouping was not given, but is that of rows with identical curves."""
+        return bool(self.recipe.get("grouped_by_curves"))
+
+    def noting(self, *notes: str) -> "Rows":
+        """The same rows with more notes."""
+        if not notes:
+            return self
+        return replace(self, recipe={**self.recipe, "notes": [*self.notes, *notes]})
 
     def take(self, rows: np.ndarray) -> "Rows":
         """The same for the rows at some positions. Levels and codes keep their meaning."""
+
+        def some(values: np.ndarray | None) -> np.ndarray | None:
+            return None if values is None else values[rows]
+
         return replace(
             self,
-            trials=None if self.trials is None else self.trials[rows],
-            offset=None if self.offset is None else self.offset[rows],
+            trials=some(self.trials),
+            offset=some(self.offset),
+            original=some(self.original),
+            log_jacobian=some(self.log_jacobian),
             groups=tuple(grouping.take(rows) for grouping in self.groups),
             time=self.time and self.time.take(rows),
             labels=tuple(grouping.take(rows) for grouping in self.labels),

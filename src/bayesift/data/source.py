@@ -19,6 +19,7 @@ _TIME_KINDS = {"datetime", "datetime64", "date", "time", "timedelta", "timedelta
 _TYPED_NUMBER = re.compile(
     r"[<>~(]?\s*[-+−]?\s*[$€£]?\s*[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*[%$€£)]?"
 )
+_ROW_LABEL = re.compile(r"|Unnamed: 0(\.\d+)?|row[._ ]?(names?|labels?)|\.\.\.1", re.IGNORECASE)
 _QUANTITY = re.compile(r"[-+−]?\d[\d.,]*\s*([^\W\d_][\w/]{0,6}|°\w?)")
 
 
@@ -185,6 +186,19 @@ def is_constant(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return high - low <= 4 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
 
 
+def without_blanks(values: pd.Series) -> pd.Series:
+    """The values, with blank text counted as missing."""
+    if types.infer_dtype(values, skipna=True) not in ("string", "categorical"):
+        return values
+    blank = [value for value in values.unique() if isinstance(value, str) and not value.strip()]
+    return values.mask(values.isin(blank)) if blank else values
+
+
+def is_row_label(header: str) -> bool:
+    """Whether a header is one that R, pandas or a spreadsheet gives to the names of the rows."""
+    return bool(_ROW_LABEL.fullmatch(header.strip()))
+
+
 def _is_numeric(dtype: Any) -> bool:
     return types.is_numeric_dtype(dtype) and not types.is_complex_dtype(dtype)
 
@@ -192,8 +206,10 @@ def _is_numeric(dtype: Any) -> bool:
 class Source:
     """Columns of a frame by name, on all rows or on those that ``keep`` chose."""
 
-    def __init__(self, frame: pd.DataFrame, argument: str) -> None:
+    def __init__(self, frame: pd.DataFrame, argument: str, labelled: bool = True) -> None:
         self.argument = argument
+        #: Whether the caller can see the labels of the rows.
+        self.labelled = labelled
         self.names = [str(name) for name in frame.columns.tolist()]
         self.index = frame.index.copy(deep=True)
         self._frame = frame
@@ -224,11 +240,15 @@ class Source:
 
     def column(self, name: str) -> pd.Series:
         """One column. Text that is blank counts as missing."""
-        values = self._frame.iloc[self._rows, self._position[name]]
-        if types.infer_dtype(values, skipna=True) not in ("string", "categorical"):
-            return values
-        blank = [value for value in values.unique() if isinstance(value, str) and not value.strip()]
-        return values.mask(values.isin(blank)) if blank else values
+        return without_blanks(self._frame.iloc[self._rows, self._position[name]])
+
+    def own(self, name: str) -> Any:
+        """One column as the caller would pass it: with an index only if the table had one."""
+        return self.column(name) if self.labelled else self.column(name).array
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether a column's type is a numeric or boolean one."""
+        return self._numeric[self._position[name]]
 
     def holds_numbers(self, name: str) -> bool:
         """Whether a column is numeric or boolean, and so not a factor."""

@@ -36,7 +36,6 @@ CASES = {
     "past the limit of 12,000": {"X": np.tile(X, 150), "grid": None, "by": HALVES},
     "at least one entry": {"X": {}},
     "grid names no curve": {"X": {"a": X}, "grid": {"b": T}},
-    "too few rows in level 2": {"by": changed(HALVES, 0, 2)},
     "'by' has missing": {"by": changed(HALVES * 1.0, 0, np.nan)},
     "its own intercept": {"by": HALVES, "covariates": {"same": HALVES}},
     "vary only with": {"X": X[HALVES], "by": HALVES},

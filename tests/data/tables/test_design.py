@@ -200,10 +200,9 @@ def spoil(column, value):
         ("y ~ .", sample().assign(z=1j), "complex"),
         ("y ~ .", sample().rename(columns={"z": "x"}), "Duplicate column name in data: 'x'"),
         ("y ~ .", sample().rename(columns={"z": "Intercept"}), "'Intercept'"),
-        ("y ~ .", sample().reset_index(names="Unnamed: 0"), "row numbers"),
         ("y ~ .", sample().iloc[:3], "Too few rows"),
         ("y ~ .", None, "data must be a table"),
-        ("g ~ x", sample(), "response 'g' must be numeric"),
+        ("g ~ x", sample(), "response 'g' has 3 classes"),
         ("y ~ x + log(y)", sample(), "also among the predictors"),
         ("y ~ xx", sample(), "'xx'.*Did you mean 'x'"),
         ("y ~ body µass", sample(), "backticks"),
@@ -317,8 +316,8 @@ def test_numeric_data_are_copied_once(dropna):
 
 def test_a_plain_sum_does_not_import_formulaic():
     script = (
-        "import sys; from bayesift import datasets; from bayesift.models import design_input;"
-        "design_input.make_table('bodyfat ~ . - age', datasets.bodyfat());"
+        "import sys; from bayesift import datasets; from bayesift.data.tables import inputs;"
+        "inputs.make_table('bodyfat ~ . - age', datasets.bodyfat());"
         "sys.exit('formulaic' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

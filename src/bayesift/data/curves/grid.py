@@ -166,7 +166,7 @@ class Curves:
         return cls(values, to_numbers(labels, labels, "t"), labels, index, **others)
 
 
-def make_curves(X: Any, grid: Any = None, argument: str = "X") -> Curves:
+def make_curves(X: Any, grid: Any = None, argument: str = "X", complete: bool = True) -> Curves:
     """Check curves and copy them onto an ascending grid.
 
     Parameters
@@ -179,6 +179,8 @@ def make_curves(X: Any, grid: Any = None, argument: str = "X") -> Curves:
         interpolate to.
     argument : str
         What messages call X.
+    complete : bool
+        If false, missing values stay as NaN, for the caller to drop their rows.
     """
     X = _marked(X)
     if isinstance(X, Curves):
@@ -207,7 +209,8 @@ def make_curves(X: Any, grid: Any = None, argument: str = "X") -> Curves:
     empty = _on_grid(points, what)
     order = np.arange(size)[:: -1 if empty.descending else 1]
     values = wide_values(frame, order)
-    _check_complete(values, frame.index, empty.labels, argument)
+    known = values if complete else np.where(np.isnan(values), 0.0, values)
+    _check_complete(known, frame.index, empty.labels, argument)
     return replace(
         empty,
         values=values,

@@ -1,31 +1,37 @@
 """The checked data of a functional regression: curves, covariates, levels and the response."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesift.data.curves.grid import Curves, make_curves, match_rows
+from bayesift.data.curves.records import long_columns
+from bayesift.data.curves.sharing import group_by_curves, match_curves
 from bayesift.data.errors import DataError
+from bayesift.data.response import check_varies, check_varies_within, read_response
+from bayesift.data.roles import Roles
+from bayesift.data.row_reading import columns_for, find_labels, make_rows, new_rows
 from bayesift.data.rows import Rows
 from bayesift.data.source import (
     Source,
-    as_numbers,
+    as_frame,
     as_series,
     check_finite,
     is_constant,
+    is_labelled,
+    is_row_label,
     listing,
     suggestion,
 )
 from bayesift.data.tables.design import Design, check_complete
 from bayesift.data.tables.factors import Factor
-from bayesift.data.tables.inputs import MIN_ROWS, make_design
+from bayesift.data.tables.inputs import DROPNA, check_enough_rows, make_design, row_label_notes
 
 #: The name of a curve that was given without one.
 LONE = "X"
-MIN_LEVEL_ROWS = 5
 #: Grid points over all curves, counted once more for each level. Their Gram matrix takes 1.2 GB.
 MAX_POINTS = 12_000
 MAX_COVARIATE_COLUMNS = 1_000
@@ -47,6 +53,9 @@ class Predictors:
     codes : ndarray of int, shape (n,)
         Each row's position in ``levels``; zeros without ``by``.
     index : pandas.Index
+    rows : Rows
+    n_dropped : int
+        How many incomplete rows were left out.
     """
 
     curves: dict[str, Curves]
@@ -56,6 +65,7 @@ class Predictors:
     codes: np.ndarray
     index: pd.Index
     rows: Rows = field(default_factory=Rows)
+    n_dropped: int = 0
 
     @property
     def levels(self) -> tuple[Any, ...]:
@@ -88,8 +98,41 @@ class Predictors:
             raise DataError("The fit has no levels. Leave level out, or fit with by=.")
         return int(self.by.codes(_source([level]))[0])
 
-    def like(self, X: Any, covariates: Any = None, by: Any = None) -> "Predictors":
-        """New rows, checked against these and coded in the same way."""
+    def take(self, rows: Any) -> "Predictors":
+        """Some of the rows, given as positions or a mask. Levels and codes keep their meaning."""
+        rows = np.arange(len(self.index))[rows]
+        return replace(
+            self,
+            curves={name: curves.take(rows) for name, curves in self.curves.items()},
+            covariates=self.covariates[rows],
+            codes=self.codes[rows],
+            index=self.index[rows],
+            rows=self.rows.take(rows),
+            n_dropped=0,
+        )
+
+    def like(
+        self,
+        X: Any,
+        covariates: Any = None,
+        by: Any = None,
+        *,
+        trials: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> "Predictors":
+        """New rows, checked against these and coded in the same way. See ``new_rows``."""
+        wanted = self.rows.columns
+        held = {
+            name: table[name]
+            for table in (X, covariates)
+            if isinstance(table, pd.DataFrame)
+            for name in table.columns
+            if str(name) in wanted
+        }
+        if self.design is None and isinstance(covariates, pd.DataFrame):
+            covariates = covariates.drop(columns=list(held), errors="ignore")
         given = _named(X) if _is_several(X) else {self.name_of(None, "a dict of curves by name"): X}
         if absent := [name for name in self.curves if name not in given]:
             raise DataError(f"The new curves lack {listing(absent)}. Give every curve of the fit.")
@@ -118,7 +161,17 @@ class Predictors:
         if self.design and one_row and len(next(iter(aligned.values())).values) == 1:
             matrix: Any = self.design.matrix(covariates)[0]
             covariates = None
-        curves, others, index = match_rows(aligned, covariates=covariates, by=by)
+        stated = {"trials": trials, "offset": offset, "groups": groups, "time": time}
+        labelled = {name: value for name, value in stated.items() if is_labelled(value)}
+        table = pd.DataFrame(held) if held else None
+        curves, others, index = match_rows(
+            aligned, covariates=covariates, by=by, table=table, **labelled
+        )
+        rows = new_rows(
+            self.rows, others["table"], index, **stated | {name: others[name] for name in labelled}
+        )
+        if self.rows.grouped_by_curves and groups is not False:
+            rows = replace(rows, groups=(match_curves(self.rows.groups[0], self.curves, curves),))
         if self.design is None:
             matrix = np.empty((len(index), 0))
         elif covariates is not None:
@@ -128,41 +181,70 @@ class Predictors:
             source = _source([by] * len(index) if np.isscalar(by) else others["by"], index)
             check_complete(source, [self.by], _COMPLETE)
             codes = self.by.codes(source)
-        return Predictors(curves, self.design, matrix, self.by, codes, index)
+        return Predictors(curves, self.design, matrix, self.by, codes, index, rows)
 
 
 def make_predictors(
-    X: Any, y: Any, grid: Any = None, covariates: Any = None, by: Any = None
+    X: Any,
+    y: Any,
+    grid: Any = None,
+    covariates: Any = None,
+    by: Any = None,
+    *,
+    trials: Any = None,
+    offset: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    dropna: bool = False,
 ) -> tuple[Predictors, pd.Series]:
-    """Check and copy the data of a fit. The arguments are those of ``bayesift.functional``."""
-    if isinstance(y, str) and isinstance(X, pd.DataFrame) and y in X:
-        X, y = X.drop(columns=y), X[y]
+    """Check and copy the data of a fit. The arguments are those of ``bayesift.functional``.
+
+    Returns the predictors, and the response as numbers.
+    """
+    tables = [t for t in (covariates, X) if isinstance(t, pd.DataFrame) and not long_columns(t)]
+    if isinstance(y, str):
+        name, y = y, next((table[y] for table in tables if y in table), y)
+        X, covariates = _without(X, [name]), _without(covariates, [name])
+    # A number or a name in place of a column gets its message here.
+    response = as_series(y, "y")
+    roles = Roles([Source(table, "the data") for table in tables], len(response))
+    roles.add_arguments(trials, offset, groups, time)
+    row_labels = [str(name) for table in tables for name in table if is_row_label(str(name))]
+    X = _without(X, [*roles.columns, *row_labels])
+    by, covariates = _take_by(by, covariates)
+    covariates = _without(covariates, [*roles.reserved, *row_labels])
     if _is_several(X):
         given = _named(X)
         grids = per_curve(grid, list(given), "grid")
-        curves = {n: make_curves(given[n], grids[n], f"the curves {n!r}") for n in given}
+        curves = {
+            n: make_curves(given[n], grids[n], f"the curves {n!r}", not dropna) for n in given
+        }
     else:
-        curves = {LONE: make_curves(X, grid)}
-    by, covariates = _take_by(by, covariates)
-    # A number or a name in place of a column gets its message here.
-    response = as_series(y, "y").name
+        curves = {LONE: make_curves(X, grid, complete=not dropna)}
     label = None if by is None else as_series(by, "by").name
     if covariates is not None and np.shape(covariates)[1:] == (0,):
         covariates = None
-    curves, others, index = match_rows(curves, y=y, covariates=covariates, by=by)
-    if len(index) < MIN_ROWS:
-        raise DataError(f"Too few rows: there are {len(index)}, and a fit needs {MIN_ROWS}.")
-    values = as_numbers(as_series(others["y"], "y"), "The response y")
-    check_finite(values, "The response y", index, _COMPLETE)
-    if is_constant(values.min(), values.max()):
-        raise DataError("The response y is constant, so there is nothing to explain. Check it.")
+    curves, others, index = match_rows(curves, y=y, covariates=covariates, by=by, **roles.values())
+    covariates = others.pop("covariates")
+    columns = columns_for({k: v for k, v in others.items() if v is not None}, index)
+    n_dropped = 0
+    if dropna:
+        keep = _complete(curves, covariates, columns)
+        curves = {name: item.take(keep) for name, item in curves.items()}
+        columns = {name: values[keep] for name, values in columns.items()}
+        covariates = None if covariates is None else _rows_of(covariates, keep)
+        index, n_dropped = index[keep], int(np.count_nonzero(~keep))
+    check_enough_rows(len(index), n_dropped)
+    values, classes = read_response(columns.pop("y"), "The response y")
+    check_finite(values, "The response y", index, DROPNA)
+    check_varies(values, classes, "The response y")
     for name, item in curves.items():
         if is_constant(item.values.min(axis=0), item.values.max(axis=0)).all():
             raise DataError(f"All the curves {name!r} are the same, so they explain nothing.")
 
     design, matrix = None, np.empty((len(index), 0))
     if covariates is not None:
-        design, matrix, _ = make_design(others["covariates"])
+        design, matrix, _ = make_design(covariates)
         if len(design.columns) > MAX_COVARIATE_COLUMNS:
             raise DataError(
                 f"covariates has {len(design.columns):,} columns, past the limit of "
@@ -175,10 +257,44 @@ def make_predictors(
             )
     factor, codes = None, np.zeros(len(index), np.int64)
     if by is not None:
-        factor, codes = _levels(_source(others["by"], index), "by" if label is None else str(label))
-    predictors = Predictors(curves, design, matrix, factor, codes, index)
+        factor, codes = _levels(_source(columns.pop("by"), index), str(label or "by"))
+    rows = replace(make_rows(roles, columns, DROPNA), classes=classes)
+    if covariates is not None:
+        source = Source(as_frame(covariates, "covariates")[0], "covariates")
+        rows = replace(rows, labels=tuple(find_labels(source, (), ())))
+    check_varies_within(values, rows.groups, "The response y")
+    if groups is None:
+        rows = group_by_curves(rows, curves, values)
+    rows = rows.noting(*row_label_notes(row_labels))
+    predictors = Predictors(curves, design, matrix, factor, codes, index, rows, n_dropped)
     _check_size(predictors)
-    return predictors, pd.Series(values, index, name="y" if response is None else str(response))
+    return predictors, pd.Series(
+        values, index, name="y" if response.name is None else str(response.name)
+    )
+
+
+def _without(table: Any, names: Sequence[str]) -> Any:
+    if not isinstance(table, pd.DataFrame) or long_columns(table):
+        return table
+    found = [name for name in table.columns if str(name) in names]
+    return table.drop(columns=found) if found else table
+
+
+def _complete(
+    curves: Mapping[str, Curves], covariates: Any, columns: Mapping[str, pd.Series]
+) -> np.ndarray:
+    """A mask of the rows that lack nothing."""
+    lacking = [np.isnan(item.values).any(axis=1) for item in curves.values()]
+    lacking += [values.isna().to_numpy() for values in columns.values()]
+    if covariates is not None:
+        source = Source(as_frame(covariates, "covariates")[0], "covariates")
+        lacking.append(source.incomplete(source.names))
+    return ~np.any(lacking, axis=0)
+
+
+def _rows_of(covariates: Any, keep: np.ndarray) -> Any:
+    frame, named = as_frame(covariates, "covariates")
+    return frame[keep] if named else frame[keep].to_numpy()
 
 
 def per_curve(value: Any, names: list[str], argument: str, default: Any = None) -> dict[str, Any]:
@@ -225,14 +341,7 @@ def _levels(source: Source, label: str) -> tuple[Factor, np.ndarray]:
     factor = Factor(label, {"column": "by"}, levels=())
     check_complete(source, [factor], _COMPLETE)
     factor = factor.learn(source, False)
-    codes = factor.codes(source)
-    if len(rare := np.flatnonzero(np.bincount(codes) < MIN_LEVEL_ROWS)):
-        assert factor.levels is not None
-        raise DataError(
-            f"by has too few rows in level {listing(factor.levels[i] for i in rare)}: each level "
-            f"needs at least {MIN_LEVEL_ROWS}. Merge rare levels, or remove their rows."
-        )
-    return factor, codes
+    return factor, factor.codes(source)
 
 
 def _check_size(predictors: Predictors) -> None:

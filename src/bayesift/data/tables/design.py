@@ -202,6 +202,9 @@ class Table:
         How many incomplete rows were left out.
     weights_name : str or None
         The column that held the weights, if they were given by name.
+    rows : Rows
+    sample_size : int or None
+        The number of rows that X and y stand for, if they only reproduce summary statistics.
     """
 
     design: Design
@@ -212,6 +215,12 @@ class Table:
     n_dropped: int = 0
     weights_name: str | None = None
     rows: Rows = field(default_factory=Rows)
+    sample_size: int | None = None
+
+    @property
+    def n_obs(self) -> int:
+        """The number of observations."""
+        return self.sample_size or len(self.y)
 
     def take(self, rows: Any) -> "Table":
         """The same design on some of the rows, given as positions or as a mask."""

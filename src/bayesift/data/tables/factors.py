@@ -30,14 +30,18 @@ class Factor:
         """The finite values of a numeric factor, (n, k)."""
         return self._computed(source).reshape(len(source.index), -1).astype(np.float64, copy=False)
 
-    def _computed(self, source: Source) -> np.ndarray:
+    def evaluated(self, source: Source) -> np.ndarray:
+        """The values of the expression, whether or not they are finite."""
         try:
             with np.errstate(all="ignore"):
-                values = np.asarray(evaluate(self.expression, source))
+                return np.asarray(evaluate(self.expression, source))
         except DataError:
             raise
         except (ValueError, TypeError, ArithmeticError) as error:
             raise DataError(f"{self.label} cannot be computed: {error}") from error
+
+    def _computed(self, source: Source) -> np.ndarray:
+        values = self.evaluated(source)
         undefined = ~np.isfinite(values.reshape(len(values), -1)).all(axis=1)
         if undefined.any():
             raise DataError(
@@ -46,12 +50,13 @@ class Factor:
             )
         return values
 
-    def _categories(self, source: Source) -> pd.Series:
+    def categories(self, source: Source) -> pd.Series:
+        """The values as they are, in one column."""
         if "column" in self.expression:
             return source.column(self.expression["column"])
         values = self._computed(source)
         if values.ndim != 1:
-            raise DataError(f"{self.label} must be a single column to serve as a category.")
+            raise DataError(f"{self.label} must be a single column.")
         return pd.Series(values)
 
     def learn(self, source: Source, crossed: bool) -> "Factor":
@@ -66,7 +71,7 @@ class Factor:
                 check_not_numbers_as_text(source.column(name), f"Column {name!r}")
             elif not crossed or not self._is_boolean(source):
                 return self
-        values = self._categories(source)
+        values = self.categories(source)
         seen = values.unique()
         if len(seen) > 0.9 * len(values):
             raise DataError(
@@ -93,13 +98,13 @@ class Factor:
 
     def _is_boolean(self, source: Source) -> bool:
         if "column" in self.expression:
-            return pd.api.types.infer_dtype(self._categories(source)) == "boolean"
+            return pd.api.types.infer_dtype(self.categories(source)) == "boolean"
         return self._computed(source).dtype == bool
 
     def codes(self, source: Source) -> np.ndarray:
         """The position of each row's level, (n,)."""
         assert self.levels is not None
-        codes, seen = pd.factorize(self._categories(source))
+        codes, seen = pd.factorize(self.categories(source))
         # A file of new rows may give as the number 1 what the fit knew as the text "1".
         known = {str(level): i for i, level in enumerate(self.levels)}
         known.update({level: i for i, level in enumerate(self.levels)})

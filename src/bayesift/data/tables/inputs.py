@@ -3,13 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
+from bayesift.data.response import check_varies, check_varies_within, read_response
+from bayesift.data.roles import Roles
+from bayesift.data.row_reading import columns_for, find_labels, make_rows
+from bayesift.data.rows import Rows
 from bayesift.data.source import (
     Source,
     as_frame,
@@ -19,6 +25,7 @@ from bayesift.data.source import (
     check_same_rows,
     is_constant,
     is_labelled,
+    is_row_label,
     listing,
     where,
 )
@@ -32,11 +39,20 @@ MIN_ROWS = 4
 # 4 GB of columns beyond those that the data hold.
 MAX_ADDED_CELLS = 500_000_000
 
-_DROPNA = "Fill them in, or pass dropna=True to leave out incomplete rows."
+DROPNA = "Fill them in, or pass dropna=True to leave out incomplete rows."
 
 
 def make_table(
-    X: Any, y: Any, *, weights: Any = None, dropna: bool = False, heredity: str = "strong"
+    X: Any,
+    y: Any,
+    *,
+    weights: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    dropna: bool = False,
+    heredity: str = "strong",
 ) -> Table:
     """Check the data of a regression and copy them into its columns.
 
@@ -47,21 +63,29 @@ def make_table(
         the name of its response column.
     weights : array of shape (n,), or the name of a column, optional
         Positive precisions. A column named here is not a predictor unless the formula names it.
+    trials, offset : array of shape (n,), a number, or text, optional
+        Text is a column, or arithmetic on columns such as ``"log(area)"``.
+    groups : array of shape (n,), a column, or a list, dict or table of those, optional
+        ``"site/plot"`` nests two columns.
+    time : array of shape (n,), a column, or a pair (times, series) of those, optional
     dropna : bool, default False
         Leave out the rows that lack a value that the model uses.
     heredity : {"strong", "none"}, default "strong"
         Decides how interactions of factors are coded.
     """
-    if heredity not in ("strong", "none"):
-        raise DataError(f"heredity must be 'strong' or 'none', not {heredity!r}.")
+    check_choice("heredity", heredity, ("strong", "none"))
     argument, data = ("data", y) if isinstance(X, str) else ("X", X)
     frame, named = as_frame(data, argument)
-    source = Source(frame, argument)
-    reserved = [weights] if isinstance(weights, str) else []
-    formula = _formula(X, y, source, reserved)
+    source = Source(frame, argument, is_labelled(data))
+    roles = Roles([source] if named else [], len(frame))
+    roles.add_arguments(trials, offset, groups, time)
+    weighted = [weights] if isinstance(weights, str) else []
+    row_labels = [name for name in source.names if is_row_label(name)]
+    formula = _formula(X, y, source, [*weighted, *roles.reserved, *row_labels])
+    roles.add_formula(formula)
     response_inputs = list(columns_of(formula.response.expression))
     inputs = _inputs(formula.factors)
-    source.require([*response_inputs, *inputs, *reserved])
+    source.require([*response_inputs, *inputs, *weighted])
     if response_inputs and set(response_inputs) <= set(inputs):
         raise DataError(
             f"The response {formula.response.label!r} is also among the predictors. "
@@ -70,40 +94,88 @@ def make_table(
 
     given = {} if response_inputs else {"y": y}
     if weights is not None:
-        given["weights"] = source.column(weights) if reserved else weights
-    series = {name: as_series(values, name) for name, values in given.items()}
-    rows: dict[str, Any] = {argument: frame if is_labelled(data) else range(len(frame))}
-    rows.update({n: s if is_labelled(given[n]) else range(len(s)) for n, s in series.items()})
-    check_same_rows(rows)
-    source.index = next(filter(is_labelled, rows.values()), frame).index.copy(deep=True)
-    what = {"y": f"The response {formula.response.label!r}", "weights": "weights"}
-    vectors = {name: as_numbers(values, what[name]) for name, values in series.items()}
-    if "y" in series:
-        _check_not_among(series["y"], vectors["y"], source)
-
+        given["weights"] = source.own(weights) if weighted else weights
+    columns = _match(source, given, roles.values())
+    what = f"The response {formula.response.label!r}"
+    if "y" in columns:
+        _check_not_among(columns["y"], source, inputs)
     if dropna:
         incomplete = source.incomplete([*response_inputs, *inputs])
-        for values in vectors.values():
-            incomplete |= np.isnan(values)
+        for values in columns.values():
+            incomplete |= values.isna().to_numpy()
         source.keep(~incomplete)
-        vectors = {name: values[~incomplete] for name, values in vectors.items()}
+        columns = {name: values[~incomplete] for name, values in columns.items()}
     n_dropped = len(frame) - len(source.index)
-    _check_rows(len(source.index), n_dropped)
+    check_enough_rows(len(source.index), n_dropped)
     if response_inputs:
-        vectors["y"] = _response(formula.response, source)
-    for name, values in vectors.items():
-        check_finite(values, what[name], source.index, _DROPNA)
-    if is_constant(vectors["y"].min(), vectors["y"].max()):
-        raise DataError(f"{what['y']} is constant, so there is nothing to explain. Check it.")
-    if "weights" in vectors and (unusable := vectors["weights"] <= 0).any():
+        columns["y"] = _response(formula.response, source)
+    response, classes = read_response(columns.pop("y"), what, formula.response.levels is not None)
+    check_finite(response, what, source.index, DROPNA)
+    check_varies(response, classes, what)
+    precisions = _weights(columns.pop("weights")) if "weights" in columns else None
+    rows = make_rows(roles, columns, DROPNA)
+    design, matrix = _build(formula, source, named, heredity, DROPNA)
+    grouped = [grouping.name for grouping in rows.groups]
+    labels = find_labels(source, inputs, [*response_inputs, *grouped])
+    rows = replace(rows, classes=classes, labels=tuple(labels))
+    check_varies_within(response, rows.groups, what)
+    if isinstance(X, str):
+        rows = replace(rows, recipe={**rows.recipe, "formula": X})
+    if classes is None:
+        rows = _with_jacobian(rows, formula.response, source)
+    if formula.dotted:
+        rows = rows.noting(*row_label_notes([name for name in row_labels if name not in inputs]))
+    name = weighted[0] if weighted else None
+    return Table(design, matrix, response, precisions, source.index, n_dropped, name, rows)
+
+
+def row_label_notes(columns: Sequence[str]) -> list[str]:
+    """Say which columns were left out as the names of the rows."""
+    return [f"Column {name!r} names the rows, and is not a predictor." for name in columns]
+
+
+def _match(source: Source, given: dict[str, Any], others: dict[str, Any]) -> dict[str, pd.Series]:
+    """Pair the values with the rows of the table, which takes their labels if it has none."""
+    series = {name: as_series(values, name) for name, values in given.items()}
+    values = {n: s if is_labelled(given[n]) else s.array for n, s in series.items()} | others
+    own = pd.DataFrame(index=source.index) if source.labelled else range(len(source.index))
+    check_same_rows({source.argument: own, **values})
+    source.index = next(filter(is_labelled, [own, *values.values()]), source).index.copy(deep=True)
+    columns = columns_for(values, source.index)
+    return columns | {name: columns[name].rename(item.name) for name, item in series.items()}
+
+
+def _with_jacobian(rows: Rows, response: Factor, source: Source) -> Rows:
+    """Add the column that a transformed response reads, and the slope, by central differences."""
+    names = set(columns_of(response.expression))
+    if "call" not in response.expression or len(names) != 1:
+        return rows
+    (name,) = names
+    if not source.holds_numbers(name):
+        return rows
+    values = as_numbers(source.column(name), name)
+    size = np.abs(values)
+    step = 1e-6 * np.where(size > 0, size, size[size > 0].min())
+    above, below = (
+        response.evaluated(Source(pd.DataFrame({name: values + shift}), source.argument))
+        for shift in (step, -step)
+    )
+    with np.errstate(all="ignore"):
+        slope = np.ravel(above - below) / (2 * step)
+    if not np.isfinite(slope).all() or not ((slope > 0).all() or (slope < 0).all()):
+        return rows
+    return replace(rows, original=values, log_jacobian=np.log(np.abs(slope)))
+
+
+def _weights(column: pd.Series) -> np.ndarray:
+    weights = as_numbers(column, "weights")
+    check_finite(weights, "weights", column.index, DROPNA)
+    if (unusable := weights <= 0).any():
         raise DataError(
-            f"weights must be positive, and are not in {where(source.index, unusable)}. "
+            f"weights must be positive, and are not in {where(column.index, unusable)}. "
             "To give a row no weight, remove it."
         )
-    design, matrix = _build(formula, source, named, heredity, _DROPNA)
-    return Table(
-        design, matrix, vectors["y"], vectors.get("weights"), source.index, n_dropped, *reserved
-    )
+    return weights
 
 
 def make_design(X: Any, argument: str = "covariates") -> tuple[Design, np.ndarray, pd.Index]:
@@ -111,7 +183,7 @@ def make_design(X: Any, argument: str = "covariates") -> tuple[Design, np.ndarra
     frame, named = as_frame(X, argument)
     source = Source(frame, argument)
     source.require(source.names)
-    _check_rows(len(frame), 0)
+    check_enough_rows(len(frame), 0)
     formula = _main_effects(Factor("", {}), source.names)
     design, matrix = _build(formula, source, named, "strong", "Fill them in, or remove those rows.")
     return design, matrix, source.index
@@ -119,7 +191,7 @@ def make_design(X: Any, argument: str = "covariates") -> tuple[Design, np.ndarra
 
 def _formula(X: Any, y: Any, source: Source, reserved: list[str]) -> Formula:
     if isinstance(X, str):
-        return parse_formula(X, source.names, reserved)
+        return parse_formula(X, source.names, reserved, source.is_numeric)
     if isinstance(y, str):
         if "~" in y and y not in source.names:
             raise DataError("The formula comes first and the data second. Swap the arguments.")
@@ -128,7 +200,8 @@ def _formula(X: Any, y: Any, source: Source, reserved: list[str]) -> Formula:
         name = as_series(y, "y").name
         # Arithmetic on a predictor passes its name on to the result.
         response = Factor("y" if name is None or str(name) in source.names else str(name), {})
-    return _main_effects(response, [name for name in source.names if name not in reserved])
+    left_out = set(reserved)
+    return _main_effects(response, [name for name in source.names if name not in left_out])
 
 
 def _main_effects(response: Factor, names: Sequence[str]) -> Formula:
@@ -140,32 +213,28 @@ def _inputs(factors: Sequence[Factor]) -> list[str]:
     return list(dict.fromkeys(name for f in factors for name in columns_of(f.expression)))
 
 
-def _check_not_among(y: pd.Series, values: np.ndarray, source: Source) -> None:
+def _check_not_among(y: pd.Series, source: Source, inputs: Sequence[str]) -> None:
     name = str(y.name)
-    if name in source.names and source.holds_numbers(name):
-        column = as_numbers(source.column(name), name)
-        if np.array_equal(column, values, equal_nan=True):
-            raise DataError(
-                f"The response {name!r} is also a column of X, where it would explain itself. "
-                f"Pass X.drop(columns={y.name!r})."
-            )
+    if name in inputs and source.column(name).set_axis(y.index).astype(object).equals(
+        y.astype(object)
+    ):
+        raise DataError(
+            f"The response {name!r} is also a column of X, where it would explain itself. "
+            f"Pass X.drop(columns={y.name!r})."
+        )
 
 
-def _check_rows(n: int, n_dropped: int) -> None:
+def check_enough_rows(n: int, n_dropped: int) -> None:
+    """Refuse fewer rows than any fit needs."""
     if n < MIN_ROWS:
         after = f" after dropping {n_dropped:,} incomplete ones" if n_dropped else ""
         raise DataError(f"Too few rows: there are {n}{after}, and a fit needs at least {MIN_ROWS}.")
 
 
-def _response(response: Factor, source: Source) -> np.ndarray:
-    if name := response.expression.get("column"):
-        values = as_numbers(source.column(name), f"The response {name!r}")[:, None]
-    else:
-        check_complete(source, [response], _DROPNA)
-        values = response.numbers(source)
-    if response.levels is not None or values.shape[1] != 1:
-        raise DataError(f"The response must be one numeric column, and {response.label} is not.")
-    return values[:, 0]
+def _response(response: Factor, source: Source) -> pd.Series:
+    if "column" not in response.expression:
+        check_complete(source, [response], DROPNA)
+    return response.categories(source)
 
 
 def _build(
@@ -220,13 +289,6 @@ def _build(
             f"Constant column: {found}. It cannot be told from the intercept, which every model "
             "has. Leave it out."
         )
-    if "Unnamed: 0" in design.columns:
-        saved_index = X[:, design.columns.index("Unnamed: 0")]
-        if (np.diff(saved_index) > 0).all() and (saved_index % 1 == 0).all():
-            raise DataError(
-                "Column 'Unnamed: 0' holds row numbers. Leave it out, or read the file with "
-                "index_col=0."
-            )
     return design, X
 
 

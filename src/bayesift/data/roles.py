@@ -1,0 +1,224 @@
+"""The arguments trials, offset, groups and time: values, or the columns that hold them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayesift.data.errors import DataError
+from bayesift.data.source import Source, as_frame, as_series, is_labelled, suggestion
+from bayesift.data.tables.expression import Tree, columns_of
+from bayesift.data.tables.factors import Factor
+from bayesift.data.tables.formula import Formula, parse_expression, parse_grouping
+
+
+@dataclass(frozen=True, eq=False)
+class Role:
+    """One value for each row, and the part that it plays.
+
+    Attributes
+    ----------
+    argument : {"trials", "offset", "groups", "time", "series"}
+    name : str
+    expression : Tree or None
+        How to find it in new data, if that is known.
+    values
+        As the caller gave them: a Series, an array, or one value for all rows.
+    """
+
+    argument: str
+    name: str
+    expression: Tree | None
+    values: Any
+
+    @property
+    def key(self) -> str:
+        """What messages call it. No two roles have the same key."""
+        return self.argument if self.name == self.argument else f"{self.argument} {self.name!r}"
+
+
+class Roles:
+    """The roles of a call, found in its tables.
+
+    Attributes
+    ----------
+    found : dict of str to Role
+    groupings : list of tuple of str
+        For each grouping, the names of the roles whose combinations are its levels.
+    reserved : list of str
+        The columns that have a role, and so are no candidates. A time in numbers stays one.
+    """
+
+    def __init__(self, tables: Sequence[Source], n_rows: int) -> None:
+        self._tables, self._n_rows = tables, n_rows
+        self._names = [name for table in tables for name in table.names]
+        self.found: dict[str, Role] = {}
+        self.groupings: list[tuple[str, ...]] = []
+        self.reserved: list[str] = []
+
+    def add_arguments(self, trials: Any, offset: Any, groups: Any, time: Any) -> None:
+        """Take the arguments of a fit."""
+        for argument, value in (("trials", trials), ("offset", offset)):
+            if isinstance(value, str):
+                self._require_tables(argument, value)
+                self._add_factor(argument, parse_expression(value, self._names, argument))
+            elif value is not None:
+                self._add_values(argument, argument, value)
+        if groups is not None and groups is not False:
+            for name, value in several(groups, self._names, self._n_rows):
+                self._add_grouping(name, value)
+        if time is not None:
+            times, series = split_time(time, self._n_rows)
+            self._add_labels("time", None, times)
+            if series is not None:
+                self._add_labels("series", None, series)
+
+    def add_formula(self, formula: Formula) -> None:
+        """Take what a formula says besides its terms."""
+        stated = {"trials": formula.trials, "offset": formula.offset}
+        given = {role.argument for role in self.found.values()}
+        for argument, value in {**stated, "groups": formula.groups, "time": formula.time}.items():
+            if value and argument in given:
+                raise DataError(f"Both the formula and {argument}= give {argument}. Keep one.")
+        for argument, factor in stated.items():
+            if factor is not None:
+                self._add_factor(argument, factor)
+        self._add_columns(formula.groups)
+        for place, column in enumerate(formula.time):
+            self._add_labels("series" if place else "time", None, column)
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column that a role reads, or would read in new data."""
+        return [name for role in self.found.values() for name in columns_of(role.expression or {})]
+
+    def values(self) -> dict[str, Any]:
+        """The values by key, for matching with the other rows of the call."""
+        return {key: role.values for key, role in self.found.items()}
+
+    def _add(self, role: Role) -> str:
+        self.found[role.key] = role
+        return role.name
+
+    def _require_tables(self, argument: str, name: str) -> None:
+        if not self._names:
+            raise DataError(
+                f"{argument}={name!r} names a column, but no table with named columns was given. "
+                "Pass the values, one per row."
+            )
+
+    def _table(self, columns: Sequence[str], argument: str) -> Source:
+        for table in self._tables:
+            if set(columns) <= set(table.names):
+                table.require(columns)
+                return table
+        self._require_tables(argument, columns[0])
+        absent = next((name for name in columns if name not in self._names), columns[0])
+        raise DataError(
+            f"{argument}: there is no column {absent!r}. {suggestion(absent, self._names)}"
+        )
+
+    def _add_factor(self, argument: str, factor: Factor) -> None:
+        columns = list(columns_of(factor.expression))
+        table = self._table(columns, argument)
+        self.reserved += columns
+        self._add(Role(argument, factor.label, factor.expression, computed(factor, table)))
+
+    def _add_values(self, argument: str, name: str, value: Any) -> None:
+        if isinstance(value, Real):
+            self._add(Role(argument, name, {"value": float(value)}, value))
+        elif column := self._column_holding(value):
+            self._add_factor(argument, Factor(column, {"column": column}))
+        else:
+            # Its name says nothing of new data: log(exposure) is still called "exposure".
+            self._add(Role(argument, name, None, _checked(value, argument)))
+
+    def _column_holding(self, value: Any) -> str | None:
+        """The column that was passed as a Series, as in ``groups=data["site"]``."""
+        name = str(getattr(value, "name", None))
+        for table in self._tables:
+            named = isinstance(value, pd.Series) and table.names.count(name) == 1
+            if named and table.column(name).equals(value):
+                return name
+        return None
+
+    def _add_grouping(self, name: str | None, value: Any) -> None:
+        if isinstance(value, str) and name is None:
+            self._require_tables("groups", value)
+            self._add_columns(parse_grouping(value, self._names))
+        else:
+            self.groupings.append((self._add_labels("groups", name, value),))
+
+    def _add_columns(self, groupings: Sequence[tuple[str, ...]]) -> None:
+        for columns in groupings:
+            if set(columns) not in map(set, self.groupings):
+                self.groupings.append(tuple(self._add_labels("groups", None, c) for c in columns))
+
+    def _add_labels(self, argument: str, name: str | None, value: Any) -> str:
+        column = value if isinstance(value, str) else self._column_holding(value)
+        if column is not None:
+            table = self._table([column], argument)
+            if argument != "time" or not table.is_numeric(column):
+                self.reserved.append(column)
+            return self._add(Role(argument, name or column, {"column": column}, table.own(column)))
+        value = _checked(value, argument)
+        own = None if getattr(value, "name", None) is None else str(value.name)
+        label = name or own or ("group" if argument == "groups" else argument)
+        taken = {role.name for role in self.found.values() if role.argument == argument}
+        if label in taken:
+            label = f"{label}{len(taken) + 1}"
+        # New data that have a column of its name are searched for it, unless the name is that of
+        # a column with other values, from which these were computed.
+        findable = (name or own) and label not in self._names
+        return self._add(Role(argument, label, {"column": label} if findable else None, value))
+
+
+def computed(factor: Factor, table: Source) -> Any:
+    """A numeric expression on every row: NaN where an input is missing, infinite if undefined."""
+    if "column" in factor.expression:
+        return table.own(factor.expression["column"])
+    values = factor.evaluated(table).astype(np.float64)
+    if values.ndim != 1:
+        raise DataError(f"{factor.label} must be a single column.")
+    values[np.isnan(values)] = np.inf
+    values[table.incomplete(list(columns_of(factor.expression)))] = np.nan
+    return pd.Series(values, table.index) if table.labelled else values
+
+
+def several(groups: Any, columns: Sequence[str], n_rows: int) -> list[tuple[str | None, Any]]:
+    """Each grouping in ``groups=``, with its name if it was given one."""
+    if isinstance(groups, Mapping):
+        return [(str(name), value) for name, value in groups.items()]
+    if isinstance(groups, pd.DataFrame) or hasattr(groups, "columns"):
+        frame = as_frame(groups, "groups")[0]
+        return [(None, frame.iloc[:, j]) for j in range(frame.shape[1])]
+    if isinstance(groups, np.ndarray) and groups.ndim == 2:
+        return [(None, column) for column in groups.T]
+    if isinstance(groups, list | tuple):
+        texts = all(isinstance(item, str) for item in groups)
+        names = texts and (len(groups) != n_rows or set(groups) <= set(columns))
+        if (names and columns and len(set(groups)) == len(groups)) or all(
+            types.is_list_like(item) and len(item) == n_rows for item in groups
+        ):
+            return [(None, item) for item in groups]
+    return [(None, groups)]
+
+
+def split_time(time: Any, n_rows: int) -> tuple[Any, Any]:
+    """``time=`` as the times and their series, which may be None."""
+    if isinstance(time, pd.DataFrame) and time.shape[1] == 2:
+        return time.iloc[:, 0], time.iloc[:, 1]
+    pair = isinstance(time, list | tuple) and len(time) == 2
+    if pair and (n_rows != 2 or isinstance(time, tuple) or any(map(types.is_list_like, time))):
+        return time[0], time[1]
+    return time, None
+
+
+def _checked(value: Any, argument: str) -> Any:
+    """One value per row, with an index only if the caller gave one."""
+    series = as_series(value, argument)
+    return series if is_labelled(value) else series.array

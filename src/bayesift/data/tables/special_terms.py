@@ -1,0 +1,82 @@
+"""The parts of a formula that are no candidates: ``offset(x)``, ``(1 | site)`` and ``ar(year)``."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from bayesift.data.errors import DataError
+
+_TOKEN = re.compile(r""""[^"]*"|'[^']*'|[][(){}+,|-]""")
+_SPECIAL = re.compile(r"\||\b(?:offset|ar)\s*\(")
+
+
+@dataclass
+class Special:
+    """The text inside each special term. ``time`` is the times, then their series."""
+
+    offsets: list[str] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
+    time: list[str] = field(default_factory=list)
+
+
+def split_special(code: str, reveal: Callable[[str], str]) -> tuple[str, Special]:
+    """Take the special terms out of the right side. ``reveal`` gives code as the user wrote it."""
+    special = Special()
+    if not _SPECIAL.search(code):
+        return code, special
+    plain = []
+    for piece in _split(code, "+-"):
+        body = piece.strip().lstrip("+-").strip()
+        bar = _split(body[1:-1], "|") if _is_bracketed(body) else []
+        offset, time = arguments_of("offset", body), arguments_of("ar", body)
+        if len(bar) < 2 and not offset and not time:
+            plain.append(piece)
+        elif piece.lstrip().startswith("-"):
+            raise DataError(f"{reveal(body)} cannot be subtracted. Add it, or leave it out.")
+        elif offset:
+            special.offsets.append(", ".join(offset))
+        elif time:
+            if special.time or len(time) > 2 or time[0].isdecimal():
+                raise DataError(
+                    "A formula takes one ar, with the column of times and, optionally, that of "
+                    "their series: ar(year) or ar(year, site)."
+                )
+            special.time = [time[0], *(p.strip() for t in time[1:] for p in re.split("[:/]", t))]
+        elif bar[0].strip() == "1":
+            special.groups.append(bar[-1][1:])
+        else:
+            raise DataError(
+                f"{reveal(body)} asks for random slopes, and a formula takes only random "
+                f"intercepts, such as (1 |{reveal(bar[-1][1:])}). For slopes, write a PyMC model "
+                "and put the selection in it with bayesift.models.add_zellner(..., offset=...)."
+            )
+    return "".join(plain).strip().removeprefix("+") or "1", special
+
+
+def arguments_of(function: str, code: str) -> list[str]:
+    """The arguments, if the whole of ``code`` is a call of this function."""
+    code = code.strip()
+    rest = code.removeprefix(function).lstrip()
+    if rest == code or not _is_bracketed(rest):
+        return []
+    return [part.removeprefix(",").strip() for part in _split(rest[1:-1], ",")]
+
+
+def _is_bracketed(code: str) -> bool:
+    """Whether the first bracket is closed by the last character."""
+    depth = 0
+    for token in _TOKEN.finditer(code if code.startswith("(") else ""):
+        depth += (token[0] == "(") - (token[0] == ")")
+        if depth == 0:
+            return token.end() == len(code)
+    return False
+
+
+def _split(code: str, marks: str) -> list[str]:
+    """Cut before each mark that is outside brackets and quotes."""
+    depth, cuts = 0, [0]
+    for token in _TOKEN.finditer(code):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if depth == 0 and token[0] in marks:
+            cuts.append(token.start())
+    return [code[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
