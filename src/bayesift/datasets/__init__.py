@@ -1,4 +1,4 @@
-"""Two real data sets. Their credits are in ``README.md`` beside this file."""
+"""Real data sets. Their credits are in ``README.md`` beside this file."""
 
 from importlib.resources import files
 
@@ -27,3 +27,24 @@ def tecator() -> pd.DataFrame:
     company (Tecator).
     """
     return _read("tecator.csv")
+
+
+def pima() -> pd.DataFrame:
+    """Whether each of 200 Pima women has diabetes (``type``, Yes or No), and 7 measurements.
+
+    They are pregnancies (``npreg``), plasma glucose (``glu``), diastolic pressure (``bp``),
+    triceps skin fold (``skin``), ``bmi``, a pedigree score (``ped``) and ``age``. Collected by the
+    US National Institute of Diabetes and Digestive and Kidney Diseases (Smith and others, 1988).
+    These are the rows of ``Pima.tr`` in R's MASS.
+    """
+    return _read("pima.csv")
+
+
+def produc() -> pd.DataFrame:
+    """Gross state product (``gsp``) of 48 US states in each ``year`` from 1970 to 1986: 816 rows.
+
+    The other columns are ``state``, ``region`` (a category), public capital (``pcap``) and its
+    parts (``hwy``, ``water``, ``util``), private capital (``pc``), employment (``emp``) and the
+    rate of unemployment (``unemp``). Compiled by Munnell (1990), and ``Produc`` in R's plm.
+    """
+    return _read("produc.csv").astype({"region": "category"})
