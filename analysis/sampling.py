@@ -12,6 +12,7 @@ from bayesift.analysis.parallel import checkpoint, on_screen, progress, run_jobs
 from bayesift.data.arguments import check_count
 from bayesift.data.errors import DataError
 
+Seed = int | np.random.Generator | None
 Draw_co = TypeVar("Draw_co", covariant=True)
 
 

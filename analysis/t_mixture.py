@@ -1,13 +1,12 @@
 """Credible intervals of mixtures of Student t distributions."""
 
 from functools import lru_cache
-from numbers import Real
 
 import numpy as np
 from scipy.special import stdtr
 
 from bayesift.custom_steps.kernels.t_mixture import mixture_quantiles, table_points
-from bayesift.data.errors import DataError
+from bayesift.data.arguments import check_share
 
 
 @lru_cache(maxsize=32)
@@ -39,6 +38,5 @@ def quantiles(
 
 def tails(ci_prob: float) -> np.ndarray:
     """The levels of the ends of an equal-tailed interval."""
-    if not isinstance(ci_prob, Real) or not 0 < ci_prob < 1:
-        raise DataError(f"ci_prob must lie between 0 and 1, such as 0.95, not {ci_prob!r}.")
+    check_share("ci_prob", ci_prob)
     return np.array([1 - ci_prob, 1 + ci_prob]) / 2

@@ -191,8 +191,9 @@ class Binomial(Family):
             raise DataError("trials must be at least 1. Remove the rows that have none.")
         if (over := y > rows.trials).any():
             raise DataError(
-                f"{what} has more successes than trials in {over.sum():,} of {len(y):,} rows, such "
-                f"as {y[over][0]:.0f} of {rows.trials[over][0]:.0f}. trials counts the failures too."
+                f"{what} has more successes than trials in {over.sum():,} of {len(y):,} rows, "
+                f"such as {y[over][0]:.0f} of {rows.trials[over][0]:.0f}. Count the failures in "
+                "trials too."
             )
         if not y.any() or (y == rows.trials).all():
             raise DataError(f"{what} has one class only: every trial has the same outcome.")
@@ -348,6 +349,8 @@ def choose_family(family: str, y: np.ndarray, rows: Rows, response: str = "y") -
             f"{chosen.name}. Group the rows by period instead, or pass family='gaussian'."
         )
     chosen.check(y, rows, f"The response {response!r}")
+    if chosen.has_scale:
+        _check_varies_within(y, rows, response)
     if chosen.name == "bernoulli" and rows.classes is None:
         low, high = np.unique(y)
         y, rows = (y == high).astype(float), replace(rows, classes=(f"{low:.15g}", f"{high:.15g}"))
@@ -367,6 +370,17 @@ def _automatic(y: np.ndarray, rows: Rows) -> str:
         return "bernoulli"
     mostly_zero = values[0] == 0 and times[0] == times.max() > 1
     return "negative-binomial" if mostly_zero and are_counts(values) else "gaussian"
+
+
+def _check_varies_within(y: np.ndarray, rows: Rows, response: str) -> None:
+    """With no noise inside the groups, σ has no posterior."""
+    for grouping in rows.groups:
+        _, first, codes = np.unique(grouping.codes, return_index=True, return_inverse=True)
+        if len(first) < len(y) and (y == y[first][codes]).all():
+            raise DataError(
+                f"The response {response!r} never varies within {grouping.name!r}. Keep one row "
+                "for each group, and leave the grouping out."
+            )
 
 
 def _check_counts(values: np.ndarray, what: str, family: str) -> None:

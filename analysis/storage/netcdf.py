@@ -7,80 +7,21 @@ import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from bayesift.data.curves.grid import Curves
+from bayesift.analysis.storage.record import FORMAT, Record
 from bayesift.data.errors import DataError
-from bayesift.data.labels import index_from_dict, index_to_dict
-from bayesift.data.tables.design import Design, Table
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT = 1
 _GROUP = "bayesift"
 _META = "meta_json"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
-
-
-@dataclass
-class Record:
-    """A fit as plain data.
-
-    Attributes
-    ----------
-    kind : {"selection", "functional"}
-    meta : dict
-        Anything that JSON can hold. NumPy scalars are stored as Python's, tuples as lists.
-    arrays : dict of str to ndarray
-        Numeric or boolean, of any shape, under any name.
-    groups : dict of str to xarray.Dataset
-        Stored as ArviZ groups of the same names.
-    """
-
-    kind: str
-    meta: dict[str, Any] = field(default_factory=dict)
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    groups: "dict[str, xr.Dataset]" = field(default_factory=dict)
-
-    def put_table(self, table: Table, name: str = "table") -> None:
-        """Add a table, under a key of ``meta`` and a prefix of ``arrays``."""
-        self.meta[name] = {
-            "design": table.design.to_dict(),
-            "index": index_to_dict(table.index),
-            "n_dropped": table.n_dropped,
-            "weights_name": table.weights_name,
-        }
-        self.arrays.update({f"{name}.X": table.X.T, f"{name}.y": table.y})
-        if table.weights is not None:
-            self.arrays[f"{name}.weights"] = table.weights
-
-    def get_table(self, name: str = "table") -> Table:
-        """Undo ``put_table``."""
-        stored = self.meta[name]
-        return Table(
-            Design.from_dict(stored["design"]),
-            self.arrays[f"{name}.X"].T,
-            self.arrays[f"{name}.y"],
-            self.arrays.get(f"{name}.weights"),
-            index_from_dict(stored["index"]),
-            stored["n_dropped"],
-            stored["weights_name"],
-        )
-
-    def put_curves(self, curves: Curves, name: str) -> None:
-        """Add curves, under one key of both ``meta`` and ``arrays``."""
-        self.meta[name] = curves.to_dict()
-        self.arrays[name] = curves.values
-
-    def get_curves(self, name: str) -> Curves:
-        """Undo ``put_curves``."""
-        return Curves.from_dict(self.meta[name], self.arrays[name])
 
 
 def check_destination(path: str | os.PathLike[str]) -> Path:
@@ -172,7 +113,7 @@ def _read(stream: BinaryIO, path: str | os.PathLike[str]) -> Record:
         arrays = {name: own[f"array_{i}"].to_numpy() for i, name in enumerate(stored["arrays"])}
         if [_checksum(array) for array in arrays.values()] != stored["checksums"]:
             raise ValueError("an array differs from its checksum")
-        return Record(stored["kind"], stored["meta"], arrays, groups)
+        return Record(stored["kind"], stored["meta"], arrays, groups, found)
     except DataError:
         raise
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:

@@ -37,7 +37,7 @@ def row_terms(
     code: int, y: float, trials: float, eta: float, shape: float, sigma: float
 ) -> RowTerms:
     """``shape`` is ν or r, and ``sigma`` the scale. A family ignores those that it lacks."""
-    if code == BINOMIAL or code == NEGATIVE_BINOMIAL:
+    if code in (BINOMIAL, NEGATIVE_BINOMIAL):
         # A negative binomial count is y successes in y + r trials, at log odds η − log r.
         if code == NEGATIVE_BINOMIAL:
             trials, eta = y + shape, eta - math.log(shape)

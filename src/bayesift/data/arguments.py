@@ -19,7 +19,7 @@ def check_count(argument: str, value: Any, least: int = 1) -> int:
 def check_share(argument: str, value: Any) -> float:
     """Return ``value`` as a ``float``, if it lies strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise DataError(f"{argument} must be between 0 and 1, such as 0.95, not {value!r}.")
+        raise DataError(f"{argument} must lie between 0 and 1, such as 0.95, not {value!r}.")
     return float(value)
 
 

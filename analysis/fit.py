@@ -1,0 +1,427 @@
+"""What a fit of either method does: print, save, predict, check itself and plot."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesift.analysis import residuals
+from bayesift.analysis.display.account import Displayed, counted
+from bayesift.analysis.responses import Cases, Observations, Responses
+from bayesift.analysis.sampling import Seed
+from bayesift.analysis.t_mixture import tails
+from bayesift.custom_steps.base.nuisance import names_by_grouping
+from bayesift.data.arguments import check_choice
+from bayesift.data.errors import DataError
+
+if TYPE_CHECKING:
+    import pymc as pm
+    import xarray as xr
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
+
+    from bayesift.analysis.cross_validation import CrossValidation
+    from bayesift.analysis.storage.record import Record
+
+Target = Literal["observation", "mean"]
+Scale = Literal["response", "link"]
+# The draws that sample_posterior_predictive makes, times the rows. They take 1.6 GB.
+_MOST_REPLICATED = 200_000_000
+
+
+class Fit(Displayed):
+    """The base of :class:`~bayesift.SelectionFit` and :class:`~bayesift.FunctionalFit`."""
+
+    #: Its name in a saved file.
+    kind: ClassVar[str]
+    #: Whether the method takes formulas, so that advice may be one.
+    _takes_formulas: ClassVar[bool] = False
+
+    # What a method supplies, besides ``account``
+
+    @property
+    def _observations(self) -> Observations:
+        """The data, the family, the noise, and the numbers of chains and draws."""
+        raise NotImplementedError
+
+    def _linear_mean(self, cases: Any) -> np.ndarray:
+        """The posterior mean of intercept + Xβ for some rows: no offset, and no group effects."""
+        raise NotImplementedError
+
+    def _linear_draws(self, cases: Any, draws: np.ndarray) -> np.ndarray:
+        """The same at some draws, which are counted chain after chain: (rows, draws)."""
+        raise NotImplementedError
+
+    def _parameters(self) -> Mapping[str, np.ndarray]:
+        """Those that the model has of sigma, nu, r, the noise's names, the taus and ``effects``.
+
+        Each is (chain, draw), and ``effects`` has a third axis. Other names are ignored.
+        """
+        raise NotImplementedError
+
+    def _held_out(self, train: np.ndarray, test: np.ndarray) -> tuple[Fit, Cases]:
+        """The same analysis of the rows at ``train``, and the rows at ``test`` as it takes them."""
+        raise NotImplementedError
+
+    def _other_estimators(self, cases: Any) -> dict[str, np.ndarray]:
+        """Like ``_linear_mean``, for each estimator but the average."""
+        return {}
+
+    def _draw_groups(self) -> dict[str, xr.Dataset]:
+        """``posterior`` and any ``sample_stats``."""
+        raise NotImplementedError
+
+    def _declare(self) -> pm.Model:
+        raise NotImplementedError
+
+    def _own_warnings(self) -> list[str]:
+        """The method's own, such as chains that disagree."""
+        return []
+
+    def _own_figures(self) -> dict[str, Callable[[], Any]]:
+        """The method's plots for the report, by caption."""
+        return {}
+
+    def to_record(self) -> Record:
+        """The fit as plain data."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """The fit that :meth:`to_record` described."""
+        raise NotImplementedError
+
+    def _saved_groups(self) -> dict[str, xr.Dataset]:
+        """The groups that ArviZ finds in a saved file. ``load`` needs none of them."""
+        return {**self._draw_groups(), "observed_data": self._observed_group()}
+
+    @property
+    def converged(self) -> bool:
+        """Whether the chains, if there are any, agree and are long enough."""
+        raise NotImplementedError
+
+    @property
+    def has_rows(self) -> bool:
+        """False for a fit of summary statistics, which has no residuals."""
+        return True
+
+    # The model
+
+    @property
+    def family(self) -> str:
+        """The name of the response's family."""
+        return self._observations.family.name
+
+    @property
+    def classes(self) -> tuple[str, str] | None:
+        """The two values of a ``bernoulli`` response, the event second. Otherwise None."""
+        return self._observations.cases.rows.classes if self.family == "bernoulli" else None
+
+    @cached_property
+    def model(self) -> pm.Model:
+        """The PyMC model, whose posterior this is."""
+        return self._declare()
+
+    @cached_property
+    def _responses(self) -> Responses:
+        supplied = self._linear_mean, self._linear_draws, self._parameters
+        return Responses(self._observations, *supplied)
+
+    def _with_rows(self, what: str) -> Responses:
+        if not self.has_rows:
+            raise DataError(f"{what} needs the rows, and this fit has only summary statistics.")
+        return self._responses
+
+    def _parameter_names(self) -> list[str]:
+        """The parameters of the family and the noise, but for σ: more rows for ``summary``."""
+        seen = self._observations
+        names = list(seen.noise.names or names_by_grouping("tau", seen.cases.rows.groups))
+        return names + [seen.family.shape_name] if seen.family.shape_name else names
+
+    def _model_sentences(self) -> list[str]:
+        """The family with its event, then the dependence between rows, to open the account."""
+        seen = self._observations
+        family, rows, said = seen.family, seen.cases.rows, []
+        sentence = f"Family: {family.name}" + f", {family.link} link" * (family.link != "identity")
+        if self.classes:
+            events = f"{int(seen.y.sum()):,} of {counted(len(seen.y), 'row')}"
+            sentence += f". The event is {seen.name} = {self.classes[1]}, in {events}"
+        said.append(sentence + "." + " There is an offset." * (rows.offset is not None))
+        names = iter(self._parameter_names())
+        for grouping in rows.groups:
+            levels = counted(len(np.unique(grouping.codes)), "group")
+            what = "Correlation within a group" if seen.noise.names else "Their effects' sd"
+            said.append(
+                f"Rows are in {levels} by {grouping.name}. {what}: {self._told(next(names))}"
+            )
+        if rows.time:
+            told = self._told(next(names))
+            said.append(f"Rows follow in {rows.time.name}. Correlation one step apart: {told}")
+        return said
+
+    def _told(self, name: str) -> str:
+        middle, low, high = np.quantile(self._parameters()[name], [0.5, 0.025, 0.975])
+        return f"{name} = {middle:.2f} (95% interval {low:.2f} to {high:.2f})."
+
+    # Predictions
+
+    def _predict(
+        self,
+        cases: Cases,
+        ci_prob: float,
+        target: str = "observation",
+        scale: str = "response",
+        weights: np.ndarray | None = None,
+    ) -> pd.DataFrame:
+        """``mean``, ``lower`` and ``upper``. A probability's interval is always for itself."""
+        check_choice("target", target, ["observation", "mean"])
+        check_choice("scale", scale, ["response", "link"])
+        family, levels, parts = self._observations.family, tails(ci_prob), []
+        rng = self._observations.rng(2)
+        for forecast in self._responses.forecasts(cases, weights):
+            if scale == "link":
+                parts.append(np.c_[forecast.eta.mean(axis=1), forecast.link_quantiles(levels)])
+            elif target == "mean" or family.link == "logit":
+                ends = family.inverse_link(forecast.link_quantiles(levels))
+                parts.append(np.c_[forecast.mean(), ends])
+            else:
+                parts.append(np.c_[forecast.mean(), forecast.quantiles(levels, rng)])
+        return pd.DataFrame(np.concatenate(parts), cases.index, ["mean", "lower", "upper"])
+
+    def _predict_mean(self, cases: Cases, weights: np.ndarray | None = None) -> np.ndarray:
+        return self._responses.mean(cases, weights)
+
+    def _predict_draws(
+        self, cases: Cases, random_seed: Seed = None, weights: np.ndarray | None = None
+    ) -> pd.DataFrame:
+        """New observations: a row for each case, and a column for each draw."""
+        if self.family == "binomial" and cases.rows.trials is None:
+            raise DataError("Draws of successes need trials= for the new rows.")
+        rng = np.random.default_rng(random_seed)
+        drawn = [forecast.draw(rng) for forecast in self._responses.forecasts(cases, weights)]
+        return pd.DataFrame(np.concatenate(drawn), cases.index).rename_axis(columns="draw")
+
+    @cached_property
+    def _fitted(self) -> np.ndarray:
+        seen = self._observations
+        return self._with_rows("fitted").mean(seen.cases, seen.weights)
+
+    @property
+    def fitted(self) -> pd.Series:
+        """The ``mean`` that ``predict`` gives each row of the data, its group's effect included."""
+        return pd.Series(self._fitted.copy(), self._observations.cases.index, name="fitted")
+
+    @property
+    def _shown_response(self) -> np.ndarray:
+        """The response on the scale of ``fitted``: a share, where there are trials."""
+        seen = self._observations
+        return seen.y if seen.cases.rows.trials is None else seen.y / seen.cases.rows.trials
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The response, or its share of the trials, less ``fitted``."""
+        return (self._shown_response - self.fitted).rename("residual")
+
+    def group_effects(self, ci_prob: float = 0.95) -> pd.DataFrame:
+        """What each group adds to η: ``mean``, ``sd``, ``lower``, ``upper`` and its ``rows``.
+
+        The index is the group's label, after the grouping's name if there are several.
+        """
+        groups, levels = self._observations.cases.rows.groups, tails(ci_prob)
+        if not groups:
+            raise DataError(
+                "The fit has no groups. Fit with (1 | site) in the formula, or groups=."
+            )
+        drawn = self._responses.effect_draws()
+        unit, (lower, upper) = np.abs(drawn).max(), np.quantile(drawn, levels, axis=0)
+        columns = {"mean": drawn.mean(axis=0), "sd": unit * (drawn / unit).std(axis=0)}
+        sizes = np.concatenate([np.bincount(g.codes, minlength=len(g.levels)) for g in groups])
+        table = pd.DataFrame(columns | {"lower": lower, "upper": upper, "rows": sizes})
+        if len(groups) == 1:
+            return table.set_axis(groups[0].levels.rename(groups[0].name))
+        labels = [(grouping.name, level) for grouping in groups for level in grouping.levels]
+        return table.set_axis(pd.MultiIndex.from_tuples(labels, names=["grouping", "group"]))
+
+    # Checks
+
+    @cached_property
+    def _doubts(self) -> list[str]:
+        return [*residuals.doubts(self._responses, self._takes_formulas)] if self.has_rows else []
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons not to take the fit at face value, which its account gives first."""
+        return [*self._own_warnings(), *self._doubts]
+
+    def outliers(self) -> pd.DataFrame:
+        """For each row, the ``probability`` that its error is more than k times σ in size.
+
+        k is such that a Gaussian sample of this size has no outlier with probability 0.95.
+        ``residual`` is the mean error over σ, and under ``student`` ``weight`` is the row's mean
+        weight. A count's error is the normal quantile of its tail probability. The error of a row
+        in a group or a series is what the other rows leave unexplained.
+        """
+        return residuals.outlier_table(self._with_rows("outliers"))
+
+    def cross_validate(
+        self, folds: int | ArrayLike = 10, random_seed: Seed = None
+    ) -> CrossValidation:
+        """Repeat the whole analysis without each fold in turn, and predict that fold.
+
+        Parameters
+        ----------
+        folds : int or array of shape (n,), default 10
+            How many folds, or a label for each row. By default a fold holds whole groups, or a
+            block of time, if the fit has them.
+        random_seed : int or Generator, optional
+            Fixes the deal.
+
+        Returns
+        -------
+        CrossValidation
+            With ``table``, ``predictions``, ``rmse``, ``log_score`` and ``coverage``.
+        """
+        from bayesift.analysis.cross_validation import cross_validate
+
+        self._with_rows("cross_validate")
+        return cross_validate(self, folds, random_seed)
+
+    # ArviZ
+
+    def _pointwise(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return self._responses.own(rows, draws).log_likelihood(self._observations.y[rows]).T
+
+    def _observed_group(self) -> xr.Dataset:
+        import xarray as xr
+
+        seen = self._observations
+        y = seen.y.astype(float if seen.family.has_scale else np.int64)
+        return xr.Dataset({"y": ("obs", y)}, {"obs": np.arange(len(y))})
+
+    def _by_row(self, variable: Any) -> xr.Dataset:
+        import xarray as xr
+
+        sizes = dict(zip(("chain", "draw", "obs"), variable.shape, strict=True))
+        return xr.Dataset({"y": variable}, {dim: np.arange(size) for dim, size in sizes.items()})
+
+    @cached_property
+    def idata(self) -> Any:
+        """ArviZ data: the posterior, the response and its pointwise log-likelihood.
+
+        It is a ``DataTree``, or under ArviZ 0 an ``InferenceData``. Variables too large to hold
+        are worked out for the entries that are read. Where Gaussian rows are not independent, the
+        log-likelihood is that of each row given the others.
+        """
+        from bayesift.analysis.lazy_draws import vector_variable
+        from bayesift.custom_steps.base.compat import make_idata
+
+        groups, seen = self._draw_groups(), self._observations
+        if self.has_rows:
+            shape = seen.options.chains, seen.options.draws, len(seen.y)
+            groups["log_likelihood"] = self._by_row(vector_variable(self._pointwise, "obs", shape))
+            groups["observed_data"] = self._observed_group()
+        return make_idata(groups)
+
+    def sample_posterior_predictive(self, random_seed: Seed = None) -> Any:
+        """Add replicates of the response to :attr:`idata`, for ArviZ's checks, and return it."""
+        import xarray as xr
+
+        responses, options = self._with_rows("A replicate"), self._observations.options
+        if responses.count * len(self._observations.y) > _MOST_REPLICATED:
+            raise DataError(
+                f"Draws times rows are past the limit of {_MOST_REPLICATED:,}. Fit with fewer "
+                "draws, or use predict_draws on some of the rows."
+            )
+        drawn = responses.replicate(np.arange(responses.count), np.random.default_rng(random_seed))
+        values = drawn.T.reshape(options.chains, options.draws, -1)
+        group = self._by_row(xr.Variable(("chain", "draw", "obs"), values))
+        if hasattr(self.idata, "children"):
+            self.idata["posterior_predictive"] = xr.DataTree(group)
+        else:
+            self.idata.extend(type(self.idata)(posterior_predictive=group), join="right")
+        return self.idata
+
+    # Plots
+
+    def plot_residuals(self, ax: ArrayLike | None = None) -> np.ndarray:
+        """Residuals against the fitted values, and a normal quantile plot. Returns both axes.
+
+        They are quantile residuals unless the response is Gaussian, with independent rows.
+        """
+        from bayesift.analysis.display.drawing import draw_residuals
+
+        seen, fitted = self._observations, self.fitted
+        if self.family != "gaussian" or seen.noise.names:
+            shown, label = residuals.quantile_residuals(self._responses), "Quantile residual"
+        else:
+            shown = self.residuals * seen.root_weights
+            label = "Residual" if seen.weights is None else "Weighted residual"
+        return draw_residuals(fitted, shown, label, ax)
+
+    def plot_predicted(self, ax: Axes | None = None) -> Axes:
+        """The response against ``fitted``. For rows left out, see ``cross_validate().plot()``."""
+        from bayesift.analysis.display.response_plots import draw_predicted
+
+        return draw_predicted(
+            self.fitted, self._shown_response, self._observations.name, "Fitted", ax
+        )
+
+    def plot_calibration(self, ax: Axes | None = None) -> Axes:
+        """For a binary or binomial response: how often events happen, against ``fitted``."""
+        from bayesift.analysis.display.response_plots import draw_calibration
+
+        seen = self._observations
+        if seen.family.link != "logit":
+            raise DataError("A calibration plot is for a binary response. Use plot_predicted.")
+        return draw_calibration(self._fitted, seen.y, seen.cases.rows.trials, ax)
+
+    def plot_rootogram(self, ax: Axes | None = None) -> Axes:
+        """For counts: how often each was seen, against what the fit expects, on a root scale."""
+        from bayesift.analysis.display.response_plots import draw_rootogram
+
+        seen = self._observations
+        if seen.family.has_scale:
+            raise DataError("A rootogram is for counts. Use plot_residuals.")
+        replicates = self._responses.replicate(self._responses.spread_out(200), seen.rng(3))
+        return draw_rootogram(seen.y, replicates, seen.name, ax)
+
+    def plot_groups(
+        self, ci_prob: float = 0.95, max_groups: int = 50, ax: Axes | None = None
+    ) -> Axes:
+        """The groups' effects in order, with their intervals. Of too many, the most extreme."""
+        from bayesift.analysis.display.response_plots import draw_effects
+
+        return draw_effects(self.group_effects(ci_prob), ci_prob, max_groups, ax)
+
+    def _figures(self) -> dict[str, Callable[[], Any]]:
+        """Every plot of the report, by caption."""
+        figures, link = dict(self._own_figures()), self._observations.family.link
+        if self._observations.cases.rows.groups:
+            figures["What each group adds."] = self.plot_groups
+        if link == "logit":
+            figures["Events should happen as often as the fit says."] = self.plot_calibration
+        if link == "log":
+            figures["Each count should be about as common as expected."] = self.plot_rootogram
+        if self.has_rows:
+            figures["Residuals should show no pattern, and follow the line."] = self.plot_residuals
+        return figures
+
+    # Files
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one NetCDF file, data included, that :func:`bayesift.load` and ArviZ can open."""
+        from bayesift.analysis.storage import netcdf
+
+        netcdf.check_destination(path)
+        record = self.to_record()
+        record.groups = self._saved_groups()
+        netcdf.write(path, record)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Locks and PyMC models do not pickle, and joblib and scikit-learn need the fit to.
+        return type(self).from_record, (self.to_record(),)

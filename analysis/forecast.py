@@ -1,0 +1,83 @@
+"""The predictive distribution of some rows, as an equal mixture over posterior draws."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesift.analysis.t_mixture import quantiles
+from bayesift.models.families import Family, Values
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """Given draw s, row i follows the family at ``eta[i, s]``.
+
+    Attributes
+    ----------
+    eta : ndarray, shape (rows, draws)
+        With the offset, and all that the fit knows of the row's group and time.
+    sigma : ndarray, shape (draws,) or, for a Gaussian, (rows, draws)
+    shape : ndarray, shape (draws,)
+    doubt : ndarray of shape (rows, draws), or None
+        For a Gaussian with groups, the sd of the row's group effects. ``sigma`` includes it.
+    """
+
+    family: Family
+    eta: np.ndarray
+    sigma: np.ndarray
+    shape: np.ndarray
+    trials: np.ndarray | None
+    doubt: np.ndarray | None = None
+
+    @property
+    def _trials(self) -> Values:
+        return 1.0 if self.trials is None else self.trials[:, None]
+
+    def mean(self) -> np.ndarray:
+        """The expected response of each row: a probability, where there are trials."""
+        return self.family.inverse_link(self.eta).mean(axis=1)
+
+    def link_quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """Quantiles of η, (rows, levels)."""
+        if self.doubt is None:
+            return np.quantile(self.eta, levels, axis=1).T
+        return self._mixture(self.doubt, np.inf, levels)
+
+    def quantiles(self, levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Quantiles of a new observation, (rows, levels). Those of a count are by simulation."""
+        if not self.family.has_scale:
+            return np.quantile(self.draw(rng), levels, axis=1, method="inverted_cdf").T
+        # Each value of ν costs a table, and rounding it by 5% moves no interval visibly.
+        dof = np.exp(np.log(self.shape).round(1)) if self.family.shape_name else np.inf
+        return self._mixture(self.sigma, dof, levels)
+
+    def _mixture(self, scale: np.ndarray, dof: Values, levels: np.ndarray) -> np.ndarray:
+        unit, ones = self.sigma.max(), np.ones(self.eta.shape[1])
+        scales = np.broadcast_to(scale / unit, self.eta.shape).copy()
+        return unit * quantiles(self.eta / unit, scales, ones, dof * ones, levels)
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        """A response for each row and draw."""
+        return self.family.draw(rng, self._trials, self.eta, self.shape, self.sigma)
+
+    def log_likelihood(self, y: np.ndarray) -> np.ndarray:
+        """The log density of each row's y under each draw."""
+        return self.family.log_likelihood(y, self.trials, self.eta, self.shape, self.sigma)
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        """The log predictive density of each row's y."""
+        return logsumexp(self.log_likelihood(y), axis=1) - np.log(self.eta.shape[1])
+
+    def tails(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """P(Y < y) and P(Y ≤ y) under each draw, (rows, draws)."""
+        given = self._trials, self.eta, self.shape, self.sigma
+        upto = self.family.cdf(y[:, None], *given)
+        return upto if self.family.has_scale else self.family.cdf(y[:, None] - 1, *given), upto
+
+    def covered(self, y: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Whether y is between two quantiles. A count on an end scores the share that is inside."""
+        below, upto = (tail.mean(axis=1) for tail in self.tails(y))
+        inside = np.minimum(upto, levels[1]) - np.maximum(below, levels[0])
+        share = inside.clip(0) / np.maximum(upto - below, 1e-300)
+        return np.where(upto > below, share, inside >= 0)

@@ -1,0 +1,150 @@
+"""Checks of a fit's residuals: outliers, serial correlation, clustering and overdispersion."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc, ndtr, ndtri, stdtr
+
+from bayesift.analysis.display.account import counted, listed
+from bayesift.analysis.responses import Observations, Responses
+from bayesift.data.rows import Grouping
+from bayesift.models.families import are_counts
+
+# The chance that each check speaks of data that follow the model.
+_FALSE_ALARM = 0.002
+# With very many rows a departure can be sure and yet too small to change any answer.
+_LEAST_CORRELATION, _LEAST_INFLATION = 0.1, 1.2
+_MOST_OUTLIERS = 10
+
+
+def quantile_residuals(responses: Responses) -> np.ndarray:
+    """Residuals that are standard normal under the model, whatever the family.
+
+    A count's is drawn within its step of the distribution function (Dunn and Smyth 1996).
+    """
+    seen, typical = responses.observations, responses.typical
+    if seen.family.name == "gaussian":
+        return ((seen.y[:, None] - typical.eta) / typical.sigma)[:, 0]
+    below, upto = (tail[:, 0] for tail in typical.tails(seen.y))
+    return ndtri(np.clip(below + seen.rng(1).random(len(below)) * (upto - below), 1e-15, 1 - 1e-15))
+
+
+def outlier_table(responses: Responses) -> pd.DataFrame:
+    """See ``Fit.outliers``."""
+    seen, parts = responses.observations, []
+    tail = -np.expm1(np.log(0.95) / len(seen.y)) / 2
+    for rows, forecast in responses.own_blocks(responses.few_draws):
+        if seen.family.has_scale:
+            z = (seen.y[rows, None] - forecast.eta) / forecast.sigma
+        else:
+            below, upto = (t.clip(1e-15, 1 - 1e-15) for t in forecast.tails(seen.y[rows]))
+            z = ndtri(np.clip(0.5, below, upto))
+        columns = {"probability": (np.abs(z) > -ndtri(tail)).mean(axis=1), "residual": z.mean(1)}
+        if seen.family.name == "student":
+            columns["weight"] = ((forecast.shape + 1) / (forecast.shape + z**2)).mean(axis=1)
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts).set_axis(seen.cases.index)
+
+
+def doubts(responses: Responses, formulas: bool) -> Iterator[str]:
+    """What the residuals say against the model. ``formulas``: whether advice may be a formula."""
+    seen, residuals = responses.observations, quantile_residuals(responses)
+    rows = seen.cases.rows
+    # What an exact fit leaves is rounding, whose patterns mean nothing.
+    if seen.family.has_scale and np.max(responses.typical.sigma) < 1e-7 * np.ptp(seen.y):
+        return
+    if seen.family.name == "gaussian":
+        yield from _gross_outliers(residuals, seen.cases.index)
+        if rows.offset is not None and are_counts(seen.y):
+            yield (
+                f"{seen.name} holds counts and has an offset, but was fitted as Gaussian. If the "
+                "offset is a log exposure, refit with family='negative-binomial'."
+            )
+    trials = 1.0 if rows.trials is None else rows.trials
+    if seen.family.overdispersion(seen.y, trials, responses.typical.eta[:, 0]) > 3.1:
+        remedy = "family='negative-binomial'" if rows.trials is None else "a group for each row"
+        yield (
+            f"The counts are overdispersed: they vary more than the {seen.family.name} family "
+            f"allows, so every probability here is too sure. Refit with {remedy}."
+        )
+    if rows.groups or rows.time:
+        return
+    # Ranks keep the tests' levels under heavy tails.
+    scores = ndtri((pd.Series(residuals).rank().to_numpy() - 0.5) / len(residuals))
+    if said := _clustering(scores, seen, formulas) or _serial(scores, seen, formulas):
+        yield said
+
+
+def _gross_outliers(residuals: np.ndarray, index: pd.Index) -> Iterator[str]:
+    """Each of the farthest rows is held against the nearer ones, so that several cannot hide."""
+    n, order = len(residuals), np.argsort(-np.abs(residuals - np.median(residuals)))
+    count, distances = 0, []
+    for j in range(min(_MOST_OUTLIERS, 1 + n // 20)):
+        rest = residuals[order[j + 1 :]]
+        sd = max(rest.std(ddof=1), 1e-8) * np.sqrt(1 + 1 / len(rest))
+        distances.append(abs(residuals[order[j]] - rest.mean()) / sd)
+        if 2 * n * stdtr(len(rest) - 1, -distances[-1]) < _FALSE_ALARM / 4:
+            count = j + 1
+    if count:
+        rows, verb = ("Row", "is a gross outlier") if count == 1 else ("Rows", "are gross outliers")
+        yield (
+            f"{rows} {listed(list(index[order[:count]]))} {verb}, {min(distances[count - 1], 1e6):,.0f} "
+            f"{'' if count == 1 else 'or more '}standard deviations from the fit of the others, "
+            "which can change every probability here. Check the data, or refit with "
+            "family='student'. See outliers()."
+        )
+
+
+def _advice(seen: Observations, term: str, argument: str, formulas: bool) -> str:
+    formula = seen.cases.rows.recipe.get("formula") if formulas else None
+    if formula:
+        return f'the formula "{formula} + {term}"'
+    return f"{argument}, or + {term} in a formula" if formulas else argument
+
+
+def _clustering(scores: np.ndarray, seen: Observations, formulas: bool) -> str | None:
+    """The analysis of variance by each column of labels."""
+    labels = seen.cases.rows.labels
+    found = [(*_anova(scores, grouping), grouping.name) for grouping in labels]
+    chance, ratio, name = min(found, default=(1.0, 1.0, ""))
+    if chance * len(labels) > _FALSE_ALARM or ratio < _LEAST_INFLATION:
+        return None
+    term = f"(1 | {name if name.isidentifier() else f'`{name}`'})"
+    return (
+        f"Rows with the same {name!r} have like residuals, so they are not independent and every "
+        f"probability here may be too sure. Refit with {_advice(seen, term, 'groups=', formulas)}."
+    )
+
+
+def _anova(scores: np.ndarray, grouping: Grouping) -> tuple[float, float]:
+    """The p-value, and the F ratio."""
+    _, codes, sizes = np.unique(grouping.codes, return_inverse=True, return_counts=True)
+    dof = len(sizes) - 1, len(scores) - len(sizes)
+    if min(dof) < 1:
+        return 1.0, 1.0
+    means = np.bincount(codes, scores) / sizes
+    within = max(np.sum((scores - means[codes]) ** 2) / dof[1], 1e-300)
+    ratio = sizes @ (means - scores.mean()) ** 2 / dof[0] / within
+    return float(fdtrc(*dof, ratio)), float(ratio)
+
+
+def _serial(scores: np.ndarray, seen: Observations, formulas: bool) -> str | None:
+    # Rows that were sorted by the response follow each other whatever the noise.
+    response = pd.Index(seen.y)
+    if response.is_monotonic_increasing or response.is_monotonic_decreasing:
+        return None
+    n = len(scores)
+    correlation = scores[1:] @ scores[:-1] / max(scores @ scores, 1e-300)
+    if correlation < _LEAST_CORRELATION or ndtr(-(correlation + 1 / n) * np.sqrt(n)) > _FALSE_ALARM:
+        return None
+    remedy = f"if they share a site, with {_advice(seen, '(1 | site)', 'groups=', formulas)}"
+    if seen.family.name == "gaussian":
+        remedy = (
+            f"if they follow in time, with {_advice(seen, 'ar(time)', 'time=', formulas)}; {remedy}"
+        )
+    return (
+        f"The residuals show serial correlation: {correlation:.2f} between neighbours, over "
+        f"{counted(n, 'row')}. The rows are not independent, so every probability here may be too "
+        f"sure. Refit: {remedy}."
+    )

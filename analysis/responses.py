@@ -1,0 +1,221 @@
+"""What a posterior says of responses, old and new. It is the same for both methods.
+
+A method supplies draws of its own part of η, the intercept and the predictors' effects. The
+offset, the groups, the time and the family come in here.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bayesift.analysis.forecast import Forecast
+from bayesift.analysis.sampling import SamplerOptions
+from bayesift.custom_steps.base.nuisance import names_by_grouping
+from bayesift.data.rows import NEW, Rows
+from bayesift.models.families import Family
+from bayesift.models.groups import Noise
+
+# The entries of one block of rows by draws, and of the residuals that are kept.
+_BLOCK, _KEPT = 2_000_000, 20_000_000
+# Where each draw costs a pass over the data, this many serve.
+_MOST_DRAWS, _FEWEST_DRAWS = 1000, 200
+
+
+class Cases(Protocol):
+    """The predictors of some rows, in a method's own form."""
+
+    @property
+    def index(self) -> pd.Index: ...
+    @property
+    def rows(self) -> Rows: ...
+    def take(self, rows: Any, /) -> Self: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The data of a fit, and the model of their noise. ``options.random_seed`` is an integer."""
+
+    name: str
+    y: np.ndarray
+    weights: np.ndarray | None
+    cases: Cases
+    family: Family
+    noise: Noise
+    options: SamplerOptions
+
+    def rng(self, purpose: int) -> np.random.Generator:
+        """A generator that gives the same numbers each time that it is asked for."""
+        return np.random.default_rng([self.options.random_seed or 0, 3, purpose])
+
+    @property
+    def root_weights(self) -> np.ndarray:
+        return np.ones(len(self.y)) if self.weights is None else np.sqrt(self.weights)
+
+
+class Responses:
+    """Forecasts of new rows, and of the fit's own.
+
+    ``linear_mean(cases)`` is the posterior mean of the method's part of η, and
+    ``linear_draws(cases, draws)`` its value at some draws, counted chain after chain.
+    ``parameters()`` gives arrays (chain, draw, ...) by name, and is called only if need be.
+    """
+
+    def __init__(
+        self,
+        observations: Observations,
+        linear_mean: Callable[[Any], np.ndarray],
+        linear_draws: Callable[[Any, np.ndarray], np.ndarray],
+        parameters: Callable[[], Mapping[str, np.ndarray]],
+    ) -> None:
+        self.observations, self.family = observations, observations.family
+        self._linear_mean, self._linear_draws = linear_mean, linear_draws
+        self._parameters, self._noise = parameters, observations.noise
+        self._groups = observations.cases.rows.groups
+        self.count = observations.options.chains * observations.options.draws
+
+    @cached_property
+    def _flat(self) -> dict[str, np.ndarray]:
+        return {k: v.reshape(self.count, *v.shape[2:]) for k, v in self._parameters().items()}
+
+    def scalar(self, name: str | None, draws: np.ndarray) -> np.ndarray:
+        """A parameter at some draws, or ones if the model has none of that name."""
+        return self._flat[name][draws] if name in self._flat else np.ones(len(draws))
+
+    def _values(self, draws: np.ndarray) -> np.ndarray:
+        return np.column_stack([self._flat[name][draws] for name in self._noise.names])
+
+    def spread_out(self, most: int) -> np.ndarray:
+        """At most so many draws, evenly spaced."""
+        return np.linspace(0, self.count - 1, min(most, self.count)).astype(int)
+
+    @cached_property
+    def few_draws(self) -> np.ndarray:
+        """The draws that serve for work on all the fit's rows."""
+        return self.spread_out(np.clip(_KEPT // self._noise.n, _FEWEST_DRAWS, _MOST_DRAWS))
+
+    def _linear(self, cases: Cases, draws: np.ndarray) -> np.ndarray:
+        return self._linear_draws(cases, draws) + offset_of(cases)[:, None]
+
+    def _recentred(self, cases: Cases, draws: np.ndarray) -> np.ndarray:
+        """Draws whose average is the posterior mean, which the method may know more closely."""
+        eta = self._linear_draws(cases, draws)
+        return eta + (self._linear_mean(cases) + offset_of(cases) - eta.mean(axis=1))[:, None]
+
+    def _weighted_residuals(self, eta: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray((self.observations.y - eta.T) * self.observations.root_weights)
+
+    @cached_property
+    def _residuals(self) -> np.ndarray:
+        """(few draws, rows)."""
+        return self._weighted_residuals(self._recentred(self.observations.cases, self.few_draws))
+
+    def _effects(self, rows: Rows, draws: np.ndarray) -> Any:
+        """What the groups add to η. A new group's effect runs through its prior's quantiles."""
+        total: Any = 0.0
+        first = 0
+        for j, name in enumerate(names_by_grouping("tau", self._groups)):
+            codes = rows.groups[j].codes[:, None]
+            places = self.observations.rng(100 + j).permutation(len(draws))
+            unseen = self.scalar(name, draws) * ndtri((places + 0.5) / len(draws))
+            total += np.where(codes == NEW, unseen, self._flat["effects"][draws, first + codes])
+            first += len(self._groups[j].levels)
+        return total
+
+    def _plain(self, cases: Cases, eta: np.ndarray, draws: np.ndarray, root: Any) -> Forecast:
+        sigma, shape = self.scalar("sigma", draws), self.scalar(self.family.shape_name, draws)
+        sigma = sigma if root is None else sigma / root[:, None]
+        eta = eta + self._effects(cases.rows, draws)
+        return Forecast(self.family, eta, sigma, shape, cases.rows.trials)
+
+    def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:
+        """For some new rows, a block of them at a time. ``weights`` default to the data's mean."""
+        if weights is None and self.observations.weights is not None:
+            weights = np.full(len(cases.index), self.observations.weights.mean())
+        draws = self.few_draws if self._noise.names else np.arange(self.count)
+        for rows in blocks(len(cases.index), len(draws) // (4 if self._noise.names else 1)):
+            part, root = cases.take(rows), None if weights is None else np.sqrt(weights[rows])
+            eta = self._recentred(part, draws)
+            if not self._noise.names:
+                yield self._plain(part, eta, draws, root)
+                continue
+            predict = self._noise.predictor(part.rows, len(rows))
+            found = np.array(list(map(predict, self._values(draws), self._residuals)))
+            mean, variance, shared = found.transpose(1, 2, 0)
+            root = np.ones((1, 1)) if root is None else root[:, None]
+            sd, shape = self.scalar("sigma", draws) / root, np.ones(len(draws))
+            doubt = sd * np.sqrt(shared) if self._groups else None
+            yield Forecast(self.family, eta + mean / root, sd * variance**0.5, shape, None, doubt)
+
+    def mean(self, cases: Cases, weights: np.ndarray | None = None) -> np.ndarray:
+        """The expected response of some new rows."""
+        if self.family.link == "identity" and not (self._noise.names or self._groups):
+            return self._linear_mean(cases) + offset_of(cases)
+        return np.concatenate([part.mean() for part in self.forecasts(cases, weights)])
+
+    def own(self, rows: np.ndarray, draws: np.ndarray) -> Forecast:
+        """For some of the fit's rows, given the parameters and the responses of all the others."""
+        seen = self.observations
+        if not self._noise.names:
+            part, root = seen.cases.take(rows), None if seen.weights is None else seen.root_weights
+            eta = self._linear(part, draws)
+            return self._plain(part, eta, draws, None if root is None else root[rows])
+        root, found = seen.root_weights[rows, None], []
+        for block in blocks(len(draws), len(seen.y)):
+            eta = self._linear(seen.cases, draws[block])
+            given = self._values(draws[block]), self._weighted_residuals(eta)
+            mean, variance = np.array(list(map(self._noise.left_out, *given))).transpose(1, 2, 0)
+            found.append([eta[rows] + mean[rows] / root, np.sqrt(variance[rows]) / root])
+        centre, sd = np.concatenate(found, axis=2)
+        return Forecast(self.family, centre, sd * self.scalar("sigma", draws), sd[0] * 0 + 1, None)
+
+    def own_blocks(self, draws: np.ndarray) -> Iterator[tuple[np.ndarray, Forecast]]:
+        """:meth:`own` for all the rows, with the positions of each block."""
+        for rows in blocks(self._noise.n, 1 if self._noise.names else len(draws)):
+            yield rows, self.own(rows, draws)
+
+    def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """New responses for the fit's rows, (rows, draws). A noise structure is drawn afresh."""
+        if not self._noise.names:
+            return np.concatenate([part.draw(rng) for _, part in self.own_blocks(draws)])
+        noise = np.array([self._noise.draw(values, rng) for values in self._values(draws)]).T
+        noise *= self.scalar("sigma", draws) / self.observations.root_weights[:, None]
+        return self._linear(self.observations.cases, draws) + noise
+
+    def effect_draws(self) -> np.ndarray:
+        """The effects of all groupings' levels, end to end: (draws, levels)."""
+        if not self._noise.names:
+            return self._flat["effects"]
+        rng, sigma = self.observations.rng(0), self.scalar("sigma", self.few_draws)
+        each = zip(self._values(self.few_draws), self._residuals, sigma, strict=True)
+        drawn = np.array([sd * self._noise.draw_effects(v, r / sd, rng) for v, r, sd in each])
+        return drawn / np.sqrt(np.mean(self.observations.root_weights**2))
+
+    @cached_property
+    def typical(self) -> Forecast:
+        """The fit's rows at one central value of every parameter, for checks of the residuals."""
+        seen = self.observations
+        if self.family.name == "gaussian" and not self._noise.names:
+            eta, sd = self.mean(seen.cases), 1 / seen.root_weights
+            scaled = (seen.y - eta) / sd
+            largest = max(np.abs(scaled).max(), 1e-300)
+            sd *= largest * max(np.std(scaled / largest), 1e-8)
+            return Forecast(self.family, eta[:, None], sd[:, None], np.ones(1), None)
+        parts = [part for _, part in self.own_blocks(self.spread_out(_FEWEST_DRAWS))]
+        eta = np.concatenate([part.eta.mean(axis=1, keepdims=True) for part in parts])
+        sigma, shape = (np.median(v, -1, keepdims=True) for v in (parts[0].sigma, parts[0].shape))
+        return Forecast(self.family, eta, sigma, shape, seen.cases.rows.trials)
+
+
+def offset_of(cases: Cases) -> np.ndarray:
+    """Each row's offset, which is 0 by default."""
+    return np.zeros(len(cases.index)) if cases.rows.offset is None else cases.rows.offset
+
+
+def blocks(count: int, width: int) -> list[np.ndarray]:
+    """The positions up to ``count``, in runs that fit in memory if each is ``width`` wide."""
+    return np.array_split(np.arange(count), max(min(1 + count * width // _BLOCK, count), 1))
