@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from bayesift.analysis import residuals
-from bayesift.analysis.display.account import Displayed, counted
+from bayesift.analysis.display.account import Account, Displayed, counted
 from bayesift.analysis.responses import Cases, Observations, Responses
 from bayesift.analysis.sampling import Seed
 from bayesift.analysis.t_mixture import tails
@@ -87,6 +87,10 @@ class Fit(Displayed):
         """The method's plots for the report, by caption."""
         return {}
 
+    def _full_account(self) -> Account:
+        """The account for the report, which has room for longer tables."""
+        return self.account()
+
     def to_record(self) -> Record:
         """The fit as plain data."""
         raise NotImplementedError
@@ -98,7 +102,8 @@ class Fit(Displayed):
 
     def _saved_groups(self) -> dict[str, xr.Dataset]:
         """The groups that ArviZ finds in a saved file. ``load`` needs none of them."""
-        return {**self._draw_groups(), "observed_data": self._observed_group()}
+        observed = {"observed_data": self._observed_group()} if self.has_rows else {}
+        return self._draw_groups() | observed
 
     @property
     def converged(self) -> bool:
@@ -125,6 +130,7 @@ class Fit(Displayed):
     @cached_property
     def model(self) -> pm.Model:
         """The PyMC model, whose posterior this is."""
+        self._with_rows("A PyMC model")
         return self._declare()
 
     @cached_property
@@ -141,7 +147,7 @@ class Fit(Displayed):
         """The parameters of the family and the noise, but for σ: more rows for ``summary``."""
         seen = self._observations
         names = list(seen.noise.names or names_by_grouping("tau", seen.cases.rows.groups))
-        return names + [seen.family.shape_name] if seen.family.shape_name else names
+        return [*names, seen.family.shape_name] if seen.family.shape_name else names
 
     def _model_sentences(self) -> list[str]:
         """The family with its event, then the dependence between rows, to open the account."""
@@ -160,8 +166,8 @@ class Fit(Displayed):
                 f"Rows are in {levels} by {grouping.name}. {what}: {self._told(next(names))}"
             )
         if rows.time:
-            told = self._told(next(names))
-            said.append(f"Rows follow in {rows.time.name}. Correlation one step apart: {told}")
+            told, step = self._told(next(names)), rows.recipe.get("step", 1)
+            said.append(f"Rows follow in {rows.time.name}. Correlation at a lag of {step}: {told}")
         return said
 
     def _told(self, name: str) -> str:
@@ -256,7 +262,8 @@ class Fit(Displayed):
     @property
     def warnings(self) -> list[str]:
         """Reasons not to take the fit at face value, which its account gives first."""
-        return [*self._own_warnings(), *self._doubts]
+        given = cast(list[str], self._observations.cases.rows.recipe.get("warnings", []))
+        return [*self._own_warnings(), *given, *self._doubts]
 
     def outliers(self) -> pd.DataFrame:
         """For each row, the ``probability`` that its error is more than k times σ in size.

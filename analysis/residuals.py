@@ -8,7 +8,7 @@ from scipy.special import fdtrc, ndtr, ndtri, stdtr
 
 from bayesift.analysis.display.account import counted, listed
 from bayesift.analysis.responses import Observations, Responses
-from bayesift.data.rows import Grouping
+from bayesift.data.rows import NEW, Grouping
 from bayesift.models.families import are_counts
 
 # The chance that each check speaks of data that follow the model.
@@ -88,8 +88,9 @@ def _gross_outliers(residuals: np.ndarray, index: pd.Index) -> Iterator[str]:
             count = j + 1
     if count:
         rows, verb = ("Row", "is a gross outlier") if count == 1 else ("Rows", "are gross outliers")
+        distance = min(distances[count - 1], 1e6)
         yield (
-            f"{rows} {listed(list(index[order[:count]]))} {verb}, {min(distances[count - 1], 1e6):,.0f} "
+            f"{rows} {listed(list(index[order[:count]]))} {verb}, {distance:,.0f} "
             f"{'' if count == 1 else 'or more '}standard deviations from the fit of the others, "
             "which can change every probability here. Check the data, or refit with "
             "family='student'. See outliers()."
@@ -119,7 +120,9 @@ def _clustering(scores: np.ndarray, seen: Observations, formulas: bool) -> str |
 
 def _anova(scores: np.ndarray, grouping: Grouping) -> tuple[float, float]:
     """The p-value, and the F ratio."""
-    _, codes, sizes = np.unique(grouping.codes, return_inverse=True, return_counts=True)
+    known = grouping.codes != NEW
+    scores = scores[known]
+    _, codes, sizes = np.unique(grouping.codes[known], return_inverse=True, return_counts=True)
     dof = len(sizes) - 1, len(scores) - len(sizes)
     if min(dof) < 1:
         return 1.0, 1.0

@@ -85,6 +85,7 @@ class Record:
             "index": index_to_dict(table.index),
             "n_dropped": table.n_dropped,
             "weights_name": table.weights_name,
+            "sample_size": table.sample_size,
         }
         self.arrays.update({f"{name}.X": table.X.T, f"{name}.y": table.y})
         self.put_rows(table.rows, f"{name}.rows")
@@ -103,6 +104,7 @@ class Record:
             stored["n_dropped"],
             stored["weights_name"],
             self.get_rows(f"{name}.rows"),
+            stored.get("sample_size"),
         )
 
     def put_curves(self, curves: Curves, name: str) -> None:
