@@ -74,6 +74,11 @@ class Rows:
         return tuple(cast(list[str], self.recipe.get("notes", ())))
 
     @property
+    def roles(self) -> list[tuple[str, str, dict[str, object] | None]]:
+        """Each argument that was given, its name, and the expression that finds it in new data."""
+        return cast(list[tuple[str, str, dict[str, object] | None]], self.recipe.get("roles", []))
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The columns in which new data may give their trials, offsets, groups and times."""
         return tuple(cast(list[str], self.recipe.get("columns", ())))

@@ -73,7 +73,7 @@ class Design:
         name = str(name)
         if name in self._exact:
             return self._exact[name]
-        matches = [i for i, term in enumerate(self.terms) if _spelling(term) == _spelling(name)]
+        matches = [i for i, term in enumerate(self.terms) if spelling(term) == spelling(name)]
         if len(matches) != 1:
             raise DataError(
                 f"{argument}: {name!r} is not a term of the model. {suggestion(name, self.terms)}"
@@ -244,5 +244,6 @@ def check_complete(source: Source, factors: Sequence[Factor], remedy: str) -> No
             raise DataError(f"Column {name!r} has missing values in {rows}. {remedy}")
 
 
-def _spelling(term: str) -> list[str]:
+def spelling(term: str) -> list[str]:
+    """A term, whatever its spacing, its quotes and the order of its factors."""
     return sorted(re.sub(r"[\s`]", "", term).replace("^", "**").replace('"', "'").split(":"))

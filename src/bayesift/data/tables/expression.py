@@ -61,12 +61,13 @@ _BOUNDS = ("lower_bound", "upper_bound")
 _STATEFUL = {
     "center": (),
     "scale": ("center", "scale", "ddof"),
+    "standardize": ("center", "rescale", "ddof"),
     "poly": ("degree", "raw"),
     "bs": ("df", "knots", "degree", "include_intercept", *_BOUNDS, "extrapolation"),
     "cr": ("df", "knots", *_BOUNDS, "constraints", "extrapolation"),
     "cc": ("df", "knots", *_BOUNDS, "constraints", "extrapolation"),
 }
-_ALIASES = {"cs": "cr", "ns": "cr", "standardize": "scale", "absolute": "abs"}
+_ALIASES = {"cs": "cr", "ns": "cr", "absolute": "abs"}
 
 
 def function_name(node: ast.expr) -> str:
@@ -129,7 +130,12 @@ def _options(name: str, args: list[ast.expr], keywords: list[ast.keyword]) -> di
     options.update({str(keyword.arg): literal(keyword.value) for keyword in keywords})
     # The model always has an intercept, which a complete basis would repeat.
     if name in ("cr", "cc"):
-        options["constraints"] = "center"
+        if options.setdefault("constraints", "center") != "center":
+            raise ValueError(f"the model has its own intercept, so {name} is always centred")
+        if options.get("df") in (0, 1):
+            raise ValueError(f"the df of {name} must be at least 2")
+    if name == "poly" and options.get("degree") == 0:
+        raise ValueError("the degree of poly must be at least 1")
     if name == "bs" and options.get("include_intercept"):
         raise ValueError("the model has its own intercept, so leave out include_intercept")
     _check_options(name, options)

@@ -93,7 +93,9 @@ class Factor:
                 f"The levels named in {self.label} do not match the data, which hold "
                 f"{listing(found, 10)}. Name those."
             )
-        reference = levels[0] if self.reference is None else self.reference
+        # As in formulaic and R, sum contrasts leave out the last level, and others the first.
+        omitted = levels[-1] if self.sum_to_zero else levels[0]
+        reference = omitted if self.reference is None else self.reference
         return replace(self, levels=tuple(levels), reference=reference)
 
     def _is_boolean(self, source: Source) -> bool:

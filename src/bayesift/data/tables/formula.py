@@ -65,7 +65,7 @@ def parse_formula(
     and the series. The times of ``ar`` are in it if they are numbers.
     """
     try:
-        return _Parser(columns).parse(text, set(reserved), is_numeric)
+        return _Parser(columns, is_numeric=is_numeric).parse(text, set(reserved))
     except RecursionError:
         raise DataError("The formula is nested too deeply. Write it as a sum of terms.") from None
 
@@ -95,8 +95,13 @@ def too_large(size: str) -> DataError:
 
 
 class _Parser:
-    def __init__(self, columns: Sequence[str], subject: str = "The formula") -> None:
-        self.subject = subject
+    def __init__(
+        self,
+        columns: Sequence[str],
+        subject: str = "The formula",
+        is_numeric: Callable[[str], bool] = lambda name: True,
+    ) -> None:
+        self.subject, self.is_numeric = subject, is_numeric
         self.column = {f"_c{j}_": name for j, name in enumerate(dict.fromkeys(columns))}
         self.placeholder = {unicodedata.normalize("NFC", n): p for p, n in self.column.items()}
         self.placeholder.update({name: p for p, name in self.column.items()})
@@ -104,8 +109,10 @@ class _Parser:
         self.limit = max(MAX_COLUMNS, len(columns))
         self.dot: _Terms = {}
         self.dotted = False
+        # What a minus may name though it is not among the terms: it is out already.
+        self.removed: set[frozenset[str]] = set()
 
-    def parse(self, text: str, reserved: set[str], is_numeric: Callable[[str], bool]) -> Formula:
+    def parse(self, text: str, reserved: set[str]) -> Formula:
         head, tilde, tail = text.partition("~")
         if head.strip() in self.placeholder:
             left, right = self.placeholder[head.strip()], self.disguised(tail)
@@ -123,8 +130,9 @@ class _Parser:
         for factor in filter(None, (response, trials, offset)):
             reserved |= set(columns_of(factor.expression))
         reserved |= {*chain.from_iterable(groups), *time[1:]}
-        reserved |= {name for name in time[:1] if not is_numeric(name)}
+        reserved |= {name for name in time[:1] if not self.is_numeric(name)}
         self.dot = {frozenset([p]): (p,) for p, n in self.column.items() if n not in reserved}
+        self.removed = {frozenset([p]) for p, n in self.column.items() if n in reserved}
         terms = sorted(filter(None, self._side(plain).values()), key=len)
         number = {code: i for i, code in enumerate(dict.fromkeys(chain.from_iterable(terms)))}
         factors = [self.factor(code) for code in number]
@@ -219,6 +227,8 @@ class _Parser:
         if code == ".":
             self.dotted = True
             return dict(self.dot)
+        if code == "0":
+            raise DataError(_INTERCEPT)
         return {frozenset(): ()} if code == "1" else {frozenset([code]): (code,)}
 
     def _expand(self, node: Any) -> _Terms:
@@ -242,6 +252,8 @@ class _Parser:
 
     def _combine(self, symbol: str, left: _Terms, right: _Terms) -> _Terms:
         """Apply an operator, reusing ``left`` for the result."""
+        if symbol in (":", "*", "/"):
+            self._check_not_squared(left, right)
         if symbol == ":":
             return self._product(left, right)
         if symbol == "in":
@@ -249,8 +261,10 @@ class _Parser:
         if symbol == "-":
             if frozenset() in right:
                 raise DataError(_INTERCEPT)
-            for key in right:
-                left.pop(key, None)
+            for key, term in right.items():
+                if left.pop(key, None) is None and key not in self.removed:
+                    raise self._not_there(term, left)
+                self.removed.add(key)
             return left
         if symbol == "*":
             right = right | self._product(left, right)
@@ -267,6 +281,30 @@ class _Parser:
         if len(left) > self.limit:
             raise too_large(f"more than {self.limit:,} terms")
         return left
+
+    def _not_there(self, term: tuple[str, ...], terms: _Terms) -> DataError:
+        name = self._reveal(":".join(term))
+        known = [self._reveal(":".join(other)) for other in terms.values() if other]
+        return DataError(
+            f"The formula removes {name!r}, which is not among the terms before it. "
+            f"{suggestion(name, known) if known else 'Leave it out.'} A name with spaces or signs "
+            "goes between backticks, and arithmetic inside I(...)."
+        )
+
+    def _check_not_squared(self, left: _Terms, right: _Terms) -> None:
+        """Refuse a product that names a number twice. In a product of sums that is no mistake."""
+        for one, other in ((left, right), (right, left)):
+            if len(one) != 1 or len(single := next(iter(one))) != 1:
+                continue
+            crossed = frozenset().union(*other)
+            if single <= crossed and crossed in other:
+                factor = self.factor(*single)
+                column = factor.expression.get("column")
+                if factor.levels is None and (column is None or self.is_numeric(column)):
+                    raise DataError(
+                        f"The formula crosses {factor.label} with itself, which adds nothing. "
+                        f"For the square, write I({factor.label}**2)."
+                    )
 
     def _product(self, left: _Terms, right: _Terms) -> _Terms:
         terms: _Terms = {}
