@@ -14,6 +14,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
+          paths: [src]
           options:
             docstring_style: numpy
             show_root_heading: true
@@ -21,6 +22,7 @@ plugins:
             show_if_no_docstring: true
             members_order: source
             merge_init_into_class: true
+            inherited_members: true
             filters: ["!^_"]
 # The hook makes the home page, the notebooks' pages and the API reference. A page of docs/ that
 # is missing from nav joins its last section.

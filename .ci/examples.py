@@ -42,9 +42,6 @@ def main() -> None:
         print(f"{page.name}: {count} blocks in {time.perf_counter() - start:.0f} s", flush=True)
     if not pages:
         names = [found.name for found in pkgutil.walk_packages(bayesift.__path__, "bayesift.")]
-        for layer in ("analysis", "models", "custom_steps"):
-            path = importlib.import_module(f"bayesift.{layer}").__path__
-            names += [found.name for found in pkgutil.walk_packages(path, f"bayesift.{layer}.")]
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             results = [doctest.testmod(importlib.import_module(name)) for name in set(names)]
         print(f"docstrings: {sum(result.attempted for result in results)} examples")

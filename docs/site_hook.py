@@ -2,8 +2,6 @@
 
 import ast
 import re
-import shutil
-import tempfile
 from pathlib import Path
 
 import nbformat
@@ -15,29 +13,19 @@ ROOT = Path(__file__).resolve().parent.parent
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 # The page of each public namespace, and the file that lists its names.
 NAMESPACES = {
-    "bayesift": "api/__init__.pyi",
-    "bayesift.priors": "api/priors.py",
-    "bayesift.datasets": "api/datasets.py",
-    "bayesift.estimators": "api/estimators.py",
+    "bayesift": "src/bayesift/__init__.pyi",
+    "bayesift.priors": "src/bayesift/priors.py",
+    "bayesift.datasets": "src/bayesift/datasets/__init__.py",
+    "bayesift.estimators": "src/bayesift/estimators.py",
     "bayesift.models": "models/__init__.pyi",
     "bayesift.custom_steps": "custom_steps/__init__.pyi",
     "bayesift.studies": "analysis/studies/__init__.py",
 }
-TREE = tempfile.TemporaryDirectory()
 
 
 @event_priority(100)
 def on_config(config):
-    """Lay the sources out as they are installed, which is how mkdocstrings looks for them."""
-    package = Path(TREE.name) / "bayesift"
-    shutil.rmtree(package, ignore_errors=True)
-    for folder in ("api", "analysis", "models", "custom_steps"):
-        target = package if folder == "api" else package / folder
-        shutil.copytree(ROOT / folder, target, ignore=shutil.ignore_patterns("__pycache__"))
-    for stub in package.rglob("__init__.pyi"):
-        stub.replace(stub.with_suffix(".py"))
-    config.plugins["mkdocstrings"].config.handlers["python"]["paths"] = [TREE.name]
-
+    """Add the generated pages to the navigation."""
     listed = set(re.findall(r"[\w-]+\.md", str(config.nav)))
     others = sorted({page.name for page in (ROOT / "docs").glob("*.md")} - listed)
     config.nav[-1]["General"] += others
