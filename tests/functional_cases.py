@@ -11,4 +11,4 @@ def stepped(n=120, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, len(T))) + 0.3 * rng.normal(size=(n, len(T))).cumsum(axis=1)
     beta = 0.5 * (np.abs(T - 114) <= 4) - 0.3 * (np.abs(T - 145) <= 5)
-    return X, 3 + np.trapezoid(X * beta, T) + rng.normal(0, 0.5, n), beta
+    return X, 3 + 2.0 * X @ beta + rng.normal(0, 0.5, n), beta

@@ -31,8 +31,9 @@ def tiny(size=4, n=16, seed=0, slope=1.0, uneven=False):
     return X, 1 + slope * (X[:, 1] - 0.7 * X[:, -1]) + rng.normal(size=n), t
 
 
-def trapezoid(t):
-    return np.trapezoid(np.eye(len(t)), t)
+def cells(t):
+    """The width of each point's cell."""
+    return np.gradient(np.asarray(t, float))
 
 
 class Item(NamedTuple):
@@ -47,7 +48,7 @@ class Item(NamedTuple):
 
 def placements(t, width=0.1, weight=lambda a, b: 1.0):
     """The prior probability of each (first, last)."""
-    w = trapezoid(t) / np.ptp(t)
+    w = cells(t) / np.ptp(t)
     found = {
         (a, b): (w[a] + width * (a == 0))
         * (w[b] + width * (b == len(t) - 1))
@@ -68,7 +69,7 @@ def interval_sets(X, t, unit, counts, places, scale="X", name="beta", positive=l
     items = {}
     for a, b in places:
         adds = unit * ((a <= np.arange(len(t))) & (np.arange(len(t)) <= b))
-        items[a, b] = Item(X @ (trapezoid(t) * adds), scale, name, adds, positive(a, b))
+        items[a, b] = Item(X @ (cells(t) * adds), scale, name, adds, positive(a, b))
     return [
         (
             chance
@@ -167,7 +168,7 @@ def exact_published(X, y, t, prior, most):
     pairs = list(product(range(len(t)), range(1, most + 1)))
     for state in product(pairs, repeat=len(eta)):
         inside = np.array([np.abs(t - t[m]) <= (ell + 0.05) * step for m, ell in state])
-        columns = X @ (inside * trapezoid(t)).T
+        columns = X @ (inside * cells(t)).T
         covariance = np.eye(len(y)) + v0 + columns @ V @ columns.T
         gap = y - prior.intercept_mean - columns @ eta
         solved = np.linalg.solve(covariance, gap)

@@ -32,7 +32,7 @@ def make_groups(
             each = [posterior.function((c, ((level, 1),))) for level in range(layout.n_levels)]
             found["departure" + suffix] = ("level", "t" + suffix), np.stack(each, axis=2)
     if data.columns:
-        found["slope"] = ("column",), posterior.slopes.copy()
+        found["slope"] = ("coefficient",), posterior.slopes.copy()
 
     chains, length = draws["sigma"].shape
     sample: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(length)}

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from bayesift.analysis.diagnostics import ConvergenceWarning
-from bayesift.analysis.functional.fit import FunctionalFit
 from bayesift.analysis.functional.posterior import Posterior
+from bayesift.analysis.functional.remarks import convergence_warnings, diagnose
 from bayesift.analysis.sampling import SamplerOptions, run_chains
-from bayesift.custom_steps.functional.chain import EXTRAS, CollapsedChain, Draw, GibbsChain
-from bayesift.custom_steps.functional.target import Collapsed, Uncollapsed
-from bayesift.data.curves.predictors import make_predictors
+from bayesift.custom_steps.functional.chain import EXTRAS, Draw
+from bayesift.custom_steps.functional.start import prepare_chains
+from bayesift.data.curves.predictors import Predictors, make_predictors
+from bayesift.models.families import FAMILIES
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.names import free_variables
-from bayesift.models.functional.settings import make_settings
+from bayesift.models.functional.settings import Settings, make_settings
+from bayesift.models.groups import noise_of
 
 _INTEGERS = {
     "ends": "int64",
@@ -38,32 +40,37 @@ def fit_functional(
     by: Any = None,
     options: SamplerOptions | None = None,
     **choices: Any,
-) -> FunctionalFit:
+) -> Any:
     """Do the work of ``bayesift.functional``, whose other arguments are the `choices`."""
+    from bayesift.analysis.functional.fit import FunctionalFit
+
     data, response = make_predictors(X, y, grid, covariates, by)
     settings = make_settings(data, **choices)
-    layout = make_layout(data, response.to_numpy(), settings)
-
-    options, values = options or SamplerOptions(), response.to_numpy()
-    curves = [curves.values for curves in data.curves.values()]
-    start: Any
-    if settings.sampler == "gibbs":
-        start = partial(GibbsChain, layout, Uncollapsed(layout, curves[0]), values)
-    else:
-        regression = Collapsed(layout, curves, data.scalars(), data.codes)
-        start = partial(CollapsedChain, layout, regression, values)
-    roles = [*free_variables(layout), *EXTRAS]
-    moves = 25 if settings.sampler == "gibbs" else None
-    draws = _stacked(run_chains(partial(start, moves), options), roles)
-    fit = FunctionalFit(data, response, settings, Posterior(layout, draws))
-    # Tuning cannot see a mode that no chain has left yet; only the chains' disagreement shows it.
-    if not fit.converged and settings.sampler != "gibbs" and options.draws >= _FULL_RUN:
-        moves = int(np.clip(5 * draws["moves"].max(), *_SECOND_RUN_MOVES))
-        draws = _stacked(run_chains(partial(start, moves), options), roles)
-        fit = FunctionalFit(data, response, settings, Posterior(layout, draws))
+    posterior = sample_posterior(data, response.to_numpy(), settings, options or SamplerOptions())
+    fit = FunctionalFit(data, response, settings, posterior)
     if not fit.converged:
         warnings.warn(fit.warnings[0], ConvergenceWarning, stacklevel=3)
     return fit
+
+
+def sample_posterior(
+    data: Predictors, y: np.ndarray, settings: Settings, options: SamplerOptions
+) -> Posterior:
+    """Run the chains, and run them again for longer if they disagree."""
+    layout, family = make_layout(data, y, settings), FAMILIES[settings.family]
+    curves = [curves.values for curves in data.curves.values()]
+    noise = noise_of(data.rows, family, len(y))
+    start = prepare_chains(
+        layout, settings.sampler, curves, data.scalars(), data.codes, y, data.rows, family, noise
+    )
+    roles = [*free_variables(layout), *EXTRAS]
+    posterior = Posterior(layout, _stacked(run_chains(partial(start, None), options), roles))
+    if settings.sampler == "gibbs" or options.draws < _FULL_RUN:
+        return posterior
+    if convergence_warnings(diagnose(data, settings, posterior), settings):
+        moves = int(np.clip(5 * posterior.draws["moves"].max(), *_SECOND_RUN_MOVES))
+        posterior = Posterior(layout, _stacked(run_chains(partial(start, moves), options), roles))
+    return posterior
 
 
 def _stacked(chains: list[list[Draw]], roles: list[str]) -> dict[str, np.ndarray]:

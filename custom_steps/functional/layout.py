@@ -12,7 +12,7 @@ SHARED = -1
 
 
 class Conjugate(NamedTuple):
-    """σ² ~ IG(a, b), and normal priors N(mean, σ²·variance).
+    """σ² ~ IG(a, b·response_unit²), and normal priors N(mean, σ²·variance).
 
     The first is on the mean response at a centre, and the others on the always-in slopes. The
     centre is `scalars` and, for each curve, a row of `curves` for the shared function and one for
@@ -25,6 +25,17 @@ class Conjugate(NamedTuple):
     variance: np.ndarray
     curves: tuple[np.ndarray, ...]
     scalars: np.ndarray
+
+
+class PriorRows(NamedTuple):
+    """Made-up rows of predictors, without an intercept. Their linear predictors are N(0, σ²).
+
+    `scalars` is (rows, columns). Each curve has (blocks, rows, T), where the first block meets the
+    shared function and the others meet the levels' departures.
+    """
+
+    scalars: np.ndarray
+    curves: tuple[np.ndarray, ...]
 
 
 class Published(NamedTuple):
@@ -40,14 +51,15 @@ class Published(NamedTuple):
 class Layout:
     """What stays the same when the data of a declared model are exchanged.
 
-    The matrix C of ``kernels.functional_state`` has, for each curve, a block of T + 1 running
+    The matrix C of ``kernels.functional.state`` has, for each curve, a block of T + 1 running
     integrals for the shared function and one for each level; then the selectable columns; then a
-    column of zeros.
+    column of zeros. A periodic curve's blocks go round twice, so that an interval that wraps is a
+    plain range: it holds point j if (j − first) mod T ≤ last − first.
 
     Attributes
     ----------
     weights
-        For each curve, the trapezoid weights of its ascending grid.
+        For each curve, the width of each cell of its ascending grid.
     units
         For each curve, the height in the user's units that the kernel calls 1.
     kinds, log_place, start_cdf, positive, scales
@@ -64,6 +76,14 @@ class Layout:
         (scalar columns, selectable columns): makes each selectable term orthonormal, up to √n.
     term_of_column
         By selectable column.
+    periodic
+        By curve.
+    dispersion
+        What stands for σ² in the prior, under a family that has no scale.
+    always_prior
+        Under such a family, the prior of the always-in slopes, with a row for each.
+    response_unit
+        A power of two by which the chains divide the response, so that its square is finite.
     """
 
     weights: tuple[np.ndarray, ...]
@@ -82,6 +102,10 @@ class Layout:
     term_of_column: np.ndarray
     conjugate: Conjugate | None
     published: Published | None
+    periodic: tuple[bool, ...]
+    dispersion: float | None
+    always_prior: PriorRows | None
+    response_unit: float
 
     @cached_property
     def kind_of_slot(self) -> np.ndarray:
@@ -104,20 +128,3 @@ class Layout:
         return np.flatnonzero(
             (self.curve_of_slot == curve) & (self.level[self.kind_of_slot] == level)
         )
-
-
-def trapezoid_weights(grid: np.ndarray) -> np.ndarray:
-    """Return w such that ``w @ f`` is the trapezoid rule for f on an ascending grid."""
-    return np.convolve(np.diff(grid), [0.5, 0.5])
-
-
-def running_integrals(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return C, (n, T + 1), whose differences are the curves' integrals over index ranges.
-
-    The constant of integration makes each row's mean zero. That keeps the columns short, and the
-    rounding error of their Gram matrix with them.
-    """
-    C = np.zeros((len(values), len(weights) + 1))
-    np.cumsum(values * weights, axis=1, out=C[:, 1:])
-    C -= C.mean(axis=1, keepdims=True)
-    return C

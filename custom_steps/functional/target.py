@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import gammaln
 
-from bayesift.custom_steps.functional.layout import Layout, running_integrals
+from bayesift.custom_steps.functional.layout import Layout
+from bayesift.custom_steps.functional.quadrature import running_integrals
 from bayesift.custom_steps.kernels.functional.gibbs import GibbsTarget
 from bayesift.custom_steps.kernels.functional.state import Target
 
@@ -32,7 +33,10 @@ class Collapsed:
         self._Q, R = np.linalg.qr(F)
         root = np.ascontiguousarray(solve_triangular(R, np.eye(len(R))))
 
-        points = sum(len(w) + 1 for w in layout.weights) * (1 + layout.n_levels)
+        blocks = [
+            (1 + p) * len(w) + 1 for w, p in zip(layout.weights, layout.periodic, strict=True)
+        ]
+        points = sum(blocks) * (1 + layout.n_levels)
         width = points + layout.whitening.shape[1] + 1
         self._C, along = np.zeros((len(F), width)), np.zeros((len(R), width))
         start = 0
@@ -44,10 +48,10 @@ class Collapsed:
                     prior.curves[c][1 + level] / np.sqrt(prior.variance[0]) if prior else None,
                 )
                 for matrix, part in zip((along, self._C), parts, strict=True):
-                    matrix[:, start : start + len(weights) + 1] = running_integrals(
-                        part, weights * layout.units[c]
+                    matrix[:, start : start + blocks[c]] = running_integrals(
+                        part, weights * layout.units[c], 1 + layout.periodic[c]
                     )
-                start += len(weights) + 1
+                start += blocks[c]
         parts = self._split(scalars, prior.scalars / np.sqrt(prior.variance[0]) if prior else None)
         for matrix, part in zip((along, self._C), parts, strict=True):
             matrix[:, start:-1] = part @ layout.whitening

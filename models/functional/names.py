@@ -12,8 +12,9 @@ def suffixes(data: Predictors) -> list[str]:
 
 
 def free_variables(layout: Layout) -> dict[str, tuple[str, ...]]:
-    """The dimensions of each free variable, by role."""
-    roles: dict[str, tuple[str, ...]] = {"sigma": (), "intercept": (), "height": ("slot",)}
+    """The dimensions of each variable of the regression itself, by role."""
+    roles: dict[str, tuple[str, ...]] = {"sigma": ()} if layout.dispersion is None else {}
+    roles |= {"intercept": (), "height": ("slot",)}
     if layout.published:
         return roles | {"center": ("slot",), "half_width": ("slot",)}
     roles |= {"ends": ("slot", "end"), "active": ("slot",), "g": ("scale",)}
@@ -37,7 +38,7 @@ def coordinates(data: Predictors, layout: Layout, selected: list[int]) -> dict[s
         )
     coords |= {
         "level": [str(level) for level in data.levels],
-        "column": columns,
+        "coefficient": columns,
         "always_column": [columns[j] for j in layout.always],
         "selectable_column": [c for j, c in enumerate(columns) if j not in layout.always],
         "term": [data.design.terms[j] for j in selected] if data.design else [],

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.functional.layout import trapezoid_weights
 from bayesift.data.errors import DataError
 from bayesift.models.functional.settings import Belief, in_steps
 
@@ -23,36 +22,43 @@ class Placement(NamedTuple):
     coverage: np.ndarray
 
 
-def reach(grid: np.ndarray, max_half_width: float | None) -> np.ndarray:
-    """For each first point, one past the last that an interval may hold."""
+def reach(
+    grid: np.ndarray, max_half_width: float | None, period: float | None = None
+) -> np.ndarray:
+    """For each first point, one past the last that an interval may hold. On a circle, up to 2T."""
+    size = len(grid)
+    whole = np.full(size, size) if period is None else np.arange(size) + size
     if max_half_width is None:
-        return np.full(len(grid), len(grid))
-    points = in_steps(grid - grid[0], grid)
-    return np.searchsorted(points, np.round(points + 2 * max_half_width + _SLACK, 5), "right")
+        return whole
+    points = in_steps((grid if period is None else np.append(grid, grid + period)) - grid[0], grid)
+    ends = np.round(points[:size] + 2 * max_half_width + _SLACK, 5)
+    return np.minimum(np.searchsorted(points, ends, "right"), whole)
 
 
 def adaptive_placement(
-    grid: np.ndarray,
+    widths: np.ndarray,
+    stops: np.ndarray,
+    periodic: bool,
     width: float,
-    max_half_width: float | None,
     beliefs: Sequence[Belief],
     own: Belief | None = None,
 ) -> Placement:
-    """Intervals of exponential width that fall anywhere on a line and are cut to the domain.
+    """Intervals of exponential width that fall anywhere on a circle, or on a line that is then cut.
 
-    So every point, at the ends too, is equally likely to be covered. With `own`, the interval is
-    that region's instead: inside it, and weighted by the square of the share that it covers.
+    So every point, at the ends too, is equally likely to be covered. `widths` are the cells', and
+    `stops` is the :func:`reach`. With `own`, the interval is that region's instead: inside it, and
+    weighted by the square of the share that it covers.
     """
-    weights = trapezoid_weights(grid) / np.ptp(grid)
+    size, weights = len(widths), np.tile(widths / widths.sum(), 1 + periodic)
     edges = np.append(0.0, np.cumsum(weights))
-    opening, closing = weights.copy(), weights.copy()
-    starts, stops = np.arange(len(grid)), reach(grid, max_half_width)
-    if own is None:
+    opening, closing, starts = weights.copy(), weights.copy(), np.arange(size)
+    if own is not None:
+        starts = np.arange(own.first, own.last + 1)
+        stops = np.minimum(np.append(stops, stops + size), own.last + 1)
+    elif not periodic:
         # What would have begun before the domain begins at its first point.
         opening[0] += width
         closing[-1] += width
-    else:
-        starts, stops = starts[own.first : own.last + 1], np.minimum(stops, own.last + 1)
     table = np.zeros((len(starts), (stops[starts] - starts).max()))
     positive = np.full(table.shape, 0.5) if any(belief.sign for belief in beliefs) else None
     for row, start in enumerate(starts):
@@ -61,9 +67,10 @@ def adaptive_placement(
         shape = span**2 if own else np.exp(-(span - weights.min()) / width)
         by_sign = np.ones((2, len(last)))
         for belief in beliefs:
-            if start <= belief.last and (belief.sign or not belief.matters):
+            if belief.sign or not belief.matters:
+                inside = (last - belief.first) % size <= belief.last - belief.first
                 against = slice(None) if not belief.sign else int(belief.sign > 0)
-                by_sign[against, last >= belief.first] *= 1 - belief.strength
+                by_sign[against, np.logical_or.accumulate(inside)] *= 1 - belief.strength
         if own and own.sign:
             by_sign[int(own.sign > 0)] = 0.0
         both = by_sign.sum(axis=0)
@@ -75,7 +82,7 @@ def adaptive_placement(
             "The regions leave no room for an interval: some of strength 1 contradict each other, "
             "or rule out the whole domain. Lower a strength, or shorten a region."
         )
-    return _normalised(int(starts[0]), table, positive, len(grid))
+    return _normalised(int(starts[0]), table, positive, size)
 
 
 def published_ends(grid: np.ndarray, max_half_width: float | None) -> tuple[np.ndarray, np.ndarray]:
@@ -99,7 +106,7 @@ def published_placement(lo: np.ndarray, hi: np.ndarray) -> Placement:
 
 def _normalised(first: int, table: np.ndarray, positive: np.ndarray | None, size: int) -> Placement:
     table /= table.sum()
-    coverage = np.zeros(size + table.shape[1])
+    coverage = np.zeros(3 * size)
     for start, row in enumerate(table, first):
         coverage[start : start + len(row)] += np.cumsum(row[::-1])[::-1]
     start_cdf = np.cumsum(table.sum(axis=1))
@@ -107,4 +114,6 @@ def _normalised(first: int, table: np.ndarray, positive: np.ndarray | None, size
     start_cdf[start_cdf == start_cdf[-1]] = 1.0
     with np.errstate(divide="ignore"):
         np.log(table, out=table)
-    return Placement(first, table, positive, start_cdf, np.minimum(coverage[:size], 1.0))
+    return Placement(
+        first, table, positive, start_cdf, coverage.reshape(3, size).sum(0).clip(max=1)
+    )

@@ -8,19 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesift.data.arguments import check_choice
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.points import kind_of, show
-from bayesift.data.curves.predictors import Predictors, per_curve
+from bayesift.data.curves.predictors import MAX_POINTS, Predictors, per_curve
 from bayesift.data.errors import DataError
+from bayesift.models.families import FAMILIES
 from bayesift.models.functional.priors import NIG, Adaptive, Region, check_count, check_number
 from bayesift.models.proper import Proper
 
 #: The number of intervals under the published prior, where nothing else sets it.
 PUBLISHED_INTERVALS = 3
+# The gap that closes a circle may be this many times the grid's longest step.
+_WIDEST_GAP = 2.5
 
 
 class Belief(NamedTuple):
-    """A region as the grid points `first` to `last`. A `sign` of 0 is none."""
+    """A region as the grid points `first` to `last`, which is T or more if it wraps.
+
+    A `sign` of 0 is none.
+    """
 
     first: int
     last: int
@@ -41,6 +48,10 @@ class Settings:
         In mean steps of the curve's grid, or None.
     selected
         The covariates' terms that are not always in.
+    period
+        In the units of the curve's grid, or None on a line.
+    quadrature
+        ``"cells"``, or ``"trapezoid"`` in a fit of format 1, whose end cells are halved.
     """
 
     prior: Adaptive | NIG
@@ -49,12 +60,17 @@ class Settings:
     max_half_width: list[float | None]
     beliefs: list[list[Belief]]
     selected: list[int]
+    family: str
+    period: list[float | None]
+    quadrature: str = "cells"
 
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "published": isinstance(self.prior, NIG)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Settings":
+        lines = [None] * len(stored["n_intervals"])
+        stored = {"family": "gaussian", "period": lines, "quadrature": "trapezoid", **stored}
         fields = {name: stored[name] for name in cls.__dataclass_fields__}
         prior = dict(stored["prior"])
         if prior.get("proper"):
@@ -73,10 +89,12 @@ def make_settings(
     max_half_width: Any = None,
     regions: Any = None,
     select: Any = False,
+    family: str = "gaussian",
+    period: Any = None,
 ) -> Settings:
-    """Check the arguments of ``bayesift.functional`` that are not data."""
-    if sampler not in ("collapsed", "gibbs"):
-        raise DataError(f"sampler must be 'collapsed' or 'gibbs', not {sampler!r}.")
+    """Check the arguments of ``bayesift.functional`` that are not data. `family` is not "auto"."""
+    check_choice("sampler", sampler, ["collapsed", "gibbs"])
+    check_choice("family", family, FAMILIES)
     if prior is None:
         prior = NIG() if sampler == "gibbs" else Adaptive()
     if not isinstance(prior, Adaptive | NIG):
@@ -91,13 +109,10 @@ def make_settings(
         for value in per_curve(n_intervals, names, "n_intervals", "auto").values()
     ]
     widths = per_curve(max_half_width, names, "max_half_width")
-    beliefs = _beliefs(regions, data)
+    periods = _periods(period, data)
+    beliefs = _beliefs(regions, data, periods)
     if isinstance(prior, NIG):
-        if len(names) > 1 or data.columns or any(beliefs):
-            raise DataError(
-                "The published prior and its Gibbs sampler take one curve, with no covariates, "
-                "by or regions. Leave prior and sampler at their defaults to use those."
-            )
+        _check_published(data, family, any(beliefs), any(periods.values()))
         if prior.size and counts[0] not in (None, prior.size):
             raise DataError(
                 f"n_intervals is {counts[0]}, and the prior is for {prior.size}. Make them agree."
@@ -109,7 +124,26 @@ def make_settings(
             "prior=bs.priors.NIG(...), or use sampler='collapsed'."
         )
     steps = [_half_width(widths[name], data.curves[name]) for name in names]
-    return Settings(prior, sampler, counts, steps, beliefs, _selected(select, data))
+    selected = _selected(select, data)
+    return Settings(prior, sampler, counts, steps, beliefs, selected, family, [*periods.values()])
+
+
+def _check_published(data: Predictors, family: str, regions: bool, period: bool) -> None:
+    beyond = {
+        "several curves": len(data.curves) > 1,
+        "covariates or by": data.columns,
+        "regions": regions,
+        "period": period,
+        f"the {family} family": family != "gaussian",
+        "groups": data.rows.groups,
+        "time": data.rows.time,
+    }
+    if found := [name for name, used in beyond.items() if used]:
+        raise DataError(
+            "The published prior (NIG) and its Gibbs sampler take one curve and an independent "
+            f"gaussian response, and not {' or '.join(found)}. Leave prior and sampler at their "
+            "defaults to use those."
+        )
 
 
 def in_steps(points: Any, grid: np.ndarray) -> np.ndarray:
@@ -117,12 +151,41 @@ def in_steps(points: Any, grid: np.ndarray) -> np.ndarray:
     return np.round(np.asarray(points) / (np.ptp(grid) / (len(grid) - 1)), 5)
 
 
+def _length(name: str, value: Any, curves: Curves) -> float:
+    """A length in the units of the grid, which for dates are days."""
+    if kind_of(curves.labels) != "numbers" and isinstance(value, timedelta | np.timedelta64):
+        value = pd.Timedelta(value) / pd.Timedelta(days=1)
+    return check_number(name, value, 0)
+
+
+def _periods(period: Any, data: Predictors) -> dict[str, float | None]:
+    periods = per_curve(period, list(data.curves), "period")
+    for name, curves in data.curves.items():
+        if periods[name] is None:
+            continue
+        periods[name] = length = _length("period", periods[name], curves)
+        span, steps = np.ptp(curves.grid), np.diff(curves.grid)
+        gap = in_steps(length - span, curves.grid)
+        if not 0 <= gap <= _WIDEST_GAP * in_steps(steps.max(), curves.grid):
+            raise DataError(
+                f"period is {length:g}, and the grid spans {span:g}. The curves have to cover one "
+                f"whole turn, which here would be about {span + np.median(steps):g}. Give period "
+                "in the units of t, or in days for dates, or leave it out."
+            )
+    points = sum(len(data.curves[name].grid) * (1 + bool(p)) for name, p in periods.items())
+    if any(periods.values()) and points * (1 + len(data.levels)) > MAX_POINTS:
+        raise DataError(
+            f"With period, a curve's points count twice, which takes them past the limit of "
+            f"{MAX_POINTS:,}. Average neighbouring points."
+        )
+    return periods
+
+
 def _half_width(value: Any, curves: Curves) -> float | None:
     if value is None:
         return None
-    if kind_of(curves.labels) != "numbers" and isinstance(value, timedelta | np.timedelta64):
-        value = pd.Timedelta(value) / pd.Timedelta(days=1)
-    steps = float(in_steps(check_number("max_half_width", value, 0), curves.grid))
+    value = _length("max_half_width", value, curves)
+    steps = float(in_steps(value, curves.grid))
     if steps < 0.99:
         raise DataError(
             f"max_half_width is {value:g}, less than the grid's step of {value / steps:g}. "
@@ -133,12 +196,14 @@ def _half_width(value: Any, curves: Curves) -> float | None:
     return steps
 
 
-def _beliefs(regions: Any, data: Predictors) -> list[list[Belief]]:
+def _beliefs(
+    regions: Any, data: Predictors, periods: dict[str, float | None]
+) -> list[list[Belief]]:
     found: dict[str, list[Belief]] = {name: [] for name in data.curves}
     for key, some in regions.items() if isinstance(regions, Mapping) else [(None, regions)]:
         for region in _regions(some):
             name = data.name_of(key if region.curve is None else region.curve, "a region's curve")
-            belief = _belief(region, data.curves[name])
+            belief = _belief(region, data.curves[name], periods[name])
             if belief.strength > 0:
                 found[name].append(belief)
     return list(found.values())
@@ -163,22 +228,30 @@ def _regions(given: Any) -> list[Region]:
     return regions
 
 
-def _belief(region: Region, curves: Curves) -> Belief:
+def _belief(region: Region, curves: Curves, period: float | None) -> Belief:
     grid, labels = curves.grid, curves.labels
-    ends = np.sort(curves.to_numbers([region.start, region.end], "The ends of a region"))
-    start, end = in_steps(ends - grid[0], grid)
+    ends = curves.to_numbers([region.start, region.end], "The ends of a region") - grid[0]
     points = in_steps(grid - grid[0], grid)
     which = f"The region from {show(region.start)} to {show(region.end)}"
-    # A region may run on to the round number just past the last point.
-    if start <= -1 or end >= points[-1] + 1 or end < 0 or start > points[-1]:
+    if period is None:
+        start, end = in_steps(np.sort(ends), grid)
+        # A region may run on to the round number just past the last point.
+        outside = start <= -1 or end >= points[-1] + 1 or end < 0 or start > points[-1]
+    else:
+        # It runs forwards from its start, through the end of the grid if need be.
+        outside = np.ptp(ends) > period or ends.min() < -period or ends.max() > 2 * period
+        ends[1] += period * (ends[1] < ends[0])
+        start, end = in_steps(ends - period * np.floor(np.round(ends[0] / period, 9)), grid)
+        points = in_steps(np.append(grid, grid + period) - grid[0], grid)
+    if outside:
         raise DataError(
             f"{which} reaches outside the domain, which runs from {show(labels[0])} to "
             f"{show(labels[-1])}. Give its ends in the units of t, within the domain."
         )
-    inside = np.flatnonzero((start <= points) & (points <= end))
+    inside = np.flatnonzero((start <= points) & (points <= end))[: len(grid)]
     if not len(inside):
         raise DataError(f"{which} holds no point of the grid. Widen it.")
-    first, last = inside[[0, -1]].tolist()
+    first, last = (inside[[0, -1]] - len(grid) * (inside[0] >= len(grid))).tolist()
     return Belief(first, last, float(region.strength), region.sign or 0, bool(region.matters))
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from functional_cases import QUICK, T, stepped
-from functional_exact import Z_LIMIT, exact_published, tiny, trapezoid, worst_z
+from functional_exact import Z_LIMIT, cells, exact_published, tiny, worst_z
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -62,15 +62,13 @@ def test_the_front_door_reaches_the_published_posterior(sampler):
 def test_the_coefficient_and_the_intercept_reproduce_predict(fit):
     new = pd.DataFrame(stepped(seed=1)[0][:5] + 3, list("vwxyz"), T)
     found = fit.predict(new, ci_prob=0.8)
-    area = np.trapezoid(new * fit.coefficient()["mean"], T)
+    area = (new * fit.coefficient()["mean"]) @ cells(T)
     np.testing.assert_allclose(found["mean"], fit.summary().loc["Intercept", "mean"] + area)
     assert list(found.index) == list("vwxyz")
     pd.testing.assert_frame_equal(fit.predict(new.iloc[[3]], ci_prob=0.8), found.iloc[[3]])
 
     draws = groups_of(fit.idata)["posterior"].stack(sample=("chain", "draw"))
-    means = (
-        draws["intercept"].to_numpy() + (new * trapezoid(T)).to_numpy() @ draws["beta"].to_numpy()
-    )
+    means = draws["intercept"].to_numpy() + (new * cells(T)).to_numpy() @ draws["beta"].to_numpy()
     for column, level in (("lower", 0.1), ("upper", 0.9)):
         below = stats.norm.cdf(found[[column]].to_numpy(), means, draws["sigma"]).mean(axis=1)
         np.testing.assert_allclose(below, level, atol=1e-5)

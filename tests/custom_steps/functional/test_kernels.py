@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from functional_exact import (
     Z_LIMIT,
+    cells,
     chain_of,
     exact,
     exact_published,
@@ -19,7 +20,6 @@ from functional_exact import (
     statistics,
     term_sets,
     tiny,
-    trapezoid,
     worst_z,
 )
 from hypothesis import given
@@ -149,7 +149,7 @@ def test_regions_match_enumeration(strength, sign):
     X, y, t = tiny(slope=0.8)
     regions = [Region(0, 1, strength, sign), Region(3, 3, 0.6, matters=False)]
     data, layout = prepare(X, y, t, regions=regions, prior=Adaptive(max_intervals=1))
-    unit, w = layout.units[0], trapezoid(t)
+    unit, w = layout.units[0], cells(t)
 
     def weight(a, b):
         return (1 - strength / 2 * (a <= 1)) * (0.4 if b == 3 else 1)

@@ -9,6 +9,7 @@ import pymc as pm
 import pytest
 from functional_exact import (
     Z_LIMIT,
+    cells,
     exact,
     exact_published,
     geometric,
@@ -16,7 +17,6 @@ from functional_exact import (
     placements,
     prepare,
     tiny,
-    trapezoid,
     worst_z,
 )
 from scipy import stats
@@ -51,7 +51,7 @@ def test_the_published_density_is_the_formula():
     center, half_width, height, mu, sigma = np.array([0, 4]), np.array([2, 1]), [0.4, -1], 0.7, 1.3
     inside = np.abs(t - t[center, None]) <= (half_width[:, None] + 0.05) * np.ptp(t) / 5
     wanted = (
-        stats.norm.logpdf(y, mu + X @ (trapezoid(t) * (height @ inside)), sigma).sum()
+        stats.norm.logpdf(y, mu + X @ (cells(t) * (height @ inside)), sigma).sum()
         + stats.multivariate_normal.logpdf(
             height, PUBLISHED.height_mean, sigma**2 * np.array(PUBLISHED.height_variance)
         )
@@ -86,7 +86,7 @@ def test_the_default_density_is_the_formula():
 
     fixed = np.c_[np.ones(16), table["u"], by]
     spread = (table["v"] - fixed @ np.linalg.lstsq(fixed, table["v"])[0]).std(ddof=0)
-    columns = X * trapezoid(t)
+    columns = X * cells(t)
     added = height[1] * columns[:, 1] + height[2] * columns[:, 2:].sum(axis=1) * (by == 0)
     added += fixed[:, 1:] @ always + raw * table["v"] / spread
     wanted = (
@@ -156,7 +156,7 @@ def test_the_published_model_works_with_all_of_pymc():
     draws, (means, _) = posterior_of(idata), exact_published(X, y, t, PUBLISHED, 2)
     wanted = {name: means[name] for name in ("beta", "intercept", "center")}
     draws["y"] = groups_of(new)["predictions"]["y"]
-    wanted["y"] = means["intercept"] + 2 * X[:3] @ (trapezoid(t) * means["beta"])
+    wanted["y"] = means["intercept"] + 2 * X[:3] @ (cells(t) * means["beta"])
     assert worst_z(draws, wanted) < Z_LIMIT
     assert groups_of(prior)["prior_predictive"]["y"].shape == (1, 20, 16)
     assert az.loo(idata, pointwise=True).pareto_k.size == 16
