@@ -1,11 +1,14 @@
 """The two ways to visit every allowed model, behind one interface.
 
-The tree visits all 2^p subsets at a few nanoseconds each. When restrictions leave only a small
+The tree visits all 2^p subsets at some nanoseconds each. When restrictions leave only a small
 part of them, the list visits just those, at about a microsecond each.
+
+An engine cuts its work into *jobs* that depend on the problem alone, never on the workers.
 """
 
-import threading
+import itertools
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -18,41 +21,69 @@ from bayesift.analysis.selection.tally import (
     share,
     tally_models,
 )
-from bayesift.custom_steps.kernels.selection.tree import Tree, walk, workspace
-from bayesift.custom_steps.selection.evidence import Evidence, variance_factor
+from bayesift.analysis.selection.tree_plan import TreePlan
+from bayesift.custom_steps.kernels.selection.tree import LIST, SUM, WEIGH, Limits, Walked
+from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.models.selection.restricted_prior import allowed_models, indicators
 
-_TAIL_TERMS = 10
-_TAIL_CELLS = 2**20
-_TASKS_PER_BATCH = 256
 _CELLS_PER_BATCH = 2**18
+_BATCHES_PER_JOB = 4
+# A tree has 2 to the power of half its head's terms, less this, jobs. So both their number and
+# their length grow: 4 of some milliseconds at p = 20, and 16,384 of about a minute at p = 45.
+_FEWER_JOBS = 3
+_TASKS_AT_ONCE = 2**16
+_PROBES = 2048
 
 
 class ListEngine:
-    """Fits the allowed models in turn. A unit is one model."""
+    """Fits the allowed models in turn. A unit is one model, and a job an array of them."""
 
-    def __init__(self, evidence: Evidence, listed: np.ndarray | None) -> None:
-        self.evidence, self.listed = evidence, listed
+    #: A job holds its models, so few may wait.
+    jobs_per_worker = 4
+
+    def __init__(self, evidence: Evidence, listed: np.ndarray | None, count: float) -> None:
+        self.evidence, self.listed, self.count = evidence, listed, count
         self.unit_width = evidence.space.max_terms if listed is None else listed.shape[1]
         columns = min(self.unit_width * evidence.widths.max(), evidence.space.max_columns)
-        self.batch_size = int(max(_CELLS_PER_BATCH // (columns + 4), 1))
+        self._batch = int(max(_CELLS_PER_BATCH // (columns + 4), 1))
+        self.units = count
+        self.job_count = int(np.ceil(count / (self._batch * _BATCHES_PER_JOB)))
 
     def jobs(self) -> Iterator[np.ndarray]:
+        size = self._batch * _BATCHES_PER_JOB
         if self.listed is None:
-            return allowed_models(self.evidence.space, np.arange(self.evidence.p), self.batch_size)
-        cuts = range(self.batch_size, len(self.listed), self.batch_size)
-        return iter(np.split(self.listed, cuts))
+            return allowed_models(self.evidence.space, np.arange(self.evidence.p), size)
+        return _pieces(self.listed, size)
 
-    def log_weights(self, job: np.ndarray) -> np.ndarray:
-        return self.evidence.fit(job, solve=False).log_weight
+    def aim(self, keep: int) -> "ListEngine":
+        """The engine for a pass that wants the ``keep`` best models, or with 0 only sums."""
+        return self
 
-    def summarise(self, job: np.ndarray, keep: int) -> Batch:
-        fits = self.evidence.fit(job)
-        return tally_models(self.evidence, job, fits, fits.log_weight, keep)
+    def summaries(self, job: np.ndarray, keep: int) -> Iterator[Batch]:
+        for models in _pieces(job, self._batch):
+            fits = self.evidence.fit(models)
+            yield tally_models(self.evidence, models, fits, fits.log_weight, keep)
 
-    def pairs(self, job: np.ndarray, terms: np.ndarray, log_total: float) -> np.ndarray:
+    def _weighed(self, job: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for models in _pieces(job, self._batch):
+            yield models, self.evidence.fit(models, solve=False).log_weight
+
+    def log_totals(self, job: np.ndarray) -> Iterator[np.ndarray]:
+        return (log_sum(log_weight) for _, log_weight in self._weighed(job))
+
+    def pairs(self, job: np.ndarray, terms: np.ndarray, log_total: float) -> Iterator[np.ndarray]:
         """The probability of the job's models that hold both of each pair of ``terms``."""
-        return joint_share(job, np.exp(self.log_weights(job) - log_total), terms, self.evidence.p)
+        for models, log_weight in self._weighed(job):
+            yield joint_share(models, np.exp(log_weight - log_total), terms, self.evidence.p)
+
+    def lacking(self, job: np.ndarray, sets: np.ndarray, log_total: float) -> Iterator[np.ndarray]:
+        """The probability of the job's models that hold no term of each of ``sets``."""
+        members = np.vstack([sets.T, np.zeros(len(sets), bool)])
+        for models, log_weight in self._weighed(job):
+            lacks = np.ones((len(models), len(sets)), bool)
+            for terms in models.T:
+                lacks &= ~members[terms]
+            yield np.einsum("i,ij", np.exp(log_weight - log_total), lacks)
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """Models, with their terms in order."""
@@ -65,6 +96,10 @@ class ListEngine:
         return self.decode(units)
 
 
+def _pieces(values: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (values[first : first + size] for first in range(0, len(values), size))
+
+
 def joint_share(models: np.ndarray, weight: np.ndarray, terms: np.ndarray, p: int) -> np.ndarray:
     """The weight of the models that hold both of each pair of the distinct ``terms``."""
     position = np.full(p + 1, -1)
@@ -74,141 +109,127 @@ def joint_share(models: np.ndarray, weight: np.ndarray, terms: np.ndarray, p: in
 
 
 class TreeEngine:
-    """Walks all subsets; see the kernel. A unit is a task, and a model's code is a bit mask."""
+    """Walks all subsets. A unit is a task, and a job the two ends of a run of tasks."""
 
     unit_width = 1
+    jobs_per_worker = 16
 
-    def __init__(self, evidence: Evidence, workers: int) -> None:
-        r, space, p, widths = evidence.regression, evidence.space, evidence.p, evidence.widths[:-1]
-        self.evidence = evidence
-        # The widest terms go in the head, since the tail needs memory for each of its lanes.
-        self.order = np.argsort(-widths, kind="stable")
-        self.rank = np.argsort(self.order)
-        starts, tail = np.r_[0, np.cumsum(widths[self.order])], min(p, _TAIL_TERMS)
-        while (starts[p] - starts[p - tail]) ** 2 << tail > _TAIL_CELLS:
-            tail -= 1
-        self.head, q = p - tail, len(r.base)
-        columns = np.argsort(self.rank[column_owners(evidence)[q:]], kind="stable")
-        self.columns = np.r_[np.arange(q), q + columns]
-        matrix = np.vstack([r.columns[columns], r.responses])
-        triangle = np.zeros((len(matrix), len(matrix)))
-        triangle[:, : min(matrix.shape)] = np.linalg.qr(matrix.T, mode="r").T
-
-        parents = np.zeros(p, np.int64)
-        children = np.repeat(self.rank, np.diff(space.parent_starts))
-        np.bitwise_or.at(parents, children, 1 << self.rank[space.parents])
-        self.held = 1 - (np.arange(1 << tail)[:, None] >> np.arange(tail) & 1)
-        in_tail = self.order[self.head :]
-        needs = np.bitwise_or.reduce(self.held * parents[self.head :], axis=1)
-        masks = self.held @ (1 << np.arange(self.head, p))
-        allowed = np.arange(p + 1) <= space.max_terms
-        self.tree = Tree(
-            matrix=triangle,
-            base=np.ascontiguousarray(r.base[:, np.r_[self.columns, -2, -1]]),
-            base_variance=r.base_variance,
-            starts=starts,
-            head=self.head,
-            tolerance=r.tolerance,
-            max_columns=space.max_columns,
-            log_odds=space.log_odds[self.order],
-            size_log_prior=np.where(allowed, space.size_log_prior, -np.inf),
-            parents=parents,
-            lanes=np.array([self.held.sum(axis=1), self.held @ widths[in_tail], masks, needs]),
-            lane_log_odds=self.held @ space.log_odds[in_tail],
-            variance_factor=variance_factor(evidence.dof),
-        )
-        # No model leaves less of y than this, or explains more of the pull.
-        least, most = (triangle[-1, -2:] ** 2).sum(), triangle[-2, :-2] @ triangle[-2, :-2]
-        sizes = np.arange(space.max_columns + 1)
-        odds = np.full(len(sizes), 1.01 * evidence.odds(least, most) + 1e-3)
-        evidence.table.cover(sizes, odds, workers)
-        self.scores = evidence.scores()
-        self.batch_size = _TASKS_PER_BATCH << tail
-        self._threads = threading.local()
+    def __init__(self, plan: TreePlan, limits: Limits | None = None) -> None:
+        self.plan, self.evidence, self.limits = plan, plan.evidence, limits or plan.no_limits
+        self.count, self.units = 2.0**plan.evidence.p, 2.0**plan.head
+        self.job_count = 1 << min(max(plan.head // 2 - _FEWER_JOBS, 0), plan.head)
 
     def jobs(self) -> Iterator[np.ndarray]:
-        for first in range(0, 1 << self.head, _TASKS_PER_BATCH):
-            yield np.arange(first, min(first + _TASKS_PER_BATCH, 1 << self.head))
+        ends = range(0, (1 << self.plan.head) + 1, (1 << self.plan.head) // self.job_count)
+        return map(np.array, itertools.pairwise(ends))
 
-    def _walk(self, tasks: np.ndarray, summarise: bool) -> tuple[np.ndarray, ...]:
-        if not hasattr(self._threads, "work"):
-            self._threads.work = workspace(self.tree)
-        count, (lanes, tail) = len(tasks) * summarise, self.held.shape
-        outputs = (
-            np.empty((len(tasks), lanes)),
-            np.full(count, -np.inf),
-            np.full((count, 2, tail), -np.inf),
-            np.zeros((count, tail + 1)),
-            np.zeros((count, 2, len(self.columns))),
-        )
-        walk(self.tree, self.scores, tasks, self._threads.work, *outputs)
-        return outputs
+    def aim(self, keep: int) -> "TreeEngine":
+        return TreeEngine(self.plan, self.plan.limits(keep))
 
-    def _head_bits(self, tasks: np.ndarray) -> np.ndarray:
-        return tasks[:, None] >> np.arange(self.head) & 1
+    def share_walked(self) -> float:
+        """An estimate of the share of the models that are not skipped, erring upwards."""
+        tasks = np.sort(np.random.default_rng(0).integers(1 << self.plan.head, size=_PROBES))
+        left = sum(len(walked.task) for walked, _ in self.plan.walk(tasks, self.limits, LIST))
+        return min(left + 1, _PROBES) / _PROBES
 
-    def log_weights(self, job: np.ndarray) -> np.ndarray:
-        return self._walk(job, False)[0]
+    def _walk(self, job: np.ndarray, limits: Limits, stage: int) -> Iterator[tuple[Walked, float]]:
+        for first in range(job[0], job[1], _TASKS_AT_ONCE):
+            tasks = np.arange(first, min(first + _TASKS_AT_ONCE, job[1]))
+            yield from self.plan.walk(tasks, limits, stage)
 
-    def summarise(self, job: np.ndarray, keep: int) -> Batch:
-        log_weight, log_total, sides, sizes, moments = self._walk(job, True)
-        p, bits, whole = self.evidence.p, self._head_bits(job), log_total[:, None]
-        inside = np.hstack([np.where(bits, whole, -np.inf), sides[:, 0], whole])
-        inside = inside[:, np.r_[self.rank, p]]
-        outside = np.hstack([np.where(bits, -np.inf, whole), sides[:, 1]])[:, self.rank]
-        log_in, owners = log_sum(inside, axis=0), column_owners(self.evidence)
+    def summaries(self, job: np.ndarray, keep: int) -> Iterator[Batch]:
+        return (self.summarise(*found, keep) for found in self._walk(job, self.limits, SUM))
+
+    def summarise(self, walked: Walked, log_skipped: float, keep: int) -> Batch:
+        plan, p, owners = self.plan, self.evidence.p, column_owners(self.evidence)
+        inside, outside = plan.sides(walked)
+        log_out = log_sum(outside, axis=0)
+        # A task without moments still counts where a sure term is out, and may hold a best model.
+        solved = walked.log_total >= self.limits.solved
+        log_skipped = np.logaddexp(log_skipped, log_sum(walked.log_total[~solved]))
+        inside, outside, tasks = inside[solved], outside[solved], walked.task[solved]
+        log_in, whole = log_sum(inside, axis=0), inside[:, -1:]
         part = share(inside, log_in)
 
         # The kernel's moments count the models without a term as zeros: take those out.
-        means, variances = moments[:, :, np.argsort(self.columns)].transpose(1, 0, 2)
+        means, variances = walked.moments[solved][..., np.argsort(plan.columns)].transpose(1, 0, 2)
         chance = np.maximum(share(inside, whole), 1e-250)[:, owners]
         absent = np.hstack([share(outside, whole), np.zeros(whole.shape)])[:, owners]
         means = means / chance
         variances = np.maximum(variances / chance - absent * means**2, 0)
         mean = (part[:, owners] * means).sum(axis=0)
-        size = bits.sum(axis=1)[:, None] + np.arange(sizes.shape[1])
-        best = heaviest(log_weight.ravel(), keep)
-        task, lane = np.divmod(best, len(self.held))
+        size = np.bitwise_count(tasks)[:, None] + np.arange(plan.tail + 1)
+        rows = np.flatnonzero(walked.log_total >= self._least_top)
+        weights = walked.log_weight[rows].ravel()
+        heavy = np.flatnonzero(weights >= self._least_top)
+        best = heavy[heaviest(weights[heavy], keep)]
+        task, lane = np.divmod(best, 1 << plan.tail)
         tally = Tally(
             log_in=log_in,
-            log_out=log_sum(outside, axis=0),
-            sizes=np.bincount(size.ravel(), (sizes * part[:, -1:]).ravel(), p + 1),
+            log_out=log_out,
+            sizes=np.bincount(size.ravel(), (walked.sizes[solved] * part[:, -1:]).ravel(), p + 1),
             mean=mean,
             variance=(part[:, owners] * (variances + (means - mean) ** 2)).sum(axis=0),
-            top=job[task] | self.tree.lanes[2, lane],
-            top_log_weight=log_weight[task, lane],
+            top=walked.task[rows[task]] | plan.tree.lanes[2, lane],
+            top_log_weight=weights[best],
+            log_skipped=log_skipped,
         )
         term, unit = np.indices(part.T.shape).reshape(2, -1)
-        return Batch(tally, job[:, None], term, unit, part.T.ravel())
+        return Batch(tally, tasks[:, None], term, unit, part.T.ravel())
 
-    def pairs(self, job: np.ndarray, terms: np.ndarray, log_total: float) -> np.ndarray:
-        weight = np.exp(np.maximum(self.log_weights(job) - log_total, -700.0))
-        bits, held = self._head_bits(job).astype(float), self.held.astype(float)
-        across = bits.T @ (weight @ held)
-        heads, tails = (bits.T * weight.sum(axis=1)) @ bits, (held.T * weight.sum(axis=0)) @ held
-        joint = np.block([[heads, across], [across.T, tails]])
-        return joint[np.ix_(self.rank[terms], self.rank[terms])]
+    @property
+    def _least_top(self) -> float:
+        """No best model is lighter than this. The margin is for another machine's rounding."""
+        return self.limits.whole - 1e-3
+
+    def log_totals(self, job: np.ndarray) -> Iterator[np.ndarray]:
+        limits = self.limits._replace(solved=np.inf)
+        return (log_sum(walked.log_total) for walked, _ in self._walk(job, limits, SUM))
+
+    @cached_property
+    def _in_lane(self) -> np.ndarray:
+        return self.plan.holds(self.plan.tree.lanes[2])
+
+    def _chances(self, job: np.ndarray, log_total: float) -> Iterator[tuple[np.ndarray, ...]]:
+        """The terms that each task fixes as in, and the probability of each of its lanes."""
+        for walked, _ in self._walk(job, self.limits, WEIGH):
+            weight = np.exp(np.maximum(walked.log_weight - log_total, -700.0))
+            yield self.plan.holds(walked.task), weight
+
+    def pairs(self, job: np.ndarray, terms: np.ndarray, log_total: float) -> Iterator[np.ndarray]:
+        lanes = self._in_lane[:, terms].astype(float)
+        for held, weight in self._chances(job, log_total):
+            tasks = held[:, terms].astype(float)
+            across = tasks.T @ (weight @ lanes)
+            within = (tasks.T * weight.sum(axis=1)) @ tasks + (lanes.T * weight.sum(axis=0)) @ lanes
+            yield within + across + across.T
+
+    def lacking(self, job: np.ndarray, sets: np.ndarray, log_total: float) -> Iterator[np.ndarray]:
+        members = sets.T.astype(float)
+        lanes = (self._in_lane @ members == 0).astype(float)
+        for held, weight in self._chances(job, log_total):
+            yield ((weight @ lanes) * (held @ members == 0)).sum(axis=0)
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
-        held = (codes[:, None] >> self.rank & 1).astype(bool)
+        held = self.plan.holds(codes)
         first = np.argsort(~held, axis=1, kind="stable")[:, : held.sum(axis=1).max(initial=0)]
         return np.where(np.take_along_axis(held, first, axis=1), first, -1).astype(np.int32)
 
     def resolve(self, units: np.ndarray, terms: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        p, tasks = self.evidence.p, units[:, 0]
-        # Row l + 1 allows the lanes that hold tail term l, and row 0 all of them.
-        lanes = np.vstack([np.ones(len(self.held), bool), self.held.T == 1])
-        needs = np.maximum(np.r_[self.rank, 0][terms] - self.head + 1, 0) * (terms < p)
-        cases, case = np.unique(tasks * len(lanes) + needs, return_inverse=True)
-        codes = tasks.copy()
-        for first in range(0, len(cases), _TASKS_PER_BATCH):
-            task, need = np.divmod(cases[first : first + _TASKS_PER_BATCH], len(lanes))
-            distinct, row = np.unique(task, return_inverse=True)
-            logs = np.where(lanes[need], self.log_weights(distinct)[row], -np.inf)
+        plan, p, codes = self.plan, self.evidence.p, units[:, 0].copy()
+        # Row j allows the lanes that hold term j, or all if the task decides it, as does row p.
+        free = np.r_[plan.rank < plan.head, True]
+        lanes = np.vstack([self._in_lane.T, np.ones(1 << plan.tail, bool)])
+        cases, case = np.unique(codes * (p + 1) + np.where(free[terms], p, terms), False, True)
+        task, need = np.divmod(cases, p + 1)
+        for walked, _ in plan.walk(np.unique(task), plan.no_limits, WEIGH):
+            first, end = np.searchsorted(task, [walked.task[0], walked.task[-1] + 1])
+            row = np.searchsorted(walked.task, task[first:end])
+            logs = np.where(lanes[need[first:end]], walked.log_weight[row], -np.inf)
             running = np.cumsum(np.exp(logs - logs.max(axis=1, keepdims=True)), axis=1)
-            running = running / running[:, -1:] + np.arange(len(task))[:, None]
-            here = np.flatnonzero((case >= first) & (case < first + _TASKS_PER_BATCH))
+            running = running / running[:, -1:] + np.arange(len(row))[:, None]
+            here = np.flatnonzero((case >= first) & (case < end))
             level = case[here] - first + np.clip(levels[here], 1e-12, 1 - 1e-12)
-            lane = np.searchsorted(running.ravel(), level) % len(self.held)
-            codes[here] |= self.tree.lanes[2, lane]
+            lane = np.searchsorted(running.ravel(), level) % (1 << plan.tail)
+            codes[here] |= plan.tree.lanes[2, lane]
         return self.decode(codes)

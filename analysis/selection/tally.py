@@ -1,6 +1,7 @@
 """Running totals over batches of models, in memory that does not grow with their number."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,6 +39,8 @@ class Tally:
     #: The heaviest models, best first, in the code of the engine that found them.
     top: np.ndarray
     top_log_weight: np.ndarray
+    #: A bound on the weight of the models that ``log_in`` leaves out.
+    log_skipped: float = -np.inf
 
     def merged(self, other: "Tally", owners: np.ndarray, keep: int) -> "Tally":
         log_in = np.logaddexp(self.log_in, other.log_in)
@@ -53,6 +56,7 @@ class Tally:
             variance=a * self.variance + b * other.variance + a * b * (self.mean - other.mean) ** 2,
             top=np.concatenate([self.top, other.top])[best],
             top_log_weight=log_weight[best],
+            log_skipped=np.logaddexp(self.log_skipped, other.log_skipped),
         )
 
 
@@ -81,36 +85,44 @@ class Batch:
     unit: np.ndarray
     part: np.ndarray
 
+    @cached_property
+    def _by_term(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The entries in order of term, their running share, and where each term's begin."""
+        entries = np.flatnonzero(self.part > 0)
+        entries = entries[np.argsort(self.term[entries], kind="stable")]
+        starts = np.searchsorted(self.term[entries], np.arange(len(self.tally.log_in) + 1))
+        return entries, np.r_[0.0, np.cumsum(self.part[entries])], starts
+
     def pick(self, terms: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A unit for each of ``terms``, drawn given that the term is in."""
-        wanted = np.zeros(len(self.tally.log_in), bool)
-        wanted[terms] = True
-        entries = np.flatnonzero(wanted[self.term] & (self.part > 0))
-        entries = entries[np.argsort(self.term[entries], kind="stable")]
-        running = np.r_[0.0, np.cumsum(self.part[entries])]
-        first, end = (
-            np.searchsorted(self.term[entries], terms, side) for side in ("left", "right")
-        )
+        entries, running, starts = self._by_term
+        first, end = starts[terms], starts[terms + 1]
         level = running[first] + rng.random(len(terms)) * (running[end] - running[first])
         found = np.clip(np.searchsorted(running, level) - 1, first, end - 1)
         return self.units[self.unit[entries[found]]]
 
 
 class Reservoir:
-    """Independent draws of a unit from all the batches so far, one for each of ``terms``."""
+    """Independent draws of a unit from all that was offered, one given each of ``terms``."""
 
-    def __init__(self, terms: np.ndarray, width: int, rng: np.random.Generator) -> None:
-        self.terms, self.rng = terms, rng
+    def __init__(self, terms: np.ndarray, p: int, width: int) -> None:
+        self.terms, self.log_in = terms, np.full(p + 1, -np.inf)
         self.units = np.full((len(terms), width), -1, np.int64)
-        self.filled = np.zeros(len(terms), bool)
 
-    def offer(self, batch: Batch, total: Tally) -> None:
-        """``total`` includes ``batch``, which replaces a draw with its share of the weight."""
-        chance = share(batch.tally.log_in, total.log_in)[self.terms]
-        replaced = np.flatnonzero(self.rng.random(len(chance)) < chance)
-        if len(replaced):
-            self.units[replaced] = batch.pick(self.terms[replaced], self.rng)
-            self.filled[replaced] = True
+    @property
+    def filled(self) -> np.ndarray:
+        return self.log_in[self.terms] > -np.inf
+
+    def offer(self, source: "Batch | Reservoir", rng: np.random.Generator) -> None:
+        """Let ``source`` replace each draw with its share of the weight so far."""
+        log_in = source.tally.log_in if isinstance(source, Batch) else source.log_in
+        self.log_in = np.logaddexp(self.log_in, log_in)
+        chance = share(log_in, self.log_in)[self.terms]
+        replaced = np.flatnonzero(rng.random(len(chance)) < chance)
+        if isinstance(source, Reservoir):
+            self.units[replaced] = source.units[replaced]
+        elif len(replaced):
+            self.units[replaced] = source.pick(self.terms[replaced], rng)
 
 
 def tally_models(

@@ -1,6 +1,8 @@
 """What the kernels ask of a prior on g, and the table that they read its scores from."""
 
+import functools
 import threading
+from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
 
@@ -45,8 +47,24 @@ class Scorer(Protocol):
     def dof(self, shape: Shape) -> Any: ...
 
 
+class _Entries:
+    """The polynomials so far, and how many pieces they reach for each number of columns."""
+
+    def __init__(self, sizes: int) -> None:
+        self.filled = np.zeros((0, 0, ORDER, 3)), np.zeros(sizes, np.int64)
+        self.lock = threading.Lock()
+
+
+@functools.lru_cache(8)
+def shared_entries(sizes: int, key: Hashable) -> _Entries:
+    return _Entries(sizes)
+
+
 class ScoreTable:
-    """A prior's scores as piecewise polynomials, extended as models call for more."""
+    """A prior's scores as piecewise polynomials, extended as models call for more.
+
+    Tables of one prior and shape, such as those of a cross-validation's folds, share their entries.
+    """
 
     def __init__(self, prior: Scorer, shapes: Shape) -> None:
         """``shapes`` holds arrays in ``columns`` and ``size``, for 0, 1, 2, ... columns."""
@@ -55,8 +73,18 @@ class ScoreTable:
         # the edge of a piece, and keeps the pole at odds = −1 well away from the first.
         ratio = np.maximum(shapes.power - shapes.size, 1) / np.maximum(shapes.size, 1)
         self.scale = ratio * 2.0 ** np.maximum(np.ceil(-np.log2(ratio)), 0)
-        self.filled = np.zeros((0, 0, ORDER, 3)), np.zeros(len(ratio), np.int64)
-        self._lock = threading.Lock()
+
+    @functools.cached_property
+    def _entries(self) -> _Entries:
+        # A user's prior may read values that are not its fields, so it is known by its scores too.
+        shape = self.shape(len(self.scale) - 1)
+        probe = self.prior.score(shape, np.array([0.01, 1.0, 100.0])).tobytes()
+        return shared_entries(len(self.scale), (type(self.prior), repr(self.prior), shape, probe))
+
+    @property
+    def filled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ``table`` and ``reach`` of :class:`Scores`."""
+        return self._entries.filled
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ScoreTable, (self.prior, self.shapes)
@@ -73,7 +101,7 @@ class ScoreTable:
 
     def extend(self, pieces: np.ndarray, workers: int = 1) -> None:
         """Fill at least so many pieces for each number of columns."""
-        with self._lock:
+        with self._entries.lock:
             table, reach = self.filled
             short = np.flatnonzero(pieces > reach)
             if not len(short):
@@ -92,7 +120,7 @@ class ScoreTable:
             # Half of a block's time holds the GIL, so a third thread would only wait.
             with ThreadPoolExecutor(2) as pool:
                 list((pool.map if workers > 1 else map)(fill, short.tolist(), ends.tolist()))
-            self.filled = table, reach
+            self._entries.filled = table, reach
 
     def _block(self, k: int, first: int) -> np.ndarray:
         edges = piece_edges(first, first + _BLOCK)

@@ -10,11 +10,19 @@ posterior mean and variance of t = 1/(1+g), as polynomials in w = scale[k]·B/A:
 [0, 1), then four to each octave, so that the bits of w give the piece without a logarithm.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.selection.lanes import (
+    at_least,
+    bits_of,
+    choose,
+    each,
+    index,
+    part,
+)
 
 ORDER = 10
 
@@ -43,20 +51,19 @@ def piece_edges(first: int, last: int) -> np.ndarray:
     return np.where(piece < 4, piece / 4, (1 + piece % 4 / 4) * 2.0 ** (piece // 4 - 1))
 
 
-@kernel(inline="always")
-def locate(w: float) -> tuple[np.int64, float]:
+@part
+def locate(w: Any) -> tuple[Any, Any]:
     """The piece that holds w, and w's place in it from −1 to 1."""
     small = w < 1.0
-    bits = np.float64(w + 1.0 if small else w).view(np.int64)
-    piece = (bits >> 50) - (4092 if small else 4088)
-    return piece, (bits & ((1 << 50) - 1)) * 2.0**-49 - 1.0
+    bits = bits_of(w + small)
+    return (bits >> 50) - 4088 - 4 * small, (bits & ((1 << 50) - 1)) * 2.0**-49 - 1.0
 
 
-@kernel(inline="always")
-def evaluate(table: np.ndarray, k: int, piece: int, x: float, quantity: int) -> float:
+@part
+def evaluate(table: np.ndarray, k: Any, piece: Any, x: Any, quantity: int) -> Any:
     value = 0.0
     for power in range(ORDER):
-        value = value * x + table[np.uint64(k), np.uint64(piece), power, quantity]
+        value = value * x + table[index(k), index(piece), power, quantity]
     return value
 
 
@@ -76,7 +83,37 @@ def log_evidence(scores: Scores, k: int, rss: float, fit: float) -> float:
     return value
 
 
-@kernel(error_model="numpy", fastmath={"contract"})
+@part
+def look_up(
+    scores: Scores,
+    count: int,
+    size: np.ndarray,
+    rss: np.ndarray,
+    fit: np.ndarray,
+    out: np.ndarray,
+    first: int,
+    last: int,
+) -> None:
+    """Fill rows ``first`` to ``last`` of :func:`score_models`' first three. Row 0 comes first."""
+    table, scale = scores.table, scores.scale
+    if first == 0:
+        for s in each(0, count):
+            out[3, s] = at_least(rss[s], scores.floor) + scores.extra_rss
+            out[4, s] = at_least(fit[s], 0.0) + scores.extra_fit
+    for quantity in range(first, last + 1):
+        nothing = -np.inf if quantity == 0 else 0.0
+        least = -np.inf if quantity < 2 else 0.0
+        for s in each(0, count):
+            alive, k = size[s] >= 0, at_least(size[s], 0)
+            piece, x = locate(choose(alive, scale[index(k)] * out[4, s] / out[3, s], 0.0))
+            value = evaluate(table, k, piece, x, quantity)
+            out[quantity, s] = choose(alive, at_least(value, least), nothing)
+    if first == 0 and scores.half_power > 0.0:
+        for s in each(0, count):
+            out[0, s] -= scores.half_power * np.log(out[3, s] + out[4, s])
+
+
+@kernel()
 def score_models(
     scores: Scores, size: np.ndarray, rss: np.ndarray, fit: np.ndarray, out: np.ndarray
 ) -> None:
@@ -84,17 +121,4 @@ def score_models(
 
     The table must already reach every model. One of negative ``size`` has no evidence.
     """
-    table, scale = scores.table, scores.scale
-    for i in range(size.shape[0]):
-        k = size[i]
-        a = max(rss[i], scores.floor) + scores.extra_rss
-        b = max(fit[i], 0.0) + scores.extra_fit
-        value, mean, variance = -np.inf, 0.0, 0.0
-        if k >= 0:
-            piece, x = locate(scale[k] * b / a)
-            value = evaluate(table, k, piece, x, 0)
-            mean = evaluate(table, k, piece, x, 1)
-            variance = max(evaluate(table, k, piece, x, 2), 0.0)
-            if scores.half_power > 0.0:
-                value -= scores.half_power * np.log(a + b)
-        out[0, i], out[1, i], out[2, i], out[3, i], out[4, i] = value, mean, variance, a, b
+    look_up(scores, size.shape[0], size, rss, fit, out, 0, 2)

@@ -1,18 +1,8 @@
-"""Exact enumeration of all subsets, by orthogonal updates of a triangular factor.
+"""Exact enumeration of all subsets, less the subtrees that a bound shows to be negligible.
 
-A *task* fixes the first terms (the head) and covers all 2^L choices of the last L (the tail), one
-*lane* for each. With the tail's columns in a triangle, including its first term only drops that
-term's rows, and excluding it rotates those rows into the rest. That is one Givens rotation per
-model on average, applied to many lanes at once. No cross-product matrix is formed, so digits
-are lost neither to nearly dependent columns nor to a nearly exact fit.
-
-Bit l of a lane's number is set when tail term l is *excluded*: the lanes that include a term
-stay where they are, and those that exclude it are appended.
-
-Back-substitution is linear, so the posterior mean and covariance of the coefficients go up the
-same tree. Every matrix has the columns ``[predictors..., pull, y]``. Along the direction that a
-predictor adds, the fitted value is normal with mean y − t·pull and variance (1 − t)σ², where
-t = 1/(1+g). So t rides along as the coefficient of ``pull``.
+See ``branches`` for tasks and lanes. No model below a node leaves a smaller residual than the one
+with all the undecided terms in. So the evidence at that residual, summed over the prior of each
+size, bounds the weight of the whole subtree.
 """
 
 from typing import NamedTuple
@@ -20,356 +10,205 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.selection.score import Scores, score_models
+from bayesift.custom_steps.kernels.selection.branches import (
+    COLUMNS,
+    FIT,
+    LANE,
+    LIMIT,
+    ODDS,
+    PARENTS,
+    TERMS,
+    Path,
+    Tail,
+    Tree,
+    decide,
+    descend,
+)
+from bayesift.custom_steps.kernels.selection.lanes import (
+    add_at,
+    at_least,
+    choose,
+    each,
+    exp,
+    greatest,
+    index,
+    moved,
+    part,
+    summed,
+)
+from bayesift.custom_steps.kernels.selection.moments import ascend, solve_head
+from bayesift.custom_steps.kernels.selection.score import Scores, look_up
 
-_FAST = {"contract", "reassoc", "nsz"}
+#: How far :func:`walk` takes each task that it does not skip.
+LIST, WEIGH, SUM = range(3)
 # Weights this far below a task's greatest, in logarithms, count as zero.
 _UNDERFLOW = 600.0
+_LOG_2 = float(np.log(2))
 
 
-class Tree(NamedTuple):
-    """The regression with its terms in the order of the walk."""
+class Limits(NamedTuple):
+    """What is too light to matter, as logarithms of weights. With −inf nothing is."""
 
-    #: (columns + 2, rows), with the base columns projected out.
-    matrix: np.ndarray
-    #: (q, q + columns + 2): the rows of the triangular factor that belong to the base columns.
-    base: np.ndarray
-    #: The variance of a base row, as multiples of (1 − t)σ² and of σ².
-    base_variance: np.ndarray
-    starts: np.ndarray
-    head: int
-    tolerance: float
-    max_columns: int
-    log_odds: np.ndarray
-    size_log_prior: np.ndarray
-    #: For each term, its parents as a bit mask.
-    parents: np.ndarray
-    #: (4, lanes): the tail's terms, its columns, its terms as a mask, their parents as a mask.
-    lanes: np.ndarray
-    lane_log_odds: np.ndarray
-    #: E σ² over the posterior sum of squares, by number of columns.
-    variance_factor: np.ndarray
-
-
-class Work(NamedTuple):
-    """One thread's scratch space; see :func:`workspace`."""
-
-    factor: np.ndarray
-    kept: np.ndarray
-    triangle: np.ndarray
-    spare: np.ndarray
-    rss: np.ndarray
-    fit: np.ndarray
-    size: np.ndarray
-    scored: np.ndarray
+    #: (3, p + 1): a subtree is skipped if its models' mean weight is under the limit of each of
+    #: its decisions, row 0 for out and row 1 for in, and under row 2 at its level for the rest.
     mean: np.ndarray
-    covariance: np.ndarray
-    top_mean: np.ndarray
-    top_covariance: np.ndarray
+    #: Its whole weight must also be under this, so that it holds none of the best models.
+    whole: float
+    #: A task of less weight gets no moments.
+    solved: float
+    #: The unit in which skipped weight is counted.
+    unit: float
+    #: (level, j): the log of the summed prior odds of all ways to add j undecided terms.
+    ways: np.ndarray
+    #: (2, level, j): the fewest and the most columns that those have.
+    columns: np.ndarray
 
 
-def workspace(tree: Tree) -> Work:
-    lanes = tree.lanes.shape[1]
-    # The padding keeps the rows of an array from sharing cache sets.
-    padded = lanes + 8
-    tail = int(tree.starts[-1] - tree.starts[tree.head])
-    width = tree.base.shape[1]
-    return Work(
-        factor=np.empty_like(tree.matrix),
-        kept=np.empty(len(tree.matrix), np.int64),
-        triangle=np.empty((tail, tail + 2, padded)),
-        spare=np.empty((tail + 5, padded)),
-        rss=np.empty(lanes),
-        fit=np.empty(lanes),
-        size=np.empty(lanes, np.int64),
-        scored=np.empty((5, padded)),
-        mean=np.empty((tail + 4, padded)),
-        covariance=np.empty((tail + 1, tail + 1, padded)),
-        top_mean=np.empty(width),
-        top_covariance=np.empty((width, width)),
-    )
+class Walked(NamedTuple):
+    """What :func:`walk` writes, with one leading entry for each task that it did not skip."""
+
+    task: np.ndarray
+    #: By lane, the log of prior times evidence.
+    log_weight: np.ndarray
+    log_total: np.ndarray
+    #: (2, L): the weight with and without each tail term.
+    log_sides: np.ndarray
+    #: The probability of each number of tail terms, and (2, q + columns) the means and variances,
+    #: all within the task. They must start as zeros.
+    sizes: np.ndarray
+    moments: np.ndarray
 
 
-@kernel(error_model="numpy", fastmath=_FAST)
-def _factorise(tree: Tree, task: int, work: Work) -> int:
-    """Triangularise the task's head columns and the tail, by Householder reflections.
-
-    Returns the number of head columns, or −1 if they are too many or linearly dependent.
-    """
-    matrix, factor, kept, starts = tree.matrix, work.factor, work.kept, tree.starts
-    count = 0
-    for term in range(tree.head):
-        if (task >> term) & 1:
-            for column in range(starts[term], starts[term + 1]):
-                kept[count] = column
-                count += 1
-    head = count
-    if head > tree.max_columns:
-        return -1
-    for column in range(starts[tree.head], matrix.shape[0]):
-        kept[count] = column
-        count += 1
-    rows = np.uint64(matrix.shape[1])
-    for j in range(count):
-        for i in range(rows):
-            factor[j, i] = matrix[kept[j], i]
-    for j in range(count - 2):
-        first = np.uint64(j)
-        norm = 0.0
-        for i in range(first, rows):
-            norm += factor[j, i] * factor[j, i]
-        norm = np.sqrt(norm)
-        if j < head and norm <= tree.tolerance:
-            return -1
-        if norm < 1e-100:
-            continue
-        pivot = -norm if factor[j, j] > 0.0 else norm
-        factor[j, j] -= pivot
-        for other in range(j + 1, count):
-            dot = 0.0
-            for i in range(first, rows):
-                dot += factor[j, i] * factor[other, i]
-            dot /= pivot * factor[j, j]
-            for i in range(first, rows):
-                factor[other, i] += dot * factor[j, i]
-        factor[j, j] = pivot
-    return head
+@part
+def _bound(tree: Tree, scores: Scores, limits: Limits, path: Path, tail: Tail, level: int) -> float:
+    """The log of a bound on the weight of the models below the node at ``level``."""
+    r, lane, fit = path.triangle, path.counts[level, LANE], path.sums[level, FIT]
+    # If the prior has a mean, explaining more of the pull lowers the evidence. Otherwise A + B is
+    # fixed, and the most that can be explained goes with the least residual.
+    if scores.half_power == 0.0:
+        for row in range(tree.starts[level], r.shape[0]):
+            fit += r[row, r.shape[0], lane] * r[row, r.shape[0], lane]
+    terms, columns = path.counts[level, TERMS], path.counts[level, COLUMNS]
+    most = min(r.shape[0] - tree.starts[level], tree.max_columns - columns)
+    for more in range(most + 1):
+        tail.size[more], tail.rss[more], tail.fit[more] = columns + more, path.rss[lane], fit
+    look_up(scores, most + 1, tail.size, tail.rss, tail.fit, tail.scored, 0, 0)
+    total = 0.0
+    for j in range(tree.starts.shape[0] - level):
+        best = -np.inf
+        for more in range(limits.columns[0, level, j], min(limits.columns[1, level, j], most) + 1):
+            best = at_least(best, tail.scored[0, more])
+        best += limits.ways[level, j] + tree.size_log_prior[terms + j] + path.sums[level, ODDS]
+        if j == 0 or total == -np.inf:
+            total = best
+        else:
+            total = at_least(total, best) + np.log(1.0 + np.exp(-abs(total - best)))
+    return total
 
 
-@kernel(error_model="numpy", fastmath=_FAST)
-def _descend(tree: Tree, head: int, work: Work) -> None:
-    """Find each lane's sums of squares. The fit of a dependent model is made negative."""
-    factor, r, spare, rss, fit = work.factor, work.triangle, work.spare, work.rss, work.fit
-    m = r.shape[0]
-    for i in range(m):
-        for j in range(i, m + 2):
-            r[i, j, 0] = factor[head + j, head + i]
-    rss[0] = fit[0] = 0.0
-    for i in range(head):
-        fit[0] += factor[head + m, i] * factor[head + m, i]
-    for i in range(head + m, factor.shape[1]):
-        rss[0] += factor[head + m + 1, i] * factor[head + m + 1, i]
-
-    cos, sin = m + 2, m + 3
-    origin = tree.starts[tree.head]
-    for level in range(tree.starts.shape[0] - 1 - tree.head):
-        n = np.uint64(1 << level)
-        first = tree.starts[tree.head + level] - origin
-        rest = tree.starts[tree.head + level + 1] - origin
-        for s in range(n):
-            rss[n + s] = rss[s]
-            fit[n + s] = fit[s]
-        for row in range(first, rest):
-            for s in range(n):
-                gain = r[row, m, s] * r[row, m, s]
-                fit[s] = fit[s] + gain if abs(r[row, row, s]) > tree.tolerance else -1e300
-            for j in range(rest, m + 2):
-                for s in range(n):
-                    spare[j, s] = r[row, j, s]
-            source = np.uint64(0) if row == first else n
-            for i in range(rest, m):
-                for s in range(n):
-                    a, b = r[i, i, source + s], spare[i, s]
-                    norm = np.sqrt(a * a + b * b)
-                    inverse = 1.0 / max(norm, 1e-100)
-                    spare[cos, s] = a * inverse if norm > 1e-100 else 1.0
-                    spare[sin, s] = b * inverse if norm > 1e-100 else 0.0
-                for j in range(i, m + 2):
-                    for s in range(n):
-                        a, b = r[i, j, source + s], spare[j, s]
-                        r[i, j, n + s] = spare[cos, s] * a + spare[sin, s] * b
-                        spare[j, s] = spare[cos, s] * b - spare[sin, s] * a
-            for s in range(n):
-                rss[n + s] += spare[m + 1, s] * spare[m + 1, s]
+@part
+def _weigh(tree: Tree, scores: Scores, task: int, path: Path, tail: Tail, out: np.ndarray) -> float:
+    """Write the log of prior times evidence of each lane, and return the greatest."""
+    lanes, size, scored, counts = tree.lanes, tail.size, tail.scored, path.counts
+    head, top = tree.head, -np.inf
+    terms, columns, parents = counts[head, TERMS], counts[head, COLUMNS], counts[head, PARENTS]
+    descend(tree, path, tail)
+    for s in each(0, out.shape[0]):
+        orphan, k = (parents | lanes[3, s]) & ~(task | lanes[2, s]), columns + lanes[1, s]
+        size[s] = choose((orphan == 0) & (k <= tree.max_columns) & (tail.fit[s] >= 0.0), k, -1)
+    look_up(scores, out.shape[0], size, tail.rss, tail.fit, scored, 0, 0)
+    log_odds = path.sums[head, ODDS]
+    for s in each(0, out.shape[0]):
+        prior = log_odds + tree.lane_log_odds[s] + tree.size_log_prior[index(terms + lanes[0, s])]
+        out[s] = scored[0, s] + prior
+        top = greatest(top, out[s])
+    return top
 
 
-@kernel(error_model="numpy")
-def weigh(tree: Tree, scores: Scores, task: int, work: Work, log_weight: np.ndarray) -> int:
-    """Fill in the log of prior times evidence for each lane, and count the head's columns."""
-    terms, parents, log_odds = 0, 0, 0.0
-    for term in range(tree.head):
-        if (task >> term) & 1:
-            terms += 1
-            parents |= tree.parents[term]
-            log_odds += tree.log_odds[term]
-    head = _factorise(tree, task, work)
-    lanes, size, fit, scored = tree.lanes, work.size, work.fit, work.scored
-    if head < 0:
-        for s in range(size.shape[0]):
-            log_weight[s] = -np.inf
-        return head
-    _descend(tree, head, work)
-    for s in range(size.shape[0]):
-        orphan = (parents | lanes[3, s]) & ~(task | lanes[2, s])
-        k = head + lanes[1, s]
-        size[s] = k if (orphan == 0) & (k <= tree.max_columns) & (fit[s] >= 0.0) else -1
-    score_models(scores, size, work.rss, fit, scored)
-    size_log_prior, lane_log_odds = tree.size_log_prior, tree.lane_log_odds
-    for s in range(size.shape[0]):
-        prior = log_odds + lane_log_odds[s] + size_log_prior[np.uint64(terms + lanes[0, s])]
-        log_weight[s] = scored[0, s] + prior
-    return head
-
-
-@kernel(error_model="numpy", fastmath=_FAST)
-def _ascend(tree: Tree, work: Work, sides: np.ndarray) -> None:
-    """Merge the lanes' moments into lane 0, and sum the weight with and without each tail term.
-
-    The rows of ``work.mean`` are the tail's coefficients, t, (1 − t)σ², σ² and the weight.
-    """
-    r, mean, cov, spare = work.triangle, work.mean, work.covariance, work.spare
-    m = r.shape[0]
-    noise, weight, inverse, share, other = m + 1, m + 3, m + 2, m + 3, m + 4
-    origin = tree.starts[tree.head]
+@part
+def _sum(
+    tree: Tree, tail: Tail, logs: np.ndarray, top: float, sides: np.ndarray, sizes: np.ndarray
+) -> float:
+    """Write the lanes' weights to ``tail.mean`` and their sums to the rest. Return the total."""
+    weight, folded, lanes, count = tail.mean[-1], tail.spare[0], tree.lanes, logs.shape[0]
+    for s in each(0, count):
+        gap = logs[s] - top
+        weight[s] = folded[s] = choose(gap > -_UNDERFLOW, exp(at_least(gap, -_UNDERFLOW)), 0.0)
     for level in range(sides.shape[1] - 1, -1, -1):
-        n = np.uint64(1 << level)
-        first = tree.starts[tree.head + level] - origin
-        rest = tree.starts[tree.head + level + 1] - origin
-        for i in range(rest - 1, first - 1, -1):
-            for s in range(n):
-                spare[inverse, s] = 1.0 / r[i, i, s] if abs(r[i, i, s]) > tree.tolerance else 0.0
-                mean[i, s] = r[i, m + 1, s] * spare[inverse, s]
-                cov[i, i, s] = mean[noise, s] * spare[inverse, s] * spare[inverse, s]
-                mean[i, n + s] = 0.0
-            for j in range(i + 1, m + 1):
-                for s in range(n):
-                    spare[j, s] = -r[i, j, s] * spare[inverse, s]
-                    mean[i, s] += spare[j, s] * mean[j, s]
-                    cov[i, j, s] = 0.0
-            for j in range(i + 1, m + 1):
-                for k in range(i + 1, m + 1):
-                    low, high = min(j, k), max(j, k)
-                    for s in range(n):
-                        cov[i, j, s] += spare[k, s] * cov[low, high, s]
-                for s in range(n):
-                    cov[i, i, s] += spare[j, s] * cov[i, j, s]
-            for j in range(i, m + 1):
-                for s in range(n):
-                    cov[i, j, n + s] = 0.0
-
-        included = excluded = 0.0
-        for s in range(n):
-            a, b = mean[weight, s], mean[weight, n + s]
-            included += a
-            excluded += b
-            total = 1.0 / max(a + b, 1e-300)
-            spare[share, s], spare[other, s], mean[weight, s] = a * total, b * total, a + b
-        sides[0, level], sides[1, level] = included, excluded
-        # Central moments are merged, not raw ones, which would cancel when the noise is small.
-        for i in range(first, m + 1):
-            for s in range(n):
-                spare[i, s] = mean[i, s] - mean[i, n + s]
-        for i in range(first, m + 1):
-            for j in range(i, m + 1):
-                for s in range(n):
-                    within = cov[i, j, s] + spare[other, s] * spare[i, s] * spare[j, s]
-                    cov[i, j, s] = spare[share, s] * within + spare[other, s] * cov[i, j, n + s]
-        for i in range(first, m + 3):
-            for s in range(n):
-                mean[i, s] = spare[share, s] * mean[i, s] + spare[other, s] * mean[i, n + s]
-
-
-@kernel(error_model="numpy", fastmath=_FAST)
-def _solve_head(tree: Tree, head: int, work: Work, moments: np.ndarray) -> None:
-    """Carry the tail's moments through the head and base rows, and write out every column's."""
-    base, factor, kept = tree.base, work.factor, work.kept
-    mean, cov = work.top_mean, work.top_covariance
-    q, m = base.shape[0], work.triangle.shape[0]
-    tail = q + head
-    last = tail + m
-    for i in range(m + 1):
-        mean[tail + i] = work.mean[i, 0]
-        for j in range(i, m + 1):
-            cov[tail + i, tail + j] = cov[tail + j, tail + i] = work.covariance[i, j, 0]
-    shrunk, plain = work.mean[m + 1, 0], work.mean[m + 2, 0]
-    row = cov[last + 1]
-    for i in range(tail - 1, -1, -1):
-        for j in range(i, last + 2):
-            if i >= q:
-                row[j] = factor[j - q, i - q]
-            else:
-                row[j] = base[i, j if j < q else q + kept[j - q]]
-        noise = shrunk
-        if i < q:
-            noise = tree.base_variance[0] * shrunk + tree.base_variance[1] * plain
-        value, variance = row[last + 1], noise / row[i]
-        for j in range(i + 1, last + 1):
-            total = 0.0
-            for k in range(i + 1, last + 1):
-                total -= row[k] * cov[j, k]
-            cov[i, j] = cov[j, i] = total / row[i]
-            value -= row[j] * mean[j]
-            variance -= row[j] * cov[i, j]
-        mean[i], cov[i, i] = value / row[i], variance / row[i]
-    for i in range(last):
-        column = i if i < q else q + kept[i - q]
-        moments[0, column], moments[1, column] = mean[i], cov[i, i]
-
-
-@kernel(error_model="numpy")
-def _log_side(log_weight: np.ndarray, level: int, side: int) -> float:
-    """The log weight of the lanes on one side of a term, when their plain sum underflows."""
-    top, total = -np.inf, 0.0
-    for s in range(log_weight.shape[0]):
-        if (s >> level) & 1 == side:
-            top = max(top, log_weight[s])
-    for s in range(log_weight.shape[0]):
-        if (s >> level) & 1 == side and log_weight[s] > top - 40.0:
-            total += np.exp(log_weight[s] - top)
-    return top + np.log(total)
+        n, included, excluded = 1 << level, 0.0, 0.0
+        for s in each(0, n):
+            included += summed(folded[s])
+            excluded += summed(folded[moved(s, n)])
+            folded[s] += folded[moved(s, n)]
+        for side in range(2):
+            total, scale = excluded if side else included, top
+            if total < 1e-200:  # It may have underflowed, so it gets a scale of its own.
+                total, scale, bit = 0.0, -1e300, tree.head + level
+                for s in each(0, count):
+                    here = (lanes[2, s] >> bit) & 1 != side
+                    scale = greatest(scale, choose(here, logs[s], -np.inf))
+                for s in each(0, count):
+                    here = ((lanes[2, s] >> bit) & 1 != side) & (logs[s] > -np.inf)
+                    total += summed(choose(here, np.exp(logs[s] - scale), 0.0))
+            sides[side, level] = scale + np.log(total)
+    inverse = 1.0 / folded[0]
+    for s in each(0, count):
+        add_at(sizes, lanes[0, s], weight[s] * inverse)
+    return top + np.log(folded[0])
 
 
 @kernel(error_model="numpy")
 def walk(
     tree: Tree,
     scores: Scores,
+    limits: Limits,
     tasks: np.ndarray,
-    work: Work,
-    log_weight: np.ndarray,
-    log_total: np.ndarray,
-    log_sides: np.ndarray,
-    sizes: np.ndarray,
-    moments: np.ndarray,
-) -> None:
-    """Enumerate some tasks. The outputs have one leading entry for each.
+    stage: int,
+    path: Path,
+    tail: Tail,
+    out: Walked,
+) -> tuple[int, int, float]:
+    """Go through ``tasks`` until ``out`` is full, leaving out those of no or negligible weight.
 
-    ``log_weight`` gets each lane's. Unless ``log_total`` is empty, it gets the task's whole weight,
-    ``log_sides`` (2, L) that with and without each tail term, ``sizes`` the probability of each
-    number of tail terms, and ``moments`` (2, q + columns) the means and variances within the task.
-    The last four are left as they were for a task of no weight.
+    Returns how many were read, how many were written, and a bound on the weight skipped.
     """
-    mean, scored, size, factor = work.mean, work.scored, work.size, tree.variance_factor
-    m, lanes, cov = work.triangle.shape[0], tree.lanes, work.covariance
-    for index in range(tasks.shape[0]):
-        logs = log_weight[index]
-        head = weigh(tree, scores, tasks[index], work, logs)
-        if log_total.shape[0] == 0:
+    head, p = tree.head, tree.starts.shape[0] - 1
+    read, written, skipped = 0, 0, 0.0
+    # The path holds ``level`` decisions of the task ``last``. If it ends in a skipped subtree,
+    # ``share`` is the bound for each task in that.
+    last, level, ended, share = 0, 0, False, 0.0
+    while read < tasks.shape[0] and written < out.task.shape[0]:
+        task = tasks[read]
+        read += 1
+        while (task ^ last) >> (head - level):
+            level, ended = level - 1, False
+        last = task
+        while level < head and not ended:
+            included = (task >> (head - 1 - level)) & 1
+            ended, share = not decide(tree, path, level, included), 0.0
+            limit = min(path.sums[level, LIMIT], limits.mean[included, level])
+            level += 1
+            path.sums[level, LIMIT] = limit
+            limit = min(min(limit, limits.mean[2, level]) + (p - level) * _LOG_2, limits.whole)
+            if limit > -np.inf and not ended:
+                bound = _bound(tree, scores, limits, path, tail, level)
+                if bound < limit:
+                    ended, share = True, np.exp(bound - limits.unit - (head - level) * _LOG_2)
+        if ended:
+            skipped += share
             continue
-        top = -np.inf
-        for s in range(logs.shape[0]):
-            top = logs[s] if logs[s] > top else top
-        if top == -np.inf:
-            continue
-        for s in range(logs.shape[0]):
-            weight = np.exp(logs[s] - top) if logs[s] > top - _UNDERFLOW else 0.0
-            mean[m + 3, s] = weight
-            sizes[index, np.uint64(lanes[0, s])] += weight
-        for s in range(logs.shape[0]):
-            t, spread, b = scored[1, s], scored[2, s], scored[4, s]
-            scale = factor[np.uint64(max(size[s], 0))]
-            plain = (scored[3, s] + b * t) * scale
-            mean[m, s], cov[m, m, s] = t, spread
-            mean[m + 1, s], mean[m + 2, s] = (1.0 - t) * plain - b * spread * scale, plain
-        sides = log_sides[index]
-        _ascend(tree, work, sides)
-        _solve_head(tree, head, work, moments[index])
-        total = mean[m + 3, 0]
-        log_total[index] = top + np.log(total)
-        for k in range(sizes.shape[1]):
-            sizes[index, k] /= total
-        for side in range(2):
-            for level in range(sides.shape[1]):
-                if sides[side, level] > 1e-200:
-                    sides[side, level] = top + np.log(sides[side, level])
-                else:
-                    sides[side, level] = _log_side(logs, level, side)
+        if stage != LIST:
+            logs = out.log_weight[written]
+            top = _weigh(tree, scores, task, path, tail, logs)
+            if top == -np.inf:
+                continue
+            if stage == SUM:
+                total = _sum(tree, tail, logs, top, out.log_sides[written], out.sizes[written])
+                out.log_total[written] = total
+                if total >= limits.solved:
+                    look_up(scores, len(logs), tail.size, tail.rss, tail.fit, tail.scored, 1, 2)
+                    ascend(tree, tail)
+                    solve_head(tree, path, tail, task, out.moments[written])
+        out.task[written] = task
+        written += 1
+    return read, written, skipped
