@@ -34,7 +34,7 @@ MOST_CANDIDATES = 45
 _TREE_LIMIT, _LIST_LIMIT = 35, 29
 # The tree is the faster while it has at most 2 to this power subsets for each allowed model.
 _TREE_EXCESS = 6
-# A pass of at most so many jobs ends in hundredths of a second, which joblib's polling would double.
+# A pass of at most so many jobs takes hundredths of a second, which joblib's polling would double.
 _BRIEF_JOBS = 4
 # The batches of at most so many units are kept, and drawn from only if draws are asked for.
 _KEPT_UNITS = 2**12
@@ -216,7 +216,9 @@ class Enumeration:
 
     def any_of(self, sets: np.ndarray, log_total: float) -> np.ndarray:
         """The probability that at least one term of each set is in. ``sets`` is boolean, (m, p)."""
-        lacking = sum(self._parts("lacking", np.asarray(sets, bool), log_total), np.zeros(len(sets)))
+        lacking = sum(
+            self._parts("lacking", np.asarray(sets, bool), log_total), np.zeros(len(sets))
+        )
         return np.clip(1 - lacking, 0, 1)
 
 

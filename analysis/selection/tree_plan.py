@@ -74,7 +74,10 @@ class TreePlan:
         lanes, lane_log_odds = np.zeros((4, 1 << tail), np.int64), np.zeros(1 << tail)
         for level, term in enumerate(range(self.head, p)):
             included, excluded = np.s_[: 1 << level], np.s_[1 << level : 2 << level]
-            lanes[:, excluded], lane_log_odds[excluded] = lanes[:, included], lane_log_odds[included]
+            lanes[:, excluded], lane_log_odds[excluded] = (
+                lanes[:, included],
+                lane_log_odds[included],
+            )
             lanes[:3, included] += [[1], [self.widths[term]], [1 << term]]
             lanes[3, included] |= parents[term]
             lane_log_odds[included] += space.log_odds[order[term]]

@@ -171,7 +171,11 @@ def descend(tree: Tree, path: Path, tail: Tail) -> None:
             r[i, j, 0] = path.triangle[origin + i, moved(j, origin), lane]
     rss[0], fit[0] = path.rss[lane], path.sums[head, FIT]
     for level in range(starts.shape[0] - 1 - head):
-        n, first, rest = 1 << level, starts[head + level] - origin, starts[head + level + 1] - origin
+        n, first, rest = (
+            1 << level,
+            starts[head + level] - origin,
+            starts[head + level + 1] - origin,
+        )
         leave_out(r, rss, tail.spare, (first, rest), 0, n, n)
         for s in each(0, n):
             fit[moved(s, n)] = fit[s]

@@ -15,6 +15,7 @@ from plain_selection import Posterior, simulate
 import bayesift as bs
 from bayesift.analysis.selection import engines as selection_engines
 from bayesift.analysis.selection import exact as selection_exact
+from bayesift.analysis.selection import tree_plan
 from bayesift.models.selection.priors import PRIORS
 
 REFERENCE = json.loads(Path(__file__).with_name("bodyfat_reference.json").read_text())
@@ -60,12 +61,14 @@ def assert_agrees(fit, plain, tolerance=1e-7, intervals=2e-3):
                 assert below - intervals < level < up_to + intervals
 
 
-@pytest.fixture(params=["tree", "list"])
+@pytest.fixture(params=["tree", "plain tree", "list"])
 def engine(request, monkeypatch):
     """Each engine, cut into many small batches so that merging is exercised."""
-    monkeypatch.setattr(selection_exact, "_TREE_EXCESS", 40 if request.param == "tree" else -1)
-    monkeypatch.setattr(selection_engines, "_TAIL_TERMS", 3)
-    monkeypatch.setattr(selection_engines, "_TASKS_PER_BATCH", 3)
+    monkeypatch.setattr(selection_exact, "_TREE_EXCESS", -1 if request.param == "list" else 40)
+    monkeypatch.setattr(tree_plan, "_PLAIN_TERMS", 0 if request.param == "tree" else 14)
+    monkeypatch.setattr(tree_plan, "_TAIL_TERMS", 3)
+    monkeypatch.setattr(tree_plan, "_TASKS_PER_BATCH", 3)
+    monkeypatch.setattr(tree_plan, "_SKIPPING_HEAD", 1)
     monkeypatch.setattr(selection_engines, "_CELLS_PER_BATCH", 100)
 
 

@@ -271,10 +271,10 @@ def test_ctrl_c_stops_an_enumeration_that_shows_progress(monkeypatch, capsys, re
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     walk, calls = TreeEngine.summarise, itertools.count(1)
 
-    def interrupting(self, job, keep):
+    def interrupting(*arguments):
         if next(calls) == 5:
             signal.raise_signal(signal.SIGINT)
-        return walk(self, job, keep)
+        return walk(*arguments)
 
     monkeypatch.setattr(TreeEngine, "summarise", interrupting)
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
