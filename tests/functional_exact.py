@@ -48,7 +48,7 @@ class Item(NamedTuple):
 
 def placements(t, width=0.1, weight=lambda a, b: 1.0):
     """The prior probability of each (first, last)."""
-    w = cells(t) / np.ptp(t)
+    w = cells(t) / cells(t).sum()
     found = {
         (a, b): (w[a] + width * (a == 0))
         * (w[b] + width * (b == len(t) - 1))
