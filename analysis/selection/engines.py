@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesift.analysis.selection.tally import (
-    Batch,
+    Tallied,
     Tally,
     column_owners,
     heaviest,
@@ -59,7 +59,7 @@ class ListEngine:
         """The engine for a pass that wants the ``keep`` best models, or with 0 only sums."""
         return self
 
-    def summaries(self, job: np.ndarray, keep: int) -> Iterator[Batch]:
+    def summaries(self, job: np.ndarray, keep: int) -> Iterator[Tallied]:
         for models in _pieces(job, self._batch):
             fits = self.evidence.fit(models)
             yield tally_models(self.evidence, models, fits, fits.log_weight, keep)
@@ -137,10 +137,10 @@ class TreeEngine:
             tasks = np.arange(first, min(first + _TASKS_AT_ONCE, job[1]))
             yield from self.plan.walk(tasks, limits, stage)
 
-    def summaries(self, job: np.ndarray, keep: int) -> Iterator[Batch]:
+    def summaries(self, job: np.ndarray, keep: int) -> Iterator[Tallied]:
         return (self.summarise(*found, keep) for found in self._walk(job, self.limits, SUM))
 
-    def summarise(self, walked: Walked, log_skipped: float, keep: int) -> Batch:
+    def summarise(self, walked: Walked, log_skipped: float, keep: int) -> Tallied:
         plan, p, owners = self.plan, self.evidence.p, column_owners(self.evidence)
         inside, outside = plan.sides(walked)
         log_out = log_sum(outside, axis=0)
@@ -175,7 +175,7 @@ class TreeEngine:
             log_skipped=log_skipped,
         )
         term, unit = np.indices(part.T.shape).reshape(2, -1)
-        return Batch(tally, tasks[:, None], term, unit, part.T.ravel())
+        return Tallied(tally, tasks[:, None], term, unit, part.T.ravel())
 
     @property
     def _least_top(self) -> float:

@@ -14,7 +14,7 @@ from bayesift.analysis.parallel import checkpoint, progress, run_jobs
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.engines import ListEngine, TreeEngine
 from bayesift.analysis.selection.posterior import Findings, Sample, distinct
-from bayesift.analysis.selection.tally import Batch, Reservoir, Tally, column_owners, share
+from bayesift.analysis.selection.tally import Reservoir, Tallied, Tally, column_owners, share
 from bayesift.analysis.selection.totals import Totals, resume_path
 from bayesift.analysis.selection.tree_plan import TreePlan, is_small, walking_order
 from bayesift.custom_steps.selection.evidence import Evidence
@@ -230,12 +230,12 @@ def _empty(engine: Engine, terms: list[np.ndarray]) -> Totals:
     return Totals([Reservoir(given, engine.evidence.p, engine.unit_width) for given in terms])
 
 
-def _batches(engine: Engine, keep: int, job: Job) -> list[Batch]:
+def _batches(engine: Engine, keep: int, job: Job) -> list[Tallied]:
     return list(engine.summaries(job[1], keep))
 
 
 def _draw_from(
-    engine: Engine, batches: list[Batch], terms: list[np.ndarray], seeds: list[int]
+    engine: Engine, batches: list[Tallied], terms: list[np.ndarray], seeds: list[int]
 ) -> list[Reservoir]:
     reservoirs = _empty(engine, terms).reservoirs
     for reservoir, rng in zip(reservoirs, _generators(seeds, 0, 0), strict=True):

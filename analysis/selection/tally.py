@@ -72,7 +72,7 @@ def heaviest(log_weight: np.ndarray, keep: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Tallied:
     """A tally, with what it takes to draw one of its *units*: models, or groups of them.
 
     Entry i says that the unit ``units[unit[i]]`` has the share ``part[i]`` of the weight of the
@@ -113,9 +113,9 @@ class Reservoir:
     def filled(self) -> np.ndarray:
         return self.log_in[self.terms] > -np.inf
 
-    def offer(self, source: "Batch | Reservoir", rng: np.random.Generator) -> None:
+    def offer(self, source: "Tallied | Reservoir", rng: np.random.Generator) -> None:
         """Let ``source`` replace each draw with its share of the weight so far."""
-        log_in = source.tally.log_in if isinstance(source, Batch) else source.log_in
+        log_in = source.tally.log_in if isinstance(source, Tallied) else source.log_in
         self.log_in = np.logaddexp(self.log_in, log_in)
         chance = share(log_in, self.log_in)[self.terms]
         replaced = np.flatnonzero(rng.random(len(chance)) < chance)
@@ -127,7 +127,7 @@ class Reservoir:
 
 def tally_models(
     evidence: Evidence, models: np.ndarray, fits: Fits, log_weight: np.ndarray, keep: int
-) -> Batch:
+) -> Tallied:
     """Sum over a list of models, each of which is a unit."""
     p, count = evidence.p, len(models)
     holders = np.column_stack([np.full(count, p), models])
@@ -163,4 +163,4 @@ def tally_models(
         top=models[best],
         top_log_weight=log_weight[best],
     )
-    return Batch(tally, models, term, unit, part)
+    return Tallied(tally, models, term, unit, part)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesift.analysis.selection.tally import Batch, Reservoir, Tally
+from bayesift.analysis.selection.tally import Reservoir, Tallied, Tally
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Totals:
 
     def add(
         self,
-        other: "Batch | Totals",
+        other: "Tallied | Totals",
         owners: np.ndarray,
         keep: int,
         rngs: list[np.random.Generator],
@@ -33,7 +33,7 @@ class Totals:
         merged = self.tally.merged(other.tally, owners, keep) if self.tally else other.tally
         self.tally = merged
         for i, (reservoir, rng) in enumerate(zip(self.reservoirs, rngs, strict=True)):
-            reservoir.offer(other if isinstance(other, Batch) else other.reservoirs[i], rng)
+            reservoir.offer(other if isinstance(other, Tallied) else other.reservoirs[i], rng)
 
     def save(self, path: Path) -> None:
         """Replace the file in one step. Where nothing can be written, nothing resumes."""

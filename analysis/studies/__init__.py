@@ -10,7 +10,8 @@ from bayesift.analysis.studies.functional_regression.rivals import (
     penalised_spline,
     principal_components,
 )
-from bayesift.analysis.studies.problem import Estimate, Problem, Task, score
+from bayesift.analysis.studies.problem import Estimate, Task, score
+from bayesift.analysis.studies.problem import StudyProblem as Problem
 from bayesift.analysis.studies.result import Study
 from bayesift.analysis.studies.runner import run
 from bayesift.analysis.studies.variable_selection.designs import example, linear, splits

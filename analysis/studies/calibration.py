@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.studies.runner import check_count, show_progress
+from bayesift.analysis.parallel import progress
 from bayesift.custom_steps.base.compat import announce_chain
+from bayesift.data.arguments import check_count
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
@@ -146,16 +147,20 @@ def calibrate(
     original = [data.get_value() for data in held]
     ranks = []
     try:
-        for _ in show_progress(iter(range(simulations)), simulations, "calibration", progressbar):
-            values = simulate()
-            for data, observed in zip(held, values[len(start) :], strict=True):
-                data.set_value(observed.astype(data.dtype))
-            truth = measure(dict(zip((v.name for v in model.value_vars), values, strict=False)))
-            kept = np.array([*map(measure, _chain(step, start, rng, tune, draws, thin))])
-            if not np.isfinite([truth, *kept]).all():
-                raise DataError("A quantity or the log-likelihood is not finite, so has no rank.")
-            below, tied = np.sum(kept < truth, axis=0), np.sum(kept == truth, axis=0)
-            ranks.append((below + rng.random(len(truth)) * (tied + 1)) / (draws + 1))
+        with progress("calibration", simulations, progressbar) as advance:
+            for _ in range(simulations):
+                values = simulate()
+                for data, observed in zip(held, values[len(start) :], strict=True):
+                    data.set_value(observed.astype(data.dtype))
+                truth = measure(dict(zip((v.name for v in model.value_vars), values, strict=False)))
+                kept = np.array([*map(measure, _chain(step, start, rng, tune, draws, thin))])
+                if not np.isfinite([truth, *kept]).all():
+                    raise DataError(
+                        "A quantity or the log-likelihood is not finite, so has no rank."
+                    )
+                below, tied = np.sum(kept < truth, axis=0), np.sum(kept == truth, axis=0)
+                ranks.append((below + rng.random(len(truth)) * (tied + 1)) / (draws + 1))
+                advance(1)
     finally:
         for data, observed in zip(held, original, strict=True):
             data.set_value(observed)

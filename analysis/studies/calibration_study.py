@@ -4,9 +4,10 @@ import pandas as pd
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
+from bayesift.analysis.display.drawing import panels
+from bayesift.analysis.parallel import progress
 from bayesift.analysis.studies.calibration import Calibration, calibrate
-from bayesift.analysis.studies.outcome import Outcome, Settings, panels
-from bayesift.analysis.studies.runner import show_progress
+from bayesift.analysis.studies.outcome import Outcome, StudyPlan
 
 SIMULATIONS = 500
 
@@ -29,18 +30,16 @@ def _attempt(name: str, simulations: int, random_seed: int) -> Calibration | str
         return f"{type(error).__name__}: {error}"
 
 
-def calibration_study(settings: Settings) -> Outcome:
+def calibration_study(settings: StudyPlan) -> Outcome:
     """Rank the truth under each sampler, test the ranks, and draw them."""
     from bayesift.analysis.studies.calibration_cases import CASES
 
     simulations = settings.repeats or SIMULATIONS
     calls = [delayed(_attempt)(name, simulations, settings.random_seed) for name in CASES]
-    results = Parallel(settings.n_jobs, return_as="generator", batch_size=1)(calls)
-    results = show_progress(results, len(CASES), "calibration", settings.progressbar)
-    figure, axes = panels((len(CASES) + 1) // 2, 2, 5.2, 2.3)
-    outcome, rows, ranks = Outcome(figures={"calibration": figure}), {}, {}
-    for ax in axes[len(CASES) :]:
-        ax.set_visible(False)
+    with progress("calibration", None, settings.progressbar):
+        results = Parallel(settings.n_jobs, batch_size=1)(calls)
+    axes = panels(len(CASES), (5.2, 2.3), 2)
+    outcome, rows, ranks = Outcome(figures={"calibration": axes[0].figure}), {}, {}
     for result, name, ax in zip(results, CASES, axes, strict=False):
         if isinstance(result, str):
             outcome.problems.append(f"{name}: {result}")

@@ -10,10 +10,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bayesift.analysis.display.drawing import panels
 from bayesift.analysis.studies.functional_regression.designs import curves
 from bayesift.analysis.studies.functional_regression.methods import functional
-from bayesift.analysis.studies.outcome import Outcome, Settings, panels
-from bayesift.analysis.studies.problem import Design, Estimate, Method, Problem, score
+from bayesift.analysis.studies.outcome import Outcome, StudyPlan
+from bayesift.analysis.studies.problem import Estimate, Method, StudyDesign, StudyProblem, score
 from bayesift.analysis.studies.result import Study, with_error
 from bayesift.analysis.studies.variable_selection.designs import chain_correlation
 from bayesift.analysis.studies.variable_selection.methods import selection
@@ -23,7 +24,7 @@ LEVELS = (0.5, 0.8, 0.95)
 CENTRES = np.arange(11) / 10
 
 
-def from_prior(n: int, p: int, rng: np.random.Generator) -> Problem:
+def from_prior(n: int, p: int, rng: np.random.Generator) -> StudyProblem:
     """Draw a regression from hyper-g/n and the beta-binomial prior, with 20 test rows."""
     X = rng.standard_normal((n + 20, p)) @ np.linalg.cholesky(chain_correlation(p, 0.5)).T
     included = rng.random(p) < rng.random()
@@ -33,10 +34,10 @@ def from_prior(n: int, p: int, rng: np.random.Generator) -> Problem:
     slopes = np.zeros(p)
     slopes[included] = np.sqrt(g) * np.linalg.pinv(centred) @ rng.standard_normal(n)
     y = 5 + X @ slopes + rng.standard_normal(len(X))
-    return Problem(X[:n], y[:n], X[n:], y[n:], slopes)
+    return StudyProblem(X[:n], y[:n], X[n:], y[n:], slopes)
 
 
-def binned_score(problem: Problem, estimate: Estimate) -> dict[str, float]:
+def binned_score(problem: StudyProblem, estimate: Estimate) -> dict[str, float]:
     """Add, for each bin, its number of columns, their summed probability and how many are real."""
     assert estimate.inclusion is not None
     assert problem.coefficients is not None
@@ -70,22 +71,22 @@ def reliability(study: Study) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index", columns=["count", "claimed", "estimate", "error"])
 
 
-def coverage_study(settings: Settings) -> Outcome:
+def coverage_study(plan: StudyPlan) -> Outcome:
     """Check exact and sampled selection on data from the prior, and functional prediction."""
     exact = selection(ci_probs=LEVELS)
     sampled = selection(ci_probs=LEVELS, draws=200, tune=50, chains=2)
-    parts: dict[str, tuple[Design, Method, int]] = {
+    parts: dict[str, tuple[StudyDesign, Method, int]] = {
         "prior-exact": (partial(from_prior, 30, 10), exact, 1500),
         "prior-sampled": (partial(from_prior, 60, 30), sampled, 300),
         "step-curves": (curves("step", n_test=100), functional(ci_probs=LEVELS), 40),
     }
-    figure, (ax,) = panels(1, 1, 5, 4)
+    (ax,) = panels(1, (5, 4))
     ax.plot([0, 1], [0, 1], color="0.8")
     ax.set(xlabel="inclusion probability", ylabel="share that is real ± 2 errors")
-    outcome, covered = Outcome(figures={"coverage": figure}), {}
+    outcome, covered = Outcome(figures={"coverage": ax.figure}), {}
     for name, (design, method, size) in parts.items():
         scoring = binned_score if name.startswith("prior") else score
-        study = outcome.keep(name, settings.run(name, design, {name: method}, size, scoring))
+        study = outcome.keep(name, plan.run(name, design, {name: method}, size, scoring))
         if study.table.empty:
             continue
         shares = pd.concat({level: study.summary(f"coverage {level:.0%}") for level in LEVELS})

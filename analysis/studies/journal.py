@@ -1,13 +1,16 @@
 """Finished results on disk, one JSON line each, so that a study can resume."""
 
-import hashlib
+import inspect
 import json
-from collections.abc import Iterable, Mapping
+import re
+import uuid
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import FunctionType
 
+import cloudpickle
 import joblib
 import numpy as np
 
@@ -63,51 +66,40 @@ class Journal:
 
 
 def fingerprint(*things: object) -> str:
-    """Digest data and functions, the same in every process.
+    """Digest data and functions with joblib, the same in every process."""
+    return joblib.hash(repr([_content(thing, ()) for thing in things]))
 
-    A function counts by its code, defaults and closure, and by the functions and plain constants
-    of its own module that it names. Other modules' code does not count.
+
+def _content(thing: object, callers: tuple[object, ...]) -> object:
+    """joblib knows a function only by its name, so put its text and its values in its place.
+
+    Those are its defaults and closure, and the functions and plain constants of its own module
+    that it names. Other modules' code does not count.
     """
-    return hashlib.sha256(repr(_describe(things, ())).encode()).hexdigest()[:24]
-
-
-def _describe(thing: object, inside: tuple[object, ...]) -> object:
-    if any(thing is outer for outer in inside):
-        return "itself"
-    inside = (*inside, thing)
-    if isinstance(thing, str | int | float | None):
-        return thing
-    if isinstance(thing, np.ndarray):
-        return joblib.hash(np.ascontiguousarray(thing))
-    if isinstance(thing, tuple | list):
-        return [_describe(part, inside) for part in thing]
-    if isinstance(thing, set | frozenset):
-        return sorted(map(repr, thing))
-    if isinstance(thing, Mapping):
-        return _describe(list(thing.items()), inside)
     if isinstance(thing, partial):
-        return _describe((thing.func, thing.args, thing.keywords), inside)
-    if isinstance(thing, CodeType):
-        return thing.co_code, thing.co_names, _describe(thing.co_consts, inside)
-    if isinstance(thing, FunctionType):
-        closure = [cell.cell_contents for cell in thing.__closure__ or ()]
-        parts = (thing.__code__, thing.__defaults__, thing.__kwdefaults__, closure, _named(thing))
-        return _describe(parts, inside)
-    try:
-        return joblib.hash(thing)
-    except Exception:
-        # What cannot be pickled is known by its repr. Where that holds an address, it matches
-        # no earlier run, and the result is computed again.
-        return repr(thing)
+        parts = [thing.func, *thing.args, *thing.keywords.values(), *thing.keywords]
+    elif not inspect.isfunction(thing):
+        try:
+            return joblib.hash(thing)
+        except Exception:
+            return uuid.uuid4().hex  # What cannot be pickled matches no earlier run.
+    elif thing in callers:
+        return thing.__qualname__
+    else:
+        try:
+            text = inspect.getsource(thing.__code__)
+        except OSError:  # It was typed at a prompt, which keeps no text.
+            return joblib.hash(cloudpickle.dumps(thing))
+        words = sorted(set(re.findall(r"\w+", text)).difference(thing.__code__.co_varnames))
+        named = map(thing.__globals__.get, words)
+        parts = [text, *(thing.__defaults__ or ())]
+        parts += (thing.__kwdefaults__ or {}).values()
+        parts += (cell.cell_contents for cell in thing.__closure__ or ())
+        parts += (value for value in named if _is_own(value, thing))
+    return [_content(part, (*callers, thing)) for part in parts]
 
 
-def _named(function: FunctionType) -> list[object]:
-    codes, found = [function.__code__], []
-    for code in codes:
-        codes.extend(constant for constant in code.co_consts if isinstance(constant, CodeType))
-        for name in code.co_names:
-            value = function.__globals__.get(name)
-            local = isinstance(value, FunctionType) and value.__module__ == function.__module__
-            if local or isinstance(value, str | int | float | tuple | list | dict | np.ndarray):
-                found.append(value)
-    return found
+def _is_own(value: object, function: FunctionType) -> bool:
+    if inspect.isfunction(value):
+        return value.__module__ == function.__module__
+    return isinstance(value, str | int | float | tuple | list | dict | np.ndarray)

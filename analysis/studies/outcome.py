@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from bayesift.analysis.studies import problem
-from bayesift.analysis.studies.problem import Design, Method, Score
+from bayesift.analysis.studies.problem import Method, Score, StudyDesign
 from bayesift.analysis.studies.result import Study
 from bayesift.analysis.studies.runner import run
 
@@ -36,7 +36,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Settings:
+class StudyPlan:
     """How to run a named study. With `repeats` None it runs at full size."""
 
     folder: Path | None = None
@@ -48,7 +48,7 @@ class Settings:
     def run(
         self,
         name: str,
-        design: Design,
+        design: StudyDesign,
         methods: Mapping[str, Method],
         full_size: int,
         score: Score = problem.score,
@@ -65,14 +65,3 @@ class Settings:
             progressbar=self.progressbar,
             title=name,
         )
-
-
-def panels(rows: int, columns: int, width: float, height: float) -> tuple[Figure, list]:
-    """Return a figure that no window holds on to, and its axes; sizes are inches per panel."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False).ravel())
-    for ax in axes:
-        ax.spines[["top", "right"]].set_visible(False)
-    return figure, axes

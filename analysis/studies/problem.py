@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayesift.custom_steps.functional.quadrature import trapezoid_weights
 from bayesift.data.errors import DataError
 
 
@@ -29,8 +30,8 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """One repeat's data, as a design returns them.
+class StudyProblem:
+    """One repeat's data, as a design returns them. Its public name is ``studies.Problem``.
 
     Attributes
     ----------
@@ -91,18 +92,12 @@ class Estimate:
     metrics: Mapping[str, float] = field(default_factory=dict)
 
 
-Design = Callable[[np.random.Generator], Problem]
+StudyDesign = Callable[[np.random.Generator], StudyProblem]
 Method = Callable[[Task, np.random.Generator], Estimate]
-Score = Callable[[Problem, Estimate], Mapping[str, float]]
+Score = Callable[[StudyProblem, Estimate], Mapping[str, float]]
 
 
-def trapezoid_weights(grid: np.ndarray) -> np.ndarray:
-    """Return w such that ``w @ f`` is the trapezoid rule for f on `grid`."""
-    half_gaps = np.diff(grid) / 2
-    return np.append(half_gaps, 0) + np.append(0, half_gaps)
-
-
-def score(problem: Problem, estimate: Estimate) -> dict[str, float]:
+def score(problem: StudyProblem, estimate: Estimate) -> dict[str, float]:
     """Compute every metric that the problem and the estimate allow.
 
     Returns

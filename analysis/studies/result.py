@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.studies.journal import Entry
+from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
@@ -78,8 +79,7 @@ class Study:
             By method: ``estimate``, ``error`` (the Monte Carlo standard error; missing for one
             repeat) and ``repeats`` (how many gave a value).
         """
-        if statistic not in ("mean", "median"):
-            raise DataError(f"statistic is {statistic!r}; choose 'mean' or 'median'.")
+        check_choice("statistic", statistic, ("mean", "median"))
         wide = self.values(metric)
         if baseline is not None:
             if baseline not in wide:
@@ -91,11 +91,10 @@ class Study:
 
     def plot(self, metric: str = "rmse", statistic: str = "mean", ax: Axes | None = None) -> Axes:
         """Draw each repeat's value by method, and the statistic with two Monte Carlo errors."""
-        import matplotlib.pyplot as plt
+        from bayesift.analysis.display.drawing import panels
 
         wide, summary = self.values(metric), self.summary(metric, statistic)
-        if ax is None:
-            _, ax = plt.subplots(figsize=(6.5, 1.2 + 0.35 * len(summary)), layout="constrained")
+        ax = ax or panels(1, (6.5, 1.2 + 0.35 * len(summary)))[0]
         rows = np.arange(len(summary))
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, wide.shape)
         ax.plot(wide.to_numpy().ravel(), (rows + jitter).ravel(), ".", color="0.75", markersize=3)
@@ -103,7 +102,6 @@ class Study:
         ax.set_yticks(rows, summary.index, parse_math=False)
         ax.set_ylim(len(rows) - 0.5, -0.5)
         ax.set_xlabel(f"{metric}: {statistic} ± 2 errors", parse_math=False)
-        ax.spines[["top", "right"]].set_visible(False)
         return ax
 
     def describe_failures(self) -> list[str]:

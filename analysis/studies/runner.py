@@ -2,29 +2,31 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from importlib.metadata import version
-from numbers import Integral
 from pathlib import Path
 
+import joblib
 import numpy as np
-from joblib import Parallel, delayed
-from rich.console import Console
 from rich.markup import escape
-from rich.progress import track
 from threadpoolctl import threadpool_limits
 
+from bayesift.analysis.parallel import progress
 from bayesift.analysis.studies import problem as problems
 from bayesift.analysis.studies.journal import Entry, Journal, fingerprint
-from bayesift.analysis.studies.problem import Design, Estimate, Method, Problem, Score
+from bayesift.analysis.studies.problem import Estimate, Method, Score, StudyDesign, StudyProblem
 from bayesift.analysis.studies.result import Study
+from bayesift.data.arguments import check_count
 from bayesift.data.errors import DataError
+
+# Each worker has about so many repeats between two writes to the store.
+_ROUND = 6
 
 
 def run(
-    design: Design,
+    design: StudyDesign,
     methods: Mapping[str, Method] | Sequence[Method],
     repeats: int = 100,
     *,
@@ -56,7 +58,7 @@ def run(
         Workers, as in joblib: -1 is all cores. The default is one, or whatever an enclosing
         ``joblib.parallel_config`` says, such as ``backend="dask"``.
     store : path, optional
-        A file that receives each repeat as it ends. A later call reuses the results in it whose
+        A file that receives the repeats as they end. A later call reuses the results in it whose
         data, method, score and bayesift version are unchanged, and computes the rest.
     progressbar : bool, default True
         Shown on standard error.
@@ -80,24 +82,12 @@ def run(
     prints = {name: fingerprint(name, method, setting) for name, method in named.items()}
     job = _Job(design, named, score, int(random_seed), prints)
     entries: list[Entry] = []
-    for finished in show_progress(
-        _dispatch(job, repeats, journal, n_jobs), repeats, title, progressbar
-    ):
-        journal.add(entry for entry in finished if entry.key not in journal.entries)
-        entries.extend(finished)
+    with progress(escape(title), repeats, progressbar) as advance:
+        for finished in _dispatch(job, repeats, journal, n_jobs):
+            journal.add(entry for entry in finished if entry.key not in journal.entries)
+            entries.extend(finished)
+            advance(1)
     return Study.from_entries(entries, list(named), repeats)
-
-
-def show_progress(items: Iterator, total: int, title: str, visible: bool) -> Iterator:
-    """Pass items through, with a progress bar on standard error."""
-    console = Console(stderr=True)
-    yield from track(items, escape(title), total, console=console, disable=not visible)
-
-
-def check_count(name: str, value: object, least: int) -> None:
-    """Refuse anything but a whole number of at least `least`."""
-    if not isinstance(value, Integral) or int(value) < least:
-        raise DataError(f"{name} is {value!r}; it must be a whole number, {least} or more.")
 
 
 def _by_name(methods: Mapping[str, Method] | Sequence[Method]) -> dict[str, Method]:
@@ -114,7 +104,7 @@ def _by_name(methods: Mapping[str, Method] | Sequence[Method]) -> dict[str, Meth
 
 @dataclass(frozen=True)
 class _Job:
-    design: Design
+    design: StudyDesign
     methods: dict[str, Method]
     score: Score
     seed: int
@@ -125,11 +115,11 @@ class _Job:
         with threadpool_limits(1, "blas"):
             try:
                 problem = self.design(self._generator(number))
-                if not isinstance(problem, Problem):
+                if not isinstance(problem, StudyProblem):
                     raise TypeError(f"it returned {type(problem).__name__}, not a Problem")
             except Exception as error:
                 return self.failed(number, f"design: {type(error).__name__}: {error}")
-            data = fingerprint(number, vars(problem))
+            data = fingerprint(number, *vars(problem).values())
             keys = {name: fingerprint(data, self.prints[name]) for name in self.methods}
             return [
                 known.get(key) or self._fit(key, number, name, problem)
@@ -139,7 +129,7 @@ class _Job:
     def failed(self, number: int, reason: str) -> list[Entry]:
         return [Entry("", number, name, {}, reason) for name in self.methods]
 
-    def _fit(self, key: str, number: int, name: str, problem: Problem) -> Entry:
+    def _fit(self, key: str, number: int, name: str, problem: StudyProblem) -> Entry:
         stream = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8])
         try:
             start = time.process_time()
@@ -159,23 +149,26 @@ class _Job:
 def _dispatch(
     job: _Job, repeats: int, journal: Journal, n_jobs: int | None
 ) -> Iterator[list[Entry]]:
-    """Yield each repeat's entries as it ends, and outlive a worker that crashes."""
-    pending: dict[int, dict[str, Entry]] = {number: {} for number in range(repeats)}
+    """Yield each repeat's entries, and outlive a worker that crashes.
+
+    Repeats go out in rounds, since not every backend can return results one at a time.
+    """
+    known: dict[int, dict[str, Entry]] = {number: {} for number in range(repeats)}
     for key, entry in journal.entries.items():
-        pending.get(entry.repeat, {})[key] = entry
-    call: Callable = delayed(job.repeat)
-    alone = False
-    while pending:
-        # After a crash one repeat runs alone, since the pool does not say which was at fault.
-        numbers = [min(pending)] if alone else list(pending)
-        parallel = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+        known.get(entry.repeat, {})[key] = entry
+    # The multiprocessing backend would not send closures or lambdas by itself.
+    call = joblib.delayed(joblib.wrap_non_picklable_objects(job.repeat))
+    workers = joblib.effective_n_jobs(n_jobs)
+    length = _ROUND * workers if workers > 1 else 1
+
+    def attempt(numbers: Sequence[int]) -> list[list[Entry]]:
         try:
-            for finished in parallel([call(number, pending[number]) for number in numbers]):
-                del pending[finished[0].repeat]
-                yield finished
-            alone = False
+            return joblib.Parallel(n_jobs, batch_size=1)(call(i, known[i]) for i in numbers)
         except BrokenExecutor:
-            if alone:
-                del pending[numbers[0]]
-                yield job.failed(numbers[0], "the worker crashed or ran out of memory")
-            alone = not alone
+            if len(numbers) == 1:
+                return [job.failed(numbers[0], "the worker crashed or ran out of memory")]
+            # The pool does not say which repeat was at fault.
+            return [attempt([number])[0] for number in numbers]
+
+    for first in range(0, repeats, length):
+        yield from attempt(range(repeats)[first : first + length])

@@ -4,20 +4,21 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayesift.analysis.folds import deal
 from bayesift.analysis.studies.problem import Task
 
 # Takes centred X and y; returns slopes of shape (candidates, p).
-Path = Callable[[np.ndarray, np.ndarray], np.ndarray]
+SlopePath = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def make_folds(n: int, count: int, rng: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return the training and held-out rows of `count` random folds."""
-    fold = rng.permutation(n) % count
+    fold = deal(n, count, rng)
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(min(count, n))]
 
 
 def held_out_errors(
-    path: Path, X: np.ndarray, y: np.ndarray, folds: list[tuple[np.ndarray, np.ndarray]]
+    path: SlopePath, X: np.ndarray, y: np.ndarray, folds: list[tuple[np.ndarray, np.ndarray]]
 ) -> np.ndarray:
     """Return the mean squared held-out error of each candidate on a path."""
     errors = []
@@ -28,7 +29,9 @@ def held_out_errors(
     return np.mean(np.concatenate(errors) ** 2, axis=0)
 
 
-def best_on_path(path: Path, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def best_on_path(
+    path: SlopePath, X: np.ndarray, y: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Return the slopes, fitted on all rows, of the candidate that wins 10-fold validation."""
     errors = held_out_errors(path, X, y, make_folds(len(y), 10, rng))
     return path(X - X.mean(axis=0), y - y.mean())[np.argmin(errors)]

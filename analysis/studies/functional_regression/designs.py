@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from bayesift.analysis.studies.problem import Design, Problem, trapezoid_weights
-from bayesift.data.errors import DataError
+from bayesift.analysis.studies.problem import StudyDesign, StudyProblem
+from bayesift.custom_steps.functional.quadrature import trapezoid_weights
+from bayesift.data.arguments import check_choice
 
 LENGTH_SCALE = 0.1
 
@@ -28,7 +29,7 @@ def curves(
     n_test: int = 500,
     n_points: int = 100,
     signal_to_noise: float = 5.0,
-) -> Design:
+) -> StudyDesign:
     """Make a design that simulates a response from Gaussian-process curves on [0, 1].
 
     The curves have variance 1 and a Matérn 3/2 covariance with length scale 0.1.
@@ -42,8 +43,7 @@ def curves(
         The variance of the signal over that of the noise.
     """
     shapes = {"step": step_coefficient, "smooth": smooth_coefficient}
-    if shape not in shapes:
-        raise DataError(f"shape is {shape!r}; choose 'step' or 'smooth'.")
+    check_choice("shape", shape, shapes)
     grid = np.linspace(0, 1, n_points)
     return partial(_simulate, grid, shapes[shape](grid), signal_to_noise, n_train, n_test)
 
@@ -61,10 +61,10 @@ def _simulate(
     n_train: int,
     n_test: int,
     rng: np.random.Generator,
-) -> Problem:
+) -> StudyProblem:
     covariance = curve_covariance(grid)
     slopes = trapezoid_weights(grid) * beta
     noise = np.sqrt(slopes @ covariance @ slopes / signal_to_noise)
     X = rng.standard_normal((n_train + n_test, len(grid))) @ np.linalg.cholesky(covariance).T
     y = 1 + X @ slopes + noise * rng.standard_normal(len(X))
-    return Problem(X[:n_train], y[:n_train], X[n_train:], y[n_train:], beta, grid)
+    return StudyProblem(X[:n_train], y[:n_train], X[n_train:], y[n_train:], beta, grid)

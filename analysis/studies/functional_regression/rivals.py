@@ -6,8 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from bayesift.analysis.studies.problem import Estimate, Task, trapezoid_weights
+from bayesift.analysis.studies.problem import Estimate, Task
 from bayesift.analysis.studies.tuning import best_on_path, held_out_errors, make_folds, predict
+from bayesift.custom_steps.functional.quadrature import trapezoid_weights
 from bayesift.data.errors import DataError
 
 MOST_COMPONENTS = 30
@@ -73,31 +74,34 @@ def principal_components(task: Task, rng: np.random.Generator) -> Estimate:
 def partial_least_squares(task: Task, rng: np.random.Generator) -> Estimate:
     """Regress on 1 to 30 PLS components, chosen by 10-fold cross-validation."""
     root = np.sqrt(trapezoid_weights(curve_grid(task)))
-    return from_coefficient(task, best_on_path(krylov_path, task.X * root, task.y, rng) / root)
+    return from_coefficient(task, best_on_path(pls_path, task.X * root, task.y, rng) / root)
 
 
 def component_path(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return the slopes of regressions on the first 1, 2, ... principal components."""
-    U, singular, Vt = np.linalg.svd(X, full_matrices=False)
-    rank = np.sum(singular > 1e-10 * singular[0])
-    path = np.cumsum((U.T[:rank] @ y / singular[:rank])[:, None] * Vt[:rank], axis=0)
-    return path[np.minimum(np.arange(MOST_COMPONENTS), rank - 1)]
+    from sklearn.decomposition import PCA
+
+    axes = PCA(_components(X), svd_solver="full").fit(X).components_
+    scores = X @ axes.T
+    return _path(axes * (y @ scores / np.sum(scores**2, axis=0))[:, None])
 
 
-def krylov_path(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return the PLS slopes for 1, 2, ... components.
+def pls_path(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the PLS slopes for 1, 2, ... components."""
+    from sklearn.cross_decomposition import PLSRegression
 
-    With k components, PLS is least squares inside the span of X'y, (X'X)X'y, ..., and the
-    gradient at each solution is the next direction of that span.
-    """
-    directions, slopes, path = np.empty((X.shape[1], 0)), np.zeros(X.shape[1]), []
-    for _ in range(MOST_COMPONENTS):
-        gradient = X.T @ (y - X @ slopes)
-        if np.linalg.norm(gradient) > 1e-12 * np.linalg.norm(X.T @ y):
-            directions = np.linalg.qr(np.column_stack([directions, gradient]))[0]
-            slopes = directions @ np.linalg.lstsq(X @ directions, y)[0]
-        path.append(slopes)
-    return np.array(path)
+    # Its tests for zero are absolute, so the data go in at unit scale.
+    fitted = PLSRegression(_components(X), scale=False).fit(X / X.std(), y / y.std())
+    return _path((fitted.x_rotations_ * fitted.y_loadings_).T * y.std() / X.std())
+
+
+def _components(X: np.ndarray) -> int:
+    return min(MOST_COMPONENTS, int(np.linalg.matrix_rank(X, rtol=1e-10)))
+
+
+def _path(steps: np.ndarray) -> np.ndarray:
+    """Add up what each component gives the slopes. Past the last one they stay as they are."""
+    return np.cumsum(steps, axis=0)[np.minimum(np.arange(MOST_COMPONENTS), len(steps) - 1)]
 
 
 def flirti(task: Task, rng: np.random.Generator) -> Estimate:

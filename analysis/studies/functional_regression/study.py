@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayesift.analysis.display.drawing import panels
 from bayesift.analysis.studies.functional_regression import rivals
 from bayesift.analysis.studies.functional_regression.designs import curves
 from bayesift.analysis.studies.functional_regression.methods import fit_curves, functional
-from bayesift.analysis.studies.outcome import Outcome, Settings, panels
-from bayesift.analysis.studies.problem import Method, trapezoid_weights
+from bayesift.analysis.studies.outcome import Outcome, StudyPlan
+from bayesift.analysis.studies.problem import Method
 from bayesift.analysis.studies.result import Study, with_error
 from bayesift.analysis.studies.variable_selection.designs import splits
+from bayesift.custom_steps.functional.quadrature import trapezoid_weights
 
 OURS = "bayesift"
 SHAPES = ("step", "smooth")
@@ -23,7 +25,7 @@ MEASURES = {
 }
 
 
-def figure_one(settings: Settings) -> Outcome:
+def figure_one(plan: StudyPlan) -> Outcome:
     """Draw the step estimate over the truth, for a step and a smooth coefficient."""
     from bayesift.models.functional.priors import NIG
 
@@ -31,15 +33,16 @@ def figure_one(settings: Settings) -> Outcome:
         "published, K = 5": {"prior": NIG(), "sampler": "gibbs", "n_intervals": 5},
         "default": {},
     }
-    figure, axes = panels(2, 2, 4.5, 2.8)
+    axes = panels(4, (4.5, 2.8), 2)
+    figure = axes[0].figure
     outcome, rows = Outcome(figures={"figure1": figure}), []
     for column, shape in enumerate(SHAPES):
-        rng = np.random.default_rng([settings.random_seed, column])
+        rng = np.random.default_rng([plan.random_seed, column])
         problem = curves(shape)(rng)
         task = problem.task()
         t = rivals.curve_grid(task)
         for (name, arguments), ax in zip(methods.items(), axes[column::2], strict=True):
-            fit = fit_curves(task, rng, arguments | {"progressbar": settings.progressbar and None})
+            fit = fit_curves(task, rng, arguments | {"progressbar": plan.progressbar and None})
             beta = fit.coefficient()
             ax.fill_between(t, beta["lower"], beta["upper"], color="0.92", label="95% band")
             ax.plot(t, problem.coefficients, "k", linewidth=1.2, label="truth")
@@ -60,7 +63,7 @@ def figure_one(settings: Settings) -> Outcome:
     return outcome
 
 
-def compare(spectra: pd.DataFrame, fat: pd.Series, settings: Settings) -> Outcome:
+def compare(spectra: pd.DataFrame, fat: pd.Series, plan: StudyPlan) -> Outcome:
     """Run our default and five rivals on simulated curves and on the Tecator spectra."""
     methods: dict[str, Method] = {
         OURS: functional(),
@@ -71,12 +74,10 @@ def compare(spectra: pd.DataFrame, fat: pd.Series, settings: Settings) -> Outcom
         "fused lasso": rivals.bayesian_fused_lasso,
     }
     grid = spectra.columns.astype(float).to_numpy()
-    studies = {shape: settings.run(shape, curves(shape), methods, 20) for shape in SHAPES}
-    studies["tecator"] = settings.run("tecator", splits(spectra, fat, 172, grid=grid), methods, 10)
+    studies = {shape: plan.run(shape, curves(shape), methods, 20) for shape in SHAPES}
+    studies["tecator"] = plan.run("tecator", splits(spectra, fat, 172, grid=grid), methods, 10)
     usual = splits(spectra, fat, 172, grid=grid, shuffle=False)
-    studies["tecator-usual"] = replace(settings, repeats=None).run(
-        "tecator-usual", usual, methods, 1
-    )
+    studies["tecator-usual"] = replace(plan, repeats=None).run("tecator-usual", usual, methods, 1)
 
     outcome = Outcome()
     for name, study in studies.items():
@@ -86,7 +87,8 @@ def compare(spectra: pd.DataFrame, fat: pd.Series, settings: Settings) -> Outcom
             outcome.notes += [f"{name}: {sentence}" for sentence in losses(study)]
     shown = [("step", "coefficient_error"), ("step", "support_accuracy")]
     shown += [("smooth", "coefficient_error"), ("tecator", "rmse")]
-    outcome.figures["functional"], axes = panels(2, 2, 4.5, 2.6)
+    axes = panels(4, (4.5, 2.6), 2)
+    outcome.figures["functional"] = axes[0].figure
     for (name, metric), ax in zip(shown, axes, strict=True):
         if metric in studies[name].metrics:
             studies[name].plot(metric, ax=ax).set_title(name, loc="left")

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.studies.problem import Design, Problem
+from bayesift.analysis.studies.problem import StudyDesign, StudyProblem
 from bayesift.data.errors import DataError
 
 
@@ -17,7 +17,7 @@ def linear(
     noise: float = 1.0,
     n_train: int = 50,
     n_test: int = 200,
-) -> Design:
+) -> StudyDesign:
     """Make a design that simulates a linear regression on Gaussian columns of variance 1.
 
     Parameters
@@ -45,11 +45,11 @@ def _simulate(
     n_train: int,
     n_test: int,
     rng: np.random.Generator,
-) -> Problem:
+) -> StudyProblem:
     n = n_train + n_test
     X = rng.standard_normal((n, len(slopes))) @ np.linalg.cholesky(correlation).T
     y = intercept + X @ slopes + noise * rng.standard_normal(n)
-    return Problem(X[:n_train], y[:n_train], X[n_train:], y[n_train:], coefficients=slopes)
+    return StudyProblem(X[:n_train], y[:n_train], X[n_train:], y[n_train:], coefficients=slopes)
 
 
 def chain_correlation(p: int, rho: float) -> np.ndarray:
@@ -63,7 +63,7 @@ def block_correlation(sizes: list[int], rho: float) -> np.ndarray:
     return rho * np.equal.outer(block, block) + (1 - rho) * np.eye(len(block))
 
 
-def example(number: int) -> Design:
+def example(number: int) -> StudyDesign:
     """Make the design of published Example 1, 2, 3 or 4: 50 rows to train and 200 to test."""
     sparse = np.array([0, 1, 2, 0, 0, -2, -1.5, 0, 0, 0])
     chain = chain_correlation(8, 0.5)
@@ -86,7 +86,7 @@ def splits(
     *,
     grid: np.ndarray | None = None,
     shuffle: bool = True,
-) -> Design:
+) -> StudyDesign:
     """Make a design that splits a real data set at random into training and test rows.
 
     Parameters
@@ -122,7 +122,7 @@ def _split(
     names: tuple[str, ...] | None,
     shuffle: bool,
     rng: np.random.Generator,
-) -> Problem:
+) -> StudyProblem:
     order = rng.permutation(len(y)) if shuffle else np.arange(len(y))
     train, test = order[:n_train], order[n_train:]
-    return Problem(X[train], y[train], X[test], y[test], grid=grid, names=names)
+    return StudyProblem(X[train], y[train], X[test], y[test], grid=grid, names=names)

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.studies.outcome import Outcome, Settings, panels
-from bayesift.analysis.studies.problem import Estimate, Method, Problem, Task
+from bayesift.analysis.display.drawing import panels
+from bayesift.analysis.studies.outcome import Outcome, StudyPlan
+from bayesift.analysis.studies.problem import Estimate, Method, StudyProblem, Task
 from bayesift.analysis.studies.result import with_error
 from bayesift.analysis.studies.variable_selection.designs import (
     block_correlation,
@@ -35,14 +36,14 @@ def _slopes(p: int) -> np.ndarray:
     return slopes
 
 
-def enumerated(p: int, rho: float, rng: np.random.Generator) -> Problem:
+def enumerated(p: int, rho: float, rng: np.random.Generator) -> StudyProblem:
     """Simulate a chain of correlated columns, and find the exact answer by enumeration."""
     problem = linear(_slopes(p), chain_correlation(p, rho), intercept=2, n_train=ROWS)(rng)
     exact = fit_task(problem.task(), rng, PRIORS | {"method": "exact"})
     return replace(problem, inclusion=exact.inclusion.to_numpy())
 
 
-def in_blocks(p: int, rho: float, rng: np.random.Generator) -> Problem:
+def in_blocks(p: int, rho: float, rng: np.random.Generator) -> StudyProblem:
     """Simulate blocks of ten correlated columns, and find the exact answer by integration."""
     correlation = block_correlation([BLOCK] * (p // BLOCK), rho)
     problem = linear(_slopes(p), correlation, intercept=2, n_train=ROWS)(rng)
@@ -62,7 +63,7 @@ def _sample(sampler: str, task: Task, rng: np.random.Generator) -> Estimate:
     return Estimate(fit.predict_mean(task.X_test), inclusion=inclusion, metrics=metrics)
 
 
-def gibbs_study(settings: Settings) -> Outcome:
+def gibbs_study(plan: StudyPlan) -> Outcome:
     """Measure the largest error in an inclusion probability, for Gibbs and for our default."""
     kinds = {"chain": enumerated, "blocks": in_blocks}
     designs = {f"{kind}-{p}-{rho}": partial(kinds[kind], p, rho) for kind, p, rho in DESIGNS}
@@ -71,9 +72,9 @@ def gibbs_study(settings: Settings) -> Outcome:
         "bayesift": partial(_sample, "auto"),
     }
     outcome, rows = Outcome(), {}
-    figure, axes = panels(len(designs), 1, 6.5, 1.5)
+    axes = panels(len(designs), (6.5, 1.5))
     for (name, design), ax in zip(designs.items(), axes, strict=True):
-        study = outcome.keep(name, settings.run(name, design, methods, REPEATS))
+        study = outcome.keep(name, plan.run(name, design, methods, REPEATS))
         if study.table.empty:
             continue
         rows[name] = pd.DataFrame(
@@ -89,5 +90,5 @@ def gibbs_study(settings: Settings) -> Outcome:
     if rows:
         title = "gibbs: distance from the exact inclusion probabilities"
         outcome.tables[title] = pd.concat(rows, names=["design (columns, correlation)"])
-        outcome.figures["gibbs"] = figure
+        outcome.figures["gibbs"] = axes[0].figure
     return outcome

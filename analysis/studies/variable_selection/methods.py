@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.studies.problem import Estimate, Method, Task
-from bayesift.data.errors import DataError
+from bayesift.data.arguments import check_choice
 
 
 def selection(
@@ -27,8 +27,7 @@ def selection(
     **arguments
         ``prior``, ``model_prior``, ``method``, ``sampler``, ``max_size``, ``draws``, and so on.
     """
-    if estimator not in ("average", "best", "median"):
-        raise DataError(f"estimator is {estimator!r}; choose 'average', 'best' or 'median'.")
+    check_choice("estimator", estimator, ("average", "best", "median"))
     return partial(_estimate, estimator, tuple(ci_probs), arguments)
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.studies.outcome import Outcome, Settings, panels
-from bayesift.analysis.studies.problem import Design, Method
+from bayesift.analysis.display.drawing import panels
+from bayesift.analysis.studies.outcome import Outcome, StudyPlan
+from bayesift.analysis.studies.problem import Method, StudyDesign
 from bayesift.analysis.studies.result import Study, with_error
 from bayesift.analysis.studies.variable_selection import published
 from bayesift.analysis.studies.variable_selection.methods import selection
@@ -32,11 +33,11 @@ def published_methods() -> dict[str, Method]:
     return dict(zip([*published.METHODS, DEFAULT], methods, strict=True))
 
 
-def reproduce(name: str, design: Design, settings: Settings) -> Outcome:
+def reproduce(name: str, design: StudyDesign, plan: StudyPlan) -> Outcome:
     """Run the design of the published table `name`, and set our figures beside it."""
     outcome = Outcome()
     repeats = published.published_repeats(name)
-    study = outcome.keep(name, settings.run(name, design, published_methods(), repeats))
+    study = outcome.keep(name, plan.run(name, design, published_methods(), repeats))
     if study.table.empty:
         return outcome
     title = f"{name}: medians of {study.repeats} repeats, ours ± error (published)"
@@ -54,7 +55,7 @@ def reproduce(name: str, design: Design, settings: Settings) -> Outcome:
         forms = {}
         for form, method in DANTZIG_FORMS.items():
             part = f"{name}-{form}"
-            other = outcome.keep(part, settings.run(part, design, {"DZ": method}, repeats))
+            other = outcome.keep(part, plan.run(part, design, {"DZ": method}, repeats))
             if not other.table.empty:
                 forms[form] = _side_by_side(other, name).assign(distant=len(_distant(other, name)))
         if forms:
@@ -96,9 +97,9 @@ def _side_by_side(study: Study, name: str) -> pd.DataFrame:
 
 def _figure(study: Study, name: str) -> Any:
     errors = published.compare_medians(study, name, "rmse")
-    figure, (ax,) = panels(1, 1, 6.5, 4.5)
+    (ax,) = panels(1, (6.5, 4.5))
     study.plot("rmse", "median", ax)
     ax.plot(errors["published"], np.arange(len(errors)), "x", color="C3", label="published")
     ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1))
     ax.set_title(name, loc="left")
-    return figure
+    return ax.figure

@@ -23,10 +23,10 @@ from bayesift.custom_steps.kernels.selection.lanes import (
     part,
 )
 
-#: The columns of ``Path.counts``: the lane of the node's triangle, its numbers of terms and of
+#: The columns of ``Lineage.counts``: the lane of the node's triangle, its numbers of terms and of
 #: columns, and the parents of its terms as a mask.
 LANE, TERMS, COLUMNS, PARENTS = range(4)
-#: The columns of ``Path.sums``: the explained sum of squares, the log prior odds, and the lowest
+#: The columns of ``Lineage.sums``: the explained sum of squares, the log prior odds, and the lowest
 #: of the limits that the decisions so far are subject to.
 FIT, ODDS, LIMIT = range(3)
 
@@ -53,7 +53,7 @@ class Tree(NamedTuple):
     variance_factor: np.ndarray
 
 
-class Path(NamedTuple):
+class Lineage(NamedTuple):
     """The nodes from the root to a task, a row or a lane for each. Lane 0 is the whole problem."""
 
     triangle: np.ndarray
@@ -80,10 +80,10 @@ class Tail(NamedTuple):
     covariance: np.ndarray
 
 
-def workspace(tree: Tree, root: np.ndarray) -> tuple[Path, Tail]:
+def workspace(tree: Tree, root: np.ndarray) -> tuple[Lineage, Tail]:
     """One thread's scratch space. ``root`` is the square factor of all columns, pull and y."""
     columns, nodes, width = len(root) - 2, tree.head + 1, tree.base.shape[1]
-    path = Path(
+    path = Lineage(
         triangle=np.empty((columns, columns + 2, nodes)),
         rss=np.full(nodes, root[-2:, -1] @ root[-2:, -1]),
         spare=np.empty((columns + 4, 1)),
@@ -141,7 +141,7 @@ def leave_out(
 
 
 @part
-def decide(tree: Tree, path: Path, level: int, included: int) -> bool:
+def decide(tree: Tree, path: Lineage, level: int, included: int) -> bool:
     """Go from the node at ``level`` to its child, and say whether any model lies below that."""
     r, counts, sums = path.triangle, path.counts, path.sums
     first, rest, lane = tree.starts[level], tree.starts[level + 1], counts[level, LANE]
@@ -162,7 +162,7 @@ def decide(tree: Tree, path: Path, level: int, included: int) -> bool:
 
 
 @part
-def descend(tree: Tree, path: Path, tail: Tail) -> None:
+def descend(tree: Tree, path: Lineage, tail: Tail) -> None:
     """Find each lane's sums of squares. The fit of a dependent model is made negative."""
     r, rss, fit, head, starts = tail.triangle, tail.rss, tail.fit, tree.head, tree.starts
     m, origin, lane = r.shape[0], starts[head], path.counts[head, LANE]

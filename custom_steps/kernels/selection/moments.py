@@ -10,7 +10,7 @@ the weight. Only the upper triangle of ``Tail.covariance`` is kept.
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.selection.branches import LANE, Path, Tail, Tree
+from bayesift.custom_steps.kernels.selection.branches import LANE, Lineage, Tail, Tree
 from bayesift.custom_steps.kernels.selection.lanes import (
     at_least,
     choose,
@@ -83,7 +83,7 @@ def ascend(tree: Tree, tail: Tail) -> None:
 
 
 @part
-def solve_head(tree: Tree, path: Path, tail: Tail, task: int, moments: np.ndarray) -> None:
+def solve_head(tree: Tree, path: Lineage, tail: Tail, task: int, moments: np.ndarray) -> None:
     """Carry the tail's moments through the head and base rows, and write out every column's."""
     kept, cov = path.kept, path.covariance
     base, starts, q, m = tree.base, tree.starts, tree.base.shape[0], tail.triangle.shape[0]

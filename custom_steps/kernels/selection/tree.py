@@ -18,7 +18,7 @@ from bayesift.custom_steps.kernels.selection.branches import (
     ODDS,
     PARENTS,
     TERMS,
-    Path,
+    Lineage,
     Tail,
     Tree,
     decide,
@@ -80,7 +80,9 @@ class Walked(NamedTuple):
 
 
 @part
-def _bound(tree: Tree, scores: Scores, limits: Limits, path: Path, tail: Tail, level: int) -> float:
+def _bound(
+    tree: Tree, scores: Scores, limits: Limits, path: Lineage, tail: Tail, level: int
+) -> float:
     """The log of a bound on the weight of the models below the node at ``level``."""
     r, lane, fit = path.triangle, path.counts[level, LANE], path.sums[level, FIT]
     # If the prior has a mean, explaining more of the pull lowers the evidence. Otherwise A + B is
@@ -107,7 +109,9 @@ def _bound(tree: Tree, scores: Scores, limits: Limits, path: Path, tail: Tail, l
 
 
 @part
-def _weigh(tree: Tree, scores: Scores, task: int, path: Path, tail: Tail, out: np.ndarray) -> float:
+def _weigh(
+    tree: Tree, scores: Scores, task: int, path: Lineage, tail: Tail, out: np.ndarray
+) -> float:
     """Write the log of prior times evidence of each lane, and return the greatest."""
     lanes, size, scored, counts = tree.lanes, tail.size, tail.scored, path.counts
     head, top = tree.head, -np.inf
@@ -164,7 +168,7 @@ def walk(
     limits: Limits,
     tasks: np.ndarray,
     stage: int,
-    path: Path,
+    path: Lineage,
     tail: Tail,
     out: Walked,
 ) -> tuple[int, int, float]:

@@ -12,7 +12,7 @@ import typer
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
-    from bayesift.analysis.studies.outcome import Outcome, Settings
+    from bayesift.analysis.studies.outcome import Outcome, StudyPlan
 
 TABLES = ("example1", "example2", "example3", "example4", "bodyfat")
 NAMES = (*TABLES, "tables", "gibbs", "figure1", "functional", "calibration", "coverage")
@@ -28,58 +28,65 @@ def study(
     output: Annotated[
         Path, typer.Option(help="Folder for results and plots. A rerun resumes from it.")
     ] = Path("bayesift-studies"),
+    scheduler: Annotated[
+        str | None, typer.Option(help="Address of a Dask scheduler whose workers do the work.")
+    ] = None,
 ) -> None:
     """Rerun a published experiment, or check calibration. Exits with 1 if anything failed."""
-    from bayesift.analysis.studies.outcome import Settings
+    from bayesift.analysis.cluster import on_cluster
+    from bayesift.analysis.studies.outcome import StudyPlan
 
     chosen = "".join(filter(str.isalnum, name.lower()))
     if chosen not in NAMES:
         raise DataError(f"There is no study {name!r}. Choose one of: {', '.join(NAMES)}.")
-    if chosen in (*TABLES, "tables") and find_spec("sklearn") is None:
-        raise DataError("The lasso and elastic net need scikit-learn: pip install scikit-learn.")
+    if chosen in (*TABLES, "tables", "functional") and find_spec("sklearn") is None:
+        raise DataError("The rivals in this study need scikit-learn: pip install scikit-learn.")
     try:
         output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise DataError(f"--output {output} cannot be a folder: {error.strerror}.") from error
     failed = False
-    for outcome in _outcomes(chosen, Settings(output, repeats, seed, cores or -1)):
-        _deliver(outcome, output)
-        failed |= bool(outcome.problems)
+    with on_cluster(scheduler):
+        for outcome in _outcomes(chosen, StudyPlan(output, repeats, seed, cores or -1)):
+            _deliver(outcome, output)
+            failed |= bool(outcome.problems)
     if failed:
         raise typer.Exit(1)
 
 
-def _outcomes(name: str, settings: Settings) -> Iterator[Outcome]:
+def _outcomes(name: str, plan: StudyPlan) -> Iterator[Outcome]:
     from bayesift import datasets
     from bayesift.analysis.studies import calibration_study, coverage_study
-    from bayesift.analysis.studies.functional_regression import study as functional_study
-    from bayesift.analysis.studies.variable_selection import gibbs as selection_gibbs
-    from bayesift.analysis.studies.variable_selection import study as selection_study
+    from bayesift.analysis.studies.functional_regression.study import compare, figure_one
     from bayesift.analysis.studies.variable_selection.designs import example, splits
+    from bayesift.analysis.studies.variable_selection.gibbs import gibbs_study
+    from bayesift.analysis.studies.variable_selection.study import reproduce
 
     if name == "tables":
         for table in TABLES:
-            yield from _outcomes(table, settings)
+            yield from _outcomes(table, plan)
     elif name == "bodyfat":
         men = datasets.bodyfat()
         design = splits(men.drop(columns="bodyfat"), men["bodyfat"], 151)
-        yield selection_study.reproduce(name, design, settings)
+        yield reproduce(name, design, plan)
     elif name in TABLES:
-        yield selection_study.reproduce(name, example(int(name[-1])), settings)
+        yield reproduce(name, example(int(name[-1])), plan)
     elif name == "functional":
         meat = datasets.tecator()
-        yield functional_study.compare(meat.drop(columns="fat"), meat["fat"], settings)
+        yield compare(meat.drop(columns="fat"), meat["fat"], plan)
     else:
         simulated = {
-            "gibbs": selection_gibbs.gibbs_study,
-            "figure1": functional_study.figure_one,
+            "gibbs": gibbs_study,
+            "figure1": figure_one,
             "calibration": calibration_study.calibration_study,
             "coverage": coverage_study.coverage_study,
         }
-        yield simulated[name](settings)
+        yield simulated[name](plan)
 
 
 def _deliver(outcome: Outcome, folder: Path) -> None:
+    import matplotlib.pyplot as plt
+
     for sentence in outcome.problems:
         typer.echo(f"FAILED {sentence}\n")
     for title, table in outcome.tables.items():
@@ -90,5 +97,6 @@ def _deliver(outcome: Outcome, folder: Path) -> None:
         table.to_csv(folder / f"{name}.csv", index=False)
     for name, figure in outcome.figures.items():
         figure.savefig(folder / f"{name}.png", dpi=110)
+        plt.close(figure)
     written = [f"{name}.csv" for name in outcome.results] + [f"{n}.png" for n in outcome.figures]
     typer.echo(f"Wrote {', '.join(written)} in {folder}", err=True)

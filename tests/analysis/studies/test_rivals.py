@@ -69,7 +69,7 @@ def test_component_paths_match_scikit_learn():
 
     problem = studies.curves(n_points=20)(np.random.default_rng(3))
     X, y = problem.X - problem.X.mean(axis=0), problem.y - problem.y.mean()
-    pls, pcr = functional_rivals.krylov_path(X, y), functional_rivals.component_path(X, y)
+    pls, pcr = functional_rivals.pls_path(X, y), functional_rivals.component_path(X, y)
     for k in (1, 4, 9):
         expected = PLSRegression(k, scale=False).fit(X, y).coef_[0]
         np.testing.assert_allclose(pls[k - 1], expected, atol=1e-8)

@@ -1,4 +1,5 @@
 import os
+import runpy
 from functools import partial
 
 import joblib
@@ -6,9 +7,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from clusters import local_cluster
 
 from bayesift.analysis import studies
 from bayesift.analysis.studies import Estimate, Problem
+from bayesift.analysis.studies.journal import fingerprint
 from bayesift.analysis.studies.result import median_error
 from bayesift.data.errors import DataError
 
@@ -60,15 +63,23 @@ def test_results_do_not_depend_on_workers_repeats_or_other_methods():
     assert not results(alone).equals(results(run(DESIGN, {"guess": guess()}, 4, random_seed=1)))
 
 
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
+def test_every_backend_gives_the_same_results(backend, tmp_path):
+    methods = {"guess": guess(), "bayesift": studies.selection()}
+    with joblib.parallel_config(backend=backend, n_jobs=2):
+        spread = run(DESIGN, methods, 3, store=tmp_path / "study.jsonl")
+    assert spread.failures.empty
+    pd.testing.assert_frame_equal(results(spread), results(run(DESIGN, methods, 3)))
+
+
 def test_a_dask_cluster_gives_the_same_results(tmp_path):
-    distributed = pytest.importorskip("distributed")
     methods = {"guess": guess(), "dantzig": studies.dantzig}
-    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
+    cluster = local_cluster()
 
     def with_process(problem, estimate):
         return studies.score(problem, estimate) | {"process": os.getpid()}
 
-    with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
+    with cluster, joblib.parallel_config(backend="dask"):
         remote = run(DESIGN, methods, 4, score=with_process, store=tmp_path / "study.jsonl")
     assert os.getpid() not in remote.values("process").to_numpy()
     pd.testing.assert_frame_equal(
@@ -123,6 +134,17 @@ def test_a_changed_constant_of_a_script_counts_as_a_change(tmp_path):
     assert run(DESIGN, [script["flat"]], 1, store=tmp_path / "s").values().iloc[0, 0] > 90
 
 
+def test_a_function_is_known_by_its_text_and_its_helpers_not_by_its_place(tmp_path):
+    text = "K = 1\ndef helper(x): return K * x\ndef method(x): return [helper(v) for v in x]\n"
+    versions = [text, "# A new line.\n" + text, text.replace("K * x", "K + x"), text + "K = 2\n"]
+    prints = []
+    for i, version in enumerate(versions):
+        (tmp_path / f"{i}.py").write_text(version)
+        prints.append(fingerprint(runpy.run_path(tmp_path / f"{i}.py")["method"]))
+    assert prints[0] == prints[1]
+    assert len(set(prints)) == 3
+
+
 def test_a_foreign_file_is_left_alone(tmp_path):
     (tmp_path / "data.csv").write_text("a,b\n1,2")
     with pytest.raises(DataError, match="not a study's file"):
@@ -171,7 +193,9 @@ def test_monte_carlo_errors_match_the_spread_of_the_statistic():
     assert row.tolist() == pytest.approx([gaps.mean(), gaps.std() / 3, 9])
 
 
-def test_names_stay_text_in_the_plot_and_the_progress_bar(capsys):
+def test_names_stay_text_in_the_plot_and_the_progress_bar(capsys, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
     study = studies.run(DESIGN, {r"$\bad$": guess()}, 3, title="[/oops]")
     shown = capsys.readouterr()
     assert "[/oops]" in shown.err
