@@ -15,7 +15,7 @@ from bayesift.analysis.display.account import Account, Displayed, counted
 from bayesift.analysis.responses import Cases, Observations, Responses
 from bayesift.analysis.sampling import Seed
 from bayesift.analysis.t_mixture import tails
-from bayesift.custom_steps.base.nuisance import names_by_grouping
+from bayesift.custom_steps.base.nuisance import effect_labels, names_by_grouping
 from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from bayesift.analysis.cross_validation import CrossValidation
-    from bayesift.analysis.storage.record import Record
+    from bayesift.data.record import Record
 
 Target = Literal["observation", "mean"]
 Scale = Literal["response", "link"]
@@ -111,9 +111,14 @@ class Fit(Displayed):
         raise NotImplementedError
 
     @property
+    def _why_no_rows(self) -> str | None:
+        """What a fit that has no residuals lacks, to follow "outliers needs"."""
+        return None
+
+    @property
     def has_rows(self) -> bool:
-        """False for a fit of summary statistics, which has no residuals."""
-        return True
+        """False for a fit that has no residuals, such as one of summary statistics."""
+        return self._why_no_rows is None
 
     # The model
 
@@ -140,7 +145,7 @@ class Fit(Displayed):
 
     def _with_rows(self, what: str) -> Responses:
         if not self.has_rows:
-            raise DataError(f"{what} needs the rows, and this fit has only summary statistics.")
+            raise DataError(f"{what} needs {self._why_no_rows}.")
         return self._responses
 
     def _parameter_names(self) -> list[str]:
@@ -243,7 +248,7 @@ class Fit(Displayed):
             raise DataError(
                 "The fit has no groups. Fit with (1 | site) in the formula, or groups=."
             )
-        drawn = self._responses.effect_draws()
+        drawn = self._with_rows("group_effects").effect_draws(self._responses.few_draws)
         unit, (lower, upper) = np.abs(drawn).max(), np.quantile(drawn, levels, axis=0)
         columns = {"mean": drawn.mean(axis=0), "sd": unit * (drawn / unit).std(axis=0)}
         sizes = np.concatenate([np.bincount(g.codes, minlength=len(g.levels)) for g in groups])
@@ -303,6 +308,9 @@ class Fit(Displayed):
     def _pointwise(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self._responses.own(rows, draws).log_likelihood(self._observations.y[rows]).T
 
+    def _effects(self, draws: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        return self._responses.effect_draws(draws, levels)
+
     def _observed_group(self) -> xr.Dataset:
         import xarray as xr
 
@@ -332,6 +340,10 @@ class Fit(Displayed):
             shape = seen.options.chains, seen.options.draws, len(seen.y)
             groups["log_likelihood"] = self._by_row(vector_variable(self._pointwise, "obs", shape))
             groups["observed_data"] = self._observed_group()
+            if labels := effect_labels(seen.cases.rows.groups):
+                effects = vector_variable(self._effects, "effect", (*shape[:2], len(labels)))
+                posterior = groups["posterior"].drop_vars(["effects", "effect"], errors="ignore")
+                groups["posterior"] = posterior.assign(effects=effects).assign_coords(effect=labels)
         return make_idata(groups)
 
     def sample_posterior_predictive(self, random_seed: Seed = None) -> Any:

@@ -1,13 +1,10 @@
 """Independent jobs, on threads or on the joblib backend that the caller has configured."""
 
 import contextlib
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
-
-import joblib
-from threadpoolctl import threadpool_limits
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -22,11 +19,17 @@ class _Stopped(Exception):
 class _Watch:
     """What the jobs of one call share. In another process it is a new one that nobody reads."""
 
-    def __init__(self, workers: int = 1, advance: Callable[[int], Any] = int) -> None:
+    def __init__(self, workers: int, advance: Callable[[int], Any], remote: bool = False) -> None:
         self.seats, self.advance, self.stopped = threading.Semaphore(workers), advance, False
+        self.remote = remote
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Watch, ()
+        return _Watch, (1, int, True)
+
+
+def in_job() -> bool:
+    """Whether this thread is running a job of :func:`run_jobs`."""
+    return getattr(_thread, "watch", None) is not None
 
 
 def checkpoint(steps: int = 0) -> None:
@@ -49,25 +52,34 @@ def run_jobs(
     Each job has one thread of BLAS, so that no result depends on the number of workers. Jobs that
     a job starts run in its own thread.
     """
-    if getattr(_thread, "watch", None) is not None:
+    if in_job():
         _thread.depth += 1
         try:
             return [function(job) for job in jobs]
         finally:
             _thread.depth -= 1
+    import joblib
+    from threadpoolctl import threadpool_limits
+
     watch = _Watch(workers, advance)
+    calls = [joblib.delayed(_run)(function, job, watch) for job in jobs]
     # With n_jobs=1 joblib would run compiled code in the main thread, where numba turns Ctrl-C
     # into a SystemError. So there are always two threads, and the seats limit them.
     parallel = joblib.Parallel(max(workers, 2), prefer="threads", batch_size=1, pre_dispatch="all")
     try:
         with threadpool_limits(1):
-            return parallel(joblib.delayed(_run)(function, job, watch) for job in jobs)
+            # A pool of processes breaks when one is killed. Jobs are pure, so they can run again.
+            with contextlib.suppress(BrokenExecutor):
+                return parallel(calls)
+            return parallel(calls)
     finally:
         watch.stopped = True
 
 
 def _run(function: Callable[[Job], Result], job: Job, watch: _Watch) -> Result:
-    with watch.seats:
+    from threadpoolctl import threadpool_limits
+
+    with watch.seats, threadpool_limits(1) if watch.remote else contextlib.nullcontext():
         _thread.watch, _thread.depth = watch, 0
         try:
             checkpoint()
@@ -76,15 +88,10 @@ def _run(function: Callable[[Job], Result], job: Job, watch: _Watch) -> Result:
             _thread.watch = None
 
 
-def on_screen() -> bool:
-    """Whether somebody is watching: on a terminal or in a notebook."""
-    return sys.stderr.isatty() or "ipykernel" in sys.modules
-
-
 @contextlib.contextmanager
 def progress(label: str, total: float | None, shown: bool) -> Iterator[Callable[[int], Any]]:
     """A bar on standard error, and the function that advances it. A job's own bars are hidden."""
-    if not shown or getattr(_thread, "watch", None) is not None:
+    if not shown or in_job():
         yield int
         return
     from rich.console import Console

@@ -56,7 +56,7 @@ def doubts(responses: Responses, formulas: bool) -> Iterator[str]:
         return
     if seen.family.name == "gaussian":
         yield from _gross_outliers(residuals, seen.cases.index)
-        if rows.offset is not None and are_counts(seen.y):
+        if rows.offset is not None and seen.offset_draws is None and are_counts(seen.y):
             yield (
                 f"{seen.name} holds counts and has an offset, but was fitted as Gaussian. If the "
                 "offset is a log exposure, refit with family='negative-binomial'."

@@ -38,7 +38,11 @@ class Cases(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """The data of a fit, and the model of their noise. ``options.random_seed`` is an integer."""
+    """The data of a fit, and the model of their noise. ``options.random_seed`` is an integer.
+
+    For a part of a larger model whose offset was sampled, ``offset_draws`` is (chain, draw, row)
+    and ``cases.rows.offset`` is its posterior mean.
+    """
 
     name: str
     y: np.ndarray
@@ -47,6 +51,7 @@ class Observations:
     family: Family
     noise: Noise
     options: SamplerOptions
+    offset_draws: np.ndarray | None = None
 
     def rng(self, purpose: int) -> np.random.Generator:
         """A generator that gives the same numbers each time that it is asked for."""
@@ -98,8 +103,17 @@ class Responses:
         """The draws that serve for work on all the fit's rows."""
         return self.spread_out(np.clip(_KEPT // self._noise.n, _FEWEST_DRAWS, _MOST_DRAWS))
 
-    def _linear(self, cases: Cases, draws: np.ndarray) -> np.ndarray:
-        return self._linear_draws(cases, draws) + offset_of(cases)[:, None]
+    def _own_linear(self, rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        seen = self.observations
+        cases = (
+            seen.cases
+            if len(rows) == len(seen.y) and (np.diff(rows) == 1).all()
+            else seen.cases.take(rows)
+        )
+        if seen.offset_draws is None:
+            return self._linear_draws(cases, draws) + offset_of(cases)[:, None]
+        offsets = seen.offset_draws.reshape(self.count, -1)[np.ix_(draws, rows)]
+        return self._linear_draws(cases, draws) + offsets.T
 
     def _recentred(self, cases: Cases, draws: np.ndarray) -> np.ndarray:
         """Draws whose average is the posterior mean, which the method may know more closely."""
@@ -126,11 +140,11 @@ class Responses:
             first += len(self._groups[j].levels)
         return total
 
-    def _plain(self, cases: Cases, eta: np.ndarray, draws: np.ndarray, root: Any) -> Forecast:
+    def _plain(self, rows: Rows, eta: np.ndarray, draws: np.ndarray, root: Any) -> Forecast:
         sigma, shape = self.scalar("sigma", draws), self.scalar(self.family.shape_name, draws)
         sigma = sigma if root is None else sigma / root[:, None]
-        eta = eta + self._effects(cases.rows, draws)
-        return Forecast(self.family, eta, sigma, shape, cases.rows.trials)
+        eta = eta + self._effects(rows, draws)
+        return Forecast(self.family, eta, sigma, shape, rows.trials)
 
     def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:
         """For some new rows, a block of them at a time. ``weights`` default to the data's mean."""
@@ -141,7 +155,7 @@ class Responses:
             part, root = cases.take(rows), None if weights is None else np.sqrt(weights[rows])
             eta = self._recentred(part, draws)
             if not self._noise.names:
-                yield self._plain(part, eta, draws, root)
+                yield self._plain(part.rows, eta, draws, root)
                 continue
             predict = self._noise.predictor(part.rows, len(rows))
             found = np.array(list(map(predict, self._values(draws), self._residuals)))
@@ -161,17 +175,20 @@ class Responses:
         """For some of the fit's rows, given the parameters and the responses of all the others."""
         seen = self.observations
         if not self._noise.names:
-            part, root = seen.cases.take(rows), None if seen.weights is None else seen.root_weights
-            eta = self._linear(part, draws)
-            return self._plain(part, eta, draws, None if root is None else root[rows])
+            root = None if seen.weights is None else seen.root_weights[rows]
+            return self._plain(
+                seen.cases.rows.take(rows), self._own_linear(rows, draws), draws, root
+            )
         root, found = seen.root_weights[rows, None], []
         for block in blocks(len(draws), len(seen.y)):
-            eta = self._linear(seen.cases, draws[block])
+            eta = self._own_linear(np.arange(len(seen.y)), draws[block])
             given = self._values(draws[block]), self._weighted_residuals(eta)
             mean, variance = np.array(list(map(self._noise.left_out, *given))).transpose(1, 2, 0)
             found.append([eta[rows] + mean[rows] / root, np.sqrt(variance[rows]) / root])
         centre, sd = np.concatenate(found, axis=2)
-        return Forecast(self.family, centre, sd * self.scalar("sigma", draws), sd[0] * 0 + 1, None)
+        return Forecast(
+            self.family, centre, sd * self.scalar("sigma", draws), np.ones(len(draws)), None
+        )
 
     def own_blocks(self, draws: np.ndarray) -> Iterator[tuple[np.ndarray, Forecast]]:
         """:meth:`own` for all the rows, with the positions of each block."""
@@ -184,16 +201,24 @@ class Responses:
             return np.concatenate([part.draw(rng) for _, part in self.own_blocks(draws)])
         noise = np.array([self._noise.draw(values, rng) for values in self._values(draws)]).T
         noise *= self.scalar("sigma", draws) / self.observations.root_weights[:, None]
-        return self._linear(self.observations.cases, draws) + noise
+        return self._own_linear(np.arange(len(noise)), draws) + noise
 
-    def effect_draws(self) -> np.ndarray:
+    def effect_draws(
+        self, draws: np.ndarray, levels: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
         """The effects of all groupings' levels, end to end: (draws, levels)."""
+        seen, drawn = self.observations, []
         if not self._noise.names:
-            return self._flat["effects"]
-        rng, sigma = self.observations.rng(0), self.scalar("sigma", self.few_draws)
-        each = zip(self._values(self.few_draws), self._residuals, sigma, strict=True)
-        drawn = np.array([sd * self._noise.draw_effects(v, r / sd, rng) for v, r, sd in each])
-        return drawn / np.sqrt(np.mean(self.observations.root_weights**2))
+            return self._flat["effects"][draws][:, levels]
+        for block in (draws[some] for some in blocks(len(draws), len(seen.y))):
+            residuals = self._weighted_residuals(self._own_linear(np.arange(len(seen.y)), block))
+            each = block, self._values(block), residuals, self.scalar("sigma", block)
+            for draw, values, r, sd in zip(*each, strict=True):
+                # A generator for each draw makes it the same whichever others are asked for.
+                drawn.append(
+                    sd * self._noise.draw_effects(values, r / sd, seen.rng(1000 + draw))[levels]
+                )
+        return np.array(drawn) / np.sqrt(np.mean(seen.root_weights**2))
 
     @cached_property
     def typical(self) -> Forecast:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-import joblib
 import numpy as np
 
-from bayesift.analysis.parallel import checkpoint, on_screen, progress, run_jobs
+from bayesift.analysis.parallel import checkpoint, in_job, progress, run_jobs
+from bayesift.custom_steps.kernels.compiling import on_screen
 from bayesift.data.arguments import check_count
 from bayesift.data.errors import DataError
 
@@ -46,7 +46,11 @@ class SamplerOptions:
 
     @property
     def workers(self) -> int:
-        """How many cores to use."""
+        """How many cores to use. Within a job, such as a fold, that is its own."""
+        if in_job():
+            return 1
+        import joblib
+
         return self.cores or joblib.cpu_count()
 
     @property

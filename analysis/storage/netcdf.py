@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from bayesift.analysis.storage.record import FORMAT, Record
 from bayesift.data.errors import DataError
+from bayesift.data.record import FORMAT, Record
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -16,6 +16,12 @@ def names_by_grouping(name: str, groups: Sequence[Grouping]) -> list[str]:
     return [f"{name}_{group.name}".replace("/", "_").replace(":", "_") for group in groups]
 
 
+def effect_labels(groups: Sequence[Grouping]) -> list[str]:
+    """The coordinate ``effect``: each level, after its grouping's name if there are several."""
+    several = len(groups) > 1
+    return [f"{g.name}: " * several + str(level) for g in groups for level in g.levels]
+
+
 def membership(groups: Sequence[Grouping], n: int) -> Membership:
     """Number the levels of all groupings end to end."""
     first = np.cumsum([0, *(len(group.levels) for group in groups)])

@@ -3,11 +3,13 @@
 import functools
 import hashlib
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core import event
 
 _IMPORTED = re.compile(rb"^from bayesift\.custom_steps\.kernels([\w.]*) import (\w*)", re.MULTILINE)
 
@@ -41,3 +43,26 @@ def source_digest(path: Path) -> str:
         module = place / name.decode() if place.is_dir() else place
         digest.update(source_digest(module.with_suffix(".py")).encode())
     return digest.hexdigest()[:12]
+
+
+def on_screen() -> bool:
+    """Whether somebody is watching: on a terminal or in a notebook."""
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
+class _Notice(event.Listener):
+    """Says what the wait is for. Compilations nest, and numba makes one at a time."""
+
+    depth = 0
+
+    def on_start(self, happening: event.Event) -> None:
+        function = happening.data["dispatcher"].py_func
+        self.depth += 1
+        if self.depth == 1 and str(function.__module__).startswith(__package__) and on_screen():
+            print(f"Compiling {function.__name__}, for this first use only.", file=sys.stderr)
+
+    def on_end(self, happening: event.Event) -> None:
+        self.depth -= 1
+
+
+event.register("numba:compile", _Notice())
