@@ -1,83 +1,124 @@
-"""The printed and notebook account of a functional regression."""
+"""What the account of a functional regression says of the curves. Windows come first.
 
-from __future__ import annotations
+Every statement about where the effect lies is read from the windows, so that no two can disagree.
+"""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.account import (
-    Account,
-    Listing,
-    coefficient_listing,
-    counted,
-    listed,
-    number,
-    point_label,
-    probability,
-)
+from bayesift.analysis.display.account import Listing, listed, number, probability
+from bayesift.analysis.functional.axis import Axis
+from bayesift.analysis.functional.effects import CurveEffects
+from bayesift.analysis.functional.posterior import unit_of
 
-if TYPE_CHECKING:
-    from bayesift.analysis.functional.fit import FunctionalFit
-
-
-def text(fit: FunctionalFit) -> str:
-    return account(fit).text()
+_SIGNS = {1: "positive", -1: "negative"}
+_FORMATS: dict[str, Callable[..., str]] = {
+    "sign": _SIGNS.__getitem__,
+    "belief": str,
+    **dict.fromkeys(["effect", "lower", "upper", "strength"], number),
+    **dict.fromkeys(["probability", "prior", "posterior"], probability),
+}
+_HEADS = {"lower": "2.5%", "upper": "97.5%", "prior": "before the data", "posterior": "after"}
 
 
-def html(fit: FunctionalFit) -> str:
-    return account(fit).html()
-
-
-def account(fit: FunctionalFit, rows: int = 20) -> Account:
-    """What was fitted, each curve's intervals, and at most ``rows`` other coefficients."""
-    checks = fit.diagnostics()
-    parts: list[str | Listing] = [
-        f"{counted(fit.n_obs, 'row')}. Prior: {fit.prior}. Sampler: {fit.sampler}, with R-hat up "
-        f"to {checks['r_hat'].max():.3f} and at least {checks['ess'].min():,.0f} effective draws."
-    ]
+def curve_parts(fit: CurveEffects, unit: str) -> Iterator[str | Listing]:
+    """Each curve's windows, then the expert's regions. `unit` says what an effect changes."""
+    tables = []
+    for name in fit.curve_names:
+        for level in fit.levels or [None]:
+            tables.append(fit.windows(name, by=level))
+            yield from _windows(fit, name, level)
+    if any(map(len, tables)):
+        yield f"An effect is the change in {unit} if the curve rises by 1 on the whole window."
+    if any(((table["lower"] < 0) & (table["upper"] > 0)).any() for table in tables):
+        yield "Where a sign is under 97.5% sure, the effect's interval may reach past 0."
+    for name in fit.curve_names:
+        yield from _curve(fit, name)
     if fit.levels:
         differ = probability(fit.probability_levels_differ)
-        parts.append(
-            f"Levels: {listed(fit.levels)}. Probability that their effects differ: {differ}."
+        yield f"Levels: {listed(fit.levels)}. Probability that their effects differ: {differ}."
+
+
+def _windows(fit: CurveEffects, name: str, level: Hashable) -> Iterator[str | Listing]:
+    axis, of = fit.axis(name), _of(fit, name, level)
+    sure, likeliest = fit.windows(name, by=level), fit.likeliest_windows(name, by=level)
+    likely = likeliest[likeliest["probability"] >= 0.5]
+    if len(sure):
+        yield _listing(
+            f"Windows{of}: where the sign of the effect is at least 95% sure", axis, sure
         )
-    for name in fit.curve_names:
-        parts += _curve(fit, name)
-    parts += coefficient_listing("Other parameters", fit.summary(), rows)
-    title = "Functional regression" + ("" if fit.y.name is None else f" for {fit.y.name}")
-    return Account(title, fit.warnings, [*parts, *fit.notes])
+        # Beside sure windows, a stretch at little better than even odds is only a distraction.
+        if len(likely := likely[likely["probability"] >= 0.8]):
+            yield _listing(f"Less sure{of}", axis, likely)
+        return
+    yield f"No window{of}: no stretch has an effect whose sign is 95% sure from the data."
+    if len(likely):
+        yield _listing(f"The likeliest stretches{of}, none of them sure", axis, likely)
+    elif len(likeliest):
+        best = likeliest.iloc[0]
+        yield (
+            f"The likeliest is a {_SIGNS[best['sign']]} effect at {_spans(axis, likeliest)[0]}, "
+            f"with a probability of only {probability(best['probability'])}."
+        )
 
 
-def _curve(fit: FunctionalFit, name: str) -> Iterator[str | Listing]:
-    t, count = fit.curves[name].labels, fit.interval_count(name)
+def _curve(fit: CurveEffects, name: str) -> Iterator[str | Listing]:
+    axis, of = fit.axis(name), _of(fit, name, None)
     subject = f"Curve {name}" if len(fit.curve_names) > 1 else "The curve"
-    sentence = f"{subject} has {len(t):,} points, from {point_label(t[0])} to {point_label(t[-1])}."
-    # With a fixed number of intervals the prior has decided that the curve matters.
-    if count["prior"].iloc[0] > 0:
-        sentence += f" Probability that it matters at all: {probability(fit.relevance[name])}."
+    sentence = f"{subject} has {axis.size:,} points, from {axis.show(0)} to {axis.show(-1)}"
+    sentence += f" ({axis.name})" * (axis.name != "t") + ", on a circle" * axis.circular + "."
+    # With a fixed number of intervals the prior has decided whether the curve matters.
+    if 0 < (before := fit.prior_relevance[name]) < 1:
+        sentence += (
+            f" Probability that it matters at all: {probability(fit.relevance[name])} "
+            f"({probability(before)} before the data)."
+        )
     yield sentence
-    of = f" of {name}" * (len(fit.curve_names) > 1) + " shared by the levels" * bool(fit.levels)
-    if stretches := _supported(fit.coefficient(name)["support"]):
-        yield f"Where the effect{of} is more likely than not: {listed(stretches)}."
-    intervals = fit.intervals(name)
-    if intervals.empty:
-        yield f"The data support no interval{of}."
-    else:
-        yield _stretches(f"Intervals{of} (heights are per unit of t, and add up)", intervals)
-    if fit.levels and not (differing := fit.differing_stretches(name)).empty:
-        yield _stretches("Where the levels differ", differing)
+    if len(regions := fit.regions(name)):
+        caption = f"Regions{of} given as beliefs, which are no findings, and how probable each is"
+        yield _listing(caption, axis, regions)
+        believed = axis.holds(regions[regions["belief"] != "no effect"]).any(axis=0)
+        if any(
+            axis.holds(fit.windows(name, by=by))[:, believed].any() for by in fit.levels or [None]
+        ):
+            yield "A window overlaps a region. sensitivity() shows whether it holds without them."
+    if fit.levels and len(differing := fit.differing_stretches(name)):
+        yield _listing(f"Where the levels differ{of}", axis, differing)
 
 
-def _supported(support: pd.Series) -> list[str]:
-    edges = np.flatnonzero(np.diff(np.r_[0, support >= 0.5, 0])).reshape(-1, 2) - [0, 1]
-    return [" to ".join(map(point_label, support.index[np.unique(ends)])) for ends in edges]
+def _of(fit: CurveEffects, name: str, level: Hashable) -> str:
+    return f" for {listed(which)}" if (which := _which(fit, name, level)) else ""
 
 
-def _stretches(caption: str, table: pd.DataFrame) -> Listing:
-    formats: dict[str, Any] = {"height": number, "probability": probability}
+def _which(fit: CurveEffects, name: str, level: Hashable) -> list[Hashable]:
+    return [*[name] * (len(fit.curve_names) > 1), *[level] * (level is not None)]
+
+
+def _spans(axis: Axis, table: pd.DataFrame) -> list[str]:
+    ends = zip(axis.positions(table["start"]), axis.positions(table["end"]), strict=True)
+    return [" to ".join(map(axis.show, dict.fromkeys(pair))) for pair in ends]
+
+
+def window_names(fit: CurveEffects, name: str, level: Hashable, windows: pd.DataFrame) -> list[str]:
+    """A short name for each window, such as ``rain: Oct to Nov (+)``."""
+    prefix = f"{listed(which)}: " if (which := _which(fit, name, level)) else ""
+    pairs = zip(_spans(fit.axis(name), windows), windows["sign"], strict=True)
+    return [f"{prefix}{span} ({'+' if sign > 0 else '-'})" for span, sign in pairs]
+
+
+def _listing(caption: str, axis: Axis, table: pd.DataFrame) -> Listing:
     columns: dict[str, Sequence[str]] = {
-        name: list(map(formats.get(name, point_label), table[name])) for name in table
+        end: list(map(axis.show, axis.positions(table[end]))) for end in ("start", "end")
     }
+    for name in table.columns[2:]:
+        columns[_HEADS.get(name, name)] = list(map(_FORMATS[name], table[name]))
     return Listing(caption, columns)
+
+
+def accuracy(observed: np.ndarray, fitted: np.ndarray) -> tuple[float, float]:
+    """R² and the root mean squared error."""
+    unit = unit_of(observed - observed.mean())
+    error = np.mean(((observed - fitted) / unit) ** 2)
+    return float(1 - error / np.var(observed / unit)), float(unit * np.sqrt(error))

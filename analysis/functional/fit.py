@@ -2,81 +2,113 @@
 
 from __future__ import annotations
 
-import os
-import warnings
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.functional import record as functional_record
-from bayesift.analysis.functional import remarks as functional_checks
-from bayesift.analysis.functional.estimates import Estimates, scalar_summary, stretches
-from bayesift.analysis.functional.idata import make_groups
-from bayesift.analysis.functional.posterior import Posterior, View
-from bayesift.analysis.storage import netcdf as storage
-from bayesift.analysis.t_mixture import quantiles, tails
-from bayesift.custom_steps.base.compat import make_idata
-from bayesift.custom_steps.functional.layout import SHARED
+from bayesift.analysis.display.account import Account, coefficient_listing, counted, number
+from bayesift.analysis.functional import account, remarks
+from bayesift.analysis.functional.fold import split
+from bayesift.analysis.functional.idata import draw_groups
+from bayesift.analysis.functional.posterior import Posterior
+from bayesift.analysis.functional.prediction import CurvePredictions
+from bayesift.analysis.functional.record import pack, unpack
+from bayesift.analysis.functional.run import sample_posterior
+from bayesift.analysis.functional.sensitivity import (
+    OWN,
+    Priors,
+    WindowSensitivity,
+    alternatives,
+    compare_windows,
+)
+from bayesift.analysis.functional.summary import coefficient_draws, summarise
+from bayesift.analysis.functional.windows import SURE
+from bayesift.analysis.parallel import progress, run_jobs
+from bayesift.analysis.responses import Observations
+from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.storage.record import Record
+from bayesift.custom_steps.functional.layout import Layout
+from bayesift.data.arguments import check_share
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.errors import DataError
-from bayesift.models.functional.priors import NIG, Adaptive, check_count
+from bayesift.models.families import FAMILIES, choose_family
+from bayesift.models.functional.assembly import make_layout
+from bayesift.models.functional.priors import NIG, Adaptive
 from bayesift.models.functional.settings import Settings
+from bayesift.models.groups import noise_of
 
 if TYPE_CHECKING:
-    from bayesift.data.curves.grid import Curves
+    import pymc as pm
+    import xarray as xr
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
 
 
-def _plot(name: str) -> Any:
-    """A method that calls a function of ``functional_plots``, and imports matplotlib only then."""
-
-    def method(self: FunctionalFit, *args: Any, **kwargs: Any) -> Any:
-        from bayesift.analysis.functional import plots as functional_plots
-
-        return getattr(functional_plots, name)(self, *args, **kwargs)
-
-    method.__name__ = name
-    method.__doc__ = f"See ``bayesift.analysis.functional.plots.{name}``."
-    return method
-
-
-class FunctionalFit:
+class FunctionalFit(CurvePredictions):
     """The posterior of a functional regression.
 
     Where a method takes `name`, that picks one of several curves. `level` picks a level of ``by``,
-    and gives the shared function plus that level's departure; without it, the shared function.
+    and gives the shared function plus that level's departure; without it, the shared function. The
+    methods on windows call that argument `by`, since their `level` is a probability.
 
     Attributes
     ----------
     y : Series
+        The response as numbers: 0 and 1 if it has two values.
     data : Predictors
     settings : Settings
+    options : SamplerOptions or None
+        None if the draws came from a larger model, which the fit cannot sample again.
     """
 
+    kind = "functional"
+    method = "mcmc"
+
     def __init__(
-        self, data: Predictors, y: pd.Series, settings: Settings, posterior: Posterior
+        self,
+        data: Predictors,
+        y: pd.Series,
+        settings: Settings,
+        posterior: Posterior,
+        options: SamplerOptions | None,
     ) -> None:
-        self.data, self.y, self.settings, self._posterior = data, y, settings, posterior
-        self._estimates: dict[View, Estimates] = {}
+        super().__init__(data, settings, posterior)
+        self.y, self.options = y, options
 
-    @property
-    def curves(self) -> dict[str, Curves]:
-        """The curves by name. A lone one is called ``"X"``."""
-        return dict(self.data.curves)
+    @classmethod
+    def sample(
+        cls, data: Predictors, y: pd.Series, settings: Settings, options: SamplerOptions
+    ) -> Self:
+        """Run the chains on checked data, and return the fit."""
+        return cls(
+            data, y, settings, sample_posterior(data, y.to_numpy(), settings, options), options
+        )
 
-    @property
-    def curve_names(self) -> tuple[str, ...]:
-        return tuple(self.data.curves)
-
-    @property
-    def levels(self) -> tuple[Any, ...]:
-        """The levels of ``by``, if any."""
-        return self.data.levels
+    @classmethod
+    def from_draws(
+        cls,
+        data: Predictors,
+        y: pd.Series,
+        settings: Settings,
+        draws: Mapping[str, np.ndarray],
+        layout: Layout | None = None,
+    ) -> Self:
+        """The fit of draws made elsewhere, given as arrays (chain, draw, ...) by role."""
+        layout = layout or make_layout(data, y.to_numpy(), settings)
+        return cls(data, y, settings, Posterior(layout, dict(draws)), None)
 
     @property
     def n_obs(self) -> int:
         return len(self.y)
+
+    @property
+    def n_dropped(self) -> int:
+        """How many incomplete rows ``dropna`` left out."""
+        return self.data.n_dropped
 
     @property
     def prior(self) -> Adaptive | NIG:
@@ -85,68 +117,6 @@ class FunctionalFit:
     @property
     def sampler(self) -> str:
         return self.settings.sampler
-
-    def _curve(self, name: Any) -> int:
-        return self.curve_names.index(self.data.name_of(name))
-
-    def _view(self, name: Any, level: Any) -> View:
-        own = () if level is None else ((self.data.code_of(level), 1),)
-        return self._curve(name), ((SHARED, 1), *own)
-
-    def _of(self, view: View) -> Estimates:
-        if view not in self._estimates:
-            curves = self.data.curves[self.curve_names[view[0]]]
-            limit = self.settings.max_half_width[view[0]]
-            self._estimates[view] = Estimates(self._posterior, view, curves, limit)
-        return self._estimates[view]
-
-    def coefficient(
-        self, name: Any = None, level: Any = None, ci_prob: float = 0.95
-    ) -> pd.DataFrame:
-        """β(t), per unit of t, indexed by ascending t.
-
-        The columns are the posterior ``mean`` with a pointwise band, ``lower`` and ``upper``;
-        ``support``, the probability that β(t) ≠ 0, and ``prior_support``; ``steps``, the step
-        estimate; and ``mode``, β at the most probable state visited.
-        """
-        return self._of(self._view(name, level)).coefficient(ci_prob)
-
-    def intervals(self, name: Any = None, level: Any = None, n: int | None = None) -> pd.DataFrame:
-        """The step estimate: ``start``, ``end``, ``height`` and ``probability`` of each interval.
-
-        It is the sum of `n` intervals nearest to the posterior mean, and by default has as few as
-        the posterior supports. Both ends belong to an interval, and heights add where intervals
-        overlap. ``probability`` is the support, averaged over the interval.
-        """
-        return self._of(self._view(name, level)).intervals(
-            n if n is None else check_count("n", n, 0)
-        )
-
-    def beta_draws(self, name: Any = None, level: Any = None) -> np.ndarray:
-        """Draws of β(t), of shape (chain, draw, t)."""
-        return self._posterior.function(self._view(name, level))
-
-    def interval_count(self, name: Any = None, level: Any = None) -> pd.DataFrame:
-        """The ``prior`` and ``posterior`` probability of each number of intervals."""
-        view = self._view(name, level)
-        prior, counts = self._posterior.prior_count(view), self._posterior.count(view).ravel()
-        table = {
-            "prior": prior,
-            "posterior": np.bincount(counts, minlength=len(prior)) / len(counts),
-        }
-        return pd.DataFrame(table).rename_axis("intervals")
-
-    @property
-    def probability_no_effect(self) -> float:
-        """The posterior probability that no curve has any effect, in any level."""
-        return float(np.mean(~self._posterior.active.any(axis=-1)))
-
-    @property
-    def relevance(self) -> pd.Series:
-        """By curve, the posterior probability that it matters at all."""
-        curve, active = self._posterior.layout.curve_of_slot, self._posterior.active
-        shares = [active[..., curve == c].any(axis=-1).mean() for c in range(len(self.data.curves))]
-        return pd.Series(shares, pd.Index(self.curve_names, name="curve"), name="relevance")
 
     @property
     def inclusion(self) -> pd.Series:
@@ -158,161 +128,202 @@ class FunctionalFit:
         return pd.Series(shares, pd.Index(terms, name="term"), name="inclusion")
 
     @property
-    def probability_levels_differ(self) -> float | None:
-        """The posterior probability that some level has a departure. None without ``by``."""
-        layout = self._posterior.layout
-        departures = self._posterior.active[..., layout.level[layout.kind_of_slot] != SHARED]
-        return float(departures.any(axis=-1).mean()) if self.levels else None
-
-    def _departures(self, name: Any) -> View:
-        self.data.code_of(next(iter(self.levels), None))
-        return self._curve(name), tuple((code, 1) for code in range(len(self.levels)))
-
-    def differences(self, name: Any = None) -> pd.DataFrame:
-        """By t, the ``probability`` that the levels' coefficients differ, and its ``prior``."""
-        view = self._departures(name)
-        table = {
-            "probability": self._of(view).support,
-            "prior": self._posterior.prior_support(view),
-        }
-        return pd.DataFrame(table, self.data.curves[self.data.name_of(name)].labels.rename("t"))
-
-    def differing_stretches(self, name: Any = None) -> pd.DataFrame:
-        """Where the levels more likely differ than not: ``start``, ``end``, ``probability``."""
-        chance = self.differences(name)["probability"]
-        first, stop = np.flatnonzero(np.diff(np.r_[0, chance >= 0.5, 0])).reshape(-1, 2).T
-        weights = self._posterior.layout.weights[self._curve(name)]
-        return stretches(chance.index, weights, first, stop - 1, chance.to_numpy())
-
-    def departure(
-        self, level: Any, reference: Any = None, name: Any = None, ci_prob: float = 0.95
-    ) -> pd.DataFrame:
-        """A level's β(t) less the shared one, or less the level `reference`'s, as ``coefficient``.
-
-        With two levels the data cannot tell which of them departs, so give a `reference`.
-        """
-        other = () if reference is None else ((self.data.code_of(reference), -1),)
-        view = self._curve(name), ((self.data.code_of(level), 1), *other)
-        return self._of(view).coefficient(ci_prob)
+    def _at_mean(self) -> bool:
+        # A fit of format 1 goes on giving the contrasts that it gave.
+        return self.settings.quadrature == "cells"
 
     def summary(self, ci_prob: float = 0.95) -> pd.DataFrame:
-        """The intercept, the covariates' and levels' coefficients and σ, in the data's units.
+        """A row for the intercept, each covariate and level, and each parameter of the noise.
 
         The columns are ``inclusion``, ``mean``, ``sd``, ``lower``, ``upper``,
-        ``mean_given_inclusion`` and ``sd_given_inclusion``. Under ``by`` the intercept is that of
-        the first level.
+        ``mean_given_inclusion`` and ``sd_given_inclusion``, in the data's units and on the scale of
+        the link. Under ``by`` the intercept is the first level's, at curves of zeros, and another
+        level's row is its difference from the first at the mean curves.
         """
-        return scalar_summary(self._posterior, self.data.columns, ci_prob)
+        draws, slopes = (
+            self._posterior.draws,
+            coefficient_draws(self.data, self._posterior, self._at_mean),
+        )
+        others = ["sigma"] * ("sigma" in draws) + self._parameter_names()
+        values = [draws["intercept"], *slopes, *(draws[name] for name in others)]
+        return summarise(["Intercept", *self.data.columns, *others], values, ci_prob)
 
-    def _new(self, X: Any, covariates: Any, by: Any) -> Predictors:
-        new = self.data.like(X, covariates, by)
-        if extrapolated := sum(curves.n_extrapolated for curves in new.curves.values()):
-            message = f"{extrapolated:,} values of the new curves lie beyond their records."
-            warnings.warn(f"{message} They were extrapolated.", stacklevel=3)
-        return new
-
-    def _mean(self, data: Predictors) -> np.ndarray:
-        posterior = self._posterior
-        mean = posterior.draws["intercept"].mean() + data.scalars() @ posterior.slopes.mean((0, 1))
-        for c, curves in enumerate(data.curves.values()):
-            weights = posterior.layout.weights[c]
-            mean += curves.values @ (weights * self._of((c, ((SHARED, 1),))).mean)
-            for code in range(len(self.levels)):
-                rows = data.codes == code
-                mean[rows] += curves.values[rows] @ (weights * self._of((c, ((code, 1),))).mean)
-        return mean
-
-    def predict_mean(self, X: Any, covariates: Any = None, by: Any = None) -> np.ndarray:
-        """The ``mean`` of ``predict`` alone, which is far cheaper."""
-        return self._mean(self._new(X, covariates, by))
-
-    def predict(
-        self,
-        X: Any,
-        covariates: Any = None,
-        by: Any = None,
-        *,
-        ci_prob: float = 0.95,
-        target: str = "observation",
-    ) -> pd.DataFrame:
-        """The ``mean``, ``lower`` and ``upper`` for each new curve, on the new rows' index.
-
-        The arguments take the forms that they took in the fit, and `by` may be one level for all
-        rows. The interval is for a new ``"observation"``, or for the ``"mean"`` response.
-        ``attrs["n_interpolated"]`` counts the values of the new curves that were interpolated.
-        """
-        if target not in ("observation", "mean"):
-            raise DataError(f"target must be 'observation' or 'mean', not {target!r}.")
-        levels, new = tails(ci_prob), self._new(X, covariates, by)
-        sigma = self._posterior.draws["sigma"].ravel()
-        ends = np.empty((len(new.index), 2))
-        for rows, means in self._posterior.responses(new):
-            if target == "mean":
-                ends[rows] = np.quantile(means, levels, axis=1).T
-            else:
-                scale, normal = (
-                    np.broadcast_to(sigma, means.shape).copy(),
-                    np.full(len(sigma), np.inf),
-                )
-                ends[rows] = quantiles(means, scale, np.ones(len(sigma)), normal, levels)
-        table = pd.DataFrame(np.c_[self._mean(new), ends], new.index, ["mean", "lower", "upper"])
-        table.attrs["n_interpolated"] = sum(curves.n_interpolated for curves in new.curves.values())
-        return table
+    # Checks
 
     @property
-    def fitted(self) -> pd.Series:
-        """The posterior mean response of each row."""
-        return pd.Series(self._mean(self.data), self.y.index, name="fitted")
-
-    @property
-    def residuals(self) -> pd.Series:
-        return pd.Series(self.y.to_numpy() - self._mean(self.data), self.y.index, name="residual")
-
-    @cached_property
     def _diagnostics(self) -> pd.DataFrame:
-        return functional_checks.diagnose(self.data, self.settings, self._posterior)
+        return remarks.diagnose(self.data, self.settings, self._posterior)
 
     def diagnostics(self, pointwise: bool = False) -> pd.DataFrame:
-        """The largest ``r_hat`` and the smallest ``ess`` of β(t), σ, γ and the fitted values.
+        """The largest ``r_hat`` and the smallest ``ess`` of β(t), the scalars and fitted values.
 
         With `pointwise`, a row for each ``quantity`` ``at`` each t, term or row, with ``mcse`` too.
-        The fitted values are those of at most 100 rows.
+        At most 500 points of a curve and 100 rows are looked at.
         """
         if pointwise:
             return self._diagnostics.copy()
         return self._diagnostics.groupby("quantity", sort=False).agg({"r_hat": "max", "ess": "min"})
 
-    @property
-    def warnings(self) -> list[str]:
-        """Sentences to read before the results."""
-        return functional_checks.convergence_warnings(self._diagnostics, self.settings)
+    def _own_warnings(self) -> list[str]:
+        return remarks.convergence_warnings(self._diagnostics, self.settings)
 
     @property
     def converged(self) -> bool:
         """Whether every R-hat is at most 1.05, and every ESS at least 100."""
-        return not self.warnings
+        return not self._own_warnings()
 
     @property
     def notes(self) -> list[str]:
         """Sentences to read after the results, such as how many values were interpolated."""
         several = len(self.data.curves) > 1
         notes = [f"{n}: " * several + note for n, c in self.data.curves.items() for note in c.notes]
-        return notes + functional_checks.prior_notes(self.data, self._posterior)
+        return [*self.data.rows.notes, *notes, *remarks.prior_notes(self.data, self._posterior)]
 
-    def _groups(self) -> dict[str, Any]:
-        return make_groups(self.data, self.y.to_numpy(), self.settings.selected, self._posterior)
+    def _options_to_refit(self) -> SamplerOptions:
+        if self.options is None:
+            raise DataError(
+                "These draws come from a larger model, which the fit cannot sample again. Change "
+                "that model and run pm.sample, or fit the part alone with bayesift.functional."
+            )
+        return self.options
 
-    @cached_property
-    def idata(self) -> Any:
-        """ArviZ data: the posterior of the model's variables, and the pointwise log-likelihood.
+    def _held_out(self, train: np.ndarray, test: np.ndarray) -> tuple[Self, Predictors]:
+        kept, left, settings = split(self.data, self.settings, train, test)
+        y = self.y.iloc[train]
+        choose_family(self.family, y.to_numpy(), kept.rows, str(y.name))
+        return self.sample(kept, y, settings, self._options_to_refit()), left
 
-        The second is left out if draws times rows exceed 10⁸.
+    def sensitivity(self, priors: Priors | None = None, level: float = SURE) -> WindowSensitivity:
+        """Refit under other priors, and see whether the windows hold.
+
+        Parameters
+        ----------
+        priors : list of ``priors.Adaptive``, or a dict of them by name, optional
+            By default the fit's own with intervals a third as wide, three times as wide, fewer and
+            more; and without the regions, or the fixed number of intervals, if it has those.
+        level : float, default 0.95
+            As in ``windows``.
+
+        Returns
+        -------
+        WindowSensitivity
+            With ``table``, ``windows`` and ``unsettled``.
         """
-        return make_idata(self._groups())
+        options, least = self._options_to_refit(), check_share("level", level)
+        others = alternatives(self.settings, priors)
+        refit = partial(self.sample, self.data, self.y, options=options)
+        steps = len(others) * options.chains * (options.tune + options.draws)
+        with progress("Refitting", steps, options.shows_progress) as advance:
+            refits = run_jobs(refit, others.values(), options.workers, advance)
+        fits = {OWN: self, **dict(zip(others, refits, strict=True))}
+        return compare_windows(
+            fits, least, [name for name, fit in fits.items() if not fit.converged]
+        )
+
+    def account(self) -> Account:
+        """What was fitted, the windows, how well the response is fitted, and the scalars."""
+        family, name, checks = self._observations.family, str(self.y.name), self.diagnostics()
+        units = {"identity": name, "logit": "the log odds", "log": "the log of the rate"}
+        size = counted(self.n_obs, "row")
+        if self.n_dropped:
+            size += f", after dropping {self.n_dropped:,} with missing values"
+        r2, rmse = account.accuracy(self._shown_response, self._fitted)
+        contrasts = " (levels differ from the first at the mean curve)"
+        parts = [
+            *self._model_sentences(),
+            *self.data.rows.notes,
+            *account.curve_parts(self, units[family.link]),
+            f"Fitted to {size}: R² {r2:.3f}, RMSE {number(rmse)}. For rows left out, see "
+            "cross_validate().",
+            f"Prior: {self.prior}. Sampler: {self.sampler}, with R-hat up to "
+            f"{checks['r_hat'].max():.3f} and at least {checks['ess'].min():,.0f} effective draws.",
+            *coefficient_listing(
+                "Other parameters" + contrasts * bool(self.levels and self._at_mean),
+                self.summary(),
+                20,
+            ),
+            *self.notes[len(self.data.rows.notes) :],
+        ]
+        return Account(f"Functional regression for {name}", self.warnings, parts)
+
+    # Plots. Each has a panel for each curve and level, unless `name` or `level` picks one.
+
+    def plot_coefficient(
+        self,
+        name: Hashable = None,
+        level: Hashable = None,
+        ci_prob: float = 0.95,
+        ax: Axes | ArrayLike | None = None,
+    ) -> Axes | np.ndarray:
+        """The windows, the mean of β(t) with its band, and the step estimate. Returns the axes."""
+        from bayesift.analysis.functional.plots import plot_coefficient
+
+        return plot_coefficient(self, name, level, ci_prob, ax)
+
+    def plot_curves(
+        self, name: Hashable = None, max_curves: int = 200, ax: Axes | ArrayLike | None = None
+    ) -> Axes | np.ndarray:
+        """The curves, coloured by their response, over the windows. Returns the axes."""
+        from bayesift.analysis.functional.plots import plot_curves
+
+        response = pd.Series(self._shown_response, name=self.y.name)
+        return plot_curves(self, response, name, max_curves, ax)
+
+    def plot_support(
+        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
+    ) -> Axes | np.ndarray:
+        """The probability that β(t) is positive, negative or either. Returns the axes."""
+        from bayesift.analysis.functional.plots import plot_support
+
+        return plot_support(self, name, level, ax)
+
+    def plot_density(
+        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
+    ) -> Axes | np.ndarray:
+        """The whole posterior of β(t) at each t, as an image. Returns the axes."""
+        from bayesift.analysis.functional.plots import plot_density
+
+        return plot_density(self, name, level, ax)
+
+    def plot_convergence(
+        self, name: Hashable = None, level: Hashable = None, ax: ArrayLike | None = None
+    ) -> np.ndarray:
+        """R-hat along t, and the chains of β(t) where it is worst. Returns the pairs of axes."""
+        from bayesift.analysis.functional.plots import plot_convergence
+
+        return plot_convergence(self, self.converged, name, level, ax)
+
+    # What the base asks for
 
     @cached_property
-    def model(self) -> Any:
-        """The ``pm.Model`` that was sampled."""
+    def _observations(self) -> Observations:
+        family, (chains, draws) = FAMILIES[self.settings.family], self._posterior.active.shape[:2]
+        noise = noise_of(self.data.rows, family, self.n_obs)
+        options = replace(self.options or SamplerOptions(random_seed=0), chains=chains, draws=draws)
+        y = self.y.to_numpy()
+        return Observations(str(self.y.name), y, None, self.data, family, noise, options)
+
+    def _parameters(self) -> Mapping[str, np.ndarray]:
+        return self._posterior.draws
+
+    def _own_figures(self) -> dict[str, Callable[[], Any]]:
+        figures = {
+            "The windows, and the effect of each point of the curve.": self.plot_coefficient,
+            "The data, coloured by the response.": self.plot_curves,
+            "How probable each sign of the effect is at each point.": self.plot_support,
+            "The whole posterior of the effect at each point.": self.plot_density,
+            "The chains should agree with each other.": self.plot_convergence,
+        }
+        if self.family != "bernoulli":
+            figures["The response against its fitted value."] = self.plot_predicted
+        return figures
+
+    def _draw_groups(self) -> dict[str, xr.Dataset]:
+        return draw_groups(
+            self.data, self.settings.selected, self._posterior, self._parameter_names()
+        )
+
+    def _declare(self) -> pm.Model:
         import pymc as pm
 
         from bayesift.models.functional.declaration import declare
@@ -321,36 +332,11 @@ class FunctionalFit:
             declare(self.data, self.y.to_numpy(), self.settings, self._posterior.layout)
         return model
 
-    def to_record(self) -> storage.Record:
-        record = functional_record.pack(self.data, self.y, self.settings, self._posterior)
-        record.groups = self._groups()
-        return record
+    def to_record(self) -> Record:
+        """The fit as plain data."""
+        return pack(self.data, self.y, self.settings, self._posterior, self.options)
 
     @classmethod
-    def from_record(cls, record: storage.Record) -> FunctionalFit:
-        return cls(*functional_record.unpack(record))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit to one NetCDF file, which ``bayesift.load`` and ArviZ can read."""
-        storage.write(path, self.to_record())
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A model does not survive plain pickling, and both are rebuilt on demand.
-        return {name: value for name, value in vars(self).items() if name not in ("model", "idata")}
-
-    plot_curves = _plot("plot_curves")
-    plot_coefficient = _plot("plot_coefficient")
-    plot_support = _plot("plot_support")
-    plot_density = _plot("plot_density")
-    plot_residuals = _plot("plot_residuals")
-    plot_convergence = _plot("plot_convergence")
-
-    def __repr__(self) -> str:
-        from bayesift.analysis.functional import account as functional_account
-
-        return functional_account.text(self)
-
-    def _repr_html_(self) -> str:
-        from bayesift.analysis.functional import account as functional_account
-
-        return functional_account.html(self)
+    def from_record(cls, record: Record) -> Self:
+        """The fit that ``to_record`` described."""
+        return cls(*unpack(record))

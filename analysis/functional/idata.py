@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,18 +15,20 @@ from bayesift.models.functional.names import coordinates, free_variables, suffix
 if TYPE_CHECKING:
     import xarray as xr
 
-#: Draws times rows, 800 MB. Beyond it the pointwise log-likelihood is left out.
-MAX_LIKELIHOOD_CELLS = 100_000_000
 
-
-def make_groups(
-    data: Predictors, y: np.ndarray, selected: list[int], posterior: Posterior
+def draw_groups(
+    data: Predictors, selected: list[int], posterior: Posterior, parameters: Sequence[str]
 ) -> dict[str, xr.Dataset]:
-    """Return the posterior, the work per draw, the pointwise log-likelihood and the response."""
+    """The posterior, with these `parameters` of the family and the noise, and the work per draw."""
     import xarray as xr
 
     layout, draws = posterior.layout, posterior.draws
-    found = {role: (dims, draws[role].copy()) for role, dims in free_variables(layout).items()}
+    roles = free_variables(layout) | dict.fromkeys(parameters, ())
+    coords = coordinates(data, layout, selected)
+    if "effects" in draws:
+        roles["effects"] = ("effect",)
+        coords["effect"] = [f"{g.name}[{level}]" for g in data.rows.groups for level in g.levels]
+    found = {role: (dims, draws[role].copy()) for role, dims in roles.items()}
     for c, suffix in enumerate(suffixes(data)):
         found["beta" + suffix] = ("t" + suffix,), posterior.function((c, ((SHARED, 1),)))
         if data.levels:
@@ -34,28 +37,11 @@ def make_groups(
     if data.columns:
         found["slope"] = ("coefficient",), posterior.slopes.copy()
 
-    chains, length = draws["sigma"].shape
-    sample: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(length)}
-    rows = {"obs": np.arange(len(y))}
-    groups = {
-        "posterior": xr.Dataset(
-            {name: ((*sample, *dims), values) for name, (dims, values) in found.items()},
-            sample | coordinates(data, layout, selected),
-        ),
-        "sample_stats": xr.Dataset({"moves": (tuple(sample), draws["moves"].astype(int))}, sample),
-        "observed_data": xr.Dataset({"y": ("obs", y.copy())}, rows),
-    }
-    if chains * length * len(y) <= MAX_LIKELIHOOD_CELLS:
-        values = _log_likelihood(data, y, posterior)
-        groups["log_likelihood"] = xr.Dataset({"y": ((*sample, "obs"), values)}, sample | rows)
+    chains, length = draws["intercept"].shape
+    sample = {"chain": np.arange(chains), "draw": np.arange(length)}
+    variables = {name: ((*sample, *dims), values) for name, (dims, values) in found.items()}
+    groups = {"posterior": xr.Dataset(variables, sample | coords)}
+    if "moves" in draws:
+        moves = tuple(sample), draws["moves"].astype(int)
+        groups["sample_stats"] = xr.Dataset({"moves": moves}, sample)
     return groups
-
-
-def _log_likelihood(data: Predictors, y: np.ndarray, posterior: Posterior) -> np.ndarray:
-    sigma, values = posterior.draws["sigma"][..., None], posterior.response_draws(data)
-    values -= y
-    values /= sigma
-    values **= 2
-    values += np.log(2 * np.pi * sigma**2)
-    values /= -2
-    return values

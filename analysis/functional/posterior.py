@@ -1,35 +1,38 @@
 """The draws of a functional regression, and the functions and responses that they imply."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
+import pandas as pd
 
-from bayesift.analysis.functional.steps import step_functions
+from bayesift.analysis.functional.steps import Steps, step_functions
 from bayesift.custom_steps.functional.layout import SHARED, Layout
 from bayesift.data.curves.predictors import Predictors
 
 #: A curve, and the sign with which each block enters: (level or SHARED, ±1).
 View = tuple[int, tuple[tuple[int, int], ...]]
 
-_CELLS = 2_000_000
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Posterior:
-    """Arrays of shape (chain, draw, ...) by role, and those of ``functional_chain.EXTRAS``."""
+    """Arrays of shape (chain, draw, ...) by role, and any that the sampler adds."""
 
     layout: Layout
     draws: dict[str, np.ndarray]
+    #: Kept by ``remarks.diagnose``, which both the sampler and the fit ask.
+    diagnostics: pd.DataFrame | None = None
 
     @cached_property
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
-        """The first and the last grid point of each slot."""
+        """The first and the last grid point of each slot. Round a circle, the count goes on."""
         if (published := self.layout.published) is None:
-            return self.draws["ends"][..., 0], self.draws["ends"][..., 1]
-        at = self.draws["center"], self.draws["half_width"] - 1
-        return published.lo[at], published.hi[at] - 1
+            first, last = self.draws["ends"][..., 0], self.draws["ends"][..., 1]
+        else:
+            at = self.draws["center"], self.draws["half_width"] - 1
+            first, last = published.lo[at], published.hi[at] - 1
+        sizes = np.array(list(map(len, self.layout.weights)))[self.layout.curve_of_slot]
+        return first % sizes, first % sizes + (last - first) % sizes
 
     @cached_property
     def active(self) -> np.ndarray:
@@ -39,7 +42,7 @@ class Posterior:
     def slopes(self) -> np.ndarray:
         """The coefficients of the scalar columns, in the data's units."""
         layout, draws = self.layout, self.draws
-        slopes = np.zeros((*draws["sigma"].shape, len(layout.whitening)))
+        slopes = np.zeros((*draws["intercept"].shape, len(layout.whitening)))
         if layout.n_terms:
             raw = draws["gamma"][..., layout.term_of_column] * draws["slope_raw"]
             slopes += raw @ layout.whitening.T
@@ -54,21 +57,32 @@ class Posterior:
             signs[self.layout.slots(curve, level)] += sign
         return np.flatnonzero(signs), signs[signs != 0]
 
-    def function(self, view: View, at: tuple[int, ...] = (), role: str = "height") -> np.ndarray:
-        """A coefficient function, (chain, draw, t), or (t,) `at` one draw."""
+    def intervals(self, view: View, role: str = "height") -> Steps:
+        """The intervals of a function, (chain × draw, slot). One not in use has a height of 0."""
         slots, signs = self._slots(view)
         first, last, active, height = (
-            array[at][..., slots] for array in (*self.ends, self.active, self.draws[role])
+            array.reshape(-1, array.shape[-1])[:, slots]
+            for array in (*self.ends, self.active, self.draws[role])
         )
-        return step_functions(
-            first, last, active * height * signs, len(self.layout.weights[view[0]])
-        )
+        return Steps(first, last, active * height * signs)
+
+    def function(self, view: View) -> np.ndarray:
+        """A coefficient function, (chain, draw, t)."""
+        values = step_functions(*self.intervals(view), len(self.layout.weights[view[0]]))
+        return values.reshape(*self.active.shape[:2], -1)
+
+    def integrals(self, view: View, curves: np.ndarray) -> np.ndarray:
+        """The integral of each curve times the function, (curve, chain × draw)."""
+        return self.intervals(view).integrals(curves * self.layout.weights[view[0]])
 
     def mode(self, view: View) -> np.ndarray:
-        """The function at the most probable state that the chains visited."""
-        scores = self.draws["log_posterior"]
-        best = np.unravel_index(scores.argmax(), scores.shape)
-        return self.function(view, tuple(map(int, best)), "peak")
+        """The function at the most probable state that the chains visited, if they scored them."""
+        size = len(self.layout.weights[view[0]])
+        if "log_posterior" not in self.draws:
+            return np.full(size, np.nan)
+        first, last, height = self.intervals(view, "peak")
+        best = self.draws["log_posterior"].argmax()
+        return step_functions(first[best], last[best], height[best], size)
 
     def count(self, view: View) -> np.ndarray:
         """How many intervals are in use, (chain, draw)."""
@@ -92,27 +106,35 @@ class Posterior:
             uncovered *= np.polyval(layout.count_prior[kind, ::-1], 1 - layout.coverage[kind])
         return (1 - uncovered).clip(0, 1)
 
-    def responses(self, data: Predictors) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield some rows, and their mean response in every draw, (rows, chain × draw)."""
-        scalars, intercept = data.scalars(), self.draws["intercept"].ravel()
-        slopes = self.slopes.reshape(len(intercept), -1)
-        for level in np.unique(data.codes):
-            blocks = ((SHARED, 1), (level, 1))[: 1 + bool(data.levels)]
-            functions = [
-                self.function((c, blocks)).reshape(len(intercept), -1) * weights
-                for c, weights in enumerate(self.layout.weights)
-            ]
-            members = np.flatnonzero(data.codes == level)
-            for rows in np.array_split(members, 1 + len(members) * len(intercept) // _CELLS):
-                means = intercept + scalars[rows] @ slopes.T
-                for curves, function in zip(data.curves.values(), functions, strict=True):
-                    means += curves.values[rows] @ function.T
-                yield rows, means
+    def linear(self, data: Predictors, draws: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Intercept, covariates and curves together, (row, draw), at draws counted across chains.
 
-    def response_draws(self, data: Predictors) -> np.ndarray:
-        """The mean response of each row, (chain, draw, row)."""
-        chains, length = self.draws["sigma"].shape
-        values = np.empty((chains * length, len(data.index)))
-        for rows, means in self.responses(data):
-            values[:, rows] = means.T
-        return values.reshape(chains, length, -1)
+        Points of the curves that are NaN are not known yet, and are left out of the integrals.
+        """
+        intercept = self.draws["intercept"].ravel()
+        values = (
+            intercept[draws] + data.scalars() @ self.slopes.reshape(len(intercept), -1)[draws].T
+        )
+        for code in np.unique(data.codes):
+            rows = data.codes == code
+            curves = np.hstack([item.values[rows] for item in data.curves.values()])
+            values[rows] += self.joint_integrals(code, np.nan_to_num(curves), draws)
+        return values
+
+    def joint_integrals(
+        self, code: int, curves: np.ndarray, draws: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """What all curves add in one level, (row, draw). Their points stand side by side."""
+        weights = self.layout.weights
+        blocks = ((SHARED, 1), (code, 1))[: 1 + bool(self.layout.n_levels)]
+        parts = np.split(curves, np.cumsum(list(map(len, weights)))[:-1], axis=1)
+        each = (
+            Steps(*(array[draws] for array in self.intervals((c, blocks)))).integrals(part * w)
+            for c, (part, w) in enumerate(zip(parts, weights, strict=True))
+        )
+        return reduce(np.add, each)
+
+
+def unit_of(values: np.ndarray) -> float:
+    """A power of two near the largest size. Dividing by it is exact, and makes squares safe."""
+    return float(np.ldexp(0.5, np.frexp(np.abs(values).max(initial=0.0))[1]))

@@ -3,55 +3,60 @@
 The labels of the intervals are exchangeable, so only what does not depend on them is diagnosed.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from bayesift.analysis.diagnostics import R_HAT_LIMIT, convergence
-from bayesift.analysis.functional.posterior import Posterior
+from bayesift.analysis.functional.posterior import Posterior, unit_of
 from bayesift.custom_steps.functional.layout import SHARED
 from bayesift.custom_steps.kernels.functional.state import CURVE, N_SLOTS
 from bayesift.data.curves.predictors import Predictors
 from bayesift.models.functional.names import suffixes
 from bayesift.models.functional.settings import Settings
 
-#: Fitted values are diagnosed on at most this many rows, evenly spaced.
-_ROWS = 100
+# At most so many fitted values and points of β(t) are diagnosed, evenly spaced.
+_ROWS, _POINTS = 100, 500
+_PARAMETERS = ("sigma", "nu", "r", "rho", "phi", "tau")
 _FEWEST_EFFECTIVE = 100
+
+
+def checked_points(size: int) -> np.ndarray:
+    """The positions of the grid points at which β(t) is diagnosed."""
+    return np.unique(np.linspace(0, size - 1, _POINTS).round().astype(int))
 
 
 def _quantities(
     data: Predictors, settings: Settings, posterior: Posterior
-) -> Iterator[tuple[str, Any, np.ndarray]]:
+) -> Iterator[tuple[str, Iterable[object], np.ndarray]]:
+    draws = posterior.draws
     for c, (suffix, curves) in enumerate(zip(suffixes(data), data.curves.values(), strict=True)):
-        yield "beta" + suffix, curves.labels, posterior.function((c, ((SHARED, 1),)))
+        at = checked_points(len(curves.grid))
+        yield "beta" + suffix, curves.labels[at], posterior.function((c, ((SHARED, 1),)))[..., at]
         for code, level in enumerate(data.levels):
             view = c, ((SHARED, 1), (code, 1))
-            yield f"beta{suffix}[{level}]", curves.labels, posterior.function(view)
-    yield "sigma", [""], posterior.draws["sigma"][..., None]
+            yield f"beta{suffix}[{level}]", curves.labels[at], posterior.function(view)[..., at]
+    for name in draws:
+        if name.partition("_")[0] in _PARAMETERS:
+            yield name, [""], draws[name][..., None]
     if data.design and settings.selected:
-        yield "gamma", [data.design.terms[j] for j in settings.selected], posterior.draws["gamma"]
-    rows = np.unique(np.linspace(0, len(data.index) - 1, _ROWS).astype(int))
-    some = replace(
-        data,
-        curves={name: curves.take(rows) for name, curves in data.curves.items()},
-        covariates=data.covariates[rows],
-        codes=data.codes[rows],
-        index=data.index[rows],
-    )
-    yield "fitted", some.index, posterior.response_draws(some)
+        yield "gamma", [data.design.terms[j] for j in settings.selected], draws["gamma"]
+    some = data.take(np.unique(np.linspace(0, len(data.index) - 1, _ROWS).astype(int)))
+    yield "fitted", some.index, posterior.linear(some).T.reshape(*draws["intercept"].shape, -1)
 
 
 def diagnose(data: Predictors, settings: Settings, posterior: Posterior) -> pd.DataFrame:
     """R-hat, bulk ESS and Monte Carlo error, a row for each quantity and each place in it."""
-    tables = []
-    for quantity, places, draws in _quantities(data, settings, posterior):
-        at = pd.Series(list(places), dtype=object)
-        tables.append(pd.DataFrame({"quantity": quantity, "at": at, **vars(convergence(draws))}))
-    return pd.concat(tables, ignore_index=True)
+    if posterior.diagnostics is None:
+        tables = []
+        for quantity, places, draws in _quantities(data, settings, posterior):
+            unit = unit_of(draws)
+            found = vars(convergence(draws / unit))
+            at, mcse = pd.Series(list(places), dtype=object), unit * found["mcse"]
+            tables.append(pd.DataFrame({"quantity": quantity, "at": at, **found, "mcse": mcse}))
+        posterior.diagnostics = pd.concat(tables, ignore_index=True)
+    return posterior.diagnostics
 
 
 def convergence_warnings(diagnostics: pd.DataFrame, settings: Settings) -> list[str]:

@@ -1,22 +1,19 @@
 """From the user's data to a functional fit."""
 
-import warnings
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from bayesift.analysis.diagnostics import ConvergenceWarning
 from bayesift.analysis.functional.posterior import Posterior
 from bayesift.analysis.functional.remarks import convergence_warnings, diagnose
 from bayesift.analysis.sampling import SamplerOptions, run_chains
 from bayesift.custom_steps.functional.chain import EXTRAS, Draw
 from bayesift.custom_steps.functional.start import prepare_chains
-from bayesift.data.curves.predictors import Predictors, make_predictors
+from bayesift.data.curves.predictors import Predictors
 from bayesift.models.families import FAMILIES
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.names import free_variables
-from bayesift.models.functional.settings import Settings, make_settings
+from bayesift.models.functional.settings import Settings
 from bayesift.models.groups import noise_of
 
 _INTEGERS = {
@@ -29,28 +26,6 @@ _INTEGERS = {
 # A shorter run is taken for a trial, and is not repeated.
 _FULL_RUN = 1000
 _SECOND_RUN_MOVES = 5_000, 25_000
-
-
-def fit_functional(
-    X: Any,
-    y: Any,
-    grid: Any = None,
-    *,
-    covariates: Any = None,
-    by: Any = None,
-    options: SamplerOptions | None = None,
-    **choices: Any,
-) -> Any:
-    """Do the work of ``bayesift.functional``, whose other arguments are the `choices`."""
-    from bayesift.analysis.functional.fit import FunctionalFit
-
-    data, response = make_predictors(X, y, grid, covariates, by)
-    settings = make_settings(data, **choices)
-    posterior = sample_posterior(data, response.to_numpy(), settings, options or SamplerOptions())
-    fit = FunctionalFit(data, response, settings, posterior)
-    if not fit.converged:
-        warnings.warn(fit.warnings[0], ConvergenceWarning, stacklevel=3)
-    return fit
 
 
 def sample_posterior(

@@ -19,18 +19,49 @@ class Steps(NamedTuple):
     last: np.ndarray
     height: np.ndarray
 
+    def integrals(self, cells: np.ndarray) -> np.ndarray:
+        """Σₜ cells[i, t] · β(t) for intervals of shape (draw, k), as (i, draw).
+
+        It is exactly 0 where no interval meets a cell that is not 0.
+        """
+        running = np.cumsum(np.vstack([np.zeros(len(cells)), cells.T, cells.T]), axis=0)
+        values = np.zeros((len(self.height), len(cells)))
+        for k in np.flatnonzero(self.height.any(axis=0)):
+            at = np.flatnonzero(self.height[:, k])
+            areas = running[self.last[at, k] + 1] - running[self.first[at, k]]
+            values[at] += areas * self.height[at, k, None]
+        return values.T
+
 
 def step_functions(
     first: np.ndarray, last: np.ndarray, height: np.ndarray, size: int
 ) -> np.ndarray:
-    """Sum intervals along the last axis, into (..., size). Uncovered points are exactly 0."""
-    values = np.zeros((*height.shape[:-1], size))
-    flat, t = values.reshape(-1, size), np.arange(size)
-    for k in range(height.shape[-1]):
-        start, end, rise = (array[..., k].reshape(-1, 1) for array in (first, last, height))
-        used = np.flatnonzero(rise)
-        flat[used] += ((start[used] <= t) & (t <= end[used])) * rise[used]
-    return values
+    """Sum intervals along the last axis, into (..., size). Uncovered points are exactly 0.
+
+    An interval whose `last` is `size` or more goes on from the first point, as on a circle.
+    """
+    shape = height.shape[:-1]
+    values = np.zeros((int(np.prod(shape)), size))
+    first, last, height = (a.reshape(len(values), a.shape[-1]) for a in (first, last, height))
+    # Slot by slot, only the covered points are touched, and no rounding reaches the others.
+    for k in np.flatnonzero(height.any(axis=0)):
+        rows = np.flatnonzero(height[:, k])
+        lengths = last[rows, k] - first[rows, k] + 1
+        points = np.repeat(first[rows, k] - np.cumsum(lengths) + lengths, lengths)
+        points += np.arange(len(points))
+        cells = np.repeat(rows * size, lengths) + points % size
+        values.ravel()[cells] += np.repeat(height[rows, k], lengths)
+    return values.reshape(*shape, size)
+
+
+def runs(values: np.ndarray, circular: bool) -> Steps:
+    """The disjoint stretches on which `values` is constant and not zero."""
+    changes = values != np.roll(values, 1)
+    changes[0] |= not (circular and changes.any())
+    first = np.flatnonzero(changes)
+    last = np.append(first[1:], first[0] + len(values)) - 1
+    kept = values[first] != 0
+    return Steps(first[kept], last[kept], values[first[kept]])
 
 
 def project(mean: np.ndarray, weights: np.ndarray, n_intervals: int, reach: np.ndarray) -> Steps:

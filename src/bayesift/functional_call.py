@@ -1,36 +1,55 @@
 """``bayesift.functional``."""
 
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from datetime import timedelta
+from typing import Literal
 
+from numpy.typing import ArrayLike
+
+from bayesift.analysis.functional.arguments import CurveData, RowData, TableData
 from bayesift.analysis.functional.fit import FunctionalFit
-from bayesift.analysis.functional.run import fit_functional
-from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.functional.fitting import fit_functional
+from bayesift.analysis.sampling import SamplerOptions, Seed
+from bayesift.models.functional.priors import NIG, Adaptive, Region
+
+Regions = Region | Sequence[Region | tuple[object, ...]]
+Count = int | Literal["auto"]
+Length = float | timedelta | None
 
 
 def functional(
-    X: Any,
-    y: Any,
-    grid: Any = None,
+    X: CurveData,
+    y: ArrayLike | str,
+    grid: ArrayLike | Mapping[str, ArrayLike] | None = None,
     *,
-    covariates: Any = None,
-    select: Any = False,
-    by: Any = None,
-    regions: Any = None,
-    n_intervals: Any = "auto",
-    max_half_width: Any = None,
-    prior: Any = None,
+    covariates: TableData | None = None,
+    select: bool | str | Sequence[str] = False,
+    by: ArrayLike | Hashable = None,
+    regions: Regions | Mapping[str, Regions] | None = None,
+    family: str = "auto",
+    trials: RowData = None,
+    offset: RowData = None,
+    groups: RowData = None,
+    time: RowData = None,
+    period: Length | Mapping[str, Length] = None,
+    preprocess: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
+    dropna: bool = False,
+    n_intervals: Count | Mapping[str, Count] = "auto",
+    max_half_width: Length | Mapping[str, Length] = None,
+    prior: Adaptive | NIG | None = None,
     sampler: str = "collapsed",
     draws: int = 1000,
     tune: int = 500,
     chains: int = 4,
     cores: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool | None = None,
 ) -> FunctionalFit:
     """Find which stretches of a curve explain a response.
 
-    The model is y = intercept + ∫ X(t) β(t) dt + noise, where β is a sum of a few intervals, each
-    with its own height, and is zero elsewhere.
+    The linear predictor is intercept + ∫ X(t) β(t) dt, where β is a sum of a few intervals, each
+    with its own height, and is zero elsewhere. Each point of the grid stands for a cell that
+    reaches halfway to its neighbours, and as far outwards at the two ends.
 
     Parameters
     ----------
@@ -47,6 +66,23 @@ def functional(
         A category. Each level gets its own intercept and a sparse departure from the shared β.
     regions : list of ``priors.Region``, or a dict of those by curve, optional
         Beliefs about where the effect lies. A tuple (start, end, strength, sign) also serves.
+    family : str, default "auto"
+        "gaussian", "student", "bernoulli", "binomial", "poisson" or "negative-binomial". "auto"
+        takes two values for bernoulli, `trials` for binomial, counts whose commonest value is 0
+        for negative-binomial, and all else for gaussian.
+    trials, offset : array of shape (n,), or the name of a column, optional
+        The number of trials of a binomial response; a known part of the linear predictor.
+    groups : array of shape (n,), the name of a column, a list of those, or False, optional
+        Labels of rows that are not independent, such as sites. By default rows whose curves are
+        identical are one group; False makes every row independent.
+    time : array of shape (n,), the name of a column, or a pair (time, series), optional
+        When each row was observed, for serially correlated noise. Gaussian responses only.
+    period : float, or a dict by curve, optional
+        Closes the domain into a circle of this length, in the units of t, or days.
+    preprocess : str or list of str, or a dict by curve, optional
+        "snv", "msc", "derivative" or "second-derivative", in order. ``predict`` repeats it.
+    dropna : bool, default False
+        Whether to leave out the rows that lack a value, and report how many.
     n_intervals : "auto" or int, or a dict of those by curve, default "auto"
         "auto" learns the number, which may be zero. Under ``priors.NIG`` it means 3, unless the
         prior's arrays say otherwise.
@@ -63,6 +99,11 @@ def functional(
     progressbar : bool, optional
         By default a bar shows only on a terminal or in a notebook.
 
+    Returns
+    -------
+    FunctionalFit
+        Print it for an account. ``windows()`` is the answer, and ``coefficient()`` the detail.
+
     Raises
     ------
     DataError
@@ -76,9 +117,9 @@ def functional(
     >>> X = rng.normal(size=(100, 30))
     >>> y = X[:, 10:15].sum(axis=1) + rng.normal(scale=0.3, size=100)
     >>> fit = bs.functional(X, y, random_seed=0)
-    >>> fit.intervals().round(1)
-       start  end  height  probability
-    0     10   14     1.0          1.0
+    >>> fit.windows()[["start", "end", "sign", "effect"]].round()
+       start  end  sign  effect
+    0     10   14     1     5.0
     """
     return fit_functional(
         X,
@@ -86,6 +127,14 @@ def functional(
         grid,
         covariates=covariates,
         by=by,
+        family=family,
+        trials=trials,
+        offset=offset,
+        groups=groups,
+        time=time,
+        period=period,
+        preprocess=preprocess,
+        dropna=dropna,
         options=SamplerOptions(draws, tune, chains, cores, random_seed, progressbar),
         select=select,
         regions=regions,

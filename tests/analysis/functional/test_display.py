@@ -63,14 +63,19 @@ def test_convergence_draws_the_fits_r_hat(fit):
 
 
 def test_account_names_the_stretch(fit):
-    assert "more likely than not: 24 to 30." in repr(fit)
-    assert "24 to 30" in Page(fit._repr_html_()).text
+    text = " ".join(repr(fit).split())
+    assert text.startswith("Functional regression for y Family: gaussian. Windows")
+    assert "24 30 positive 1.000" in text
+    assert f"R² {1 - np.mean(fit.residuals**2) / y.var():.3f}" in text
+    assert "2430positive" in Page(fit._repr_html_()).text
+    (shaded,) = fit.plot_coefficient().patches
+    assert (shaded.get_x(), shaded.get_width()) == (23, 8)
 
 
 def test_pure_noise_is_shown_as_nothing():
     noise = bs.functional(X, np.random.default_rng(5).standard_normal(100), draws=300, **OPTIONS)
-    assert "support no interval" in repr(noise)
-    assert len(Page(report(noise)).sources) == 6
+    assert "No window" in repr(noise)
+    assert len(Page(report(noise)).sources) == 7
 
 
 @pytest.mark.parametrize("plot", ["coefficient", "support", "density"])
@@ -98,7 +103,7 @@ def test_a_levels_panel_shows_that_level(study):
 def test_account_of_a_study(study):
     text = " ".join(repr(study).split())
     assert text.startswith("Warning: The chains have not converged")
-    assert "Where the levels differ start end probability 2024-04-15 2024-04-17" in text
+    assert "start end probability 2024-04-15 2024-04-17" in text.split("Where the levels differ")[1]
     assert "\x1b" not in text
     page = Page(study._repr_html_())
     assert AWKWARD[0] in page.text

@@ -120,7 +120,7 @@ def test_two_curves_and_selected_covariates_share_one_posterior():
     assert worst_z(statistics(posterior, views), means) < Z_LIMIT
 
     # Given the rest, the always-in coefficients have the least-squares mean and variance.
-    rest = y - posterior.response_draws(data)[0]
+    rest = y - posterior.linear(data).T
     white = rest @ np.linalg.qr(fixed)[0] / posterior.draws["sigma"][0, :, None]
     assert (
         worst_z({"mean": white, "square": white**2}, {"mean": [0, 0], "square": [1, 1]}) < Z_LIMIT

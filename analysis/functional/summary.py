@@ -1,0 +1,42 @@
+"""The table of a functional fit's scalars: intercept, covariates, levels, family and noise."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayesift.analysis.functional.posterior import Posterior, unit_of
+from bayesift.analysis.t_mixture import tails
+from bayesift.data.curves.predictors import Predictors
+
+
+def coefficient_draws(data: Predictors, posterior: Posterior, at_mean: bool) -> np.ndarray:
+    """Draws of each scalar column's coefficient, (column, draw).
+
+    A level's is its contrast with the first level: `at_mean` curves, or else at curves of zeros.
+    """
+    slopes = posterior.slopes.reshape(posterior.draws["intercept"].size, -1).T.copy()
+    if data.levels and at_mean:
+        mean = np.hstack([curves.values.mean(axis=0) for curves in data.curves.values()])[None]
+        each = np.vstack([posterior.joint_integrals(j, mean) for j in range(len(data.levels))])
+        slopes[1 - len(data.levels) :] += each[1:] - each[0]
+    return slopes
+
+
+def summarise(names: Sequence[str], draws: Sequence[np.ndarray], ci_prob: float) -> pd.DataFrame:
+    """A row for each scalar. One that is exactly 0 in a draw is out of the model there."""
+    units = np.array([unit_of(values) for values in draws])
+    frame = pd.DataFrame(np.column_stack([values.ravel() for values in draws]) / units)
+    inside = frame.where(frame != 0)
+    lower, upper = frame.quantile(tails(ci_prob)).to_numpy()
+    estimates = {
+        "mean": frame.mean(),
+        "sd": frame.std(ddof=0),
+        "lower": lower,
+        "upper": upper,
+        "mean_given_inclusion": inside.mean(),
+        "sd_given_inclusion": inside.std(ddof=0),
+    }
+    table = pd.DataFrame(estimates).mul(units, axis=0)
+    table.insert(0, "inclusion", inside.notna().mean())
+    return table.set_axis(list(names))

@@ -1,0 +1,181 @@
+"""Windows: the stretches of a curve on which the total effect has a known sign.
+
+Of all stretches W whose effect has one sign with probability P(W) ≥ level, take the disjoint ones
+that maximise Σ P(W)/|W|, and join neighbours of one sign.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.analysis.functional.steps import Steps, step_functions
+from bayesift.custom_steps.kernels.functional.windows import count_signs, schedule
+
+SURE = 0.95
+# A grid of T points has every stretch of up to max(_SHORT, _STRETCHES / T) points tried.
+_SHORT, _STRETCHES = 64, 1_000_000
+# Draws expanded at once: few enough that neighbouring rows of their integrals stay in the cache.
+_BLOCK = 256
+# Where an expert has raised the prior, the data must multiply the odds of a sign by this.
+_EVIDENCE = 4.0
+_LOWER_LEVELS = (0.9, 0.8, 0.7, 0.6, 0.5)
+
+
+class Window(NamedTuple):
+    """The grid points `first` to `last`. Round a circle, `last` counts on past the grid's end."""
+
+    first: int
+    last: int
+    sign: int
+
+    def points(self, size: int) -> np.ndarray:
+        return np.arange(self.first, self.last + 1) % size
+
+    def meets(self, other: "Window", size: int) -> bool:
+        return bool(np.isin(self.points(size), other.points(size)).any())
+
+
+class Signs:
+    """The likelier sign of each stretch's effect, and its probability.
+
+    `draws` holds the intervals of β, (draw, slot). `prior` holds draws from before the data, where
+    an expert has had a say: a stretch then counts only if the data themselves speak for its sign.
+    """
+
+    def __init__(
+        self, draws: Steps, widths: np.ndarray, circular: bool, prior: Steps | None = None
+    ) -> None:
+        self._draws, self._circular, self._size = draws, circular, len(widths)
+        self._widths = widths / widths.mean()
+        lo, hi = candidates(self._size, circular)
+        counts, n = self._count(draws, lo, hi), len(draws.height)
+        side, count = counts.argmax(axis=1), counts.max(axis=1)
+        kept = count > 0
+        if prior is not None:
+            # How often an interval of that sign meets the stretch. The heights' scale is unknown.
+            each = [prior._replace(height=1.0 * (sign * prior.height > 0)) for sign in (1, -1)]
+            met = [self._count(some, lo, hi)[:, 0] for some in each]
+            before = np.choose(side, met) / len(prior.height)
+            odds = (count + 0.5) / (n - count + 0.5)
+            kept &= (before < SURE) & (odds * (1 - before) >= _EVIDENCE * before)
+        self._lo, self._hi = lo[kept], hi[kept]
+        self._sign, self._probability = 1 - 2 * side[kept], count[kept] / n
+
+    def _count(self, draws: Steps, lo: np.ndarray, hi: np.ndarray) -> np.ndarray:
+        counts = np.zeros((len(lo), 2), np.int64)
+        some = np.flatnonzero(draws.height.any(axis=1))
+        for start in range(0, len(some), _BLOCK):
+            first, last, height = (array[some[start : start + _BLOCK]] for array in draws)
+            cells = step_functions(first, last, height, self._size) * self._widths
+            running = np.zeros((1 + self._size * (1 + self._circular), len(cells)))
+            np.cumsum(np.tile(cells, 1 + self._circular).T, axis=0, out=running[1:])
+            count_signs(running, lo, hi, counts)
+        return counts
+
+    def windows(self, level: float) -> list[Window]:
+        """The windows at a level, in the order of their first points."""
+        sure = np.flatnonzero(self._probability >= level)
+        lo, hi = self._lo[sure], self._hi[sure]
+        edges = np.cumsum(np.r_[0.0, self._widths, self._widths])
+        # Rounded, so that the units of t cannot decide between stretches that tie.
+        score = self._probability[sure] / (edges[hi] - edges[lo]).round(6).clip(1e-6)
+        chosen = sure[best_disjoint_stretches(lo, hi, score, self._size, self._circular)]
+        found = [Window(int(self._lo[i]), int(self._hi[i]) - 1, int(self._sign[i])) for i in chosen]
+        return self._joined(sorted(found), level)
+
+    def _joined(self, windows: list[Window], level: float) -> list[Window]:
+        """Join neighbours of one sign, unless the sign of the two together is less than sure."""
+
+        def union(left: Window, right: Window, turn: int = 0) -> Window | None:
+            if left.sign != right.sign or left.last + 1 != right.first + turn:
+                return None
+            both = Window(left.first, right.last + turn, left.sign)
+            return both if self._chance(both) >= level else None
+
+        joined: list[Window] = []
+        for window in windows:
+            while joined and (both := union(joined[-1], window)):
+                window = both
+                joined.pop()
+            joined.append(window)
+        while self._circular and joined[1:] and (both := union(joined[-1], joined[0], self._size)):
+            joined = [*joined[1:-1], both]
+        return joined
+
+    def _chance(self, window: Window) -> float:
+        inside = np.zeros(self._size)
+        inside[window.points(self._size)] = 1.0
+        effects = self._draws.integrals(inside[None] * self._widths)
+        return float(np.mean(np.sign(effects) == window.sign))
+
+    def likeliest(self, most: int, level: float = SURE) -> list[Window]:
+        """Windows of ever lower levels that meet none of a higher level, the likeliest first.
+
+        Levels below one half are tried only if there is nothing else to show.
+        """
+        found = self.windows(level)
+        sure = len(found)
+        for lower in self._levels(level):
+            if len(found) >= sure + most or (found and lower < 0.5):
+                break
+            others = [
+                window
+                for window in self.windows(lower)
+                if not any(window.meets(other, self._size) for other in found)
+            ]
+            found += others
+        return sorted(found[sure:], key=self._chance, reverse=True)[:most]
+
+    def _levels(self, level: float) -> Iterator[float]:
+        yield from (lower for lower in _LOWER_LEVELS if lower < level)
+        if len(self._probability):
+            yield 0.8 * min(float(self._probability.max()), 0.5)
+
+
+def candidates(size: int, circular: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The stretches to try, as edges lo and hi, ordered by lo.
+
+    All are tried up to 1,000 points. Beyond that the ends of a long stretch lie on a lattice, whose
+    step is at most a fortieth of its length, so that their number grows only like T.
+    """
+    longest, shortest, step = max(_SHORT, _STRETCHES // size), 1, 1
+    los, his = [], []
+    while shortest <= size:
+        lengths = np.arange(shortest + -shortest % step, min(longest, size) + 1, step)
+        lo = np.repeat(np.arange(0, size, step), len(lengths))
+        los.append(lo)
+        his.append(lo + np.resize(lengths, len(lo)))
+        shortest, longest, step = longest + 1, 2 * longest, 2 * step
+    lo, hi = np.concatenate(los), np.concatenate(his)
+    kept = np.flatnonzero(circular | (hi <= size))
+    kept = kept[np.argsort(lo[kept], kind="stable")]
+    return lo[kept], hi[kept]
+
+
+def best_disjoint_stretches(
+    lo: np.ndarray, hi: np.ndarray, score: np.ndarray, size: int, circular: bool
+) -> np.ndarray:
+    """The positions of the disjoint stretches with the greatest sum of scores."""
+    position, cuts = np.arange(len(lo)), np.zeros(1, np.int64)
+    if circular:
+        # At most one chosen stretch crosses a given edge, so the circle can be cut at that edge or
+        # at the start of a stretch that crosses it. The least crossed edge leaves the fewest cuts.
+        change = np.bincount(lo + 1, minlength=2 * size) - np.bincount(hi, minlength=2 * size)
+        edge = int(np.cumsum(change).reshape(2, size).sum(axis=0).argmin())
+        ahead = (edge - lo) % size
+        cuts = np.union1d([edge], lo[ahead < hi - lo])
+        position, lo, hi = np.tile(position, 2), np.r_[lo, lo + size], np.r_[hi, hi + size]
+    order = np.argsort(hi, kind="stable")
+    position, lo, hi = position[order], lo[order], hi[order]
+    scores, last = score[position], np.empty(size + 1, np.int64)
+    cut = max(cuts, key=lambda cut: schedule(lo, hi, scores, cut, last))
+    schedule(lo, hi, scores, cut, last)
+    chosen, j = [], size
+    while j > 0:
+        if last[j] < 0:
+            j -= 1
+        else:
+            chosen.append(position[last[j]])
+            j = lo[last[j]] - cut
+    return np.array(chosen, np.int64)
