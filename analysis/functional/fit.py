@@ -30,11 +30,11 @@ from bayesift.analysis.functional.windows import SURE
 from bayesift.analysis.parallel import progress, run_jobs
 from bayesift.analysis.responses import Observations
 from bayesift.analysis.sampling import SamplerOptions
-from bayesift.analysis.storage.record import Record
 from bayesift.custom_steps.functional.layout import Layout
 from bayesift.data.arguments import check_share
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.errors import DataError
+from bayesift.data.record import Record
 from bayesift.models.families import FAMILIES, choose_family
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.priors import NIG, Adaptive
@@ -97,7 +97,12 @@ class FunctionalFit(CurvePredictions):
         draws: Mapping[str, np.ndarray],
         layout: Layout | None = None,
     ) -> Self:
-        """The fit of draws made elsewhere, given as arrays (chain, draw, ...) by role."""
+        """The fit of draws made elsewhere, given as arrays (chain, draw, ...) by role.
+
+        ``draws["offset"]`` holds a sampled offset, (chain, draw, row), with no rows if unknown.
+        """
+        if "offset" in draws and draws["offset"].size:
+            data = replace(data, rows=replace(data.rows, offset=draws["offset"].mean(axis=(0, 1))))
         layout = layout or make_layout(data, y.to_numpy(), settings)
         return cls(data, y, settings, Posterior(layout, dict(draws)), None)
 
@@ -224,17 +229,18 @@ class FunctionalFit(CurvePredictions):
         """What was fitted, the windows, how well the response is fitted, and the scalars."""
         family, name, checks = self._observations.family, str(self.y.name), self.diagnostics()
         units = {"identity": name, "logit": "the log odds", "log": "the log of the rate"}
-        size = counted(self.n_obs, "row")
+        fitted = f"Fitted to {counted(self.n_obs, 'row')}"
         if self.n_dropped:
-            size += f", after dropping {self.n_dropped:,} with missing values"
-        r2, rmse = account.accuracy(self._shown_response, self._fitted)
+            fitted += f", after dropping {self.n_dropped:,} with missing values"
+        if self.has_rows:
+            r2, rmse = account.accuracy(self._shown_response, self._fitted)
+            fitted += f": R² {r2:.3f}, RMSE {number(rmse)}"
         contrasts = " (levels differ from the first at the mean curve)"
         parts = [
             *self._model_sentences(),
             *self.data.rows.notes,
             *account.curve_parts(self, units[family.link]),
-            f"Fitted to {size}: R² {r2:.3f}, RMSE {number(rmse)}. For rows left out, see "
-            "cross_validate().",
+            f"{fitted}." + " For rows left out, see cross_validate()." * bool(self.options),
             f"Prior: {self.prior}. Sampler: {self.sampler}, with R-hat up to "
             f"{checks['r_hat'].max():.3f} and at least {checks['ess'].min():,.0f} effective draws.",
             *coefficient_listing(
@@ -300,8 +306,14 @@ class FunctionalFit(CurvePredictions):
         family, (chains, draws) = FAMILIES[self.settings.family], self._posterior.active.shape[:2]
         noise = noise_of(self.data.rows, family, self.n_obs)
         options = replace(self.options or SamplerOptions(random_seed=0), chains=chains, draws=draws)
-        y = self.y.to_numpy()
-        return Observations(str(self.y.name), y, None, self.data, family, noise, options)
+        name, y, offsets = str(self.y.name), self.y.to_numpy(), self._posterior.draws.get("offset")
+        return Observations(name, y, None, self.data, family, noise, options, offsets)
+
+    @property
+    def _why_no_rows(self) -> str | None:
+        if "offset" in self._posterior.draws and not self._posterior.draws["offset"].size:
+            return "the offset's draws: call bayesift.from_idata inside the model, or with model="
+        return None
 
     def _parameters(self) -> Mapping[str, np.ndarray]:
         return self._posterior.draws
@@ -314,7 +326,7 @@ class FunctionalFit(CurvePredictions):
             "The whole posterior of the effect at each point.": self.plot_density,
             "The chains should agree with each other.": self.plot_convergence,
         }
-        if self.family != "bernoulli":
+        if self.has_rows and self.family != "bernoulli":
             figures["The response against its fitted value."] = self.plot_predicted
         return figures
 
@@ -324,6 +336,8 @@ class FunctionalFit(CurvePredictions):
         )
 
     def _declare(self) -> pm.Model:
+        if "offset" in self._posterior.draws:
+            raise DataError("These draws come from a larger model. Use that model itself.")
         import pymc as pm
 
         from bayesift.models.functional.declaration import declare

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesift.analysis.functional.posterior import Posterior
+from bayesift.custom_steps.base.nuisance import effect_labels
 from bayesift.custom_steps.functional.layout import SHARED
 from bayesift.data.curves.predictors import Predictors
 from bayesift.models.functional.names import coordinates, free_variables, suffixes
@@ -27,7 +28,7 @@ def draw_groups(
     coords = coordinates(data, layout, selected)
     if "effects" in draws:
         roles["effects"] = ("effect",)
-        coords["effect"] = [f"{g.name}[{level}]" for g in data.rows.groups for level in g.levels]
+        coords["effect"] = effect_labels(data.rows.groups)
     found = {role: (dims, draws[role].copy()) for role, dims in roles.items()}
     for c, suffix in enumerate(suffixes(data)):
         found["beta" + suffix] = ("t" + suffix,), posterior.function((c, ((SHARED, 1),)))

@@ -6,8 +6,8 @@ import pandas as pd
 
 from bayesift.analysis.functional.posterior import Posterior
 from bayesift.analysis.sampling import SamplerOptions
-from bayesift.analysis.storage.record import Record
 from bayesift.data.curves.predictors import Predictors
+from bayesift.data.record import Record
 from bayesift.data.tables.design import Design
 from bayesift.data.tables.factors import Factor
 from bayesift.models.functional.assembly import make_layout
