@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def make_rows(roles: Roles, columns: Mapping[str, pd.Series], remedy: str) -> Ro
                 f"There is a missing {kind} for {key} in {where(values.index, missing)}. {remedy}"
             )
     given = _by_argument(list(roles.found.values()), columns)
-    groups = [_grouping({name: given["groups"][name] for name in g}) for g in roles.groupings]
+    groups = [grouping_of({name: given["groups"][name] for name in g}) for g in roles.groupings]
     for grouping in groups:
         if len(grouping.levels) == 1:
             raise DataError(
@@ -71,7 +72,7 @@ def make_rows(roles: Roles, columns: Mapping[str, pd.Series], remedy: str) -> Ro
     }
     time = None
     for name, times in given["time"].items():
-        series = _grouping(given["series"]) if given["series"] else None
+        series = grouping_of(given["series"]) if given["series"] else None
         codes = series.codes if series else np.zeros(len(times), np.int64)
         clock = learn_clock(times, codes, _the_times(name))
         time = Times(name, clock.count(times, codes, _the_times(name)), series)
@@ -134,17 +135,14 @@ def new_rows(
                     + (f", or give the new data the column {held}." if held else ".")
                 )
             given["trials"] = {}
-    names = recipe.get("groupings", ())
     coded = [
-        _recoded(grouping, [given["groups"][name] for name in names[i]], len(index))
-        if i < len(names)
-        else _recoded(grouping, [], len(index))
-        for i, grouping in enumerate(rows.groups)
+        recoded(grouping, [given["groups"][name] for name in names], len(index))
+        for grouping, names in zip_longest(rows.groups, rows.groupings, fillvalue=())
     ]
     times = None
     if rows.time is not None:
         parts = list(given["series"].values())
-        series = rows.time.series and _recoded(rows.time.series, parts, len(index))
+        series = rows.time.series and recoded(rows.time.series, parts, len(index))
         codes = series.codes if series else np.zeros(len(index), np.int64)
         clock = Clock(**{**recipe["clock"], "phases": tuple(recipe["clock"]["phases"])})
         what = _the_times(rows.time.name).replace("The", "The new", 1)
@@ -166,7 +164,7 @@ def find_labels(source: Source, used: Collection[str], skip: Collection[str]) ->
         values = source.column(name)
         plain = source.is_numeric(name) or types.infer_dtype(values, skipna=True) in _LABEL_KINDS
         if plain and 2 <= values.nunique() <= 0.75 * len(values):
-            labels.append(_grouping({name: values}))
+            labels.append(grouping_of({name: values}))
         if len(labels) == MAX_LABELS:
             break
     return labels
@@ -210,7 +208,7 @@ def _text(label: Any) -> str:
     return str(label).strip().removesuffix(" 00:00:00")
 
 
-def _texts(parts: Sequence[pd.Series]) -> pd.Series:
+def label_texts(parts: Sequence[pd.Series]) -> pd.Series:
     """Each row's label, or its labels joined by colons. Missing if any is."""
     joined = None
     for part in parts:
@@ -224,26 +222,27 @@ def _texts(parts: Sequence[pd.Series]) -> pd.Series:
     return joined
 
 
-def _grouping(parts: Mapping[str, pd.Series]) -> Grouping:
-    """Levels are sorted as their first part is, then their second."""
+def grouping_of(parts: Mapping[str, pd.Series]) -> Grouping:
+    """The grouping by some named columns. Levels are sorted by the first, then the second."""
     name, columns = ":".join(parts), list(parts.values())
     try:
         ranks = [pd.factorize(column, sort=True)[0] for column in columns]
     except TypeError:
         raise DataError(f"The labels of {name!r} must be single values of one kind.") from None
     order = np.lexsort(ranks[::-1])
-    texts = _texts(columns)
+    texts = label_texts(columns)
     first = texts.iloc[order].dropna().drop_duplicates()
     labels = columns[0].iloc[first.index] if len(columns) == 1 else first
     levels = pd.Index(labels.tolist(), name=name, tupleize_cols=False)
     return Grouping(name, levels, pd.Index(first).get_indexer(texts).astype(np.int64))
 
 
-def _recoded(grouping: Grouping, parts: Sequence[pd.Series], n_rows: int) -> Grouping:
+def recoded(grouping: Grouping, parts: Sequence[pd.Series], n_rows: int) -> Grouping:
+    """The grouping of other rows, from their labels. With no ``parts`` they are all new."""
     codes = np.full(n_rows, NEW, dtype=np.int64)
     if parts:
         known = pd.Index(list(map(_text, grouping.levels)), dtype=object)
-        codes[:] = known.get_indexer(_texts(parts))
+        codes[:] = known.get_indexer(label_texts(parts))
     return Grouping(grouping.name, grouping.levels, codes)
 
 

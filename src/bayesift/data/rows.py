@@ -79,6 +79,11 @@ class Rows:
         return cast(list[tuple[str, str, dict[str, object] | None]], self.recipe.get("roles", []))
 
     @property
+    def groupings(self) -> list[list[str]]:
+        """For each of the ``groups`` that the caller gave, the names of its roles."""
+        return cast(list[list[str]], self.recipe.get("groupings", []))
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The columns in which new data may give their trials, offsets, groups and times."""
         return tuple(cast(list[str], self.recipe.get("columns", ())))

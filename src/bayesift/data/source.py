@@ -19,7 +19,6 @@ _TIME_KINDS = {"datetime", "datetime64", "date", "time", "timedelta", "timedelta
 _TYPED_NUMBER = re.compile(
     r"[<>~(]?\s*[-+−]?\s*[$€£]?\s*[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*[%$€£)]?"
 )
-_ROW_LABEL = re.compile(r"|Unnamed: 0(\.\d+)?|row[._ ]?(names?|labels?)|\.\.\.1", re.IGNORECASE)
 _QUANTITY = re.compile(r"[-+−]?\d[\d.,]*\s*([^\W\d_][\w/]{0,6}|°\w?)")
 
 
@@ -192,11 +191,6 @@ def without_blanks(values: pd.Series) -> pd.Series:
         return values
     blank = [value for value in values.unique() if isinstance(value, str) and not value.strip()]
     return values.mask(values.isin(blank)) if blank else values
-
-
-def is_row_label(header: str) -> bool:
-    """Whether a header is one that R, pandas or a spreadsheet gives to the names of the rows."""
-    return bool(_ROW_LABEL.fullmatch(header.strip()))
 
 
 def _is_numeric(dtype: Any) -> bool:

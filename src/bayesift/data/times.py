@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bayesift.data.curves.calendars import check_not_coded
 from bayesift.data.curves.points import kind_of, parse_points
 from bayesift.data.errors import DataError
 
@@ -60,7 +61,7 @@ class Clock:
         steps = np.full(len(times), np.nan)
         if not known.any():
             return steps
-        points = parse_points(times[known], what)
+        points = parse_points(times[known], what, kind=self.kind)
         if kind_of(points) != self.kind:
             raise DataError(
                 f"{what} are {kind_of(points)}, and the fit's are {self.kind}. "
@@ -90,6 +91,7 @@ class Clock:
 def learn_clock(times: pd.Series, series: np.ndarray, what: str) -> Clock:
     """The clock of complete times, in series with these codes."""
     points = parse_points(times, what)
+    check_not_coded(points, what, "")
     clock = _calendar(points)
     t = clock.measure(points)
     order = np.lexsort((t, series))

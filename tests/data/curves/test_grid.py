@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bayesift.data.curves.grid import Curves, make_curves, match_rows
+from bayesift.data.curves.grid import Curves
+from bayesift.data.curves.making import make_curves
+from bayesift.data.curves.matching import match_rows
 from bayesift.data.curves.records import recorded
 from bayesift.data.errors import DataError
 
@@ -39,6 +41,27 @@ def long_table():
         (["1 Jan 2024", "2 Jan 2024", "5 Jan 2024", "1 Feb 2024"], [0, 1, 4, 31]),
         (pd.date_range("2024-03-30", periods=4, freq="24h", tz="Europe/Paris"), [0, 1, 2, 3]),
         (pd.period_range("2023-01", periods=4, freq="M"), [0, 31, 59, 90]),
+        (["20240530", "20240531", "20240601", "20240602"], [0, 1, 2, 3]),
+        ([20240530, 20240531, 20240601, 20240602], [0, 1, 2, 3]),
+        (["X20241231", "X20250101", "X20250102", "X20250103"], [0, 1, 2, 3]),
+        (
+            ["rain_2024-05-31", "rain_2024-06-01", "rain_2024-06-02", "rain_2024-06-04"],
+            [0, 1, 2, 4],
+        ),
+        (["202211", "202212", "202301", "202302"], [0, 30, 61, 92]),
+        ([2022.1, 2022.11, 2022.12, 2023.01], [0, 31, 61, 92]),
+        (["Nov 2022", "Dec 2022", "Jan 2023", "Feb 2023"], [0, 30, 61, 92]),
+        ([2022.01, 2022.02, 2022.03, 2022.04], [2022.01, 2022.02, 2022.03, 2022.04]),
+        ([450, 500, 550, 600], [450, 500, 550, 600]),
+        (["day_-4", "day_-3", "day_-2", "day_-1"], [-4, -3, -2, -1]),
+        (["day −2", "day −1", "day 0", "day +1"], [-2, -1, 0, 1]),
+        (["t-2", "t-1", "t0", "t+1"], [-2, -1, 0, 1]),
+        (["day-4", "day-3", "day-2", "day-1"], [-4, -3, -2, -1]),
+        (["X.4", "X.3", "X.2", "X.1"], [-4, -3, -2, -1]),
+        (["day-1", "day-2", "day-3", "day-4"], [1, 2, 3, 4]),
+        (["Nov", "december", "JAN", "Mar."], [11, 12, 13, 15]),
+        (["rain_Jan", "rain_Feb", "rain_Mar", "rain_Apr"], [1, 2, 3, 4]),
+        (["30 Dec", "31 Dec", "Jan 1", "2-Jan"], [364, 365, 366, 367]),
         (pd.to_timedelta([6, 12, 24, 48], unit="h"), [0.25, 0.5, 1, 2]),
     ],
 )
@@ -82,6 +105,13 @@ def test_the_values_are_a_copy():
         (VALUES[0], None, "a row per curve"),
         ([[1, 2, 3], [1, 2]], None, "unequal lengths"),
         (wide(["fat", "1", "2", "3"]), None, "'fat'"),
+        (wide(["0529", "0530", "0531", "0601"]), None, "531 to 601.*days of a month"),
+        (wide([241229, 241230, 241231, 250101]), None, "days of a month"),
+        (wide([2023363, 2023364, 2023365, 2024001]), None, "days of a year"),
+        (wide([202350, 202351, 202352, 202401]), None, "weeks"),
+        (wide([930, 940, 950, 1000]), None, "minutes"),
+        (wide([2022.2, 2022.3, 2022.4, 2023.1]), None, "quarters"),
+        (wide(["Apr", "Feb", "Jan", "Mar"]), None, "order of the calendar"),
         (wide(["1.5", "1.5.1", "2", "3"]), None, "repeat '1.5'"),
         (wide(["01/02/2024", "01/03/2024", "01/04/2024", "01/05/2024"]), None, "day or the month"),
         (wide([1, 2, 3, 4]).astype(object).replace(36.0, "n/a"), None, "'n/a'"),

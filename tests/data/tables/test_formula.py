@@ -94,6 +94,12 @@ def test_a_column_is_a_label_by_its_header_alone(header):
     assert header in make_table(f"y ~ . + `{header}`", data).design.terms
 
 
+def test_a_header_that_may_be_a_measurement_s_needs_the_values_too():
+    counting, distinct = np.arange(1, 37), np.arange(36)[::-1] ** 2 % 1009
+    data = DATA[["y"]].assign(plot_id=distinct, n=counting, copy_number=distinct, id=counting % 4)
+    assert make_table("y ~ .", data).design.terms == ("copy_number", "id")
+
+
 def test_a_formula_names_a_model_of_the_design():
     table = make_table("log(y) ~ a * b + sqrt(a) + (1 | g)", DATA)
 

@@ -1,33 +1,33 @@
-"""Curves on one grid, checked, and the matching of their rows with other data."""
+"""Curves on one grid, checked, and new curves put on the same grid."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesift.data.curves.calendars import place_names
 from bayesift.data.curves.points import (
     is_point,
     kind_of,
+    locate,
     parse_points,
     show,
     to_numbers,
     to_points,
 )
-from bayesift.data.curves.records import (
-    Recorded,
-    is_series_collection,
-    long_columns,
-    recorded,
-    wide_values,
-)
+from bayesift.data.curves.preprocessing import Correction, correct
+from bayesift.data.curves.records import is_series_collection, long_columns, recorded, wide_values
+from bayesift.data.curves.resampling import FAIR_HOLD, Recorded
 from bayesift.data.errors import DataError
 from bayesift.data.labels import index_from_dict, index_to_dict
-from bayesift.data.source import as_frame, check_same_rows, is_labelled, listing, where
+from bayesift.data.rows import Grouping
+from bayesift.data.source import as_frame, is_labelled, listing, where
 
 _INTERPOLATE = "To interpolate, pass bayesift.recorded(curves)."
-_ARRAYS = ("values", "grid", "labels", "index")
+_FORECAST = "For a curve that is known only in part, use fit.forecast."
+_NOT_JSON = ("values", "grid", "labels", "index", "uncorrected", "clusters")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,18 @@ class Curves:
         How many of the values were not recorded. ``notes`` says so in sentences.
     ends, max_gap
         As in ``recorded``; they also apply to new curves.
+    most_held : int or None
+        The most points of one curve that took its end value.
+    names : tuple of str, or None
+        A distinct name for each point, such as "Oct" or "15 Apr", where it has one.
+    yearly : bool
+        Whether dated curves are aligned by the day of the year.
+    corrections : tuple of Correction
+        What was done to ``uncorrected`` to give ``values``, and is done to new curves.
+    clusters : tuple of Grouping
+        The rows that share their weather, if the curves came from ``weather_before``.
+    origin : dict or None
+        The arguments of that call.
     """
 
     values: np.ndarray = field(repr=False)
@@ -68,14 +80,36 @@ class Curves:
     notes: tuple[str, ...] = ()
     ends: str = "error"
     max_gap: float | None = None
+    most_held: int | None = None
+    names: tuple[str, ...] | None = field(default=None, repr=False)
+    yearly: bool = False
+    corrections: tuple[Correction, ...] = field(default=(), repr=False)
+    uncorrected: np.ndarray | None = field(default=None, repr=False)
+    clusters: tuple[Grouping, ...] = field(default=(), repr=False)
+    origin: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         # Products round differently in another memory order, and a saved fit loads in this one.
         object.__setattr__(self, "values", np.ascontiguousarray(self.values))
 
+    @property
+    def raw(self) -> np.ndarray:
+        """The values before any correction."""
+        return self.values if self.uncorrected is None else self.uncorrected
+
+    def corrected(self, corrections: Sequence[Correction]) -> "Curves":
+        """The raw curves after these corrections, which learn from them if they have not yet."""
+        raw = np.ascontiguousarray(self.raw)
+        values, learnt = correct(raw, self.grid, corrections, self.index)
+        return replace(self, values=values, corrections=learnt, uncorrected=raw if learnt else None)
+
+    def relearnt(self) -> "Curves":
+        """The same curves, with corrections that have learnt from them alone."""
+        return self.corrected([step._replace(reference=None) for step in self.corrections])
+
     def to_numbers(self, points: Any, what: str = "The points") -> np.ndarray:
-        """Where points in the caller's terms, such as dates, lie on ``grid``'s scale."""
-        return to_numbers(parse_points(points, what), self.labels, what)
+        """Where points in the caller's terms, such as dates or months, lie on ``grid``'s scale."""
+        return locate(points, what, self.labels, self.names)
 
     def to_labels(self, numbers: Any) -> pd.Index:
         """Positions on ``grid``'s scale in the caller's terms."""
@@ -83,228 +117,179 @@ class Curves:
 
     def take(self, rows: Any) -> "Curves":
         """Some of the curves, given as positions or as a mask."""
-        return replace(self, values=self.values[rows], index=self.index[rows])
+        return replace(
+            self,
+            values=self.values[rows],
+            index=self.index[rows],
+            uncorrected=None if self.uncorrected is None else self.uncorrected[rows],
+            clusters=tuple(cluster.take(rows) for cluster in self.clusters),
+        )
 
-    def align(self, new: Any, argument: str = "the new curves") -> "Curves":
-        """New curves on this grid. Only those marked as recorded are interpolated.
+    def align(self, new: Any, argument: str = "the new curves", partial: bool = False) -> "Curves":
+        """New curves on this grid, corrected alike. Only recorded ones are interpolated.
 
         Columns are matched by their headers, and columns that are no point of a curve, such as
-        the response, are ignored. An array gives the points in the order that the fit had.
+        the response, are ignored. An array gives the points in the order that the fit had. If
+        they are ``partial``, points that are absent or missing are NaN.
         """
-        new = _marked(new)
+        if partial and self.corrections:
+            raise DataError(
+                "A fit with preprocess cannot forecast, since its corrections need whole curves. "
+                "Give those to predict."
+            )
+        new = marked(new)
+        if self.yearly and isinstance(new, pd.DataFrame):
+            dated = [name for name in new.columns if is_point(name)]
+            if dated and isinstance(parse_points(dated, argument), pd.DatetimeIndex):
+                new = recorded(new[dated])
         if isinstance(new, Recorded):
-            return _resample(new, self)
-        if isinstance(new, Curves) and new.labels.equals(self.labels):
-            return new
+            curves = self._from_records(new, argument, partial)
+        elif isinstance(new, Curves) and new.labels.equals(self.labels) and new.names == self.names:
+            curves = replace(new, values=new.raw, uncorrected=None)
+        else:
+            curves = self._from_table(new, argument, partial)
+        curves.check_complete(argument, f"Correct them, or remove those rows. {_FORECAST}", partial)
+        return curves.corrected(self.corrections)
+
+    def _from_records(self, new: Recorded, argument: str, partial: bool) -> "Curves":
+        if self.yearly and isinstance(new.axis, pd.DatetimeIndex):
+            new = new.by_day_of_year((self.grid[0], self.grid[-1]))
+        elif self.names and new.names:
+            new = new.moved(self.to_numbers(new.names, f"The points of {argument}"))
+        # Holding is repeated unasked only about as far as the fit itself held.
+        limit = np.inf
+        if new.ends is None and self.most_held is not None:
+            limit = max(self.most_held, FAIR_HOLD * len(self.grid))
+        ends = "unknown" if partial and new.ends != "hold" else new.ends or self.ends
+        return self.resample(new, ends, limit)
+
+    def resample(self, new: Recorded, ends: str, most_held: float | None = None) -> "Curves":
+        """Recorded curves at these points. See ``Recorded.resample``."""
+        max_gap = self.max_gap if new.max_gap is None else new.max_gap
+        rows = "position" if not new.labelled else "sorted id" if new.ordered else "id"
+        found = new.resample(self.labels, ends, max_gap, most_held)._asdict()
+        return self._with(new.ids, rows, ends=ends, max_gap=max_gap, **found)
+
+    def _with(self, index: pd.Index, rows: str, **changes: Any) -> "Curves":
+        """Other curves on this grid."""
+        plain = {"n_interpolated": 0, "n_extrapolated": 0, "notes": (), "origin": None}
+        return replace(
+            self, index=index, rows=rows, uncorrected=None, clusters=(), **plain | changes
+        )
+
+    def _from_table(self, new: Any, argument: str, partial: bool) -> "Curves":
         if isinstance(new, Curves):
-            new = pd.DataFrame(new.values, new.index, new.labels)
+            new = pd.DataFrame(new.raw, new.index, new.names or new.labels)
         elif isinstance(new, pd.Series):
             new = new.to_frame().T.infer_objects()
         elif isinstance(new, np.ndarray | list | tuple) and len(new) and np.isscalar(new[0]):
             new = [new]
-        frame, headers = _wide(new, argument)
-        values = wide_values(frame, self._locate(headers, frame.shape[1], argument))
-        _check_complete(values, frame.index, self.labels, argument)
-        return replace(
-            self,
-            values=values,
-            index=frame.index.copy(deep=True),
-            rows="index" if is_labelled(new) else "position",
-            n_interpolated=0,
-            n_extrapolated=0,
-            notes=(),
-        )
+        frame, headers = as_wide(new, argument)
+        columns = self._locate(headers, frame.shape[1], argument, partial)
+        values = np.full((len(frame), len(self.grid)), np.nan)
+        values[:, columns >= 0] = wide_values(frame, columns[columns >= 0])
+        rows = "index" if is_labelled(new) else "position"
+        return self._with(frame.index.copy(deep=True), rows, values=values)
 
-    def _locate(self, headers: pd.Index | None, size: int, argument: str) -> np.ndarray:
-        """The column of the new curves for each point of the grid."""
+    def _locate(
+        self, headers: pd.Index | None, size: int, argument: str, partial: bool
+    ) -> np.ndarray:
+        """The column of the new curves for each point of the grid, or -1 if it may have none."""
         found = f"{size:,} points"
+
+        def enough(columns: np.ndarray) -> bool:
+            return bool((columns.max() if partial else columns.min()) >= 0)
+
         if headers is not None:
             names = pd.Index([str(header) for header in headers])
             is_a_point = np.array([is_point(header) for header in headers], dtype=bool)
+            if self.names:
+                is_a_point |= ~np.isnan(place_names(list(headers), self.names, self.grid))
             if self.headers is not None and names.is_unique:
-                positions = names.get_indexer(self.headers)
-                if positions.min() >= 0 and not np.delete(is_a_point, positions).any():
-                    return positions
+                columns = names.get_indexer(self.headers)
+                if enough(columns) and not np.delete(is_a_point, columns[columns >= 0]).any():
+                    return columns
             if is_a_point.any():
-                points = parse_points(headers[is_a_point], f"The headers of {argument}")
-                order = points.argsort()
-                if self._is_grid(points[order]):
-                    return np.flatnonzero(is_a_point)[order]
-                found = _describe(points[order])
+                places = self._places(headers[is_a_point], f"The headers of {argument}")
+                columns = np.full(len(self.grid), -1)
+                columns[places] = np.flatnonzero(is_a_point)
+                if places.min() >= 0 and len(set(places)) == len(places) and enough(columns):
+                    return columns
+                found = _describe(headers[is_a_point])
             elif self.headers is not None:
                 found = f"no column {listing(pd.Index(self.headers).difference(names))}"
         # pandas numbers the columns of a bare array 0, 1, ..., which says nothing about t.
         bare = headers is None or isinstance(headers, pd.RangeIndex)
-        if size == len(self.grid) and (bare or (self.headers is None and not is_a_point.any())):
-            return np.arange(size)[:: -1 if self.descending else 1]
+        fits = size <= len(self.grid) if partial else size == len(self.grid)
+        if fits and (bare or (self.headers is None and not is_a_point.any())):
+            columns = np.r_[0:size, [-1] * (len(self.grid) - size)].astype(np.intp)
+            return columns[:: -1 if self.descending else 1]
         raise DataError(
             f"The grid does not fit: {argument} have {found}, and the fit's grid has "
-            f"{_describe(self.labels)}. Give the same points. {_INTERPOLATE}"
+            f"{_describe(self.names or self.labels)}. Give the same points. {_INTERPOLATE}"
+            + f" {_FORECAST}"
+            * (size < len(self.grid) and not partial)
         )
 
-    def _is_grid(self, points: pd.Index) -> bool:
-        if len(points) != len(self.grid) or kind_of(points) != kind_of(self.labels):
-            return False
+    def _places(self, headers: pd.Index, what: str) -> np.ndarray:
+        """The point of the grid that each header is, or -1."""
+        kind = kind_of(self.labels)
+        if not self.names and kind_of(parse_points(headers, what, kind=kind)) != kind:
+            return np.full(len(headers), -1)
+        numbers, step = self.to_numbers(headers, what), np.diff(self.grid)
+        nearest = np.searchsorted(self.grid[:-1] + step / 2, numbers)
         # Headers are often rounded: a point may be off by 1% of the step to its neighbour.
-        step = np.diff(self.grid)
         slack = 0.01 * np.minimum(np.r_[step[0], step], np.r_[step, step[-1]])
-        return bool((np.abs(to_numbers(points, self.labels, "") - self.grid) <= slack).all())
+        return np.where(np.abs(numbers - self.grid[nearest]) <= slack[nearest], nearest, -1)
+
+    def check_complete(self, argument: str, remedy: str, lacking: bool = False) -> None:
+        """Refuse infinite values, and missing ones unless the curves may be ``lacking``."""
+        missing = not lacking and bool(np.isnan(self.values).any())
+        flagged = np.isnan(self.values) if missing else np.isinf(self.values)
+        if not flagged.any():
+            return
+        rows = flagged.any(axis=1)
+        point = show((self.names or self.labels)[int(np.argmax(flagged[np.argmax(rows)]))])
+        if not missing:
+            remedy = "Correct them, or remove those rows."
+        elif self.origin:
+            remedy = f"The weather does not reach that day, or has a gap past max_gap. {remedy}"
+        else:
+            remedy = f"{remedy} {_INTERPOLATE}"
+        raise DataError(
+            f"There are {'missing' if missing else 'infinite'} values in {argument}: in "
+            f"{where(self.index, rows)}, at t = {point}. {remedy}"
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but the values, in types that JSON holds."""
-        stored = {n: getattr(self, n) for n in self.__dataclass_fields__ if n not in _ARRAYS}
+        """Everything but ``raw``, in types that JSON holds."""
+        stored = {n: getattr(self, n) for n in self.__dataclass_fields__ if n not in _NOT_JSON}
         return {**stored, "labels": index_to_dict(self.labels), "index": index_to_dict(self.index)}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any], values: np.ndarray | None = None) -> "Curves":
-        """Undo ``to_dict``. Without ``values`` the result has no rows, and still aligns."""
+    def from_dict(cls, stored: Mapping[str, Any], raw: np.ndarray | None = None) -> "Curves":
+        """Undo ``to_dict``. Without the ``raw`` values the result has no rows, and still aligns."""
         labels, index = index_from_dict(stored["labels"]), index_from_dict(stored["index"])
-        if values is None:
-            values, index = np.empty((0, len(labels))), index[:0]
-        others = {name: stored[name] for name in cls.__dataclass_fields__ if name not in _ARRAYS}
+        if raw is None:
+            raw, index = np.empty((0, len(labels))), index[:0]
+        others = {name: value for name, value in stored.items() if name not in _NOT_JSON}
         others["notes"] = tuple(others["notes"])
-        return cls(values, to_numbers(labels, labels, "t"), labels, index, **others)
+        others["names"] = tuple(others.get("names") or ()) or None
+        corrections = [Correction(*step) for step in others.pop("corrections", ())]
+        curves = cls(raw, to_numbers(labels, labels, "t"), labels, index, **others)
+        return curves.corrected(corrections)
 
 
-def make_curves(X: Any, grid: Any = None, argument: str = "X", complete: bool = True) -> Curves:
-    """Check curves and copy them onto an ascending grid.
-
-    Parameters
-    ----------
-    X : array or DataFrame of shape (n, T), or the result of ``recorded``
-        A long table whose columns are just id, t and value, and a list of Series on different
-        grids, count as recorded.
-    grid : sequence of T numbers or dates, optional
-        By default the headers, or 0, 1, ... for an array. For recorded curves, the points to
-        interpolate to.
-    argument : str
-        What messages call X.
-    complete : bool
-        If false, missing values stay as NaN, for the caller to drop their rows.
-    """
-    X = _marked(X)
-    if isinstance(X, Curves):
-        return X
-    if isinstance(X, Recorded):
-        points, notes = X.default_grid() if grid is None else (parse_points(grid, "grid"), ())
-        curves = _resample(X, _on_grid(points, "grid"))
-        return replace(curves, notes=notes + curves.notes)
-    frame, headers = _wide(X, argument)
-    size = frame.shape[1]
-    if size < 2:
-        raise DataError(
-            f"{argument} must have a row per curve and at least 2 columns, one per point, but its "
-            f"shape is {frame.shape}."
-        )
-    what = "grid" if grid is not None else f"the grid in the headers of {argument}"
-    if grid is not None:
-        points = parse_points(grid, "grid")
-    else:
-        points = parse_points(range(size), what) if headers is None else _read(headers, argument)
-    if len(points) != size:
-        raise DataError(
-            f"The lengths differ: grid has {len(points):,} points and {argument} has {size:,} "
-            "columns. Give a row per curve and a column per point."
-        )
-    empty = _on_grid(points, what)
-    order = np.arange(size)[:: -1 if empty.descending else 1]
-    values = wide_values(frame, order)
-    known = values if complete else np.where(np.isnan(values), 0.0, values)
-    _check_complete(known, frame.index, empty.labels, argument)
-    return replace(
-        empty,
-        values=values,
-        index=frame.index.copy(deep=True),
-        headers=None if headers is None else [str(header) for header in headers[order]],
-        rows="index" if is_labelled(X) else "position",
-    )
-
-
-def match_rows(
-    curves: Mapping[str, Curves], **others: Any
-) -> tuple[dict[str, Curves], dict[str, Any], pd.Index]:
-    """Put curves and other data with a row per observation, such as y, in one order.
-
-    With recorded curves, whatever has an index is matched by id, in the order of the first of
-    ``others`` that has one. Otherwise rows pair by position, and indexes must agree. Arguments
-    that are None are passed through.
-
-    Returns the curves, the others, and the labels of the rows.
-    """
-    present = {name: data for name, data in others.items() if data is not None}
-    for name, data in present.items():
-        if isinstance(data, Mapping):
-            listed = any(map(pd.api.types.is_list_like, data.values()))
-            frame = as_frame(data if listed else [data], name)[0]
-            labelled = any(map(is_labelled, data.values()))
-            present[name] = frame if labelled else {key: frame[key].array for key in frame}
-    rows = {name: _rows(data) for name, data in present.items()}
-    for name, item in curves.items():
-        rows[f"the curves {name!r}"] = _rows(item.values) if item.rows == "position" else item.index
-    indexes = {name: index for name, index in rows.items() if isinstance(index, pd.Index)}
-    first = next(iter(curves.values()))
-    leader, index = next(iter(indexes.items()), ("", first.index))
-    moved = []
-    if any(item.rows.endswith("id") for item in curves.values()):
-        moved = [name for name, ids in indexes.items() if not ids.equals(index)]
-        for name in moved:
-            _check_ids(name, indexes[name], leader, index)
-        unlabelled = [name for name in rows if name not in indexes]
-        if unlabelled and (moved or any(item.rows == "id" for item in curves.values())):
-            raise DataError(
-                f"{unlabelled[0]} has no ids, so its rows cannot be matched with the recorded "
-                "curves. Pass a Series or a DataFrame indexed by id."
-            )
-    check_same_rows(
-        {
-            name: pd.DataFrame(index=index if name in moved else ids) if name in indexes else ids
-            for name, ids in rows.items()
-        }
-    )
-    for name in set(moved).intersection(present):
-        present[name] = present[name].iloc[indexes[name].get_indexer(index)]
-    matched = {}
-    for name, item in curves.items():
-        if f"the curves {name!r}" in moved:
-            item = item.take(item.index.get_indexer(index))
-        matched[name] = replace(item, index=index.copy(deep=True))
-    return matched, {**others, **present}, index.copy(deep=True)
-
-
-def _rows(data: Any) -> Any:
-    """An index for labelled data, a range for other rows, None for a single value."""
-    if is_labelled(data):
-        return data.index
-    if isinstance(data, Mapping):
-        return _rows(next(iter(data.values()), None))
-    return range(len(data)) if pd.api.types.is_list_like(data) else None
-
-
-def _check_ids(name: str, ids: pd.Index, leader: str, wanted: pd.Index) -> None:
-    for owner, index in ((name, ids), (leader, wanted)):
-        if not index.is_unique:
-            twice = listing(index[index.duplicated()].unique())
-            raise DataError(f"The ids of {owner} repeat: {twice}. Give each id one row.")
-    faults = [
-        f"{listing(a[~a.isin(b)])} in {has} but not in {lacks}"
-        for a, b, has, lacks in ((wanted, ids, leader, name), (ids, wanted, name, leader))
-        if not a.isin(b).all()
-    ]
-    if faults:
-        raise DataError(
-            f"The ids do not match: {'; '.join(faults)}. Index both by the same ids, and remove "
-            "those that only one has."
-        )
-
-
-def _marked(X: Any) -> Any:
+def marked(X: Any) -> Any:
+    """Curves as they were given, or as ``Recorded`` if their form says that they are."""
     if is_series_collection(X) and not isinstance(X, Mapping):
         same = all(curve.index.equals(X[0].index) for curve in X)
         return pd.DataFrame(list(X)) if same else recorded(X)
     return recorded(X) if long_columns(X) else X
 
 
-def _wide(X: Any, argument: str) -> tuple[pd.DataFrame, pd.Index | None]:
+def as_wide(X: Any, argument: str) -> tuple[pd.DataFrame, pd.Index | None]:
+    """A row per curve, and the headers if they came with any."""
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
     if isinstance(X, pd.DataFrame):
@@ -313,61 +298,5 @@ def _wide(X: Any, argument: str) -> tuple[pd.DataFrame, pd.Index | None]:
     return frame, frame.columns if named else None
 
 
-def _read(headers: pd.Index, argument: str) -> pd.Index:
-    names = {str(header) for header in headers}
-    stems = [name[:-2] for name in names if name.endswith(".1") and "." in name[:-2]]
-    if repeated := names.intersection(stems):
-        # pandas renames the second of two equal headers by adding ".1".
-        raise DataError(f"The headers of {argument} repeat {listing(repeated)}. Keep one of each.")
-    try:
-        return parse_points(headers, f"The headers of {argument}")
-    except DataError as error:
-        raise DataError(
-            f"{error} Keep only the curve's columns, or give their points as grid=. For a table "
-            "with a row per measurement, use bayesift.recorded."
-        ) from None
-
-
-def _on_grid(points: pd.Index, what: str) -> Curves:
-    """No curves yet, on these points."""
-    if len(points) < 2:
-        raise DataError(f"A curve needs at least 2 points, and {what} has {len(points)}.")
-    if not points.is_unique:
-        twice = show(points[points.duplicated()][0])
-        raise DataError(f"The point {twice} is repeated in {what}. Average them or keep one.")
-    descending = bool(points[0] > points[-1])
-    labels = points[::-1] if descending else points
-    if not labels.is_monotonic_increasing:
-        j = int(np.argmax(labels[1:] < labels[:-1]))
-        raise DataError(
-            f"The points of {what} are not sorted: see {show(labels[j])} beside "
-            f"{show(labels[j + 1])}. Sort them, and the columns with them."
-        )
-    grid = to_numbers(labels, labels, what)
-    return Curves(np.empty((0, len(grid))), grid, labels, pd.RangeIndex(0), descending)
-
-
-def _resample(new: Recorded, like: Curves) -> Curves:
-    ends = new.ends or like.ends
-    max_gap = like.max_gap if new.max_gap is None else new.max_gap
-    rows = "position" if not new.labelled else "sorted id" if new.ordered else "id"
-    resampled = new.resample(like.labels, ends, max_gap)._asdict()
-    return replace(like, index=new.ids, rows=rows, ends=ends, max_gap=max_gap, **resampled)
-
-
-def _check_complete(values: np.ndarray, index: pd.Index, labels: pd.Index, argument: str) -> None:
-    if np.isfinite(values).all():
-        return
-    missing = np.isnan(values).any()
-    flagged = np.isnan(values) if missing else np.isinf(values)
-    rows = flagged.any(axis=1)
-    point = show(labels[int(np.argmax(flagged[np.argmax(rows)]))])
-    raise DataError(
-        f"There are {'missing' if missing else 'infinite'} values in {argument}: in "
-        f"{where(index, rows)}, at t = {point}. Correct them or remove those curves."
-        + (f" {_INTERPOLATE}" if missing else "")
-    )
-
-
-def _describe(points: pd.Index) -> str:
+def _describe(points: Sequence[Any] | pd.Index) -> str:
     return f"{len(points):,} points from {show(points[0])} to {show(points[-1])}"

@@ -2,23 +2,31 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from bayesift.data.curves.calendars import compact_dates, named_number, named_numbers, place_names
 from bayesift.data.errors import DataError
 from bayesift.data.source import listing
 
 _DAY = pd.Timedelta(days=1)
 _DATE = re.compile(
-    r"(?P<iso>\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-\d\d$)|(?P<digits>\d\d?[-/.]\d\d?[-/.]\d{2,4})"
+    r"(?P<iso>\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}[-/]\d\d$)|(?P<digits>\d\d?[-/.]\d\d?[-/.]\d{2,4})"
     r"|\d\d?[- ][A-Za-z]{3,9}\.?[-, ]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4}"
+    r"|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}[- ]\d{4}$"
 )
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-# "nm850", "X850.5", "850 nm". A sign after letters is a separator, as in "day-3".
-_LABELLED_NUMBER = re.compile(r"(?P<before>\D*?)(?P<number>(?:^-)?\d+(?:\.\d+)?)(?P<after>\D*|.*1)")
+# "nm850", "X850.5", "850 nm", "day_-3". A hyphen straight after a letter is part of the prefix.
+_LABELLED_NUMBER = re.compile(
+    r"(?P<before>\D*?)(?P<number>(?:(?<![^\W_])[-+])?\d+(?:\.\d+)?)(?P<after>\D*|.*1)"
+)
+_PREFIX = re.compile(r"\D*")
+# Falling numbers after these count up to zero, as in "t-3", or in the "X.3" that R makes of "-3".
+_COUNTDOWN = re.compile(r"(.*[\W_])?(t|time|d|days?|lags?|hours?|weeks?|months?|years?)-|X\.", re.I)
 
 
 def is_point(label: Any) -> bool:
@@ -30,8 +38,49 @@ def is_point(label: Any) -> bool:
     )
 
 
-def parse_points(values: Any, what: str, dayfirst: bool | None = None) -> pd.Index:
-    """Read points as an index of numbers, dates or durations, with none missing."""
+def read_axis(
+    values: Any, what: str, dayfirst: bool | None = None
+) -> tuple[pd.Index, dict[float, str] | None]:
+    """As ``parse_points``, but months and days of the year serve too: also give their names."""
+    if types.is_list_like(values) and np.ndim(values) == 1 and len(values):
+        labels = pd.Index(values)
+        if isinstance(labels[0], str) and not labels.hasnans:
+            codes, distinct = labels.factorize()
+            texts = [str(label).strip() for label in distinct]
+            if (numbers := named_numbers(texts, what)) is not None:
+                name = "month" if (named_number(texts[0]) or (0, 0))[1] == 12 else "date"
+                return pd.Index(numbers[codes], name=name), dict(zip(numbers, texts, strict=True))
+    name = getattr(values, "name", None)
+    return parse_points(values, what, dayfirst).rename(name if isinstance(name, str) else "t"), None
+
+
+def locate(
+    values: Any, what: str, axis: pd.Index, names: Sequence[str] | None = None
+) -> np.ndarray:
+    """Where points in the caller's terms lie on an axis, whose points may have ``names``."""
+    if names is None:
+        return to_numbers(parse_points(values, what, kind=kind_of(axis)), axis, what)
+    grid = axis.to_numpy(dtype=np.float64)
+    numbers = place_names(list(values), names, grid)
+    for i, value in enumerate(values):
+        if np.isnan(numbers[i]) and is_point(value):
+            (point,) = parse_points([value], what)
+            numbers[i] = point if types.is_number(point) else place_names([point], names, grid)[0]
+        if np.isnan(numbers[i]):
+            raise DataError(
+                f"{what} include {value!r}, and the grid runs from {names[0]!r} to {names[-1]!r}, "
+                f"or {show(grid[0])} to {show(grid[-1])} in numbers. Name them either way."
+            )
+    return numbers
+
+
+def parse_points(
+    values: Any, what: str, dayfirst: bool | None = None, kind: str | None = None
+) -> pd.Index:
+    """Read points as an index of numbers, dates or durations, with none missing.
+
+    Numbers such as 20240501 are dates, unless the ``kind`` that is expected is "numbers".
+    """
     if not types.is_list_like(values) or np.ndim(values) != 1:
         raise DataError(f"{what} must be a 1-D sequence of numbers or dates.")
     points = pd.Index(np.asarray(values) if isinstance(values, range) else values, copy=True)
@@ -48,17 +97,30 @@ def parse_points(values: Any, what: str, dayfirst: bool | None = None) -> pd.Ind
             points = _from_text([str(label).strip() for label in distinct], what, dayfirst)[codes]
         elif not np.isfinite(points.to_numpy(dtype=np.float64)).all():
             raise DataError(f"{what}: a point is infinite. Correct it.")
+    if types.is_numeric_dtype(points.dtype) and kind != "numbers":
+        dates = compact_dates(points, expected=kind == "dates")
+        points = points if dates is None else dates
     return points.rename("t")
 
 
 def _from_text(texts: list[str], what: str, dayfirst: bool | None) -> pd.Index:
+    texts = [text.replace("−", "-") for text in texts]
     if all(map(_NUMBER.fullmatch, texts)):
         return pd.Index([float(text) for text in texts])
-    if all(map(_DATE.match, texts)):
-        return _dates(texts, what, dayfirst)
+    prefix = _PREFIX.findall(texts[0])[0]
+    for dated in (texts, [text.removeprefix(prefix) for text in texts]):
+        if all(map(_DATE.match, dated)):
+            return _dates(dated, what, dayfirst)
     parts = [match for text in texts if (match := _LABELLED_NUMBER.fullmatch(text))]
-    if len(parts) == len(texts) and len({(p["before"], p["after"]) for p in parts}) == 1:
-        return pd.Index([float(part["number"]) for part in parts])
+    if len(parts) == len(texts) and len({part["after"] for part in parts}) == 1:
+        numbers = np.array([float(part["number"]) for part in parts])
+        before = [part["before"] for part in parts]
+        if len(set(before)) == 1:
+            down = len(texts) > 1 and numbers[0] > numbers[1] and _COUNTDOWN.fullmatch(before[0])
+            return pd.Index(0.0 - numbers if down else numbers)
+        # "t-1", "t0", "t+1": where only some have it, the hyphen is a sign.
+        if len({text.removesuffix("-").removesuffix("+") for text in before}) == 1:
+            return pd.Index(numbers * [-1 if text.endswith("-") else 1 for text in before])
     odd = [text for text in texts if not is_point(text)] or texts
     raise DataError(f"{what} must be all numbers or all dates, but they include {listing(odd)}.")
 

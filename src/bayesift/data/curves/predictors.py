@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesift.data.curves.grid import Curves, make_curves, match_rows
+from bayesift.data.curves.grid import Curves, marked
+from bayesift.data.curves.making import make_curves
+from bayesift.data.curves.matching import match_rows, unanswered, without_ids
+from bayesift.data.curves.preprocessing import read_corrections
 from bayesift.data.curves.records import long_columns
-from bayesift.data.curves.sharing import group_by_curves, match_curves
+from bayesift.data.curves.sharing import shared_groups_of_new, with_shared_groups
 from bayesift.data.errors import DataError
 from bayesift.data.response import check_varies, check_varies_within, read_response
 from bayesift.data.roles import Roles
+from bayesift.data.row_labels import find_row_labels, row_label_notes
 from bayesift.data.row_reading import columns_for, find_labels, make_rows, new_rows
 from bayesift.data.rows import Rows
 from bayesift.data.source import (
@@ -22,13 +26,12 @@ from bayesift.data.source import (
     check_finite,
     is_constant,
     is_labelled,
-    is_row_label,
     listing,
     suggestion,
 )
 from bayesift.data.tables.design import Design, check_complete
 from bayesift.data.tables.factors import Factor
-from bayesift.data.tables.inputs import DROPNA, check_enough_rows, make_design, row_label_notes
+from bayesift.data.tables.inputs import DROPNA, check_enough_rows, make_design
 
 #: The name of a curve that was given without one.
 LONE = "X"
@@ -111,6 +114,13 @@ class Predictors:
             n_dropped=0,
         )
 
+    def split(self, train: Any, test: Any) -> "tuple[Predictors, Predictors]":
+        """Two sets of rows, both with corrections that have learnt from the first alone."""
+        first, second = self.take(train), self.take(test)
+        learnt = {name: curves.relearnt() for name, curves in first.curves.items()}
+        alike = {name: c.corrected(learnt[name].corrections) for name, c in second.curves.items()}
+        return replace(first, curves=learnt), replace(second, curves=alike)
+
     def like(
         self,
         X: Any,
@@ -121,8 +131,12 @@ class Predictors:
         offset: Any = None,
         groups: Any = None,
         time: Any = None,
+        partial: bool = False,
     ) -> "Predictors":
-        """New rows, checked against these and coded in the same way. See ``new_rows``."""
+        """New rows, checked against these and coded in the same way. See ``new_rows``.
+
+        If the curves are ``partial``, the points that they lack are NaN.
+        """
         wanted = self.rows.columns
         held = {
             name: table[name]
@@ -153,7 +167,9 @@ class Predictors:
                     f"The fit has {argument}=, so give {argument} for the new rows too."
                 )
         aligned = {
-            name: curves.align(given[name], "the new curves" + f" {name!r}" * (name != LONE))
+            name: curves.align(
+                given[name], "the new curves" + f" {name!r}" * (name != LONE), partial
+            )
             for name, curves in self.curves.items()
         }
         # One row of covariates may come as a Series, whose index is not that of the rows.
@@ -170,8 +186,8 @@ class Predictors:
         rows = new_rows(
             self.rows, others["table"], index, **stated | {name: others[name] for name in labelled}
         )
-        if self.rows.grouped_by_curves and groups is not False:
-            rows = replace(rows, groups=(match_curves(self.rows.groups[0], self.curves, curves),))
+        if groups is not False:
+            rows = shared_groups_of_new(rows, self.curves, curves, self.rows)
         if self.design is None:
             matrix = np.empty((len(index), 0))
         elif covariates is not None:
@@ -195,6 +211,7 @@ def make_predictors(
     offset: Any = None,
     groups: Any = None,
     time: Any = None,
+    preprocess: Any = None,
     dropna: bool = False,
 ) -> tuple[Predictors, pd.Series]:
     """Check and copy the data of a fit. The arguments are those of ``bayesift.functional``.
@@ -207,24 +224,32 @@ def make_predictors(
         X, covariates = _without(X, [name]), _without(covariates, [name])
     # A number or a name in place of a column gets its message here.
     response = as_series(y, "y")
-    roles = Roles([Source(table, "the data") for table in tables], len(response))
+    sources = [Source(table, "the data") for table in tables]
+    roles = Roles(sources, len(response))
     roles.add_arguments(trials, offset, groups, time)
-    row_labels = [str(name) for table in tables for name in table if is_row_label(str(name))]
+    row_labels = [name for s in sources for name in find_row_labels(s) if name not in roles.columns]
     X = _without(X, [*roles.columns, *row_labels])
     by, covariates = _take_by(by, covariates)
     covariates = _without(covariates, [*roles.reserved, *row_labels])
-    if _is_several(X):
-        given = _named(X)
-        grids = per_curve(grid, list(given), "grid")
-        curves = {
-            n: make_curves(given[n], grids[n], f"the curves {n!r}", not dropna) for n in given
-        }
-    else:
-        curves = {LONE: make_curves(X, grid, complete=not dropna)}
     label = None if by is None else as_series(by, "by").name
     if covariates is not None and np.shape(covariates)[1:] == (0,):
         covariates = None
-    curves, others, index = match_rows(curves, y=y, covariates=covariates, by=by, **roles.values())
+    several = _is_several(X)
+    given = {name: marked(item) for name, item in (_named(X) if several else {LONE: X}).items()}
+    waiting = unanswered(y, given)
+    grids = per_curve(grid, list(given), "grid")
+    curves = {
+        name: make_curves(
+            without_ids(item, waiting),
+            grids[name],
+            f"the curves {name!r}" if several else "X",
+            not dropna,
+        )
+        for name, item in given.items()
+    }
+    others = {"y": y, "covariates": covariates, "by": by, **roles.values()}
+    others = {name: without_ids(values, waiting) for name, values in others.items()}
+    curves, others, index = match_rows(curves, **others)
     covariates = others.pop("covariates")
     columns = columns_for({k: v for k, v in others.items() if v is not None}, index)
     n_dropped = 0
@@ -238,7 +263,11 @@ def make_predictors(
     values, classes = read_response(columns.pop("y"), "The response y")
     check_finite(values, "The response y", index, DROPNA)
     check_varies(values, classes, "The response y")
+    asked = per_curve(preprocess, list(curves), "preprocess")
     for name, item in curves.items():
+        if corrections := read_corrections(asked[name], item.grid):
+            done = f"The curves were corrected by {', then '.join(map(str, corrections))}."
+            curves[name] = item = replace(item.corrected(corrections), notes=(*item.notes, done))
         if is_constant(item.values.min(axis=0), item.values.max(axis=0)).all():
             raise DataError(f"All the curves {name!r} are the same, so they explain nothing.")
 
@@ -263,8 +292,10 @@ def make_predictors(
         source = Source(as_frame(covariates, "covariates")[0], "covariates")
         rows = replace(rows, labels=tuple(find_labels(source, (), ())))
     check_varies_within(values, rows.groups, "The response y")
-    if groups is None:
-        rows = group_by_curves(rows, curves, values)
+    if groups is not False:
+        rows = with_shared_groups(rows, curves, values)
+    if len(waiting):
+        rows = rows.noting(f"There is no response for {listing(waiting)}, whose data are unused.")
     rows = rows.noting(*row_label_notes(row_labels))
     predictors = Predictors(curves, design, matrix, factor, codes, index, rows, n_dropped)
     _check_size(predictors)

@@ -1,142 +1,19 @@
-"""Curves as they were recorded, each at its own points, and their values on one grid."""
+"""Curves as they were recorded, each at its own points."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesift.data.curves.points import kind_of, parse_points, show, to_numbers, to_points
+from bayesift.data.curves.calendars import check_not_coded
+from bayesift.data.curves.points import read_axis, show, to_numbers
+from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
 from bayesift.data.source import Source, as_frame, as_numbers, check_finite, listing, where
 
-# Every recorded point is kept up to this many, or twice those of the longest curve if more.
-MAX_UNION = 500
 _ENDS = ("error", "trim", "hold")
 _TIME_NAMES = ("t", "time", "date")
-
-
-class Resampled(NamedTuple):
-    """Values on a grid, (n, T), how many of them were not recorded, and sentences saying so."""
-
-    values: np.ndarray
-    n_interpolated: int
-    n_extrapolated: int
-    notes: tuple[str, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Recorded:
-    """What ``recorded`` returns. Curve i is ``t[s]``, ``value[s]``, ``s = start[i]:start[i+1]``.
-
-    ``t`` holds positions on ``axis``, the distinct recorded points in ascending order.
-    """
-
-    ids: pd.Index
-    start: np.ndarray
-    t: np.ndarray
-    value: np.ndarray
-    axis: pd.Index
-    ends: str | None
-    max_gap: float | None
-    # Whether "the i-th curve" has one meaning: the ids came in sorted order, or as rows.
-    ordered: bool
-    labelled: bool
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __repr__(self) -> str:
-        span = f"{show(self.axis[0])} to {show(self.axis[-1])}"
-        return f"<{len(self):,} recorded curves: {len(self.t):,} values, t from {span}>"
-
-    def default_grid(self) -> tuple[pd.Index, tuple[str, ...]]:
-        """The points to analyse the curves at, and sentences on what was chosen."""
-        numbers = to_numbers(self.axis, self.axis, "t")
-        low, high = numbers[0], numbers[-1]
-        notes = []
-        if self.ends == "trim":
-            low, high = self.t[self.start[:-1]].max(), self.t[self.start[1:] - 1].min()
-            if low >= high:
-                raise DataError(
-                    "The curves have no stretch of t in common. If they come from different "
-                    "seasons or runs, measure t from the start of each."
-                )
-        inside = (numbers >= low) & (numbers <= high)
-        points = self.axis[inside]
-        if not inside.all():
-            outside = np.count_nonzero((self.t < low) | (self.t > high))
-            notes.append(
-                f"Only t from {show(points[0])} to {show(points[-1])}, which every curve covers, "
-                f"is analysed. {outside:,} recorded values lie outside it."
-            )
-        size = 2 * int(np.diff(self.start).max())
-        if len(points) > max(MAX_UNION, size):
-            notes.append(
-                f"The curves were recorded at {len(points):,} distinct points, and are analysed "
-                f"at {size:,} evenly spaced ones: twice as many as any curve has."
-            )
-            even = to_points(np.linspace(low, high, size)[1:-1], self.axis)
-            points = points[:1].append([even, points[-1:]])
-        return points, tuple(notes)
-
-    def resample(self, points: pd.Index, ends: str, max_gap: float | None) -> Resampled:
-        """Interpolate linearly between each curve's own neighbouring points."""
-        grid = to_numbers(points, self.axis, "The points of the grid")
-        # Points that differ by rounding alone, as 0.1 + 0.2 and 0.3, are the same point.
-        slack = 1e-9 * np.diff(grid).min() + 4 * np.spacing(np.abs(grid).max())
-        values = np.empty((len(self), len(grid)))
-        beyond = np.zeros(len(self), dtype=np.int64)
-        widest = np.zeros(len(self))
-        between = unused = 0
-        for i in range(len(self)):
-            span = slice(self.start[i], self.start[i + 1])
-            t = self.t[span]
-            values[i] = np.interp(grid, t, self.value[span])
-            inner = grid[(grid >= t[0] - slack) & (grid <= t[-1] + slack)]
-            after = np.searchsorted(t, inner - slack).clip(max=len(t) - 1)
-            bridged = after[t[after] > inner + slack]
-            beyond[i] = len(grid) - len(inner)
-            between += len(bridged)
-            widest[i] = (t[bridged] - t[bridged - 1]).max(initial=0.0)
-            unused += len(t) - len(np.union1d(after, bridged - 1))
-        unit = "" if kind_of(points) == "numbers" else " days"
-        if beyond.any() and ends != "hold":
-            raise self._too_short(beyond > 0, points)
-        if max_gap is not None and (widest > max_gap + slack).any():
-            raise DataError(
-                f"Curve {listing(self.ids[widest > max_gap + slack])}: a gap of up to "
-                f"{widest.max():.4g}{unit} exceeds max_gap={max_gap:g}. Remove the curve, or "
-                "raise max_gap."
-            )
-        notes = []
-        if between:
-            notes.append(
-                f"{between:,} of {values.size:,} values ({between / values.size:.1%}) were "
-                f"interpolated linearly, across gaps of up to {widest.max():.4g}{unit}."
-            )
-        if beyond.any():
-            notes.append(
-                f"{beyond.sum():,} values, in {np.count_nonzero(beyond):,} curves, were "
-                "extrapolated by holding the curve's first or last value."
-            )
-        if unused:
-            notes.append(
-                f"{unused:,} recorded values are not next to a grid point, and are unused."
-            )
-        return Resampled(values, between, int(beyond.sum()), tuple(notes))
-
-    def _too_short(self, short: np.ndarray, points: pd.Index) -> DataError:
-        i = int(np.argmax(short))
-        first, last = to_points(self.t[[self.start[i], self.start[i + 1] - 1]], self.axis)
-        return DataError(
-            f"The grid runs from {show(points[0])} to {show(points[-1])}, but curve "
-            f"{listing(self.ids[[i]])} covers only {show(first)} to {show(last)} "
-            f"({np.count_nonzero(short):,} of {len(self):,} curves fall short), and nothing is "
-            "extrapolated unasked. Use bayesift.recorded(..., ends='hold') to carry the end "
-            "values outwards or, when fitting, ends='trim' to keep the stretch that all cover."
-        )
 
 
 def long_columns(data: Any) -> dict[str, Any] | None:
@@ -164,6 +41,7 @@ def recorded(
     The result goes wherever curves go: to ``bayesift.functional``, alone or in a dict, and to
     ``predict``. Values between a curve's recorded points are interpolated linearly, and the fit
     says how many. The response, covariates and ``by`` are matched to the ids by their index.
+    Dated curves from different years are aligned by the day of the year.
 
     Parameters
     ----------
@@ -192,16 +70,16 @@ def recorded(
     roles = long_columns(data) or {"id": "id", "t": "t", "value": "value"}
     labelled, is_long = True, False
     if is_series_collection(data):
-        ids, row, points, values = _from_series(data)
+        ids, row, (points, names), values = _from_series(data)
         labelled = isinstance(data, Mapping)
     elif id or value or isinstance(t, str) or "value" in map(str.lower, _headers(data)):
-        names = [
+        columns = [
             str(given or roles[role]) for role, given in zip(roles, (id, t, value), strict=True)
         ]
-        ids, row, points, values = _from_long(data, names)
+        ids, row, (points, names), values = _from_long(data, columns)
         is_long = True
     else:
-        ids, row, points, values = _from_wide(data, t)
+        ids, row, (points, names), values = _from_wide(data, t)
         labelled = isinstance(data, pd.DataFrame)
     present = ~np.isnan(values)
     row, points, values = row[present], points[present], values[present]
@@ -215,6 +93,7 @@ def recorded(
             else "There are no curves: the table has no rows."
         )
     axis = points.unique().sort_values()
+    check_not_coded(axis, "The curves' points", "")
     numbers = to_numbers(points, axis, "t")
     order = np.lexsort((numbers, row))
     repeated = order[1:][(np.diff(numbers[order]) == 0) & (np.diff(row[order]) == 0)]
@@ -226,8 +105,10 @@ def recorded(
         )
     start = np.concatenate([[0], np.cumsum(counts)])
     ordered = not is_long or ids.is_monotonic_increasing
+    named = names and tuple(names[point] for point in axis)
+    gap = _gap(max_gap)
     return Recorded(
-        ids, start, numbers[order], values[order], axis, ends, _gap(max_gap), ordered, labelled
+        ids, start, numbers[order], values[order], axis, ends, gap, ordered, labelled, named or None
     )
 
 
@@ -241,7 +122,7 @@ def is_series_collection(data: Any) -> bool:
     )
 
 
-_Flat = tuple[pd.Index, np.ndarray, pd.Index, np.ndarray]
+_Flat = tuple[pd.Index, np.ndarray, tuple[pd.Index, dict[float, str] | None], np.ndarray]
 
 
 def _headers(data: Any) -> list[str]:
@@ -273,7 +154,7 @@ def _from_long(data: Any, names: Sequence[str]) -> _Flat:
     return (
         pd.Index(distinct, name=names[0]),
         row,
-        parse_points(times, f"The points in column {names[1]!r}"),
+        read_axis(times, f"The points in column {names[1]!r}"),
         as_numbers(values, f"Column {names[2]!r}"),
     )
 
@@ -283,7 +164,7 @@ def _from_series(data: Any) -> _Flat:
     ids = pd.Index(list(data)) if isinstance(data, Mapping) else pd.RangeIndex(len(curves))
     joined = pd.concat(curves)
     row = np.repeat(np.arange(len(curves)), [len(curve) for curve in curves])
-    return ids, row, parse_points(joined.index, "The curves' points"), as_numbers(joined, "A curve")
+    return ids, row, read_axis(joined.index, "The curves' points"), as_numbers(joined, "A curve")
 
 
 def _from_wide(data: Any, t: Any) -> _Flat:
@@ -291,12 +172,12 @@ def _from_wide(data: Any, t: Any) -> _Flat:
     n, size = frame.shape
     if t is None:
         t = data.columns if isinstance(data, pd.DataFrame) else range(size)
-    points = parse_points(t, "The curves' headers")
+    points, names = read_axis(t, "The curves' headers")
     if len(points) != size:
         raise DataError(f"t has {len(points):,} points and the curves {size:,}. Give one for each.")
     values = wide_values(frame, np.arange(size)).ravel()
     row, column = np.divmod(np.arange(n * size), size)
-    return frame.index.copy(deep=True), row, points[column], values
+    return frame.index.copy(deep=True), row, (points[column], names), values
 
 
 def wide_values(frame: pd.DataFrame, positions: np.ndarray) -> np.ndarray:

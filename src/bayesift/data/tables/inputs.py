@@ -14,6 +14,7 @@ from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
 from bayesift.data.response import check_varies, check_varies_within, read_response
 from bayesift.data.roles import Roles
+from bayesift.data.row_labels import find_row_labels, row_label_notes
 from bayesift.data.row_reading import columns_for, find_labels, make_rows
 from bayesift.data.rows import Rows
 from bayesift.data.source import (
@@ -25,7 +26,6 @@ from bayesift.data.source import (
     check_same_rows,
     is_constant,
     is_labelled,
-    is_row_label,
     listing,
     where,
 )
@@ -80,7 +80,7 @@ def make_table(
     roles = Roles([source] if named else [], len(frame))
     roles.add_arguments(trials, offset, groups, time)
     weighted = [weights] if isinstance(weights, str) else []
-    row_labels = [name for name in source.names if is_row_label(name)]
+    row_labels = find_row_labels(source)
     formula = _formula(X, y, source, [*weighted, *roles.reserved, *row_labels])
     roles.add_formula(formula)
     response_inputs = list(columns_of(formula.response.expression))
@@ -124,14 +124,10 @@ def make_table(
     if classes is None:
         rows = _with_jacobian(rows, formula.response, source)
     if formula.dotted:
-        rows = rows.noting(*row_label_notes([name for name in row_labels if name not in inputs]))
+        used = {*inputs, *response_inputs, *weighted, *roles.columns}
+        rows = rows.noting(*row_label_notes([name for name in row_labels if name not in used]))
     name = weighted[0] if weighted else None
     return Table(design, matrix, response, precisions, source.index, n_dropped, name, rows)
-
-
-def row_label_notes(columns: Sequence[str]) -> list[str]:
-    """Say which columns were left out as the names of the rows."""
-    return [f"Column {name!r} names the rows, and is not a predictor." for name in columns]
 
 
 def _match(source: Source, given: dict[str, Any], others: dict[str, Any]) -> dict[str, pd.Series]:
