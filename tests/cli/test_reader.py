@@ -3,6 +3,8 @@ import pytest
 
 from bayesift.cli.reader import Dialect, read_file
 from bayesift.data.errors import DataError
+from bayesift.data.row_labels import find_row_labels
+from bayesift.data.source import Source
 
 CLEAN = pd.DataFrame(
     {
@@ -27,9 +29,13 @@ def read(tmp_path):
     return read
 
 
+def labels(data):
+    return [*data.labels, *find_row_labels(Source(data.frame, ""))]
+
+
 def assert_clean(data):
     assert not data.problems
-    frame = data.frame.drop(columns=data.row_numbers()).reset_index(drop=True)
+    frame = data.frame.drop(columns=labels(data)).reset_index(drop=True)
     pd.testing.assert_frame_equal(frame, CLEAN)
 
 
@@ -43,6 +49,7 @@ SPELLINGS = {
     "European grouped digits": EUROPEAN.replace("15000,0", "15.000").replace("1200", "1\u202f200"),
     "byte-order mark": "\ufeff" + TEXT.replace("\n", "\r\n"),
     "carriage returns": TEXT.replace("\n", "\r"),
+    "carriage returns and a title": "\rField trial\r\r" + TEXT.replace("\n", "\r"),
     "blank rows": "\n" + HEAD + ",,,\n" + "\n".join(ROWS) + " \n\n",
     "title": "Survey, 2024\n\n" + EUROPEAN,
     "separator line": "sep=;\n" + EUROPEAN,
@@ -56,7 +63,7 @@ SPELLINGS = {
     "pandas' index": CLEAN.to_csv(),
     "R's row names": HEAD + "".join(f'"{i}",{row}' for i, row in enumerate(ROWS, 1)),
     "row numbers": CLEAN.assign(n=range(1, 7)).to_csv(index=False),
-    "filtered row numbers": CLEAN.assign(k=[1, 2, 3, 5, 6, 7]).to_csv(index=False),
+    "filtered row numbers": CLEAN.assign(row=[1, 2, 3, 5, 6, 7]).to_csv(index=False),
     "subjects": CLEAN.assign(Subject=range(1001, 1007)).to_csv(index=False),
     "shuffled ids": CLEAN.assign(patient_id=[17, 4, 99, 23, 8, 51]).to_csv(index=False),
 }
@@ -141,9 +148,9 @@ def test_skipped_lines_keep_the_numbering(read):
     assert list(data.frame.index) == [3, 4, 5, 6, 7, 8]
 
 
-def test_consecutive_years_and_codes_are_data(read):
-    data = read("year,code,copy_number\n1947,007,3\n1948,7,1\n1949,007,2\n", text=["code"])
-    assert data.row_numbers() == []
+def test_consecutive_days_and_codes_are_data(read):
+    data = read("day,code,copy_number\n1,007,3\n2,7,1\n3,007,2\n", text=["code"])
+    assert labels(data) == []
     assert list(data.frame["code"]) == ["007", "7", "007"]
 
 
@@ -153,7 +160,8 @@ def test_consecutive_years_and_codes_are_data(read):
         ("", "data.csv", "empty"),
         (HEAD, "data.csv", "no rows"),
         (TEXT.replace('"a, b"', "a, b"), "data.csv", "Line 4 .* column 5, which has no name"),
-        (HEAD + ROWS[0] * 300 + "a," + ROWS[0], "data.csv", "line 302"),
+        (HEAD + ROWS[0] * 300 + "a," + ROWS[0], "data.csv", "Line 302"),
+        (TEXT.replace("None", '"None', 1), "data.csv", "quotation mark on line 3|Line 3"),
         (TEXT, "data.xlsx", "as a workbook"),
         (TEXT, "data.parquet", "as Parquet"),
         (TEXT, "data.xls", r"save it as \.xlsx"),
@@ -163,3 +171,34 @@ def test_consecutive_years_and_codes_are_data(read):
 def test_a_file_that_is_no_table_is_refused(read, content, name, message):
     with pytest.raises(DataError, match=message):
         read(content, name)
+
+
+def test_a_decimal_comma_may_first_appear_anywhere(read):
+    column = read("a;b\n" + "1;2\n" * 5000 + "3,125;4\n").frame["a"]
+    assert column.iloc[-1] == 3.125
+
+
+def test_a_header_cell_may_wrap(read):
+    data = read(CLEAN.rename(columns={"income": "income\n(EUR)"}).to_csv())
+    assert list(data.frame["income (EUR)"]) == list(CLEAN["income"])
+    assert list(data.frame.index) == [2, 3, 4, 5, 6, 7]
+
+
+def test_numbers_keep_all_their_digits(read):
+    column = read("a,b\n0.000000000000000012345,1\n0.1234567890123456789,2\n").frame["a"]
+    assert list(column) == [1.2345e-17, 0.1234567890123456789]
+
+
+@pytest.mark.parametrize("writer", ["to_excel", "to_parquet", "to_csv"])
+def test_a_code_for_missing_is_found_in_any_form(tmp_path, writer):
+    path = tmp_path / {"to_excel": "a.xlsx", "to_parquet": "a.pq", "to_csv": "a.csv"}[writer]
+    getattr(CLEAN.replace(987.25, -999.0), writer)(path, index=False)
+    income = read_file(path, Dialect(missing=["-999"])).frame["income"]
+    assert list(income.isna()) == [False, True, False, False, False, False]
+
+
+@pytest.mark.parametrize("content", ["a\n1\nNA\n3\n", "a\n1\n\n3\n\n", "a,b\n1,1\n,\n3,3\n,\n"])
+def test_rows_to_predict_line_up_with_the_file(tmp_path, content):
+    (tmp_path / "new.csv").write_text(content)
+    column = read_file(tmp_path / "new.csv", Dialect(), keep_empty=True).frame["a"]
+    assert list(column.isna()) == [False, True, False]

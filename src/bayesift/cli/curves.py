@@ -13,7 +13,8 @@ from bayesift.cli.reader import DataFile, Dialect, read_file
 from bayesift.data.curves.points import is_point, parse_points
 from bayesift.data.curves.records import long_columns, recorded
 from bayesift.data.errors import DataError
-from bayesift.data.source import listing, where
+from bayesift.data.row_labels import find_row_labels
+from bayesift.data.source import Source, listing, where
 
 _JOINERS = " _-.:@"
 
@@ -149,7 +150,7 @@ def _long(
     data: DataFile, name: str, whole_file: bool, scalars: Sequence[str], layout: Layout
 ) -> tuple[Any, list[str]]:
     label, time = data.find(str(layout.label), "--id"), data.find(str(layout.time), "--time")
-    others = {label, time, *scalars, *data.row_numbers()}
+    others = {label, time, *scalars, *data.labels, *find_row_labels(Source(data.frame, ""))}
     free = [column for column in data.frame.columns if column not in others]
     if name and (not whole_file or len(free) != 1):
         value = data.find(name, "--curve")

@@ -118,7 +118,7 @@ def _arguments(
     from bayesift.data.tables.formula import parse_formula
 
     names = [name for name in data.frame.columns if name not in dropped]
-    numbering = [name for name in data.row_numbers() if name in names and name not in kept]
+    numbering = [name for name in data.labels if name in names and name not in kept]
     reserved = [weights] if weights else []
     if formula is None:
         response = data.find(str(response), "--response")
