@@ -31,7 +31,6 @@ def fit_functional(
 ) -> FunctionalFit:
     """Do the work of ``bayesift.functional``, whose other arguments are the `choices`."""
     given = {name: choices.pop(name) for name in _OF_THE_DATA if name in choices}
-    given.pop("preprocess", None)  # TEMP
     data, response = make_predictors(X, y, grid, **given)
     coded = choose_family(family, response.to_numpy(), data.rows, str(response.name))
     data, response = (

@@ -149,7 +149,6 @@ class CurvePredictions(CurveEffects, Fit):
         return distance
 
     def _new(self, X: CurveData, covariates: Any, by: Any, **others: Any) -> Predictors:
-        others.pop("partial", None)  # TEMP
         new = self.data.like(X, covariates, by, **others)
         if extrapolated := sum(curves.n_extrapolated for curves in new.curves.values()):
             message = f"{extrapolated:,} values of the new curves lie beyond their records."
