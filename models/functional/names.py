@@ -30,7 +30,9 @@ def coordinates(data: Predictors, layout: Layout, selected: list[int]) -> dict[s
     columns = data.columns
     coords: dict[str, Any] = {"slot": range(len(layout.kind_of_slot))}
     for suffix, curves in zip(suffixes(data), data.curves.values(), strict=True):
-        coords["t" + suffix] = curves.labels.rename(None)
+        labels = curves.labels.rename(None)
+        # ArviZ cannot summarise along dates that have a time zone.
+        coords["t" + suffix] = labels.tz_convert(None) if getattr(labels, "tz", None) else labels
     if not layout.published:
         coords["end"] = ["first", "last"]
         coords["scale"] = [f"curve {name}" for name in data.curves] + ["covariates"] * bool(

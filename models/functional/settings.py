@@ -21,6 +21,8 @@ from bayesift.models.proper import Proper
 PUBLISHED_INTERVALS = 3
 # The gap that closes a circle may be this many times the grid's longest step.
 _WIDEST_GAP = 2.5
+# Points are printed to within this share of the shortest step, and pasted back as ends.
+_PRINTED = 0.0501
 
 
 class Belief(NamedTuple):
@@ -110,6 +112,7 @@ def make_settings(
     ]
     widths = per_curve(max_half_width, names, "max_half_width")
     periods = _periods(period, data)
+    _check_size(data, family, periods)
     beliefs = _beliefs(regions, data, periods)
     if isinstance(prior, NIG):
         _check_published(data, family, any(beliefs), any(periods.values()))
@@ -172,13 +175,19 @@ def _periods(period: Any, data: Predictors) -> dict[str, float | None]:
                 f"whole turn, which here would be about {span + np.median(steps):g}. Give period "
                 "in the units of t, or in days for dates, or leave it out."
             )
-    points = sum(len(data.curves[name].grid) * (1 + bool(p)) for name, p in periods.items())
-    if any(periods.values()) and points * (1 + len(data.levels)) > MAX_POINTS:
-        raise DataError(
-            f"With period, a curve's points count twice, which takes them past the limit of "
-            f"{MAX_POINTS:,}. Average neighbouring points."
-        )
     return periods
+
+
+def _check_size(data: Predictors, family: str, periods: dict[str, float | None]) -> None:
+    """A circle doubles the Gram matrix's order. Other noise needs such a matrix for each chain."""
+    points = sum(len(data.curves[name].grid) * (1 + bool(p)) for name, p in periods.items())
+    plain = family == "gaussian" and not (data.rows.groups or data.rows.time)
+    if points * (1 + len(data.levels)) * (1 if plain else 2) > MAX_POINTS:
+        raise DataError(
+            "The curves' points count twice with period, and twice with groups, time or a family "
+            f"other than gaussian. That takes them past the limit of {MAX_POINTS:,}. Average "
+            "neighbouring points."
+        )
 
 
 def _half_width(value: Any, curves: Curves) -> float | None:
@@ -203,9 +212,11 @@ def _beliefs(
     for key, some in regions.items() if isinstance(regions, Mapping) else [(None, regions)]:
         for region in _regions(some):
             name = data.name_of(key if region.curve is None else region.curve, "a region's curve")
-            belief = _belief(region, data.curves[name], periods[name])
-            if belief.strength > 0:
-                found[name].append(belief)
+            ends = stretch(data.curves[name], periods[name], region.start, region.end)
+            if region.strength > 0:
+                found[name].append(
+                    Belief(*ends, float(region.strength), region.sign or 0, bool(region.matters))
+                )
     return list(found.values())
 
 
@@ -228,31 +239,37 @@ def _regions(given: Any) -> list[Region]:
     return regions
 
 
-def _belief(region: Region, curves: Curves, period: float | None) -> Belief:
+def stretch(
+    curves: Curves, period: float | None, start: Any, end: Any, noun: str = "region"
+) -> tuple[int, int]:
+    """The first and the last grid point from `start` to `end`. The last is T or more if it wraps."""
     grid, labels = curves.grid, curves.labels
-    ends = curves.to_numbers([region.start, region.end], "The ends of a region") - grid[0]
+    ends = curves.to_numbers([start, end], f"The ends of a {noun}") - grid[0]
     points = in_steps(grid - grid[0], grid)
-    which = f"The region from {show(region.start)} to {show(region.end)}"
+    which = f"The {noun} from {show(start)} to {show(end)}"
+    slack = _PRINTED * in_steps(np.diff(grid).min(), grid)
     if period is None:
         start, end = in_steps(np.sort(ends), grid)
         # A region may run on to the round number just past the last point.
-        outside = start <= -1 or end >= points[-1] + 1 or end < 0 or start > points[-1]
+        outside = start <= -1 or end >= points[-1] + 1 or end < -slack or start > points[-1] + slack
     else:
         # It runs forwards from its start, through the end of the grid if need be.
         outside = np.ptp(ends) > period or ends.min() < -period or ends.max() > 2 * period
         ends[1] += period * (ends[1] < ends[0])
-        start, end = in_steps(ends - period * np.floor(np.round(ends[0] / period, 9)), grid)
+        turn = in_steps(period, grid)
+        start, end = in_steps(ends, grid)
+        start, end = np.array([start, end]) - turn * np.floor((start + slack) / turn)
         points = in_steps(np.append(grid, grid + period) - grid[0], grid)
     if outside:
         raise DataError(
             f"{which} reaches outside the domain, which runs from {show(labels[0])} to "
             f"{show(labels[-1])}. Give its ends in the units of t, within the domain."
         )
-    inside = np.flatnonzero((start <= points) & (points <= end))[: len(grid)]
+    inside = np.flatnonzero((start - slack <= points) & (points <= end + slack))[: len(grid)]
     if not len(inside):
         raise DataError(f"{which} holds no point of the grid. Widen it.")
     first, last = (inside[[0, -1]] - len(grid) * (inside[0] >= len(grid))).tolist()
-    return Belief(first, last, float(region.strength), region.sign or 0, bool(region.matters))
+    return first, last
 
 
 def _selected(select: Any, data: Predictors) -> list[int]:
