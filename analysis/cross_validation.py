@@ -1,113 +1,205 @@
-"""How well a variable selection predicts rows that it has not seen."""
+"""How well a fit of either method predicts rows that it has not seen."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesift.analysis.display.account import Account, Displayed, Listing, counted, number
-from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.folds import fold_labels, units_of
+from bayesift.analysis.parallel import checkpoint, progress, run_jobs
+from bayesift.analysis.responses import Observations, offset_of
+from bayesift.analysis.sampling import SamplerOptions, Seed
+from bayesift.analysis.t_mixture import tails
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
-    from bayesift.analysis.selection.fit import SelectionFit
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
+
+    from bayesift.analysis.fit import Fit
 
 _BASELINE = "intercept only"
+_HEADS = {"rmse": "RMSE", "se": "standard error", "r2": "R²", "brier": "Brier score", "auc": "AUC"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CrossValidation(Displayed):
-    """Errors of prediction, with the whole selection repeated in each fold.
+    """Errors of prediction, with the whole analysis repeated in each fold.
 
     Attributes
     ----------
     table : DataFrame
-        For ``"average"``, ``"best"``, ``"median"`` and ``"intercept only"``: ``rmse``, its
-        standard error ``se`` over the rows, and ``r2``, the share of the last row's squared error
-        that is removed. Errors are weighted as the rows are.
-    predictions : DataFrame, shape (n, 4)
-        Each row's prediction by the fit that left it out.
-    folds : Series, shape (n,)
+        A row for ``"average"``, a selection's ``"best"`` and ``"median"``, and
+        ``"intercept only"``: ``rmse``, its standard error ``se``, and ``r2``, the share of the last
+        row's squared error that is removed. Errors are weighted as the rows are. A binary or
+        binomial response adds ``brier`` and ``auc``, over its trials.
+    predictions : DataFrame
+        Each row's prediction by the fit that left it out, with a column for each row of ``table``.
+    pointwise : DataFrame
+        For each row: what was ``observed``, its ``log_score``, and whether it was ``covered``.
+    folds : Series
         The fold of each row.
     warnings : list of str
     """
 
     table: pd.DataFrame
     predictions: pd.DataFrame
+    pointwise: pd.DataFrame
     folds: pd.Series
     warnings: list[str]
+    _observations: Observations
 
     @property
     def rmse(self) -> float:
-        """The root mean squared error of the model average."""
+        """The root mean squared error of the posterior mean, on the scale that was fitted."""
         return float(self.table.loc["average", "rmse"])
 
+    @property
+    def log_score(self) -> float:
+        """The mean log predictive density of a row. Higher is better.
+
+        For a response such as ``log(y)`` it is the density of y itself.
+        """
+        return float(self.pointwise["log_score"].mean())
+
+    @property
+    def coverage(self) -> float:
+        """The share of the rows that fell in their 95% predictive interval."""
+        return float(self.pointwise["covered"].mean())
+
     def account(self) -> Account:
-        columns = {
-            "estimator": list(self.table.index),
-            "RMSE": [number(value) for value in self.table["rmse"]],
-            "standard error": [number(float(f"{value:.2g}")) for value in self.table["se"]],
-            "R²": [f"{value:.3f}" for value in self.table["r2"]],
-        }
+        """The printed form."""
+        seen, columns = self._observations, {"estimator": list(self.table.index)}
+        for name, values in self.table.items():
+            rounded = [float(f"{v:.2g}") for v in values] if name == "se" else values
+            shown = number if name in ("rmse", "se") else "{:.3f}".format
+            columns[_HEADS[name]] = list(map(shown, rounded))
+        error = mean_error(self.pointwise["log_score"].to_numpy(), seen)
+        score = f"Log score: {self.log_score:.3f} a row, with standard error {error:.2g}"
+        score += ", on the response's original scale" * (seen.cases.rows.log_jacobian is not None)
+        if seen.family.name != "bernoulli":
+            score += f". The 95% intervals cover {self.coverage:.1%} of the rows"
         size = f"{counted(len(self.folds), 'row')} in {counted(self.folds.nunique(), 'fold')}"
         listing = Listing("Error on the rows left out", columns, "estimator")
-        return Account(f"Cross-validation of {size}", self.warnings, [listing])
+        return Account(f"Cross-validation of {size}", self.warnings, [listing, f"{score}."])
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The response against its predictions, or their calibration if they are probabilities."""
+        from bayesift.analysis.display.response_plots import draw_calibration, draw_predicted
+
+        seen, predicted = self._observations, self.predictions["average"].to_numpy()
+        if seen.family.link == "logit":
+            return draw_calibration(predicted, seen.y, seen.cases.rows.trials, ax)
+        return draw_predicted(predicted, seen.y, seen.name, "Predicted when left out", ax)
 
 
-def cross_validate(fit: SelectionFit, folds: Any = 10, random_seed: Any = None) -> CrossValidation:
-    """Refit without each fold in turn, and predict it.
-
-    Parameters
-    ----------
-    folds : int or array of shape (n,), default 10
-        How many folds to deal the rows into at random, or a label for each row. Rows with the
-        same label, such as one patient's, are left out together.
-    random_seed : int or Generator, optional
-        Fixes the deal.
-    """
-    table = fit.table
-    labels = _labels(folds, table.index, random_seed)
-    codes, names = pd.factorize(labels)
-    weights = np.ones(len(codes)) if table.weights is None else table.weights
-    predictions, unsettled = np.empty((len(codes), 4)), 0
-    for code, name in enumerate(names):
-        out = codes == code
-        try:
-            part = fit.refit(table=table.take(~out))
-        except DataError as error:
-            raise DataError(f"The rows outside fold {name} cannot be fitted. {error}") from error
-        chosen = [part.model_coefficients(terms) for terms in (part.best_model, part.median_model)]
-        for column, means in enumerate([part.coefficients, *chosen]):
-            slopes = means.iloc[1:].reindex(table.design.columns, fill_value=0.0).to_numpy()
-            predictions[out, column] = means.iloc[0] + table.X[out] @ slopes
-        predictions[out, 3] = np.average(table.y[~out], weights=weights[~out])
-        unsettled += not part.converged
-
-    frame = pd.DataFrame(predictions, table.index, ["average", "best", "median", _BASELINE])
-    squares = frame.sub(table.y, axis=0).pow(2).mul(weights / weights.mean(), axis=0)
-    rmse = np.sqrt(squares.mean())
-    se = (squares.sem() / (2 * rmse)).fillna(0.0)
-    errors = pd.DataFrame({"rmse": rmse, "se": se, "r2": 1 - (rmse / rmse[_BASELINE]) ** 2})
-    warning = f"The chains did not converge in {counted(unsettled, 'fold')}. Fit with more draws."
-    return CrossValidation(errors, frame, labels, [warning] if unsettled else [])
+class _Fold(NamedTuple):
+    predictions: pd.DataFrame
+    scores: np.ndarray
+    converged: bool
 
 
-def _labels(folds: Any, index: pd.Index, random_seed: Any) -> pd.Series:
-    n = len(index)
+def cross_validate(fit: Fit, folds: int | ArrayLike, random_seed: Seed) -> CrossValidation:
+    """See ``Fit.cross_validate``."""
+    seen = fit._observations
+    rows, index, options = seen.cases.rows, seen.cases.index, seen.options
     rng = np.random.default_rng(SamplerOptions(random_seed=random_seed).random_seed)
-    if isinstance(folds, Integral) and 2 <= int(folds) <= n:
-        return pd.Series(rng.permutation(n) % int(folds), index, name="fold")
-    if isinstance(folds, pd.Series) and not folds.index.equals(index):
-        if not (folds.index.is_unique and index.isin(folds.index).all()):
-            raise DataError("The index of folds differs from the data's. Give each row a label.")
-        folds = folds.reindex(index)
-    if np.shape(folds) != (n,):
-        raise DataError(f"folds must be a whole number from 2 to {n}, or {n} labels, one a row.")
-    labels = pd.Series(np.array(folds), index, name="fold")
-    if labels.isna().any() or labels.nunique() < 2:
-        raise DataError("folds must hold at least two different labels, and no missing one.")
-    return labels
+    labels = fold_labels(folds, seen.y, rows, index, rng)
+    codes, names = pd.factorize(labels)
+    with progress("Cross-validating", len(names), options.shows_progress) as advance:
+        done = run_jobs(partial(_leave_out, fit, codes), enumerate(names), options.workers, advance)
+    back = np.argsort(np.argsort(codes, kind="stable"))
+    predictions = pd.concat([fold.predictions for fold in done]).iloc[back].set_axis(index)
+    log_score, covered = np.concatenate([fold.scores for fold in done])[back].T
+    if rows.log_jacobian is not None:
+        log_score += rows.log_jacobian
+    observed = seen.y if rows.original is None else rows.original
+    pointwise = pd.DataFrame(
+        {"observed": observed, "log_score": log_score, "covered": covered}, index
+    )
+    warnings = []
+    if unsettled := sum(not fold.converged for fold in done):
+        warnings = [
+            f"The chains did not converge in {counted(unsettled, 'fold')}. Fit with more draws."
+        ]
+    return CrossValidation(
+        _errors(predictions, seen), predictions, pointwise, labels, warnings, seen
+    )
+
+
+def _leave_out(fit: Fit, codes: np.ndarray, fold: tuple[int, object]) -> _Fold:
+    seen, (code, name) = fit._observations, fold
+    train, test = np.flatnonzero(codes != code), np.flatnonzero(codes == code)
+    try:
+        part, cases = fit._held_out(train, test)
+    except DataError as error:
+        raise DataError(f"The rows outside fold {name} cannot be fitted. {error}") from error
+    family, weights = seen.family, None if seen.weights is None else seen.weights[test]
+    link, mean, scores, first = [], [], [], 0
+    for forecast in part._responses.forecasts(cases, weights):
+        y = seen.y[test[first : (first := first + len(forecast.eta))]]
+        scores.append(np.c_[forecast.log_density(y), forecast.covered(y, tails(0.95))])
+        link.append(forecast.eta.mean(axis=1))
+        mean.append(forecast.mean())
+    # The other estimators get the same offset, and the same allowance for groups and time.
+    rest = np.concatenate(link) - part._linear_mean(cases)
+    others = {key: eta + rest for key, eta in part._other_estimators(cases).items()}
+    others[_BASELINE] = _intercept(seen, train) + offset_of(cases)
+    columns = {key: family.inverse_link(eta) for key, eta in others.items()}
+    checkpoint(1)
+    table = pd.DataFrame({"average": np.concatenate(mean), **columns})
+    return _Fold(table, np.concatenate(scores), part.converged)
+
+
+def _intercept(seen: Observations, rows: np.ndarray) -> float:
+    """The intercept at which the expected total of some rows is the observed one."""
+    y, offset, trials = seen.y[rows], offset_of(seen.cases)[rows], seen.cases.rows.trials
+    if seen.family.link == "identity":
+        return float(np.average(y - offset, weights=seen.root_weights[rows] ** 2))
+    from scipy.optimize import brentq
+
+    def excess(intercept: float) -> float:
+        means = seen.family.inverse_link(intercept + offset)
+        return float(np.sum(means if trials is None else trials[rows] * means) - y.sum())
+
+    return brentq(excess, -100 - offset.max(), 100 - offset.min())
+
+
+def mean_error(values: np.ndarray, seen: Observations) -> float:
+    """The standard error of a mean over the rows. A group, or a stretch of time, counts once."""
+    rows, n = seen.cases.rows, len(values)
+    units = units_of(rows, n)
+    if rows.time and not rows.groups:
+        ranks = np.unique(rows.time.values, return_inverse=True)[1]
+        units = ranks // int(np.sqrt(ranks.max() + 1))
+    totals = np.bincount(units, values - values.mean())
+    return float(np.sqrt(totals @ totals * len(totals) / max(len(totals) - 1, 1)) / n)
+
+
+def _errors(predictions: pd.DataFrame, seen: Observations) -> pd.DataFrame:
+    trials = seen.cases.rows.trials
+    weights = seen.root_weights**2 if trials is None else trials
+    gaps = predictions.sub(seen.y if trials is None else seen.y / trials, axis=0)
+    unit = max(gaps.abs().max(axis=None), 1e-300)
+    squares = (gaps / unit).pow(2).mul(weights / weights.mean(), axis=0)
+    rmse = np.sqrt(squares.mean())
+    se = (squares.apply(lambda s: mean_error(s.to_numpy(), seen)) / (2 * rmse)).fillna(0.0)
+    r2 = 1 - (rmse / rmse[_BASELINE]) ** 2
+    table = pd.DataFrame({"rmse": unit * rmse, "se": unit * se, "r2": r2})
+    if seen.family.link == "logit":
+        events, others = seen.y, weights - seen.y
+        table["brier"] = (events @ (1 - predictions) ** 2 + others @ predictions**2) / weights.sum()
+        table["auc"] = [_auc(predictions[name].to_numpy(), events, others) for name in predictions]
+    return table
+
+
+def _auc(probability: np.ndarray, events: np.ndarray, others: np.ndarray) -> float:
+    """The chance that an event was given a higher probability than a non-event. Ties count half."""
+    place = np.unique(probability, return_inverse=True)[1]
+    events, others = np.bincount(place, events), np.bincount(place, others)
+    return float(events @ (np.cumsum(others) - others / 2) / (events.sum() * others.sum()))

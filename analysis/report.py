@@ -4,35 +4,15 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Callable
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 from bayesift.analysis.display.account import markup
-from bayesift.analysis.functional import account as functional_account
-from bayesift.analysis.functional import plots as functional_plots
-from bayesift.analysis.selection import account as selection_account
-from bayesift.analysis.selection import plots as selection_plots
+from bayesift.analysis.fit import Fit
 
 _DPI = 160
-_SELECTION: dict[str, Callable[..., Any]] = {
-    "How probable each term is, after the data and before.": selection_plots.plot_inclusion,
-    "The best models, and the sign of each term in them.": selection_plots.plot_models,
-    "Each coefficient: a spike for being out, and a slab for its value if in.": (
-        selection_plots.plot_coefficients
-    ),
-    "How many terms the data call for.": selection_plots.plot_size,
-    "Residuals should show no pattern, and follow the line.": selection_plots.plot_residuals,
-}
-_FUNCTIONAL: dict[str, Callable[..., Any]] = {
-    "The data, coloured by the response.": functional_plots.plot_curves,
-    "The effect of each point of the curve.": functional_plots.plot_coefficient,
-    "How probable it is that each point matters.": functional_plots.plot_support,
-    "The whole posterior of the effect at each point.": functional_plots.plot_density,
-    "Residuals should show no pattern, and follow the line.": functional_plots.plot_residuals,
-}
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -55,20 +35,11 @@ img {{max-width: 100%}}
 """
 
 
-def report(fit: Any) -> str:
-    """The account and the plots of a fit of either kind. Write it to a file as UTF-8."""
-    chains = "The chains should agree with each other."
-    plots: dict[str, Callable[..., Any]]
-    if hasattr(fit, "curves"):
-        account = functional_account.account(fit)
-        plots = {**_FUNCTIONAL, chains: functional_plots.plot_convergence}
-    else:
-        account = selection_account.account(fit, rows=100, models=10)
-        plots = dict(_SELECTION)
-        if fit.method != "exact":
-            plots[chains] = selection_plots.plot_convergence
+def report(fit: Fit) -> str:
+    """The account and the plots of a fit of either kind, as HTML. Write it to a file as UTF-8."""
+    account = fit._full_account()
     with plt.ioff():
-        figures = [_figure(plot(fit), caption) for caption, plot in plots.items()]
+        figures = [_figure(plot(), markup(caption)) for caption, plot in fit._figures().items()]
     return _PAGE.format(title=markup(account.title), body="\n".join([account.html("h1"), *figures]))
 
 

@@ -4,9 +4,12 @@ from . import datasets as datasets
 from . import models as models
 from . import priors as priors
 from .analysis import studies as studies
+from .analysis.comparison import compare as compare
+from .analysis.cross_validation import CrossValidation as CrossValidation
 from .analysis.diagnostics import ConvergenceWarning as ConvergenceWarning
 from .analysis.functional.fit import FunctionalFit as FunctionalFit
 from .analysis.selection.fit import SelectionFit as SelectionFit
+from .data.curves.climate import weather_before as weather_before
 from .data.curves.records import recorded as recorded
 from .data.errors import DataError as DataError
 from .functional_call import functional as functional

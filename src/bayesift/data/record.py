@@ -110,7 +110,7 @@ class Record:
     def put_curves(self, curves: Curves, name: str) -> None:
         """Add curves, under one key of both ``meta`` and ``arrays``."""
         self.meta[name] = curves.to_dict()
-        self.arrays[name] = curves.values
+        self.arrays[name] = curves.raw
 
     def get_curves(self, name: str) -> Curves:
         """Undo ``put_curves``."""

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from bayesift.analysis.storage import netcdf as storage
 from bayesift.analysis.storage.netcdf import Record
-from bayesift.data.curves.grid import make_curves
+from bayesift.data.curves.making import make_curves
 from bayesift.data.errors import DataError
 from bayesift.data.labels import index_from_dict, index_to_dict
 from bayesift.data.tables.inputs import make_table

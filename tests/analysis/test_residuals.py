@@ -1,0 +1,56 @@
+"""The checks speak of data that break the model, and keep quiet on data that follow it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesift as bs
+
+
+def table(seed, n=120):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(n, 2)), columns=["a", "b"])
+    site = rng.integers(12, size=n)
+    return data.assign(site=[f"s{i}" for i in site], y=data.a + rng.normal(size=n)), site, rng
+
+
+def test_independent_sets_raise_no_warning():
+    assert sum(bool(bs.select("y ~ a + b", table(seed)[0]).warnings) for seed in range(200)) <= 4
+
+
+def test_clustering_is_named_first_with_the_formula_that_cures_it():
+    data, site, rng = table(0)
+    data["y"] += rng.normal(size=12)[site]
+    assert '"y ~ a + b + (1 | site)"' in " ".join(
+        repr(bs.select("y ~ a + b", data)).split("\n\n")[0].split()
+    )
+    assert not bs.select("y ~ a + b + (1 | site)", data).warnings
+
+
+def test_serial_correlation_is_named_first():
+    data, _, rng = table(0)
+    data = data.assign(y=rng.normal(size=120).cumsum(), time=range(120))
+    assert "y ~ a + b + ar(time)" in bs.select("y ~ a + b", data).warnings[0]
+    assert not bs.select("y ~ a + b + ar(time)", data).warnings
+
+
+def test_rows_sorted_by_the_response_are_not_taken_for_a_series():
+    assert not bs.select("y ~ a + b", table(0)[0].sort_values("y")).warnings
+
+
+@pytest.mark.parametrize("rows", [[17], [3, 17, 40]])
+def test_gross_outliers_are_named_first(rows):
+    data = table(0)[0]
+    data.loc[rows, "y"] += 30
+    fit = bs.select("y ~ a + b", data)
+    assert all(str(row) in fit.warnings[0].split("gross")[0] for row in rows)
+    assert fit.outliers().query("probability > 0.5").index.tolist() == rows
+
+
+def test_overdispersion_is_named_first():
+    data, _, rng = table(0)
+    data["y"] = rng.negative_binomial(2, 0.3, 120)
+    assert "overdispersed" in bs.select("y ~ a + b", data, family="poisson").warnings[0]
+    assert not bs.select("y ~ a + b", data, family="negative-binomial").warnings
+    data["y"] = rng.binomial(20, rng.beta(2, 2, 120))
+    assert "overdispersed" in bs.select("y ~ a + b", data, trials=20).warnings[0]
