@@ -8,6 +8,9 @@ from scipy.special import stdtr
 from bayesift.custom_steps.kernels.t_mixture import mixture_quantiles, table_points
 from bayesift.data.arguments import check_share
 
+# NumPy solves so small a job in a millisecond or two, and nothing is compiled.
+_PLAIN_CELLS, _PLAIN_ROWS = 2**15, 4
+
 
 @lru_cache(maxsize=32)
 def _tables(dofs: tuple[float, ...]) -> np.ndarray:
@@ -24,7 +27,9 @@ def quantiles(
     """
     dofs, family = np.unique(dof, return_inverse=True)
     out = np.empty((len(location), len(levels)))
-    mixture_quantiles(
+    small = location.size * len(levels) <= _PLAIN_CELLS and len(location) <= _PLAIN_ROWS
+    solve = mixture_quantiles.py_func if small else mixture_quantiles
+    np.errstate(all="ignore")(solve)(
         np.ascontiguousarray(location),
         np.ascontiguousarray(scale),
         weight / weight.sum(),

@@ -29,7 +29,7 @@ from bayesift.models.selection.restricted_prior import allowed_models, indicator
 _CELLS_PER_BATCH = 2**18
 _BATCHES_PER_JOB = 4
 # A tree has 2 to the power of half its head's terms, less this, jobs. So both their number and
-# their length grow: 4 of some milliseconds at p = 20, and 16,384 of about a minute at p = 45.
+# their length grow: 4 of some milliseconds at p = 20, and 16,384 of half a minute at p = 45.
 _FEWER_JOBS = 3
 _TASKS_AT_ONCE = 2**16
 _PROBES = 2048
@@ -117,7 +117,7 @@ class TreeEngine:
     def __init__(self, plan: TreePlan, limits: Limits | None = None) -> None:
         self.plan, self.evidence, self.limits = plan, plan.evidence, limits or plan.no_limits
         self.count, self.units = 2.0**plan.evidence.p, 2.0**plan.head
-        self.job_count = 1 << min(max(plan.head // 2 - _FEWER_JOBS, 0), plan.head)
+        self.job_count = 1 << min(max((plan.head + 1) // 2 - _FEWER_JOBS, 0), plan.head)
 
     def jobs(self) -> Iterator[np.ndarray]:
         ends = range(0, (1 << self.plan.head) + 1, (1 << self.plan.head) // self.job_count)

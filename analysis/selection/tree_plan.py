@@ -14,9 +14,9 @@ from bayesift.custom_steps.selection.evidence import Evidence, variance_factor
 #: Skipped subtrees weigh less than this share of the posterior, and of the posterior given that
 #: any one term is in, or out. So the Bayes factor of a sure term keeps its digits.
 TOLERANCE = 1e-9
-_TAIL_TERMS = 10
+_TAIL_TERMS = 11
 _TAIL_CELLS = 2**20
-_TASKS_PER_BATCH = 256
+_TASKS_PER_BATCH = 128
 # Up to so many terms and columns, NumPy walks the tree in milliseconds and nothing is compiled.
 _PLAIN_TERMS, _PLAIN_COLUMNS, _PLAIN_CELLS = 14, 32, 2**22
 # With fewer terms in the head than this, finding the limits would cost more than it saves.

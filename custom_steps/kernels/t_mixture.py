@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.lanes import each, index, summed, whole_below
 
 CELLS = 8192
 _SPREAD = 3.0
@@ -32,25 +33,25 @@ def mixture_quantiles(
     """
     for row in range(location.shape[0]):
         centre = width = 0.0
-        for c in range(weight.shape[0]):
-            centre += weight[c] * location[row, c]
-        for c in range(weight.shape[0]):
-            width += weight[c] * (scale[row, c] ** 2 + (location[row, c] - centre) ** 2)
+        for c in each(0, weight.shape[0]):
+            centre += summed(weight[c] * location[row, c])
+        for c in each(0, weight.shape[0]):
+            width += summed(weight[c] * (scale[row, c] ** 2 + (location[row, c] - centre) ** 2))
         width = np.sqrt(width)
         for j in range(levels.shape[0]):
             level, low, high, stride = levels[j], -np.inf, np.inf, width
             x = centre + 4.91 * (level**0.14 - (1.0 - level) ** 0.14) * width
             for _ in range(200):
                 mass = density = 0.0
-                for c in range(weight.shape[0]):
+                for c in each(0, weight.shape[0]):
                     gap = x - location[row, c]
                     inverse = 1.0 / (_SPREAD * scale[row, c] + abs(gap) + 1e-150)
                     position = (gap * inverse + 1.0) * (CELLS / 2)
-                    cell = np.uint64(min(max(int(position), 0), CELLS - 1))
-                    left = cdf[np.uint64(family[c]), cell]
-                    rise = cdf[np.uint64(family[c]), cell + np.uint64(1)] - left
-                    mass += weight[c] * (left + rise * (position - cell))
-                    density += weight[c] * rise * (scale[row, c] * inverse) * inverse
+                    cell = whole_below(position, CELLS)
+                    left = cdf[index(family[c]), index(cell)]
+                    rise = cdf[index(family[c]), index(cell + 1)] - left
+                    mass += summed(weight[c] * (left + rise * (position - cell)))
+                    density += summed(weight[c] * rise * (scale[row, c] * inverse) * inverse)
                 if abs(mass - level) < 1e-8:
                     break
                 low, high = (x, high) if mass < level else (low, x)

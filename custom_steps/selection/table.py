@@ -11,7 +11,7 @@ import numpy as np
 from bayesift.custom_steps.kernels.selection.score import ORDER, piece_edges
 
 # Pieces are filled this many at a time, so that no entry depends on the order of the requests.
-_BLOCK = 16
+_BLOCK = 32
 _NODES = np.cos(np.pi * np.arange(ORDER) / (ORDER - 1))
 _TO_POWERS = np.linalg.inv(np.vander(_NODES))
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.selection.lanes import (
+from bayesift.custom_steps.kernels.lanes import (
     at_least,
     choose,
     each,

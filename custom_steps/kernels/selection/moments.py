@@ -11,7 +11,7 @@ the weight. Only the upper triangle of ``Tail.covariance`` is kept.
 import numpy as np
 
 from bayesift.custom_steps.kernels.selection.branches import LANE, Lineage, Tail, Tree
-from bayesift.custom_steps.kernels.selection.lanes import (
+from bayesift.custom_steps.kernels.lanes import (
     at_least,
     choose,
     each,

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.selection.lanes import (
+from bayesift.custom_steps.kernels.lanes import (
     at_least,
     bits_of,
     choose,
@@ -24,6 +24,7 @@ from bayesift.custom_steps.kernels.selection.lanes import (
     part,
 )
 
+#: It must be even.
 ORDER = 10
 
 
@@ -61,10 +62,13 @@ def locate(w: Any) -> tuple[Any, Any]:
 
 @part
 def evaluate(table: np.ndarray, k: Any, piece: Any, x: Any, quantity: int) -> Any:
-    value = 0.0
-    for power in range(ORDER):
-        value = value * x + table[index(k), index(piece), power, quantity]
-    return value
+    """The even and the odd powers are summed apart, which halves the wait on each product."""
+    row, place, square = index(k), index(piece), x * x
+    odd, even = table[row, place, 0, quantity], table[row, place, 1, quantity]
+    for power in range(2, ORDER, 2):
+        odd = odd * square + table[row, place, power, quantity]
+        even = even * square + table[row, place, power + 1, quantity]
+    return odd * x + even
 
 
 @kernel(error_model="numpy", inline="always")
@@ -91,24 +95,26 @@ def look_up(
     rss: np.ndarray,
     fit: np.ndarray,
     out: np.ndarray,
-    first: int,
-    last: int,
+    moments: bool,
 ) -> None:
-    """Fill rows ``first`` to ``last`` of :func:`score_models`' first three. Row 0 comes first."""
+    """Fill :func:`score_models`' rows for A and B, and either for the evidence or, later, for t."""
     table, scale = scores.table, scores.scale
-    if first == 0:
+    for s in each(0, count):
+        out[1, s] = choose(size[s] >= 0, scale[index(at_least(size[s], 0))], 0.0)
+    for s in each(0, count):
+        a = at_least(rss[s], scores.floor) + scores.extra_rss
+        b = at_least(fit[s], 0.0) + scores.extra_fit
+        out[1, s], out[3, s], out[4, s] = out[1, s] * b / a, a, b
+    if moments:
         for s in each(0, count):
-            out[3, s] = at_least(rss[s], scores.floor) + scores.extra_rss
-            out[4, s] = at_least(fit[s], 0.0) + scores.extra_fit
-    for quantity in range(first, last + 1):
-        nothing = -np.inf if quantity == 0 else 0.0
-        least = -np.inf if quantity < 2 else 0.0
-        for s in each(0, count):
-            alive, k = size[s] >= 0, at_least(size[s], 0)
-            piece, x = locate(choose(alive, scale[index(k)] * out[4, s] / out[3, s], 0.0))
-            value = evaluate(table, k, piece, x, quantity)
-            out[quantity, s] = choose(alive, at_least(value, least), nothing)
-    if first == 0 and scores.half_power > 0.0:
+            (piece, x), k = locate(out[1, s]), at_least(size[s], 0)
+            out[1, s] = choose(size[s] >= 0, evaluate(table, k, piece, x, 1), 0.0)
+            out[2, s] = choose(size[s] >= 0, at_least(evaluate(table, k, piece, x, 2), 0.0), 0.0)
+        return
+    for s in each(0, count):
+        (piece, x), k = locate(out[1, s]), at_least(size[s], 0)
+        out[0, s] = choose(size[s] >= 0, evaluate(table, k, piece, x, 0), -np.inf)
+    if scores.half_power > 0.0:
         for s in each(0, count):
             out[0, s] -= scores.half_power * np.log(out[3, s] + out[4, s])
 
@@ -121,4 +127,5 @@ def score_models(
 
     The table must already reach every model. One of negative ``size`` has no evidence.
     """
-    look_up(scores, size.shape[0], size, rss, fit, out, 0, 2)
+    for moments in (False, True):
+        look_up(scores, size.shape[0], size, rss, fit, out, moments)

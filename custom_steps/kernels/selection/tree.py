@@ -24,7 +24,7 @@ from bayesift.custom_steps.kernels.selection.branches import (
     decide,
     descend,
 )
-from bayesift.custom_steps.kernels.selection.lanes import (
+from bayesift.custom_steps.kernels.lanes import (
     add_at,
     at_least,
     choose,
@@ -94,7 +94,7 @@ def _bound(
     most = min(r.shape[0] - tree.starts[level], tree.max_columns - columns)
     for more in range(most + 1):
         tail.size[more], tail.rss[more], tail.fit[more] = columns + more, path.rss[lane], fit
-    look_up(scores, most + 1, tail.size, tail.rss, tail.fit, tail.scored, 0, 0)
+    look_up(scores, most + 1, tail.size, tail.rss, tail.fit, tail.scored, False)
     total = 0.0
     for j in range(tree.starts.shape[0] - level):
         best = -np.inf
@@ -120,7 +120,7 @@ def _weigh(
     for s in each(0, out.shape[0]):
         orphan, k = (parents | lanes[3, s]) & ~(task | lanes[2, s]), columns + lanes[1, s]
         size[s] = choose((orphan == 0) & (k <= tree.max_columns) & (tail.fit[s] >= 0.0), k, -1)
-    look_up(scores, out.shape[0], size, tail.rss, tail.fit, scored, 0, 0)
+    look_up(scores, out.shape[0], size, tail.rss, tail.fit, scored, False)
     log_odds = path.sums[head, ODDS]
     for s in each(0, out.shape[0]):
         prior = log_odds + tree.lane_log_odds[s] + tree.size_log_prior[index(terms + lanes[0, s])]
@@ -210,7 +210,7 @@ def walk(
                 total = _sum(tree, tail, logs, top, out.log_sides[written], out.sizes[written])
                 out.log_total[written] = total
                 if total >= limits.solved:
-                    look_up(scores, len(logs), tail.size, tail.rss, tail.fit, tail.scored, 1, 2)
+                    look_up(scores, len(logs), tail.size, tail.rss, tail.fit, tail.scored, True)
                     ascend(tree, tail)
                     solve_head(tree, path, tail, task, out.moments[written])
         out.task[written] = task

@@ -60,6 +60,12 @@ def at_least(value: Any, least: Any) -> Any:
     return np.maximum(value, least)
 
 
+@_compiled_as(lambda value, end: min(max(int(value), 0), end - 1))
+def whole_below(value: Any, end: int) -> Any:
+    """``value`` rounded down, and kept from 0 to ``end - 1``."""
+    return np.minimum(np.maximum(value.astype(np.int64), 0), end - 1)
+
+
 @_compiled_as(lambda value: value)
 def summed(value: Any) -> Any:
     """For ``total += summed(...)``."""

@@ -1,0 +1,126 @@
+"""Subtrees, chains, folds and refits on a Dask cluster, and enumerations that are cut short."""
+
+import itertools
+import os
+import socket
+from functools import partial
+
+import joblib
+import numpy as np
+import pytest
+from clusters import local_cluster
+from pandas.testing import assert_frame_equal
+from plain_selection import simulate
+
+import bayesift as bs
+from bayesift.analysis.cluster import on_cluster
+from bayesift.analysis.selection import exact
+
+TREE = partial(bs.select, *simulate(0, n=60, p=24), random_seed=1, draws=100)
+
+
+def assert_same(fit, other):
+    assert_frame_equal(fit.summary(), other.summary(), check_exact=True)
+    assert_frame_equal(fit.top_models(), other.top_models(), check_exact=True)
+    assert np.array_equal(fit.draws_of("x3"), other.draws_of("x3"))
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_cluster() as connected:
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def alone():
+    return TREE(cores=1)
+
+
+def tasks_run(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+SMALL = partial(bs.select, *simulate(1), random_seed=1)
+JOBS = {
+    "subtrees": lambda: TREE().summary(),
+    "lists": lambda: bs.select(*simulate(2, n=60, p=60), max_size=4, cores=2).summary(),
+    "chains": lambda: SMALL(method="mcmc", draws=200, tune=20).summary(),
+    "folds": lambda: SMALL().cross_validate(4, random_seed=0).predictions,
+    "refits": lambda: SMALL().sensitivity().inclusion,
+}
+
+
+@pytest.mark.parametrize("kind", JOBS)
+def test_a_cluster_does_the_work_and_changes_no_result(client, kind):
+    expected, before = JOBS[kind](), tasks_run(client)
+    with joblib.parallel_config(backend="dask"):
+        found = JOBS[kind]()
+    assert tasks_run(client) >= before + 4
+    assert_frame_equal(found, expected, check_exact=True)
+
+
+def test_the_limit_rises_with_the_workers(client, monkeypatch):
+    monkeypatch.setattr(exact, "_TREE_LIMIT", 16)
+    X, y = np.random.default_rng(0).normal(size=(50, 17)), np.arange(50.0)
+    with pytest.raises(bs.DataError, match=r"2\^17 models.*2 workers in place of 1"):
+        bs.select(X, y, cores=1)
+    with on_cluster(client.scheduler.address):
+        assert bs.select(X, y, cores=1).method == "exact"
+    with pytest.raises(bs.DataError, match="more than 45 candidates"):
+        bs.select(*simulate(0, n=100, p=46), method="exact")
+
+
+@pytest.mark.parametrize("backend", ["dask", "loky"])
+def test_a_worker_that_dies_loses_nothing(client, alone, backend, monkeypatch, tmp_path):
+    mark = tmp_path / "died"
+
+    def fragile(*arguments):
+        from bayesift.analysis.selection.exact import _total_job
+
+        if arguments[-1][0] == 5 and not mark.exists():
+            mark.touch()
+            os._exit(1)
+        return _total_job(*arguments)
+
+    monkeypatch.setattr(exact, "_total_job", fragile)
+    with joblib.parallel_config(backend=backend):
+        fit = TREE(cores=2)
+    assert mark.exists()
+    assert_same(fit, alone)
+
+
+def test_an_interrupted_enumeration_resumes(alone, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(exact, "_RESUMED_JOBS", 8)
+    monkeypatch.setattr(exact, "_LONGEST_ROUND", 3)
+    work, seen, calls = exact._total_job, [], itertools.count(1)
+
+    def counted(*arguments):
+        if next(calls) == 8:
+            raise KeyboardInterrupt
+        seen.append(arguments[-1][0])
+        return work(*arguments)
+
+    monkeypatch.setattr(exact, "_total_job", counted)
+    with pytest.raises(KeyboardInterrupt):
+        TREE(cores=1)
+    (saved,) = tmp_path.glob("bayesift/*")
+    seen.clear()
+    TREE(cores=1, prior="hyper-g")
+    assert min(seen) == 0
+    seen.clear()
+    assert_same(TREE(cores=2), alone)
+    assert sorted(seen)[:2] == [6, 7]
+    assert not list(tmp_path.glob("bayesift/*"))
+    saved.write_bytes(b"PK cut short")
+    assert_same(TREE(), alone)
+
+
+def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("bayesift.analysis.cluster._PATIENCE", 0.3)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        with pytest.raises(bs.DataError, match="No Dask scheduler answers"), on_cluster(address):
+            pass
