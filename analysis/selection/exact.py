@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesift.analysis.parallel import checkpoint, progress, run_jobs
+from bayesift.analysis.parallel import checkpoint, in_job, progress, run_jobs
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.engines import ListEngine, TreeEngine
 from bayesift.analysis.selection.posterior import Findings, Sample, distinct
@@ -83,7 +83,7 @@ class Enumeration:
         import joblib
 
         with joblib.parallel_config(prefer="threads"):
-            return joblib.effective_n_jobs(self.options.workers)
+            return joblib.effective_n_jobs(1 if in_job() else self.options.cores or -1)
 
     def _aim(self, keep: int) -> Engine:
         """The engine of one pass, unless the pass would take the workers too long."""

@@ -43,10 +43,10 @@ def tasks_run(client):
 SMALL = partial(bs.select, *simulate(1), random_seed=1)
 JOBS = {
     "subtrees": lambda: TREE().summary(),
-    "lists": lambda: bs.select(*simulate(2, n=60, p=60), max_size=4, cores=2).summary(),
+    "lists": lambda: bs.select(*simulate(2, n=60, p=76), max_size=4).summary(),
     "chains": lambda: SMALL(method="mcmc", draws=200, tune=20).summary(),
     "folds": lambda: SMALL().cross_validate(4, random_seed=0).predictions,
-    "refits": lambda: SMALL().sensitivity().inclusion,
+    "refits": lambda: SMALL().sensitivity().table,
 }
 
 
@@ -64,8 +64,9 @@ def test_the_limit_rises_with_the_workers(client, monkeypatch):
     X, y = np.random.default_rng(0).normal(size=(50, 17)), np.arange(50.0)
     with pytest.raises(bs.DataError, match=r"2\^17 models.*2 workers in place of 1"):
         bs.select(X, y, cores=1)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     with on_cluster(client.scheduler.address):
-        assert bs.select(X, y, cores=1).method == "exact"
+        assert bs.select(X, y).method == "exact"
     with pytest.raises(bs.DataError, match="more than 45 candidates"):
         bs.select(*simulate(0, n=100, p=46), method="exact")
 

@@ -10,7 +10,6 @@ the weight. Only the upper triangle of ``Tail.covariance`` is kept.
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.selection.branches import LANE, Lineage, Tail, Tree
 from bayesift.custom_steps.kernels.lanes import (
     at_least,
     choose,
@@ -20,6 +19,7 @@ from bayesift.custom_steps.kernels.lanes import (
     part,
     summed,
 )
+from bayesift.custom_steps.kernels.selection.branches import LANE, Lineage, Tail, Tree
 
 
 @part

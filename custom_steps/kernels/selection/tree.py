@@ -10,6 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.lanes import (
+    add_at,
+    at_least,
+    choose,
+    each,
+    exp,
+    greatest,
+    index,
+    moved,
+    part,
+    summed,
+)
 from bayesift.custom_steps.kernels.selection.branches import (
     COLUMNS,
     FIT,
@@ -23,18 +35,6 @@ from bayesift.custom_steps.kernels.selection.branches import (
     Tree,
     decide,
     descend,
-)
-from bayesift.custom_steps.kernels.lanes import (
-    add_at,
-    at_least,
-    choose,
-    each,
-    exp,
-    greatest,
-    index,
-    moved,
-    part,
-    summed,
 )
 from bayesift.custom_steps.kernels.selection.moments import ascend, solve_head
 from bayesift.custom_steps.kernels.selection.score import Scores, look_up
