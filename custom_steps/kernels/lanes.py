@@ -14,13 +14,15 @@ from numba.extending import overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-FAST = {"contract", "reassoc", "nsz"}
+_FAST = {"contract", "reassoc", "nsz"}
 _TAYLOR = tuple(1 / np.cumprod(np.arange(1.0, 13.0))[::-1])
 
 
 def part(function: F) -> F:
     """Mark a Python function that kernels may call too, and that is compiled along with them."""
-    return register_jitable(error_model="numpy", fastmath=FAST)(function)
+    # Unless it is inlined, the process that compiles runs one copy and those that read the cache
+    # another, which is optimised twice and rounds differently.
+    return register_jitable(error_model="numpy", fastmath=_FAST, forceinline=True)(function)
 
 
 def _compiled_as(scalar: Callable[..., Any]) -> Callable[[F], F]:

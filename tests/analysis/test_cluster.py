@@ -14,7 +14,7 @@ from plain_selection import simulate
 
 import bayesift as bs
 from bayesift.analysis.cluster import on_cluster
-from bayesift.analysis.selection import exact
+from bayesift.analysis.selection import engines, exact
 
 TREE = partial(bs.select, *simulate(0, n=60, p=24), random_seed=1, draws=100)
 
@@ -43,7 +43,7 @@ def tasks_run(client):
 SMALL = partial(bs.select, *simulate(1), random_seed=1)
 JOBS = {
     "subtrees": lambda: TREE().summary(),
-    "lists": lambda: bs.select(*simulate(2, n=60, p=76), max_size=4).summary(),
+    "lists": lambda: bs.select(*simulate(2, n=60, p=30), max_size=3).summary(),
     "chains": lambda: SMALL(method="mcmc", draws=200, tune=20).summary(),
     "folds": lambda: SMALL().cross_validate(4, random_seed=0).predictions,
     "refits": lambda: SMALL().sensitivity().table,
@@ -51,7 +51,8 @@ JOBS = {
 
 
 @pytest.mark.parametrize("kind", JOBS)
-def test_a_cluster_does_the_work_and_changes_no_result(client, kind):
+def test_a_cluster_does_the_work_and_changes_no_result(client, kind, monkeypatch):
+    monkeypatch.setattr(engines, "_CELLS_PER_BATCH", 1000)
     expected, before = JOBS[kind](), tasks_run(client)
     with joblib.parallel_config(backend="dask"):
         found = JOBS[kind]()

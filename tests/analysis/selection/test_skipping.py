@@ -82,7 +82,11 @@ def test_the_bound_is_above_what_it_skips(options):
 def test_limits_on_the_total_alone_would_spoil_the_bayes_factors(monkeypatch):
     data, limits = strong_effects(2), tree_plan.TreePlan.limits
     full = fit_with(data, False)[0].inclusion_log_bf
-    monkeypatch.setattr(tree_plan.TreePlan, "limits", lambda plan, keep: limits(plan, 0))
+
+    def careless(plan, keep):
+        return limits(plan, keep)._replace(mean=limits(plan, 0).mean)
+
+    monkeypatch.setattr(tree_plan.TreePlan, "limits", careless)
     assert not np.allclose(fit_with(data, True)[0].inclusion_log_bf, full, atol=1)
 
 
