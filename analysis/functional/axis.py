@@ -10,11 +10,11 @@ import pandas as pd
 
 from bayesift.analysis.display.account import point_label
 from bayesift.data.curves.grid import Curves
-from bayesift.data.errors import DataError
+from bayesift.models.functional.settings import stretch
 
 Point = float | str | date | timedelta | np.datetime64
 
-# As a share of the smallest step: how far a printed point may be from the true one.
+# How far a printed point may be from the true one, in smallest steps. ``stretch`` allows as much.
 _ROUNDING = 0.05
 
 
@@ -37,7 +37,7 @@ class Axis:
     def circular(self) -> bool:
         return self.period is not None
 
-    @property
+    @cached_property
     def labels(self) -> pd.Index:
         """The points as tables give them."""
         return (self.curves.labels if self.names is None else pd.Index(self.names)).rename("t")
@@ -45,7 +45,7 @@ class Axis:
     @property
     def names(self) -> Sequence[str] | None:
         """The points' own names, such as months, if they have any."""
-        return getattr(self.curves, "names", None)
+        return self.curves.names
 
     @property
     def name(self) -> str:
@@ -67,26 +67,7 @@ class Axis:
 
     def stretch(self, start: Point, end: Point) -> tuple[int, int]:
         """The points from `start` to `end`, both included. Round a circle the order matters."""
-        grid = self.curves.grid
-        slack = 1.001 * _ROUNDING * np.diff(grid).min()
-        low, high = self.curves.to_numbers([start, end], "start and end")
-        which = f"The stretch from {start} to {end}"
-        if self.period is None:
-            low, high = sorted([low, high])
-            if low <= 2 * grid[0] - grid[1] or high >= 2 * grid[-1] - grid[-2]:
-                raise DataError(
-                    f"{which} reaches outside the domain, which runs from {self.show(0)} to "
-                    f"{self.show(self.size - 1)}. Give its ends in the units of t, within that."
-                )
-        else:
-            length = high - low if high >= low else (high - low) % self.period
-            low = grid[0] - slack + (low - grid[0] + slack) % self.period
-            high, grid = low + length, np.r_[grid, grid + self.period]
-        held = np.flatnonzero((low - slack <= grid) & (grid <= high + slack))[: self.size]
-        if not len(held):
-            raise DataError(f"{which} holds no point of the grid. Widen it.")
-        first = int(held[0]) % self.size
-        return first, first + len(held) - 1
+        return stretch(self.curves, self.period, start, end, "stretch")
 
     @cached_property
     def _decimals(self) -> int:

@@ -115,7 +115,7 @@ class CurveEffects:
             With several curves and no `name`, a column ``curve`` comes first.
         """
         if isinstance(name, float) and str(name) not in self.curve_names:
-            name, level = None, name
+            return self.windows(None, name, by=by, ci_prob=ci_prob)
         if self.levels and level in self.levels:
             raise DataError(f"level is a probability here. Pick a level with by={level!r}.")
         least = check_share("level", level)

@@ -319,7 +319,7 @@ class FunctionalFit(CurvePredictions):
         return self._posterior.draws
 
     def _own_figures(self) -> dict[str, Callable[[], Any]]:
-        figures = {
+        figures: dict[str, Callable[[], Any]] = {
             "The windows, and the effect of each point of the curve.": self.plot_coefficient,
             "The data, coloured by the response.": self.plot_curves,
             "How probable each sign of the effect is at each point.": self.plot_support,

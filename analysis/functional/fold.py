@@ -32,7 +32,7 @@ def split(
         )
         data = replace(data, design=design, covariates=data.covariates[:, kept])
         settings = replace(settings, selected=[term for term in settings.selected if term in terms])
-    return data.take(train), data.take(test), settings
+    return *data.split(train, test), settings
 
 
 def _estimable(data: Predictors, term_of_column: np.ndarray, selected: list[int]) -> list[int]:

@@ -10,7 +10,7 @@ import numpy as np
 #: A curve is outside if it lies this many times as far out as any training curve.
 LIMIT = 1.5
 # As shares of the curves' largest variance.
-_RIDGES = 10.0 ** np.arange(0, -9, -2)
+_RIDGES = 10.0 ** np.arange(0, -13, -2)
 _MOST_CURVES = 500
 
 

@@ -70,7 +70,8 @@ def plot_coefficient(
     fit: CurveEffects, name: Hashable, level: Hashable, ci_prob: float, ax: Any
 ) -> Panels:
     """The windows, the posterior mean of β(t) with its pointwise band, and the step estimate."""
-    drawn, shades = [], {}
+    drawn = []
+    shades: dict[int, Artist] = {}
     for axes, curve, group in _views(fit, name, level, ax, "Coefficient"):
         table = fit.coefficient(curve, group, ci_prob=ci_prob)
         t = _time_axis(axes, fit.axis(curve))
@@ -170,7 +171,7 @@ def plot_convergence(
         drawing.title(left, _heading(fit, verdict, curve, group, 16))
         worst = int(np.argmax(r_hat))
         drawing.draw_chains(right, draws[..., worst], "β(t)")
-        drawing.title(right, f"The worst point, {drawing.plain(axis.show(at[worst]))}")
+        drawing.title(right, f"The worst point, {drawing.plain(axis.show(int(at[worst])))}")
     return panels
 
 

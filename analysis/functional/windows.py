@@ -48,6 +48,7 @@ class Signs:
     ) -> None:
         self._draws, self._circular, self._size = draws, circular, len(widths)
         self._widths = widths / widths.mean()
+        self._found: dict[float, list[Window]] = {}
         lo, hi = candidates(self._size, circular)
         counts, n = self._count(draws, lo, hi), len(draws.height)
         side, count = counts.argmax(axis=1), counts.max(axis=1)
@@ -75,6 +76,11 @@ class Signs:
 
     def windows(self, level: float) -> list[Window]:
         """The windows at a level, in the order of their first points."""
+        if level not in self._found:
+            self._found[level] = self._search(level)
+        return list(self._found[level])
+
+    def _search(self, level: float) -> list[Window]:
         sure = np.flatnonzero(self._probability >= level)
         lo, hi = self._lo[sure], self._hi[sure]
         edges = np.cumsum(np.r_[0.0, self._widths, self._widths])
@@ -137,7 +143,7 @@ def candidates(size: int, circular: bool) -> tuple[np.ndarray, np.ndarray]:
     """The stretches to try, as edges lo and hi, ordered by lo.
 
     All are tried up to 1,000 points. Beyond that the ends of a long stretch lie on a lattice, whose
-    step is at most a fortieth of its length, so that their number grows only like T.
+    step is at most 1/32 of its length, so that their number grows only like T.
     """
     longest, shortest, step = max(_SHORT, _STRETCHES // size), 1, 1
     los, his = [], []

@@ -108,3 +108,27 @@ def test_account_of_a_study(study):
     page = Page(study._repr_html_())
     assert AWKWARD[0] in page.text
     assert "script" not in page.tags
+
+
+def test_months_keep_their_names():
+    months = pd.Index(
+        pd.date_range("2023-09-01", periods=12, freq="MS").strftime("%b"), name="month"
+    )
+    rain = pd.DataFrame(X[:, 3:15], columns=months)
+    found = bs.functional(rain, y, draws=300, **OPTIONS)
+    assert found.windows()[["start", "end"]].to_numpy().tolist() == [["Nov", "Feb"]]
+    assert found.coefficient().index.tolist() == months.tolist()
+    assert found.effect("November", "Feb")["effect"] == pytest.approx(4, abs=0.2)
+    assert "Nov Feb positive" in " ".join(repr(found).split())
+    assert {"Sep", "Aug", "month"} <= set(drawn_text(found.plot_coefficient()).split())
+
+
+def test_a_grid_with_a_time_zone_is_summarised():
+    import arviz as az
+
+    hours = pd.date_range("2024-03-30 20:00", periods=20, freq="h", tz="Europe/Paris")
+    found = bs.functional(X, y, hours, draws=300, **OPTIONS)
+    assert len(az.summary(found.idata, var_names=["beta"])) == 20
+    assert found.windows().loc[0, ["start", "end"]].tolist() == list(hours[[5, 8]])
+    assert found.effect(hours[5], hours[8])["probability"] == 1
+    assert "Positive window" in drawn_text(found.plot_coefficient())
