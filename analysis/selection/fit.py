@@ -391,6 +391,7 @@ class SelectionFit:
 
         same: dict[str, Any] = {"prior": self.prior, "model_prior": self.model_prior}
         same |= {
+            "family": self._problem.family.name,
             "method": self.method,
             "sampler": self._solution.sampler,
             "options": self._solution.options,

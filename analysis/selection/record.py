@@ -32,6 +32,7 @@ def to_record(solution: Solution, prior: Prior) -> Record:
         "solved_prior": _describe(problem.prior),
         "model_prior": _describe(problem.model_prior),
         "restrictions": problem.restrictions,
+        "family": problem.family.name,
         "method": solution.method,
         "sampler": solution.sampler,
         "options": {k: getattr(options, k) for k in ("draws", "tune", "chains", "random_seed")},
@@ -58,6 +59,7 @@ def from_record(record: Record) -> tuple[Solution, Prior]:
     meta = record.meta
     problem = make_problem(
         record.get_table(),
+        family=meta.get("family", "gaussian"),
         prior=_rebuild(Prior, meta["solved_prior"]),
         model_prior=_rebuild(ModelPrior, meta["model_prior"]),
         **meta["restrictions"],

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 _EPS = np.finfo(float).eps
 
@@ -35,7 +35,7 @@ class Form(NamedTuple):
     proper: tuple[float, float, float, float] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Regression:
     """See the module. A coefficient θ here is ``θ * unit`` in the data's units."""
 
@@ -62,18 +62,19 @@ class Regression:
     y_centre: float
 
 
-def _standardise(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, ...]:
-    """Centre, weight and normalise each row in place. Returns centres, lengths and offsets.
+def _standardise(
+    values: np.ndarray, ones: np.ndarray, origin: np.ndarray | float
+) -> tuple[np.ndarray, ...]:
+    """Project ``ones`` out of each row and normalise it, in place.
 
-    An offset is how many times longer the row was before centring: its rounding errors are that
-    much larger than its spread suggests.
+    Returns centres, counted on from ``origin``, lengths and offsets. An offset is how many times
+    longer the row was before centring: its rounding errors are that much larger than its spread
+    suggests.
     """
-    share = np.full(values.shape[1], 1.0) if weights is None else weights
-    total = share.sum()
-    centre = np.einsum("ij,j->i", values, share / total)
-    values -= centre[:, None]
-    if weights is not None:
-        values *= np.sqrt(weights)
+    total = ones @ ones
+    centre = np.einsum("ij,j->i", values, ones / total)
+    blas.dger(-1.0, ones, centre, a=values.T, overwrite_a=True)
+    centre += origin
     # In two stages, so that squares neither overflow nor vanish.
     largest = np.maximum(values.max(axis=1), -values.min(axis=1))
     largest[largest == 0] = 1.0
@@ -86,17 +87,33 @@ def _standardise(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.nda
 
 
 class Reduction:
-    """The work on X, done once for any number of responses."""
+    """The work on X, done once for any number of responses.
 
-    def __init__(self, X: np.ndarray, weights: np.ndarray | None, form: Form) -> None:
+    Rows that are already whitened come with the whitened ``ones``, and with the ``origin`` that was
+    taken from each column before that.
+    """
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        weights: np.ndarray | None,
+        form: Form,
+        ones: np.ndarray | None = None,
+        origin: np.ndarray | None = None,
+    ) -> None:
         n, q, width = len(X), form.base, len(form.order) + 1
         work = np.empty((width, n))
-        work[0] = 1.0 if weights is None else np.sqrt(weights)
         np.take(X.T, form.order, axis=0, out=work[1:], mode="clip")
-        centre, length, offset = _standardise(work[1:], weights)
+        self.weights, self.ones = weights, np.ones(n) if ones is None else ones
+        if weights is not None:
+            self.ones = np.sqrt(weights)
+        work[0] = self.ones
+        centre, length, offset = self._standardised(
+            work[1:], 0.0 if origin is None else origin[form.order]
+        )
         if not np.isfinite(offset).all():
             raise ValueError("X or the weights hold missing, infinite or negative values.")
-        self.form, self.weights, self.centre = form, weights, centre
+        self.form, self.centre = form, centre
         self.scale, self.offset = np.r_[1.0, length], offset[q - 1 :]
         self.tolerance = float(np.clip(16 * _EPS * offset.max(), 1e-11, 1e-6))
 
@@ -119,19 +136,28 @@ class Reduction:
         self.prior_base = self.base @ scaled
         self.prior_free = np.einsum("j,ji->i", scaled[q:], self.columns)
 
+    def _standardised(self, rows: np.ndarray, origin: np.ndarray | float) -> tuple[np.ndarray, ...]:
+        if self.weights is not None:
+            # Centring comes first, since a product with √w rounds at the size of the mean.
+            mean = np.einsum("ij,j->i", rows, self.weights / self.weights.sum())
+            rows -= mean[:, None]
+            rows *= self.ones
+            origin = origin + mean
+        return _standardise(rows, self.ones, origin)
+
     def _rotate(self, rows: np.ndarray) -> np.ndarray:
         size = 64 * len(rows) if len(rows) > 1 else 1
         return lapack.dormqr("L", "T", self.reflectors, self.tau, rows.T, size, True)[0].T
 
-    def regression(self, y: np.ndarray) -> Regression:
-        """Reduce one response."""
-        form, q, n = self.form, self.form.base, len(self.reflectors)
-        if np.shape(y) != (n,) or not np.isfinite(y).all():
+    def regression(self, y: np.ndarray, n: int | None = None, origin: float = 0.0) -> Regression:
+        """Reduce one response. ``n`` is the number of observations, if the rows summarise them."""
+        form, q, rows = self.form, self.form.base, len(self.ones)
+        if np.shape(y) != (rows,) or not np.isfinite(y).all():
             raise ValueError(
-                f"The response less its offset must be {n} finite numbers, one for each row of X."
+                f"The response less its offset must be {rows} finite numbers, one a row of X."
             )
-        work = np.array(y, dtype=float, ndmin=2)
-        (centre,), (length,), (offset,) = _standardise(work, self.weights)
+        n, work = n or rows, np.array(y, dtype=float, ndmin=2)
+        (centre,), (length,), (offset,) = self._standardised(work, origin)
         rotated = self._rotate(work)[0]
         y_base, y_free = rotated[:q].copy(), rotated[q : q + self.columns.shape[1]].copy()
         if self.compressed:

@@ -232,13 +232,18 @@ class Mixture(Prior):
         """The density falls as g^(−decay/2) for large g."""
         return 3.0
 
+    def span(self, shape: Shape) -> tuple[float, float]:
+        """Bounds on log g, outside of which the density is a plain power of g or nothing."""
+        return np.inf, -np.inf
+
     def _nodes(self, shape: Shape, odds: float, refine: int) -> tuple[np.ndarray, float, float]:
         """A grid, its step, and where it starts to stretch; see :meth:`_weights`."""
         # In log g the integrand is at its sharpest a log-gamma density of this shape, doubled.
         sharpness = shape.size + self.decay
         step = min(0.3, 0.8 * np.sqrt(2 / sharpness)) / refine
-        knee = -np.log(sharpness) - 2
-        end = np.log(shape.power * (1 + odds)) + 4 + 50 / (sharpness - 2)
+        low, high = self.span(shape)
+        knee = min(low, 0) - np.log(sharpness) - 2
+        end = max(np.log(shape.power * (1 + odds)), high) + 4 + 50 / (sharpness - 2)
         return np.arange(knee - 3.5, end, step), step, knee
 
     def _g(self, shape: Shape, x: np.ndarray, knee: float) -> tuple[np.ndarray, np.ndarray]:
@@ -326,15 +331,35 @@ class HyperGN(HyperG):
 
 @dataclass(frozen=True)
 class ZellnerSiow(Mixture):
-    """g ~ InverseGamma(1/2, n/2), which makes the coefficients Cauchy."""
+    """g ~ InverseGamma(1/2, n·scale²/2), which makes the coefficients Cauchy.
 
+    Parameters
+    ----------
+    scale : float, default 1
+        The Cauchy's scale, for a column of unit variance and in units of σ. JASP's default is √2/4.
+    """
+
+    scale: float = 1.0
     name = "zellner-siow"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_above("scale", self.scale, 0)
+        if not 1e-6 <= self.scale <= 1e6:
+            raise DataError(f"scale must lie between 1e-6 and 1e6, not {self.scale!r}.")
+
+    def _rate(self, shape: Shape) -> Any:
+        return shape.n * np.float64(self.scale) ** 2 / 2
+
+    def span(self, shape: Shape) -> tuple[float, float]:
+        return (np.log(self._rate(shape)),) * 2
+
     def log_density(self, g: Any, shape: Shape, xp: Any = np) -> Any:
-        return xp.log(shape.n / (2 * np.pi)) / 2 - 1.5 * xp.log(g) - shape.n / (2 * g)
+        rate = self._rate(shape)
+        return xp.log(rate / np.pi) / 2 - 1.5 * xp.log(g) - rate / g
 
     def quantile(self, level: np.ndarray, shape: Shape) -> np.ndarray:
-        return shape.n / 2 / gammainccinv(0.5, level)
+        return self._rate(shape) / gammainccinv(0.5, level)
 
 
 @dataclass(frozen=True)

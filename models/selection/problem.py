@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from itertools import chain
-from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,13 +11,18 @@ import numpy as np
 from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.custom_steps.selection.regression import Form, Reduction, Regression
+from bayesift.data.arguments import check_count
+from bayesift.models.families import Family, choose_family
+from bayesift.models.groups import Noise, noise_of
+from bayesift.models.selection.listed import Models, Terms, check_heredity, listed_models, term_numbers
 from bayesift.data.errors import DataError
 from bayesift.data.source import suggestion
 from bayesift.data.tables.design import Design, Table
 from bayesift.models.selection.model_priors import (
     MODEL_PRIORS,
     TAPER,
-    BetaBinomial,
+    default_model_prior,
+    is_tapered,
     ModelPrior,
     taper_start,
 )
@@ -43,7 +47,11 @@ def pad(models: Sequence[Any]) -> np.ndarray:
 class Problem:
     """A variable selection to be solved. The kernels number only the ``free`` terms."""
 
+    #: Its response is coded as the family reads it.
     table: Table
+    family: Family
+    #: The correlation of a Gaussian response's rows. In other families, groups enter η.
+    noise: Noise
     prior: Prior
     model_prior: ModelPrior
     #: ``always``, ``max_size``, ``heredity`` and ``models``, as plain data.
@@ -62,6 +70,7 @@ class Problem:
 
     @cached_property
     def regression(self) -> Regression:
+        """The least-squares problem of independent rows, which knows the columns' rank."""
         table, q = self.table, self.form.base
         reduction = Reduction(table.X, table.weights, self.form)
         if (weak := np.abs(np.diag(reduction.base)[1:q]) <= reduction.tolerance).any():
@@ -70,7 +79,15 @@ class Problem:
                 f"always: {name!r} is a linear combination of the other terms that are always in. "
                 "Leave it out."
             )
-        return reduction.regression(table.y)
+        # Summary statistics come as a few centred rows, whose ones stand for those of all.
+        reduction.base[0] *= np.sqrt(table.n_obs / len(table.y))
+        return reduction.regression(self.response, table.n_obs)
+
+    @property
+    def response(self) -> np.ndarray:
+        """y, less the offset if the link is the identity."""
+        offset = self.table.rows.offset
+        return self.table.y if offset is None or not self.family.has_scale else self.table.y - offset
 
     @cached_property
     def free_names(self) -> list[str]:
@@ -93,7 +110,7 @@ class Problem:
         It is about two standard errors, so that a stock sampler can switch the column on.
         """
         unit = self.regression.unit[1:][np.argsort(self.form.order)]
-        return 2 * unit / np.sqrt(len(self.table.y))
+        return 2 * unit / np.sqrt(self.table.n_obs)
 
     def under(self, prior: Prior) -> "Problem":
         """The same problem with another prior on g. The rest of the prior must be unchanged."""
@@ -128,29 +145,39 @@ class Problem:
         vars(other).update({k: v for k, v in vars(self).items() if k in ("regression",)})
         return other
 
-    def model_of(self, terms: Any, argument: str) -> list[int]:
-        """A model given by the names of its terms, as sorted numbers of free terms."""
-        chosen = _term_numbers(self.table.design, terms, argument)
+    @property
+    def named_models(self) -> dict[str, list[str]]:
+        """The free terms of each listed model, if ``models`` gave them names."""
+        models = self.restrictions["models"]
+        return models if isinstance(models, dict) else {}
+
+    def model_of(self, terms: Terms, argument: str) -> list[int]:
+        """A model given by its name, terms or formula, as sorted numbers of free terms."""
+        if isinstance(terms, str):
+            terms = self.named_models.get(terms, terms)
+        chosen = term_numbers(self.table.design, terms, argument)
         return np.flatnonzero(np.isin(self.free, chosen)).tolist()
 
 
 def make_problem(
     table: Table,
     *,
+    family: str = "auto",
     prior: Prior | str = "hyper-g/n",
-    model_prior: ModelPrior | str = "beta-binomial",
-    always: Any = None,
+    model_prior: ModelPrior | str | None = None,
+    always: Terms | None = None,
     max_size: int | None = None,
     heredity: str = "strong",
-    models: Any = None,
+    models: Models | None = None,
 ) -> Problem:
     """Check the arguments of ``bs.select`` against the data."""
-    design, n = table.design, len(table.y)
+    design, n = table.design, table.n_obs
+    chosen_family, y, rows = choose_family(family, table.y, table.rows, design.response)
+    table = replace(table, y=y, rows=rows)
     prior = prior_named(prior, PRIORS, "prior")
-    model_prior = prior_named(model_prior, MODEL_PRIORS, "model_prior")
     parents = design.parents if heredity == "strong" else ((),) * len(design.terms)
-    forced = _term_numbers(design, () if always is None else always, "always")
-    _check_heredity(design, parents, forced, "always")
+    forced = term_numbers(design, () if always is None else always, "always")
+    check_heredity(design, parents, forced, "always")
     free = np.setdiff1d(np.arange(len(design.terms)), forced)
     if not len(free):
         raise DataError("always names every term, so there is nothing to select. Free one.")
@@ -161,17 +188,19 @@ def make_problem(
             f"Too few rows: {n} rows leave no room beside the intercept and the {q - 1} columns of "
             "always. Force fewer terms in."
         )
-    if max_size is not None and (
-        isinstance(max_size, bool) or not isinstance(max_size, Integral) or max_size < 1
-    ):
-        raise DataError(f"max_size must be a whole number of at least 1, not {max_size!r}.")
+    if max_size is not None:
+        max_size = check_count("max_size", max_size)
+    if model_prior is None:
+        model_prior = default_model_prior(len(free), listed=models is not None)
+    model_prior = prior_named(model_prior, MODEL_PRIORS, "model_prior")
 
     number = {term: i for i, term in enumerate(free.tolist())}
     needs = [[number[i] for i in parents[term] if i in number] for term in number]
     capped = max_size is None and models is None and n - q - columns < 2
     max_columns = (n - q) // 2 if capped else columns
     log_odds, size_log_prior = model_prior.weights(design, free.tolist())
-    taper = taper_start(len(free), n - q) if capped and model_prior == BetaBinomial() else None
+    most = min(max_size or len(free), model_prior.largest(len(free)), max_columns)
+    taper = taper_start(len(free), n - q) if capped and is_tapered(model_prior, len(free)) else None
     if taper is not None:
         size_log_prior -= np.log(TAPER) * np.maximum(np.arange(len(free) + 1) - taper, 0)
     space = Space(
@@ -180,14 +209,16 @@ def make_problem(
         parents=np.array(list(chain.from_iterable(needs)), dtype=np.int64),
         log_odds=log_odds,
         size_log_prior=size_log_prior,
-        max_terms=int(min(max_size or len(free), len(free), max_columns)),
+        max_terms=int(most),
         max_columns=max_columns,
     )
     listed = None
     if models is not None:
-        chosen = _listed(design, parents, forced, models, space.max_terms)
-        listed = pad([[number[i] for i in model] for model in chosen])
-        models = [[design.terms[i] for i in model] for model in chosen]
+        chosen = listed_models(design, parents, forced, models, space.max_terms)
+        listed = pad([[number[i] for i in model] for model in sorted(set(chosen))])
+        names = [[design.terms[i] for i in model] for model in chosen]
+        named = isinstance(models, Mapping)
+        models = dict(zip(map(str, models), names, strict=True)) if named else names
     form = Form(
         order=np.argsort(is_free, kind="stable"),
         base=q,
@@ -201,8 +232,9 @@ def make_problem(
         "heredity": heredity,
         "models": models,
     }
+    noise = noise_of(rows, chosen_family, len(y))
     return Problem(
-        table, prior, model_prior, restrictions, free, forced, form, space, listed, taper
+        table, chosen_family, noise, prior, model_prior, restrictions, free, forced, form, space, listed, taper
     )
 
 
@@ -227,40 +259,6 @@ def prior_named(value: T | str, known: Mapping[str, T], argument: str) -> T:
             "object from bs.priors."
         )
     return known[key]
-
-
-def _term_numbers(design: Design, terms: Any, argument: str) -> list[int]:
-    if isinstance(terms, str) or not isinstance(terms, Iterable):
-        terms = [terms]
-    return sorted({design.term_index(name, argument) for name in terms})
-
-
-def _check_heredity(
-    design: Design, parents: Sequence[Sequence[int]], terms: Sequence[int], argument: str
-) -> None:
-    for term in terms:
-        if lacking := set(parents[term]).difference(terms):
-            raise DataError(
-                f"{argument}: {design.terms[term]!r} needs {design.terms[min(lacking)]!r} beside "
-                "it. Add that term, or pass heredity='none'."
-            )
-
-
-def _listed(
-    design: Design, parents: Sequence[Sequence[int]], forced: list[int], models: Any, most: int
-) -> list[tuple[int, ...]]:
-    if isinstance(models, str) or not isinstance(models, Iterable):
-        models = []
-    chosen = set()
-    for model in models:
-        terms = set(_term_numbers(design, model, "models")).difference(forced)
-        _check_heredity(design, parents, [*terms, *forced], "models")
-        if len(terms) > most:
-            raise DataError(f"models: one has {len(terms)} terms, more than max_size. Raise that.")
-        chosen.add(tuple(sorted(terms)))
-    if not chosen:
-        raise DataError("models must be a list of models, such as [['a'], ['a', 'b']].")
-    return sorted(chosen)
 
 
 def _prior_mean(prior: Prior, design: Design) -> np.ndarray | None:

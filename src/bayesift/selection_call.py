@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.fit import SelectionFit
 from bayesift.analysis.selection.run import fit_selection
 from bayesift.data.errors import DataError
 from bayesift.data.tables.inputs import make_table
+from bayesift.models.selection.listed import Models, Terms
 from bayesift.models.selection.model_priors import ModelPrior
 from bayesift.models.selection.priors import Prior
 
@@ -16,21 +20,26 @@ def select(
     y: Any = None,
     *,
     data: Any = None,
+    family: str = "auto",
+    trials: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    groups: Any = None,
+    time: Any = None,
     prior: Prior | str = "hyper-g/n",
-    model_prior: ModelPrior | str = "beta-binomial",
+    model_prior: ModelPrior | str | None = None,
     method: str = "auto",
-    always: Any = None,
+    always: Terms | None = None,
     max_size: int | None = None,
     heredity: str = "strong",
-    models: Any = None,
-    weights: Any = None,
+    models: Models | None = None,
+    weights: ArrayLike | None = None,
     dropna: bool = False,
     sampler: str = "auto",
     draws: int = 1000,
     tune: int = 300,
     chains: int = 4,
     cores: int | None = None,
-    random_seed: Any = None,
+    random_seed: int | np.random.Generator | None = None,
     progressbar: bool | None = None,
 ) -> SelectionFit:
     """Find which terms explain a response, with posterior probabilities.
@@ -42,16 +51,26 @@ def select(
         the response, (n,), as arrays or pandas objects.
     data : table, optional
         The formula's table, by name.
+    family : str, default "auto"
+        ``"gaussian"``, ``"student"``, ``"bernoulli"``, ``"binomial"``, ``"poisson"`` or
+        ``"negative-binomial"``. ``"auto"`` is Bernoulli for two values, binomial with ``trials``,
+        negative binomial for counts whose commonest value is 0, and otherwise Gaussian.
+    trials, offset : array of shape (n,), number or column name, optional
+        The number of trials in each row, and a known term of the linear predictor.
+    groups, time : array of shape (n,) or column name, optional
+        What ``(1 | site)`` and ``ar(year)`` are in a formula: labels of rows that share an effect,
+        and the times of serially correlated rows.
     prior : str or prior object, default "hyper-g/n"
         ``"hyper-g/n"``, ``"hyper-g"``, ``"zellner-siow"``, ``"robust"``, ``"jeffreys"``,
         ``"unit-information"``, ``"ric"``, ``"bric"``, ``"eb-local"``, ``"eb-global"``, ``"aic"``,
         ``"bic"``, or an object such as ``bs.priors.HyperG(a=4)``.
-    model_prior : str or model prior object, default "beta-binomial"
-        ``"beta-binomial"``, ``"uniform"``, ``bs.priors.Bernoulli(tau)`` or
-        ``bs.priors.BetaBinomial(a, b)``.
-    method : {"auto", "exact", "mcmc"}, default "auto"
+    model_prior : str or model prior object, optional
+        ``"beta-binomial"``, ``"uniform"``, or an object such as ``bs.priors.Bernoulli(tau)``. By
+        default it is the beta-binomial, which above 128 candidates expects 5 of them. Listed
+        ``models`` have equal odds by default.
+    method : {"auto", "exact", "laplace", "mcmc"}, default "auto"
         ``"auto"`` is exact when ``models`` is given or at most 2²⁵ models are allowed, unless a
-        ``sampler`` is named.
+        ``sampler`` is named. Other families than the Gaussian are enumerated by ``"laplace"``.
     always : list of str, optional
         Terms in every model. They are treated like the intercept, and the model prior does not
         count them.
@@ -61,8 +80,8 @@ def select(
         most half of those that the intercept and ``always`` leave.
     heredity : {"strong", "none"}, default "strong"
         Whether an interaction needs those of its parents that are in the formula.
-    models : list of lists of str, optional
-        The only models to compare.
+    models : list or dict, optional
+        The only models to compare, each a list of terms or a formula. A dict gives them names.
     weights : array of shape (n,) or column name, optional
         Precisions: row i has variance σ²/wᵢ.
     dropna : bool, default False
@@ -72,6 +91,11 @@ def select(
     draws, tune, chains, cores, random_seed, progressbar
         As in ``pm.sample``, but by default on every core, and with a progress bar only on a
         terminal or in a notebook. An exact fit's ``idata`` has ``chains`` × ``draws`` draws.
+
+    Returns
+    -------
+    SelectionFit
+        Inclusion probabilities, credible sets, coefficients, predictions and plots.
 
     Raises
     ------
@@ -88,8 +112,10 @@ def select(
         raise DataError("Give a formula and its data, or predictors X and a response y.")
     options = SamplerOptions(draws, tune, chains, cores, random_seed, progressbar)
     second = data if y is None else y
+    table = make_table(X, second, weights=weights, trials=trials, offset=offset, groups=groups, time=time, dropna=dropna, heredity=heredity)
     return fit_selection(
-        make_table(X, second, weights=weights, dropna=dropna, heredity=heredity),
+        table,
+        family=family,
         prior=prior,
         model_prior=model_prior,
         method=method,
