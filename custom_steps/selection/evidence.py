@@ -89,9 +89,16 @@ class Evidence:
         self.dof = np.broadcast_to(prior.dof(shapes), k.shape).astype(float)
 
     def responding(self, regression: Regression) -> "Evidence":
-        """The same for another response, with the table shared."""
+        """The same for another response or whitening, with the table shared."""
         other = copy.copy(self)
         other.regression = regression
+        return other
+
+    def narrowed(self, kept: np.ndarray) -> "Evidence":
+        """The same for regressions that hold only the columns of the terms that ``kept`` marks."""
+        other = copy.copy(self)
+        other.widths = self.widths * np.r_[kept, False]
+        other.space = self.space._replace(starts=np.r_[0, np.cumsum(other.widths[:-1])])
         return other
 
     def scores(self) -> Scores:

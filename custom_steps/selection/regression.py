@@ -16,9 +16,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 _EPS = np.finfo(float).eps
+_BLOCK = 2**15
 
 
 class Form(NamedTuple):
@@ -71,9 +72,11 @@ def _standardise(
     longer the row was before centring: its rounding errors are that much larger than its spread
     suggests.
     """
-    total = ones @ ones
+    total = np.einsum("i,i", ones, ones)
     centre = np.einsum("ij,j->i", values, ones / total)
-    blas.dger(-1.0, ones, centre, a=values.T, overwrite_a=True)
+    step = max(_BLOCK // len(ones), 1)
+    for first in range(0, len(values), step):
+        values[first : first + step] -= centre[first : first + step, None] * ones
     centre += origin
     # In two stages, so that squares neither overflow nor vanish.
     largest = np.maximum(values.max(axis=1), -values.min(axis=1))

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bayesift.custom_steps.kernels.selection.list import Space
+from bayesift.custom_steps.selection.correlated import CorrelatedEvidence, centred_rows
+from bayesift.models.selection.summaries import summarised
 from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.custom_steps.selection.regression import Form, Reduction, Regression
 from bayesift.data.arguments import check_count
@@ -82,6 +84,12 @@ class Problem:
         # Summary statistics come as a few centred rows, whose ones stand for those of all.
         reduction.base[0] *= np.sqrt(table.n_obs / len(table.y))
         return reduction.regression(self.response, table.n_obs)
+
+    def correlated(self) -> CorrelatedEvidence:
+        """The evidence under ``noise``, as a function of its parameters."""
+        evidence = Evidence(self.prior, self.regression, self.space)
+        rows = centred_rows(self.table.X, self.response, self.table.weights)
+        return CorrelatedEvidence(evidence, self.form, self.noise, rows, summarised)
 
     @property
     def response(self) -> np.ndarray:
