@@ -11,7 +11,7 @@ from bayesift.analysis.selection.exact import Enumeration
 from bayesift.analysis.selection.mixture import Predictive, slabs
 from bayesift.analysis.selection.posterior import Draws, ModelScores, Sample
 from bayesift.analysis.selection.slabs import Slab
-from bayesift.analysis.selection.solution import Solution
+from bayesift.analysis.selection.solution import ScaledSolution, Solution
 from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.models.selection.problem import Problem
 
@@ -20,12 +20,8 @@ def evidence_of(problem: Problem) -> Evidence:
     return Evidence(problem.prior, problem.regression, problem.space)
 
 
-class GaussianSolution(Solution):
-    """Exact if ``mixing`` is None. Its units are those of the problem's ``regression``."""
-
-    @property
-    def units(self) -> tuple[np.ndarray, float]:
-        return self.problem.regression.unit, self.problem.regression.y_centre
+class GaussianSolution(ScaledSolution):
+    """Exact if ``mixing`` is None."""
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -71,7 +67,6 @@ class GaussianSolution(Solution):
         return Predictive(self.evidence, self.sample.models, self.sample.weight)
 
     def intervals(self, X: np.ndarray, noise: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """Exact quantiles, (rows, levels), of α + Xβ plus noise of variance ``noise``·σ²."""
         unit, origin = self.units
         rows = np.column_stack([np.ones(len(X)), X[:, self.problem.form.order]]) * (unit / unit[0])
         return origin + unit[0] * self._predictive.intervals(rows, noise, levels)
@@ -85,6 +80,11 @@ class GaussianSolution(Solution):
         if self.mixing is None:
             return self.enumeration.joint(terms, float(self.findings.log_total))
         return super().joint(terms)
+
+    def any_of(self, sets: np.ndarray) -> np.ndarray:
+        if self.mixing is None:
+            return self.enumeration.any_of(sets, float(self.findings.log_total))
+        return super().any_of(sets)
 
 
 def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> GaussianSolution:

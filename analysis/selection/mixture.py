@@ -19,6 +19,11 @@ _CELLS = 2**22
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
+def turns(count: int) -> np.ndarray:
+    """Levels between 0 and 1, of which any run is evenly spread."""
+    return (np.arange(count) * _GOLDEN + 0.5) % 1
+
+
 class _Components:
     """The components of some models, those of one model adjacent."""
 
@@ -27,7 +32,7 @@ class _Components:
         self.first = np.cumsum(self.count) - self.count
         self.model = np.repeat(np.arange(len(nodes)), self.count)
         # Models with few nodes take turns at the tails.
-        shift = np.where(self.count < 16, (np.arange(len(nodes)) * _GOLDEN + 0.5) % 1, 0.5)
+        shift = np.where(self.count < 16, turns(len(nodes)), 0.5)
         place = np.arange(len(self.model)) + (shift - self.first)[self.model]
         self.t = 1 / (1 + evidence.g_quantiles(fits, self.model, place / self.count[self.model]))
         self.dof = fits.dof[self.model]
@@ -54,7 +59,8 @@ def slabs(evidence: Evidence, sample: Sample) -> Iterator[tuple[int, TMixture]]:
         sample.term_weight[used].ravel(), widths.ravel()
     )
     model, slot = np.nonzero(weight > 0)
-    column = fits.members[model, slot]
+    if not len(column := fits.members[model, slot]):
+        return
     weight[model, slot] /= np.bincount(column, weight[model, slot])[column]
     per_column = np.clip(16 * _NODES // evidence.p, 16, 256)
     components = _Components(evidence, fits, _NODES * overall + per_column * weight.max(axis=1))

@@ -16,50 +16,43 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from bayesift.analysis.display import drawing
-from bayesift.analysis.display.account import counted, listed, probability
+from bayesift.analysis.display.account import counted
 from bayesift.analysis.display.drawing import BLUE, GREY, PALETTE, RED
-from bayesift.data.errors import DataError
+from bayesift.analysis.selection.estimates import Estimates
+from bayesift.data.arguments import check_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from bayesift.analysis.selection.fit import SelectionFit
 
-
-def plot_inclusion(fit: SelectionFit, max_terms: int = 30, ax: Axes | None = None) -> Axes:
-    """Posterior inclusion of the ``max_terms`` most probable terms, against its prior."""
-    shown = _most_probable(fit.inclusion, max_terms, "max_terms")
+def plot_inclusion(fit: Estimates, max_terms: int, ax: Axes | None) -> Axes:
+    inclusion = _candidates(fit)
+    shown = most_probable(inclusion, max_terms, "max_terms")
     names, rows = list(shown.index), np.arange(len(shown))
     (axes,) = drawing.panels(1, drawing.rows_size(names, 5.2), ax=ax)
-    colours = [GREY if name in fit.always else BLUE for name in names]
-    axes.barh(rows, shown, height=0.7, color=colours)
+    axes.barh(rows, shown, height=0.7, color=BLUE)
     axes.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
     marks = {"marker": "D", "markersize": 4.5, "color": "black", "markerfacecolor": "white"}
     prior = fit.prior_inclusion[names]
     handles = [Patch(color=BLUE, label="Posterior")]
     handles += axes.plot(prior, rows, linestyle="", clip_on=False, label="Prior", **marks)
-    if GREY in colours:
-        handles.append(Patch(color=GREY, label="Always in"))
     if fit.method == "mcmc":
         error = 2 * fit.diagnostics()["mcse"].reindex(names).fillna(0)
         label = "± 2 Monte Carlo errors"
         handles.append(axes.errorbar(shown, rows, xerr=error, fmt="none", color=RED, label=label))
     drawing.name_rows(axes, names)
     axes.set(xlim=(0, 1), xlabel="Probability of inclusion")
-    part = f"The {len(names)} most probable of {len(fit.inclusion):,} terms"
-    drawing.title(axes, part if len(names) < len(fit.inclusion) else "Inclusion")
+    part = f"The {len(names)} most probable of {len(inclusion):,} terms"
+    drawing.title(axes, part if len(names) < len(inclusion) else "Inclusion")
     drawing.legend_below(axes, handles)
     return axes
 
 
-def plot_models(
-    fit: SelectionFit, n: int = 20, max_terms: int = 30, ax: Axes | None = None
-) -> Axes:
-    """The ``n`` best models as columns, each as wide as it is probable, with each term's sign."""
-    top = fit.top_models(n)
-    used = fit.inclusion.index.isin({term for terms in top["terms"] for term in terms})
-    candidates = fit.inclusion[used] if used.any() and len(used) > max_terms else fit.inclusion
-    names = list(_most_probable(candidates, max_terms, "max_terms").index)
+def plot_models(fit: Estimates, n: int, max_terms: int, ax: Axes | None) -> Axes:
+    top, inclusion = fit.top_models(n), _candidates(fit)
+    used = inclusion.index.isin({term for terms in top["terms"] for term in terms})
+    candidates = inclusion[used] if used.any() and len(used) > max_terms else inclusion
+    names = list(most_probable(candidates, max_terms, "max_terms").index)
     cells = np.column_stack([_signs(fit, terms, names) for terms in top["terms"]])
     total = np.r_[0, top["probability"].cumsum()]
     # The least probable are widened, or they would not show. The ticks follow suit.
@@ -81,7 +74,7 @@ def plot_models(
     drawing.name_rows(axes, names)
     axes.spines["left"].set_visible(False)
     axes.set(xlim=(0, edges[-1]), xlabel="Cumulative posterior probability")
-    hidden = used.sum() - fit.inclusion.index[used].isin(names).sum()
+    hidden = used.sum() - inclusion.index[used].isin(names).sum()
     more = f"; {counted(hidden, 'more term')} not shown" if hidden else ""
     drawing.title(axes, f"The best {counted(len(top), 'model')}{more}")
     patches = [Patch(color=colour, label=kind) for kind, colour in kinds.items()]
@@ -89,7 +82,7 @@ def plot_models(
     return axes
 
 
-def _signs(fit: SelectionFit, terms: Sequence[str], names: Sequence[str]) -> list[int]:
+def _signs(fit: Estimates, terms: Sequence[str], names: Sequence[str]) -> list[int]:
     """For each name: 0 if it is out, 1 if positive, 2 if negative, 3 if it has several columns."""
     design, means = fit.table.design, fit.model_coefficients(terms)
 
@@ -97,60 +90,10 @@ def _signs(fit: SelectionFit, terms: Sequence[str], names: Sequence[str]) -> lis
         columns = np.flatnonzero(design.term_of_column == design.terms.index(name))
         return 3 if len(columns) > 1 else 1 + int(means[design.columns[columns[0]]] < 0)
 
-    return [kind(name) if name in terms or name in fit.always else 0 for name in names]
+    return [kind(name) if name in terms else 0 for name in names]
 
 
-def plot_coefficients(
-    fit: SelectionFit,
-    columns: Sequence[str] | str | None = None,
-    max_columns: int = 12,
-    ax: Any = None,
-) -> Any:
-    """Each coefficient as a spike at zero and a slab, for ``columns`` or the most probable ones.
-
-    The spike is as tall as the probability that the term is out. The slab has the shape of the
-    posterior given that it is in, and is as tall as the probability of that.
-    """
-    summary = fit.summary().iloc[1:]
-    if columns is None:
-        columns = list(_most_probable(summary["inclusion"], max_columns, "max_columns").index)
-    names = [columns] if isinstance(columns, str) else list(columns)
-    if (unknown := [name for name in names if name not in summary.index]) or not names:
-        known = listed(list(summary.index))
-        raise DataError(f"columns must name some of {known}; it has {listed(unknown) or 'none'}.")
-    per_row = 4 if len(names) > 9 else 2 if len(names) == 4 else 3
-    panels = drawing.panels(len(names), (2.5, 2.0), per_row, ax, sharey=True)
-    for axes, name, label in zip(panels, names, drawing.labels(names, 24), strict=True):
-        row = summary.loc[name]
-        if (slab := _slab(fit.draws_of(name).ravel(), row)) is not None:
-            x, height = slab
-            axes.fill_between(x, row["inclusion"] * height, color=BLUE, alpha=0.25, linewidth=0)
-            axes.plot(x, row["inclusion"] * height, color=BLUE, linewidth=1.2)
-        axes.vlines(0, 0, 1 - row["inclusion"], color="black", linewidth=2.5)
-        axes.set_ylim(0, 1.05)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
-        axes.ticklabel_format(axis="x", scilimits=(-3, 4))
-        drawing.title(axes, f"{label}\nP(in) = {probability(row['inclusion'])}")
-    for axes in panels[::per_row]:
-        axes.set_ylabel("Probability")
-    return drawing.one_or_all(panels)
-
-
-def _slab(draws: np.ndarray, row: pd.Series) -> tuple[np.ndarray, np.ndarray] | None:
-    """The density given inclusion, with a peak of 1: smoothed draws, or a normal if too few."""
-    mean, sd = row["mean_given_inclusion"], row["sd_given_inclusion"]
-    if not 0 < sd < np.inf:
-        return None
-    z, inside = np.linspace(-4, 4, 201), (draws[draws != 0] - mean) / sd
-    if len(inside) < 100:
-        return mean + sd * z, np.exp(-(z**2) / 2)
-    bandwidth = 1.06 * len(inside) ** -0.2
-    height = np.exp(-(((z[:, None] - inside) / bandwidth) ** 2) / 2).sum(axis=1)
-    return mean + sd * z, height / height.max()
-
-
-def plot_size(fit: SelectionFit, ax: Axes | None = None) -> Axes:
-    """The posterior of the number of terms in the model, against its prior."""
+def plot_size(fit: Estimates, ax: Axes | None) -> Axes:
     size = fit.model_size()
     if len(size) > 31:
         likely = size.index[size["posterior"] > 1e-3 * size["posterior"].max()]
@@ -166,26 +109,12 @@ def plot_size(fit: SelectionFit, ax: Axes | None = None) -> Axes:
     return axes
 
 
-def plot_residuals(fit: SelectionFit, ax: Any = None) -> np.ndarray:
-    """Residuals of the model average against its fitted values, and a normal quantile plot."""
-    weights = fit.table.weights
-    if weights is None:
-        return drawing.draw_residuals(fit.fitted, fit.residuals, "Residual", ax)
-    scaled = fit.residuals * np.sqrt(weights)
-    return drawing.draw_residuals(fit.fitted, scaled, "Residual × √weight", ax)
-
-
-def plot_convergence(fit: SelectionFit, max_terms: int = 15, ax: Any = None) -> np.ndarray:
-    """The trace of the model's size, and how often each chain holds each term.
-
-    Where chains disagree, the terms with the worst R-hat are among those shown. An exact fit has
-    nothing to converge, and shows its independent draws.
-    """
-    rank = fit.inclusion.copy()
+def plot_convergence(fit: Estimates, max_terms: int, ax: Any) -> np.ndarray:
+    rank = _candidates(fit)
     if fit.method == "mcmc":
         worst = fit.diagnostics()["r_hat"].nlargest(max_terms // 2)
         rank[worst.index[worst > 1.05]] += 1
-    names = list(_most_probable(rank, max_terms, "max_terms").index)
+    names = list(most_probable(rank, max_terms, "max_terms").index)
     names.sort(key=lambda name: -fit.inclusion[name])
     width, height = drawing.rows_size(names, 8.4)
     left, right = panels = drawing.panels(2, (width / 2, max(height, 3.4)), 2, ax)
@@ -207,7 +136,11 @@ def plot_convergence(fit: SelectionFit, max_terms: int = 15, ax: Any = None) -> 
     return panels
 
 
-def _most_probable(values: pd.Series, count: int, argument: str) -> pd.Series:
-    if count < 1:
-        raise DataError(f"{argument} must be at least 1, not {count}.")
+def _candidates(fit: Estimates) -> pd.Series:
+    return fit.inclusion.drop(list(fit.always))
+
+
+def most_probable(values: pd.Series, count: int, argument: str) -> pd.Series:
+    """The ``count`` greatest, ties in their own order."""
+    count = check_count(argument, count)
     return values.iloc[np.argsort(-values.to_numpy().round(9), kind="stable")[:count]]

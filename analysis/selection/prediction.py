@@ -1,53 +1,96 @@
-"""Prediction intervals in the data's units."""
+"""The rows that a fit is asked about: new ones, and those that cross-validation leaves out."""
 
-import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.selection.gaussian import GaussianSolution
-from bayesift.analysis.selection.solution import Solution
-from bayesift.analysis.t_mixture import tails
+from bayesift.analysis.selection.linear import Points
 from bayesift.data.errors import DataError
+from bayesift.data.row_reading import new_rows
 from bayesift.data.source import as_numbers, as_series, check_same_rows, is_labelled
+from bayesift.data.tables.design import Table
+from bayesift.models.selection.priors import Prior
+from bayesift.models.selection.problem import Problem
+
+_DEPENDENT = 1e-7
 
 
-class Predictor:
-    def __init__(self, solution: Solution) -> None:
-        self.solution, self.table = solution, solution.problem.table
+def points_of(table: Table) -> Points:
+    return Points(table.X, np.arange(len(table.y)), table.index, table.rows)
 
-    def intervals(
-        self, X: np.ndarray, noise: np.ndarray, ci_prob: float, model: np.ndarray | None
-    ) -> np.ndarray:
-        """The ends, (rows, 2), under one ``model`` or the average. ``noise`` is in units of σ²."""
-        solution = self.solution if model is None else self.solution.given(model[0])
-        assert isinstance(solution, GaussianSolution)
-        return solution.intervals(X, noise, tails(ci_prob))
 
-    def weights(self, new: Any, index: pd.Index, given: Any) -> np.ndarray:
-        """The precision of each new observation."""
-        named = isinstance(new, pd.DataFrame | pd.Series | Mapping)
-        if given is None and named and self.table.weights_name in new:
-            given = self.table.weights_name
-        if given is None:
-            if self.table.weights is not None:
-                warnings.warn(
-                    "The fit has weights and the new rows have none, so the intervals are for "
-                    "observations of weight 1. Pass weights= to predict.",
-                    stacklevel=3,
-                )
-            return np.ones(len(index))
-        if isinstance(given, str):
-            if not named or given not in new:
-                raise DataError(f"weights: the new data have no column {given!r}. Add it.")
-            given = new[given]
-        if np.ndim(given) == 0:
-            given = np.full(len(index), given)
-        rows = new if isinstance(new, pd.DataFrame) and is_labelled(given) else range(len(index))
-        check_same_rows({"the new data": rows, "weights": given})
-        values = as_numbers(as_series(given, "weights"), "weights")
-        if not (np.isfinite(values) & (values > 0)).all():
-            raise DataError("The new rows' weights must be positive and finite. Correct them.")
-        return values
+def new_points(table: Table, new: Any, **roles: Any) -> Points:
+    """``roles`` are the new rows' trials, offset, groups and time."""
+    X, index = table.design.matrix(new)
+    return Points(X, np.arange(len(X)), index, new_rows(table.rows, new, index, **roles))
+
+
+def new_weights(table: Table, new: Any, index: pd.Index, given: Any) -> np.ndarray | None:
+    """The precision of each new observation: as given, in the fit's column, or the data's mean."""
+    named = isinstance(new, pd.DataFrame | pd.Series | Mapping)
+    if given is None and named and table.weights_name in new:
+        given = table.weights_name
+    if given is None:
+        return None if table.weights is None else np.full(len(index), table.weights.mean())
+    if isinstance(given, str):
+        if not named or given not in new:
+            raise DataError(f"weights: the new data have no column {given!r}. Add it.")
+        given = new[given]
+    if np.ndim(given) == 0:
+        given = np.full(len(index), given)
+    rows = new if isinstance(new, pd.DataFrame) and is_labelled(given) else range(len(index))
+    check_same_rows({"the new data": rows, "weights": given})
+    values = as_numbers(as_series(given, "weights"), "weights")
+    if not (np.isfinite(values) & (values > 0)).all():
+        raise DataError("The new rows' weights must be positive and finite. Correct them.")
+    return values
+
+
+def split(
+    problem: Problem, prior: Prior, train: np.ndarray, test: np.ndarray
+) -> tuple[Table, Points, Prior]:
+    """The table of some rows, the others as it takes them, and the prior for its columns.
+
+    Where the rows lack a level of a factor, its column goes, and the factor stays.
+    """
+    known, unseen = problem.table.take(train), problem.table.take(test)
+    design, kept = known.design, _informed_columns(problem, known.X)
+    if kept.all():
+        return known, points_of(unseen), prior
+    names = tuple(np.array(design.columns, object)[kept])
+    if isinstance(prior.mean, dict):
+        lost = set(design.columns).difference(names)
+        prior = replace(prior, mean={k: v for k, v in prior.mean.items() if k not in lost})
+    elif prior.mean is not None:
+        wanted = np.r_[True, kept][-len(prior.mean) :]
+        prior = replace(prior, mean=np.array(prior.mean)[wanted])
+    design = replace(design, columns=names, term_of_column=design.term_of_column[kept])
+    known = replace(known, design=design, X=np.asfortranarray(known.X[:, kept]))
+    return known, points_of(replace(unseen, X=unseen.X[:, kept])), prior
+
+
+def _informed_columns(problem: Problem, X: np.ndarray) -> np.ndarray:
+    """False for each column that adds nothing to the base, or to the rest of its own term."""
+    kept, order, base = np.ones(X.shape[1], bool), problem.form.order, problem.form.base - 1
+    kept[order[:base]] = _independent(X[:, order[:base]])
+    starts = base + problem.space.starts
+    for term in np.flatnonzero(np.diff(starts) > 1):
+        columns = order[starts[term] : starts[term + 1]]
+        if (found := _independent(X[:, columns])).any():
+            kept[columns] = found
+    return kept
+
+
+def _independent(X: np.ndarray) -> np.ndarray:
+    """Whether each column is more than a combination of the ones and the columns before it."""
+    basis, found = np.empty((len(X), 0)), np.ptp(X, axis=0) > 0
+    for j in np.flatnonzero(found):
+        column = (X[:, j] - X[:, j].mean()) / np.ptp(X[:, j])
+        rest = column - basis @ (basis.T @ column)
+        found[j] = np.linalg.norm(rest) > _DEPENDENT * np.linalg.norm(column)
+        if found[j]:
+            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+    return found

@@ -1,8 +1,10 @@
 """What a selection's reader must know besides the numbers."""
 
+import warnings
+
 import numpy as np
 
-from bayesift.analysis.diagnostics import R_HAT_LIMIT
+from bayesift.analysis.diagnostics import R_HAT_LIMIT, ConvergenceWarning
 from bayesift.analysis.selection.solution import Solution
 from bayesift.data.source import listing
 from bayesift.models.selection.model_priors import TAPER
@@ -31,6 +33,8 @@ def convergence_warning(solution: Solution) -> str | None:
             f"(R-hat up to {min(mixing.r_hat.max(), 99):.2f}), so do not rely on this fit. "
             f"{remedy}{other}, or limit the models with max_size."
         )
+    if unsettled := solution.unsettled():
+        return f"The chains have not converged: they disagree on {unsettled}. {remedy}."
     if mixing.mcse.max() > _MCSE_LIMIT:
         return (
             "The chains have not converged closely enough: the inclusion of "
@@ -40,8 +44,14 @@ def convergence_warning(solution: Solution) -> str | None:
     return None
 
 
+def warn_unless_converged(solution: Solution, stacklevel: int) -> None:
+    """``stacklevel`` counts from the caller."""
+    if sentence := convergence_warning(solution):
+        warnings.warn(sentence, ConvergenceWarning, stacklevel=stacklevel + 1)
+
+
 def notes(problem: Problem, prior: Prior) -> list[str]:
-    table, said = problem.table, []
+    table, said = problem.table, list(problem.table.rows.notes)
     if table.n_dropped:
         rows = "row was" if table.n_dropped == 1 else "rows were"
         said.append(f"{table.n_dropped:,} incomplete {rows} dropped.")
@@ -53,8 +63,8 @@ def notes(problem: Problem, prior: Prior) -> list[str]:
     if problem.taper is not None:
         said.append(
             f"Among so many candidates some large model would fit even pure noise, so past "
-            f"{problem.taper:,} terms each size is {TAPER} times less likely a priori than the one "
-            "before. Setting max_size makes all sizes up to it equally likely."
+            f"{problem.taper:,} terms each size is a further {TAPER} times less likely a priori "
+            "than the one before. Setting max_size lifts that."
         )
     said += _dependence(problem)
     if prior.intercept_inside and prior.mean is None:

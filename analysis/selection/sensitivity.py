@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,15 +18,26 @@ from bayesift.analysis.display.account import (
     listed,
     probability,
 )
+from bayesift.analysis.parallel import checkpoint, progress, run_jobs
+from bayesift.analysis.selection.terms import TermTables
 from bayesift.data.errors import DataError
-from bayesift.models.selection.model_priors import MODEL_PRIORS
+from bayesift.models.selection.model_priors import (
+    MODEL_PRIORS,
+    WIDE_FROM,
+    Bernoulli,
+    BetaBinomial,
+    ModelPrior,
+    default_model_prior,
+)
 from bayesift.models.selection.priors import PRIORS, Jeffreys, Prior, Zellner
 from bayesift.models.selection.problem import prior_named
 
 if TYPE_CHECKING:
-    from bayesift.analysis.selection.fit import SelectionFit
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
 
 _USUAL = ("hyper-g/n", "hyper-g", "zellner-siow", "robust", "unit-information", "bric", "eb-local")
+_MANY_TERMS = 15
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,7 +47,8 @@ class Sensitivity(Displayed):
     Attributes
     ----------
     by_prior : DataFrame
-        A column for each prior, the fit's own first.
+        A column for each prior on the coefficients, the fit's own first, and then for each
+        prior on the models.
     by_g : DataFrame
         A column for each fixed g, ascending.
     warnings : list of str
@@ -63,11 +76,11 @@ class Sensitivity(Displayed):
             self.by_prior.iloc[:, 0][terms].sort_values(ascending=False, kind="stable").index
         )
 
-    def plot(self, max_terms: int = 15, ax: Any = None) -> Any:
+    def plot(self, max_terms: int = 15, ax: ArrayLike | None = None) -> Axes | np.ndarray:
         """Inclusion by prior, and along g. Returns the two axes, or one if there is no g."""
         from bayesift.analysis.selection.sensitivity_plot import plot_sensitivity
 
-        return plot_sensitivity(self, max_terms, ax)
+        return plot_sensitivity(self.by_prior, self.by_g, self.leading(max_terms), ax)
 
     def account(self) -> Account:
         terms = self.leading(20)
@@ -88,27 +101,17 @@ class Sensitivity(Displayed):
 
 
 def sensitivity(
-    fit: SelectionFit, priors: Any = None, g: Any = None, model_priors: Any = ()
+    fit: TermTables, refit: Callable[..., TermTables], priors: Any, g: Any, model_priors: Any
 ) -> Sensitivity:
-    """Refit the same data and restrictions under other priors.
-
-    Parameters
-    ----------
-    priors : list of names or priors, optional
-        By default hyper-g/n, hyper-g, Zellner-Siow, robust, unit-information, BRIC and EB-local.
-    g : list of float, optional
-        By default the powers of ten up to beyond max(n, p²), from 1, or from about n for a sampled
-        fit, where a small g would let in most of the terms. ``[]`` skips this table.
-    model_priors : list of names or model priors, optional
-        Each adds a column to ``by_prior``, with the fit's prior on the coefficients.
-
-    The default priors and the fixed g's keep the mean, intercept and proper options of the fit's
-    prior, unless that is the Jeffreys prior.
-    """
+    """See :meth:`bayesift.SelectionFit.sensitivity`."""
     own = fit.prior
     kept = () if isinstance(own, Jeffreys) else ("mean", "intercept_inside", "proper")
     options = {name: getattr(own, name) for name in kept}
     others: list[Prior] = [replace(PRIORS[name], **options) for name in _USUAL]
+    if fit.family != "gaussian":
+        others = [prior for prior in others if prior.joint]
+    if model_priors is None:
+        model_priors = _usual_model_priors(fit) if priors is None else ()
     if priors is not None:
         others = [prior_named(prior, PRIORS, "prior") for prior in _many(priors)]
     fixed = [Zellner(value, **options) for value in _many(_usual_g(fit) if g is None else g)]
@@ -116,31 +119,46 @@ def sensitivity(
         raise DataError("g takes numbers. Put a named choice of g among priors.")
     by_model = [prior_named(prior, MODEL_PRIORS, "model_prior") for prior in _many(model_priors)]
 
-    terms = fit.inclusion.index.drop(list(fit.always))
-    unconverged = [] if fit.converged else [str(own)]
-
-    def inclusion(label: str, **change: Any) -> pd.Series:
-        other = fit.refit(**change)
-        if not other.converged:
-            unconverged.append(label)
-        return other.inclusion[terms]
-
-    by_prior = {str(own): fit.inclusion[terms]}
-    changes = [(str(prior), {"prior": prior}) for prior in others if prior != own]
-    for name, change in changes + [(f"{m} models", {"model_prior": m}) for m in by_model]:
+    changes: dict[str, dict[str, Any]] = {str(own): {}}
+    named = [(str(prior), {"prior": prior}) for prior in others if prior != own]
+    for name, change in named + [(f"{m} models", {"model_prior": m}) for m in by_model]:
         # Two informative priors can differ in nothing that their names show.
-        label = f"{name} #{len(by_prior) + 1}" if name in by_prior else name
-        by_prior[label] = inclusion(label, **change)
-    by_g = {float(prior.g): inclusion(f"g={prior.g:g}", prior=prior) for prior in fixed}
-    warning = f"The chains did not converge under {listed(unconverged)}. Fit with more draws."
+        changes[f"{name} #{len(changes) + 1}" if name in changes else name] = change
+    labels, values = list(changes), sorted({float(prior.g) for prior in fixed})
+    jobs = [*changes.values(), *({"prior": Zellner(value, **options)} for value in values)][1:]
+
+    settings = fit._solution.options
+    with progress("Refitting", len(jobs), settings.shows_progress) as advance:
+        refits = run_jobs(partial(_inclusion, refit), jobs, settings.workers, advance)
+    found, converged = zip((fit.inclusion, fit.converged), *refits, strict=True)
+    table = pd.concat(found, axis=1).drop(list(fit.always))
+    names = np.array([*labels, *map("g={:g}".format, values)])[~np.array(converged)].tolist()
+    warning = f"The chains did not converge under {listed(names)}. Fit with more draws."
     return Sensitivity(
-        pd.DataFrame(by_prior).rename_axis(columns="prior"),
-        pd.DataFrame(by_g, terms, sorted(by_g)).rename_axis(columns="g"),
-        [warning] if unconverged else [],
+        table.iloc[:, : len(labels)].set_axis(pd.Index(labels, name="prior"), axis=1),
+        table.iloc[:, len(labels) :].set_axis(pd.Index(values, float, name="g"), axis=1),
+        [warning] if names else [],
     )
 
 
-def _usual_g(fit: SelectionFit) -> np.ndarray:
+def _inclusion(refit: Callable[..., TermTables], change: dict[str, Any]) -> tuple[pd.Series, bool]:
+    other = refit(**change)
+    checkpoint(1)
+    return other.inclusion, other.converged
+
+
+def _usual_model_priors(fit: TermTables) -> list[ModelPrior]:
+    """One that expects a single term, the default, and one that expects more."""
+    p = len(fit.inclusion) - len(fit.always)
+    usual: list[ModelPrior] = [BetaBinomial(1.0, float(p)), default_model_prior(p)]
+    if p > WIDE_FROM:
+        usual.append(BetaBinomial(1.0, p / _MANY_TERMS))
+    else:
+        usual.append(Bernoulli(min(round(_MANY_TERMS / p, 2), 0.5)))
+    return [prior for prior in dict.fromkeys(usual) if prior != fit.model_prior]
+
+
+def _usual_g(fit: TermTables) -> np.ndarray:
     first = 0 if fit.method != "mcmc" else np.round(np.log10(fit.n_obs))
     last = np.ceil(np.log10(max(fit.n_obs, len(fit.inclusion) ** 2))) + 2
     return 10.0 ** np.arange(first, last + 1)

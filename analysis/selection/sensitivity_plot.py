@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from bayesift.analysis.display import drawing
 from bayesift.analysis.display.drawing import GREY, PALETTE
@@ -12,25 +13,22 @@ from bayesift.analysis.display.drawing import GREY, PALETTE
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from bayesift.analysis.selection.sensitivity import Sensitivity
-
 _MARKERS = "os^vDPX<>"
 _DASHES = ("-", "--", ":")
 
 
-def plot_sensitivity(result: Sensitivity, max_terms: int, ax: Any) -> Any:
-    terms = result.leading(max_terms)
-    count = 2 if len(result.by_g.columns) else 1
+def plot_sensitivity(by_prior: pd.DataFrame, by_g: pd.DataFrame, terms: list[str], ax: Any) -> Any:
+    count = 2 if len(by_g.columns) else 1
     width, height = drawing.rows_size(terms, 4.8)
     panels = drawing.panels(count, (width, max(height, 3.6) + 0.5), 2, ax)
-    _across_priors(panels[0], result, terms)
+    _across_priors(panels[0], by_prior, terms)
     if count == 2:
-        _along_g(panels[1], result, terms)
+        _along_g(panels[1], by_g, terms)
     return drawing.one_or_all(panels)
 
 
-def _across_priors(ax: Axes, result: Sensitivity, terms: list[str]) -> None:
-    table, rows = result.by_prior.loc[terms], np.arange(len(terms))
+def _across_priors(ax: Axes, by_prior: pd.DataFrame, terms: list[str]) -> None:
+    table, rows = by_prior.loc[terms], np.arange(len(terms))
     ax.hlines(rows, table.min(axis=1), table.max(axis=1), color="#E4E4E4", linewidth=11)
     ax.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":")
     handles = []
@@ -44,12 +42,12 @@ def _across_priors(ax: Axes, result: Sensitivity, terms: list[str]) -> None:
     drawing.legend_below(ax, handles, 3)
 
 
-def _along_g(ax: Axes, result: Sensitivity, terms: list[str]) -> None:
+def _along_g(ax: Axes, by_g: pd.DataFrame, terms: list[str]) -> None:
     ax.axhline(0.5, color=GREY, linewidth=0.8, linestyle=":")
     handles = []
     for i, label in enumerate(drawing.labels(terms)):
         style: Any = {"color": PALETTE[i % len(PALETTE)], "ls": _DASHES[i // len(PALETTE) % 3]}
-        handles += ax.plot(result.by_g.loc[terms[i]], marker=".", lw=1.2, label=label, **style)
+        handles += ax.plot(by_g.loc[terms[i]], marker=".", lw=1.2, label=label, **style)
     ax.set(xscale="log", xlabel="g", ylim=(-0.02, 1.02), ylabel="Probability of inclusion")
     drawing.title(ax, "Along a fixed g")
     names = [str(handle.get_label()) for handle in handles]

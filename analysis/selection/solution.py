@@ -92,6 +92,32 @@ class Solution(ABC):
         """The probability that both of each pair of the distinct ``terms`` are in."""
         return joint_share(self.sample.models, self.sample.weight, terms, self.p)
 
+    def any_of(self, sets: np.ndarray) -> np.ndarray:
+        """For each row of the boolean (sets, terms), the chance that one of its terms is in."""
+        padded, models = np.pad(sets, [(0, 0), (0, 1)]), self.sample.models
+        return np.array([self.sample.weight @ row[models].any(axis=1) for row in padded])
+
+    @cached_property
+    def log_odds(self) -> np.ndarray:
+        """Each term's posterior log odds of being in."""
+        return self.findings.log_in - self.findings.log_out
+
+    def scalar_values(self, name: str) -> np.ndarray:
+        """Equally weighted values that stand for the posterior of one of ``draws.scalars``."""
+        return self.draws.scalars[name]
+
+    def intervals(self, X: np.ndarray, noise: np.ndarray, levels: np.ndarray) -> np.ndarray | None:
+        """Quantiles, (rows, levels), of α + Xβ plus noise of variance ``noise``·σ², if exact."""
+        return None
+
+    def knows(self, model: np.ndarray) -> bool:
+        """Whether the prior allows a model, and :meth:`given` can take it."""
+        return self.problem.allows(model)
+
+    def unsettled(self) -> str | None:
+        """What the chains disagree on besides γ, in a few words. The fit has then not converged."""
+        return None
+
     def description(self) -> str | None:
         """A sentence on how the posterior was found, in place of the account's usual one."""
         return None
@@ -130,3 +156,11 @@ class Solution(ABC):
         """The share of the draws that fell on each of some models."""
         known, (visited, asked) = distinct(self.sample.models, models)
         return np.bincount(visited, self.sample.weight, len(known))[asked]
+
+
+class ScaledSolution(Solution):
+    """A solution in the units of its problem's ``regression``, where no square overflows."""
+
+    @property
+    def units(self) -> tuple[np.ndarray, float]:
+        return self.problem.regression.unit, self.problem.regression.y_centre

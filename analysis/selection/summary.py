@@ -1,15 +1,59 @@
 """The table of coefficients, in the data's units."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from bayesift.analysis.selection.solution import Solution
 from bayesift.analysis.t_mixture import tails
+from bayesift.models.selection.problem import Problem
+
+_ENDS = {"mean": "", "lower": "_lower", "upper": "_upper"}
+_LARGEST_LOG = 700.0
 
 
-def coefficient_table(solution: Solution, ci_prob: float) -> pd.DataFrame:
-    """A row for the intercept and then for each column of X."""
-    found, levels = solution.findings, tails(ci_prob)
+def summary_table(solution: Solution, ci_prob: float, parameters: Sequence[str]) -> pd.DataFrame:
+    """A row for the intercept, for each column of X, and for each of the other ``parameters``."""
+    problem, levels, design = solution.problem, tails(ci_prob), solution.problem.table.design
+
+    def by_column(free: np.ndarray, otherwise: float) -> np.ndarray:
+        by_term = np.full(len(design.terms), otherwise)
+        by_term[problem.free] = free
+        return np.r_[otherwise, by_term[design.term_of_column]]
+
+    table = _coefficients(solution, levels).set_axis(["Intercept", *design.columns])
+    table.insert(0, "inclusion", by_column(np.exp(solution.findings.log_in), 1.0))
+    factor = np.r_[np.nan, standardising(problem)]
+    more = {f"standardised{end}": table[name] * factor for name, end in _ENDS.items()}
+    if ratio := problem.family.ratio_name:
+        for name, end in _ENDS.items():
+            logs = table[f"{name}_given_inclusion"].iloc[1:].clip(-_LARGEST_LOG, _LARGEST_LOG)
+            more[ratio.replace(" ", "_") + end] = np.r_[np.nan, np.exp(logs)]
+    for name in ("mcse", "r_hat", "ess") if solution.mixing else ():
+        more[name] = by_column(getattr(solution.mixing, name), np.nan)
+    table = table.assign(**more)
+    for name in parameters:
+        values = solution.scalar_values(name)
+        found = [values.mean(), values.std(), *np.quantile(values, levels)]
+        row = dict(zip(("mean", "sd", "lower", "upper"), found, strict=True))
+        row |= {f"{key}_given_inclusion": value for key, value in row.items()}
+        row |= {"inclusion": 1.0, "positive": np.mean(values > 0)}
+        table.loc[f"{name} (parameter)" if name in table.index else name] = pd.Series(row)
+    return table
+
+
+def standardising(problem: Problem) -> np.ndarray:
+    """For each column of X, its sd over that of a continuous response, or else its sd."""
+    r, table = problem.regression, problem.table
+    ratio = 1 / r.unit[problem.kernel_columns[1:]]
+    if problem.family.has_scale:
+        return ratio
+    return ratio * r.unit[0] / np.sqrt(len(table.y) - 1)
+
+
+def _coefficients(solution: Solution, levels: np.ndarray) -> pd.DataFrame:
+    found = solution.findings
     (unit, origin), size = solution.units, len(found.mean)
     averaged, given = np.zeros((size, 2)), np.full((size, 2), np.nan)
     variance, positive = found.variance.copy(), np.zeros(size)

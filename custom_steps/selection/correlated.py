@@ -127,6 +127,7 @@ class CorrelatedEvidence:
         owner, q = np.repeat(np.arange(evidence.p), evidence.widths[:-1]), form.base
         kept = np.zeros(evidence.p + 1, bool)
         kept[models] = True
+        kept[0] |= not kept[:-1].any()  # A reduction needs a candidate.
         if form.mean is not None:
             kept[owner[form.mean[1:][form.order[q - 1 :]] != 0]] = True
         columns = np.r_[np.arange(q), q + np.flatnonzero(kept[owner])]

@@ -3,39 +3,22 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from bayesift.data.errors import DataError
-from bayesift.data.tables.design import Design
-from bayesift.data.tables.formula import parse_formula
+from bayesift.data.tables.design import Design, Table
+from bayesift.data.tables.formula_terms import terms_of
 
 #: A model: the names of its terms, one such name, or a formula.
 Terms = str | Iterable[str]
 Models = Iterable[Terms] | Mapping[str, Terms]
 
 
-def term_numbers(design: Design, terms: Terms, argument: str) -> list[int]:
+def term_numbers(table: Table, terms: Terms, argument: str) -> list[int]:
     """The positions among the design's terms, sorted."""
-    if isinstance(terms, str) and terms not in design.terms:
-        terms = _formula_terms(design, terms, argument)
+    design = table.design
+    if isinstance(terms, str) and "~" in terms and terms not in design.terms:
+        terms = terms_of(design, terms, table.rows)
     elif isinstance(terms, str) or not isinstance(terms, Iterable):
         terms = [terms]
     return sorted({design.term_index(name, argument) for name in terms})
-
-
-def _formula_terms(design: Design, text: str, argument: str) -> list[str]:
-    head, tilde, tail = text.partition("~")
-    if not tilde:
-        return [text]
-    if _bare(head) not in ("", _bare(design.response)):
-        raise DataError(
-            f"{argument}: {text!r} has another response than the fit's, {design.response!r}. "
-            "Models are compared on one response."
-        )
-    response = "_" * max(map(len, design.inputs)) + "y"
-    formula = parse_formula(f"{response} ~ {tail}", [response, *design.inputs])
-    return [":".join(formula.factors[i].label for i in term) for term in formula.terms]
-
-
-def _bare(name: str) -> str:
-    return "".join(name.replace("`", "").split())
 
 
 def check_heredity(
@@ -50,15 +33,15 @@ def check_heredity(
 
 
 def listed_models(
-    design: Design, parents: Sequence[Sequence[int]], forced: list[int], models: Models, most: int
+    table: Table, parents: Sequence[Sequence[int]], forced: list[int], models: Models, most: int
 ) -> list[tuple[int, ...]]:
     """Each model's terms besides the ``forced``, in the order given."""
     if isinstance(models, str) or not isinstance(models, Iterable):
         models = []
     chosen = []
     for model in models.values() if isinstance(models, Mapping) else models:
-        terms = set(term_numbers(design, model, "models")).difference(forced)
-        check_heredity(design, parents, [*terms, *forced], "models")
+        terms = set(term_numbers(table, model, "models")).difference(forced)
+        check_heredity(table.design, parents, [*terms, *forced], "models")
         if len(terms) > most:
             raise DataError(f"models: one has {len(terms)} terms, more than max_size. Raise that.")
         chosen.append(tuple(sorted(terms)))

@@ -7,9 +7,9 @@ from numbers import Real
 import numpy as np
 from scipy.special import betaln, gammaln, logit, logsumexp
 
+from bayesift.data.arguments import check_above, check_share
 from bayesift.data.errors import DataError
 from bayesift.data.tables.design import Design
-from bayesift.data.arguments import check_above, check_share
 from bayesift.models.selection.priors import frozen_numbers
 
 #: With more candidates than this, the default expects ``_EXPECTED_TERMS`` of them, not half.
@@ -57,7 +57,9 @@ class Bernoulli(ModelPrior):
             )
         if self.default is not None:
             if not isinstance(tau, dict):
-                raise DataError("default is for the terms that tau does not name. Give tau by name.")
+                raise DataError(
+                    "default is for the terms that tau does not name. Give tau by name."
+                )
             object.__setattr__(self, "default", check_share("default", self.default))
         object.__setattr__(self, "tau", tau)
 

@@ -1,6 +1,6 @@
 """The arguments of a variable selection, checked and put in the form that the kernels take."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -10,26 +10,32 @@ import numpy as np
 
 from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence, centred_rows
-from bayesift.models.selection.summaries import summarised
 from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.custom_steps.selection.regression import Form, Reduction, Regression
 from bayesift.data.arguments import check_count
-from bayesift.models.families import Family, choose_family
-from bayesift.models.groups import Noise, noise_of
-from bayesift.models.selection.listed import Models, Terms, check_heredity, listed_models, term_numbers
 from bayesift.data.errors import DataError
 from bayesift.data.source import suggestion
 from bayesift.data.tables.design import Design, Table
+from bayesift.models.families import Family, choose_family
+from bayesift.models.groups import Noise, noise_of
+from bayesift.models.selection.listed import (
+    Models,
+    Terms,
+    check_heredity,
+    listed_models,
+    term_numbers,
+)
 from bayesift.models.selection.model_priors import (
     MODEL_PRIORS,
     TAPER,
+    ModelPrior,
     default_model_prior,
     is_tapered,
-    ModelPrior,
     taper_start,
 )
 from bayesift.models.selection.priors import PRIORS, Prior, Zellner
 from bayesift.models.selection.restricted_prior import RestrictedPrior
+from bayesift.models.selection.summaries import summarised
 
 T = TypeVar("T")
 NO_POSSIBLE_MODEL = (
@@ -95,7 +101,9 @@ class Problem:
     def response(self) -> np.ndarray:
         """y, less the offset if the link is the identity."""
         offset = self.table.rows.offset
-        return self.table.y if offset is None or not self.family.has_scale else self.table.y - offset
+        return (
+            self.table.y if offset is None or not self.family.has_scale else self.table.y - offset
+        )
 
     @cached_property
     def free_names(self) -> list[str]:
@@ -117,8 +125,13 @@ class Problem:
 
         It is about two standard errors, so that a stock sampler can switch the column on.
         """
-        unit = self.regression.unit[1:][np.argsort(self.form.order)]
-        return 2 * unit / np.sqrt(self.table.n_obs)
+        unit, trials = self.regression.unit, self.table.rows.trials
+        per_unit = 2 * unit[self.kernel_columns[1:]]
+        if self.family.c is None:
+            return per_unit / np.sqrt(self.table.n_obs)
+        return (
+            per_unit / unit[0] * np.sqrt(self.family.c / (1 if trials is None else trials.mean()))
+        )
 
     def under(self, prior: Prior) -> "Problem":
         """The same problem with another prior on g. The rest of the prior must be unchanged."""
@@ -134,7 +147,26 @@ class Problem:
     @cached_property
     def uncapped(self) -> "Problem":
         """The same problem without that limit."""
-        return self._with(space=self.space._replace(max_columns=int(self.space.starts[-1])))
+        return self.changed(space=self.space._replace(max_columns=int(self.space.starts[-1])))
+
+    def can_fit(self, model: np.ndarray) -> bool:
+        """Whether a model's columns are independent, and leave a residual degree of freedom."""
+        r, held = self.regression, np.isin(np.arange(len(self.free)), model)
+        columns = r.columns[np.repeat(held, np.diff(self.space.starts))]
+        if len(columns) >= min(r.n - self.form.base, r.columns.shape[1] + 1):
+            return False
+        return bool((np.abs(np.linalg.qr(columns.T, mode="r").diagonal()) > r.tolerance).all())
+
+    def allows(self, model: np.ndarray) -> bool:
+        """Whether a model can be fitted, within the limits on size and under heredity."""
+        space = self.space
+        needing = np.repeat(np.arange(len(self.free)), np.diff(space.parent_starts))
+        return bool(
+            len(model) <= space.max_terms
+            and np.diff(space.starts)[model].sum() <= space.max_columns
+            and np.isin(space.parents[np.isin(needing, model)], model).all()
+            and self.can_fit(model)
+        )
 
     def only(self, model: np.ndarray) -> "Problem":
         """The same problem with one model allowed, whatever the restrictions say of it."""
@@ -145,9 +177,9 @@ class Problem:
             max_terms=max(len(model), 1),
             max_columns=max(int(widths[model].sum()), 1),
         )
-        return self._with(space=space, listed=pad([model]))
+        return self.changed(space=space, listed=pad([model]))
 
-    def _with(self, **changes: Any) -> "Problem":
+    def changed(self, **changes: Any) -> "Problem":
         """A problem with the same data and form, which shares the work done on them."""
         other = replace(self, **changes)
         vars(other).update({k: v for k, v in vars(self).items() if k in ("regression",)})
@@ -163,7 +195,7 @@ class Problem:
         """A model given by its name, terms or formula, as sorted numbers of free terms."""
         if isinstance(terms, str):
             terms = self.named_models.get(terms, terms)
-        chosen = term_numbers(self.table.design, terms, argument)
+        chosen = term_numbers(self.table, terms, argument)
         return np.flatnonzero(np.isin(self.free, chosen)).tolist()
 
 
@@ -184,7 +216,7 @@ def make_problem(
     table = replace(table, y=y, rows=rows)
     prior = prior_named(prior, PRIORS, "prior")
     parents = design.parents if heredity == "strong" else ((),) * len(design.terms)
-    forced = term_numbers(design, () if always is None else always, "always")
+    forced = term_numbers(table, () if always is None else always, "always")
     check_heredity(design, parents, forced, "always")
     free = np.setdiff1d(np.arange(len(design.terms)), forced)
     if not len(free):
@@ -222,7 +254,7 @@ def make_problem(
     )
     listed = None
     if models is not None:
-        chosen = listed_models(design, parents, forced, models, space.max_terms)
+        chosen = listed_models(table, parents, forced, models, space.max_terms)
         listed = pad([[number[i] for i in model] for model in sorted(set(chosen))])
         names = [[design.terms[i] for i in model] for model in chosen]
         named = isinstance(models, Mapping)
@@ -242,7 +274,18 @@ def make_problem(
     }
     noise = noise_of(rows, chosen_family, len(y))
     return Problem(
-        table, chosen_family, noise, prior, model_prior, restrictions, free, forced, form, space, listed, taper
+        table,
+        chosen_family,
+        noise,
+        prior,
+        model_prior,
+        restrictions,
+        free,
+        forced,
+        form,
+        space,
+        listed,
+        taper,
     )
 
 

@@ -36,7 +36,11 @@ def _grouped(rows: np.ndarray, sizes: np.ndarray, values: np.ndarray) -> np.ndar
 
 
 def _serial(
-    noise: Autoregressive, steps: np.ndarray, earlier: np.ndarray, row: np.ndarray, values: np.ndarray
+    noise: Autoregressive,
+    steps: np.ndarray,
+    earlier: np.ndarray,
+    row: np.ndarray,
+    values: np.ndarray,
 ) -> np.ndarray:
     carried, sd = (part[row, None] for part in noise.innovations(values))
     return (steps + (1 - carried) * earlier) / sd

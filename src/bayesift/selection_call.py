@@ -112,7 +112,17 @@ def select(
         raise DataError("Give a formula and its data, or predictors X and a response y.")
     options = SamplerOptions(draws, tune, chains, cores, random_seed, progressbar)
     second = data if y is None else y
-    table = make_table(X, second, weights=weights, trials=trials, offset=offset, groups=groups, time=time, dropna=dropna, heredity=heredity)
+    table = make_table(
+        X,
+        second,
+        weights=weights,
+        trials=trials,
+        offset=offset,
+        groups=groups,
+        time=time,
+        dropna=dropna,
+        heredity=heredity,
+    )
     return fit_selection(
         table,
         family=family,

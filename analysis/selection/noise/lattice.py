@@ -31,9 +31,12 @@ class _Accuracy(NamedTuple):
     imbalance: float
 
 
+# The nodes multiply with each dimension, so several are spaced more widely than one.
+_ONE, _SEVERAL = _Accuracy(0.85, 0.6, 13.0, 0.04), _Accuracy(1.2, 0.9, 11.0, 0.25)
+
+
 def _accuracy(dimensions: int) -> _Accuracy:
-    """The nodes multiply with each dimension, so several are spaced more widely than one."""
-    return _Accuracy(0.85, 0.6, 13.0, 0.04) if dimensions == 1 else _Accuracy(1.2, 0.9, 11.0, 0.25)
+    return _ONE if dimensions == 1 else _SEVERAL
 
 
 class Lattice(NamedTuple):
@@ -73,11 +76,14 @@ class Rule(NamedTuple):
         return np.abs((1 - 2 * (self.indices.T % 2)) @ shares)
 
 
-def fit_lattice(f: Integrand, start: np.ndarray) -> tuple[Lattice, list[np.ndarray]]:
+def fit_lattice(
+    f: Integrand, start: np.ndarray, *, coarse: bool = False
+) -> tuple[Lattice, list[np.ndarray]]:
     """A lattice for the sum of the functions, and the peaks that matter to it, the highest first.
 
     Each function is taken to have one peak. Those that peak elsewhere than the sum are climbed in
-    turn, unless their slope and curvature show that they stay far below it.
+    turn, unless their slope and curvature show that they stay far below it. ``coarse`` spaces
+    the nodes of one dimension as those of several.
     """
     depth = _accuracy(len(start)).depth
     peaks = [_climb(lambda theta: float(log_sum(f(theta))), start)]
@@ -90,7 +96,9 @@ def fit_lattice(f: Integrand, start: np.ndarray) -> tuple[Lattice, list[np.ndarr
         hope[best] = -np.inf
     top = max(peaks, key=lambda peak: peak.height)
     peaks = [top, *(p for p in peaks if p is not top and p.height > top.height - depth)]
-    return _lattice(peaks), [peak.theta for peak in peaks]
+    return _lattice(peaks, _SEVERAL if coarse else _accuracy(len(start))), [
+        peak.theta for peak in peaks
+    ]
 
 
 def cover(f: Integrand, lattice: Lattice, seeds: list[np.ndarray], only: int | None = None) -> Rule:
@@ -117,7 +125,7 @@ def log_integrals(f: Integrand, lattice: Lattice) -> np.ndarray:
         best = int(np.where(wanting, first, -np.inf).argmax())
         own = lattice
         if np.isfinite(found).any() or _is_far(_one_of(f, best), lattice):
-            own = _lattice([_climb(_one_of(f, best), lattice.centre)])
+            own = _lattice([_climb(_one_of(f, best), lattice.centre)], accuracy)
         rule = cover(f, own, [own.centre], best)
         totals = log_sum(rule.logs, axis=0)
         suited = rule.logs[rule.edge].max(axis=0) < totals - 0.75 * accuracy.depth
@@ -162,8 +170,8 @@ def _is_far(f: Callable[[np.ndarray], float], lattice: Lattice) -> bool:
     return max(f(lattice.theta(step)) for step in steps) > f(lattice.centre) + 2
 
 
-def _lattice(peaks: list[_Peak]) -> Lattice:
-    centre, accuracy = peaks[0].theta, _accuracy(len(peaks[0].theta))
+def _lattice(peaks: list[_Peak], accuracy: _Accuracy) -> Lattice:
+    centre = peaks[0].theta
     step = np.minimum(accuracy.spacing * np.min([p.sd for p in peaks], axis=0), accuracy.longest)
     furthest = np.abs([peak.theta - centre for peak in peaks]).max(axis=0)
     return Lattice(centre, step, np.maximum(2 * furthest / step, _LEAST_REACH))

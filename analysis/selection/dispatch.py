@@ -1,0 +1,84 @@
+"""Which method solves a problem, by its family, its noise and its number of models."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.selection import gaussian
+from bayesift.analysis.selection.drawn import FOREIGN, DrawnSolution
+from bayesift.analysis.selection.exact import AUTO_LIMIT, uses_tree
+from bayesift.analysis.selection.noise import exact as noise_exact
+from bayesift.analysis.selection.noise import sampled as noise_sampled
+from bayesift.analysis.selection.solution import Solution
+from bayesift.custom_steps.selection.chain import SAMPLERS
+from bayesift.data.arguments import check_choice
+from bayesift.data.errors import DataError
+from bayesift.models.selection.priors import EBGlobal, EBLocal
+from bayesift.models.selection.problem import Problem
+
+#: The nodes of a lattice multiply with each parameter of the noise.
+MAX_NOISE_PARAMETERS = 4
+
+
+def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> Solution:
+    """Check the choice of method, settle the seed, and solve."""
+    check_choice("method", method, ["auto", "exact", "laplace", "mcmc"])
+    check_choice("sampler", sampler, SAMPLERS)
+    if sampler != "auto" and method in ("exact", "laplace"):
+        raise DataError(f"sampler= chooses how to sample, and {method=} does not. Drop one.")
+    seed = int(np.random.default_rng(options.random_seed).integers(2**53))
+    options = replace(options, random_seed=seed)
+    if problem.family.name != "gaussian":
+        from bayesift.analysis.selection.glm import run
+
+        return run.solve(problem, method, sampler, options)
+
+    method = _gaussian_method(problem, method, sampler)
+    if problem.noise.names:
+        _check_correlated(problem)
+        if method == "exact":
+            return noise_exact.solve(problem, options)
+        return noise_sampled.solve(problem, sampler, options)
+    if isinstance(problem.prior, EBGlobal):
+        from bayesift.analysis.selection.empirical import solve_at_best_g
+
+        return solve_at_best_g(problem, method, sampler, options)
+    return gaussian.solve(problem, method, sampler, options)
+
+
+def solution_type(problem: Problem, method: str, sampler: str) -> type[Solution]:
+    """The class that a saved solution is rebuilt as."""
+    if sampler == FOREIGN:
+        return DrawnSolution
+    if problem.family.name != "gaussian":
+        from bayesift.analysis.selection.glm import run
+
+        return run.solution_type(method)
+    if not problem.noise.names:
+        return gaussian.GaussianSolution
+    return noise_exact.QuadratureSolution if method == "exact" else noise_sampled.SampledSolution
+
+
+def _gaussian_method(problem: Problem, method: str, sampler: str) -> str:
+    if method == "laplace":
+        raise DataError("A Gaussian response needs no approximation. Use method='exact'.")
+    if method == "auto":
+        few = len(problem.noise.names) <= 1 and problem.restricted.log2_count <= AUTO_LIMIT
+        method = "exact" if (few or problem.listed is not None) and sampler == "auto" else "mcmc"
+    if method == "exact":
+        uses_tree(problem)
+    return method
+
+
+def _check_correlated(problem: Problem) -> None:
+    if not (problem.prior.joint or isinstance(problem.prior, EBLocal)):
+        raise DataError(
+            f"prior={problem.prior.label!r} cannot be averaged over the correlation of groups or "
+            "times. Use 'hyper-g/n', or 'unit-information' for a prior close to BIC."
+        )
+    if (count := len(problem.noise.names)) > MAX_NOISE_PARAMETERS:
+        raise DataError(
+            f"The noise has {count} groupings and series, past the limit of "
+            f"{MAX_NOISE_PARAMETERS}. Leave one out, or declare them round bs.models.add_zellner."
+        )

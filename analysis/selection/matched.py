@@ -1,0 +1,52 @@
+"""Bayes factors for inclusion, across all models or across matched ones."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayesift.analysis.parallel import run_jobs
+from bayesift.analysis.selection.dispatch import solve
+from bayesift.analysis.selection.remarks import warn_unless_converged
+from bayesift.analysis.selection.solution import Solution
+from bayesift.models.selection.problem import Problem, pad
+
+# Prior log odds that no evidence outweighs, and that leave a weight eight decimals.
+_CERTAIN = 2.0**25
+
+
+def inclusion_log_bf(solution: Solution) -> np.ndarray:
+    """By free term. It is missing where the odds are 0 or infinite, before the data or after."""
+    prior = solution.problem.restricted.inclusion
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_bf = solution.log_odds - np.log(prior) + np.log1p(-prior)
+    return np.where(np.isfinite(log_bf) & (prior < 1 - 1e-13), log_bf, np.nan)
+
+
+def matched_log_bf(solution: Solution, terms: list[int]) -> np.ndarray:
+    """The same among the models that hold a term's parents and none of its interactions."""
+    return np.array(run_jobs(partial(_matched, solution), terms, solution.options.workers))
+
+
+def _matched(solution: Solution, term: int) -> float:
+    problem = solution.problem
+    parents, own = problem.table.design.parents, problem.free[term]
+    above = np.flatnonzero([own in parents[other] for other in problem.free])
+    below = problem.space.parents[slice(*problem.space.parent_starts[term : term + 2])]
+    if problem.listed is None and not len(above) + len(below):
+        return float(inclusion_log_bf(solution)[term])
+    if (narrow := _narrowed(problem, term, above, below)) is None:
+        return np.nan
+    other = solve(narrow, solution.method, solution.sampler, replace(solution.options, cores=1))
+    warn_unless_converged(other, stacklevel=1)
+    return float(inclusion_log_bf(other)[term])
+
+
+def _narrowed(problem: Problem, term: int, above: np.ndarray, below: np.ndarray) -> Problem | None:
+    if problem.listed is None:
+        log_odds = problem.space.log_odds.copy()
+        log_odds[above], log_odds[below] = -_CERTAIN, _CERTAIN
+        return problem.changed(space=problem.space._replace(log_odds=log_odds))
+    listed = {frozenset(model[model >= 0].tolist()) for model in problem.listed}
+    paired = [m for m in listed if m ^ {term} in listed and m.isdisjoint(above.tolist())]
+    return problem.changed(listed=pad(sorted(map(sorted, paired)))) if paired else None
