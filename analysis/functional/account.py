@@ -12,6 +12,7 @@ from bayesift.analysis.display.account import Listing, listed, number, probabili
 from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.effects import CurveEffects
 from bayesift.analysis.functional.posterior import unit_of
+from bayesift.analysis.functional.summary import exponential
 
 _SIGNS = {1: "positive", -1: "negative"}
 _FORMATS: dict[str, Callable[..., str]] = {
@@ -23,13 +24,16 @@ _FORMATS: dict[str, Callable[..., str]] = {
 _HEADS = {"lower": "2.5%", "upper": "97.5%", "prior": "before the data", "posterior": "after"}
 
 
-def curve_parts(fit: CurveEffects, unit: str) -> Iterator[str | Listing]:
-    """Each curve's windows, then the expert's regions. `unit` says what an effect changes."""
+def curve_parts(fit: CurveEffects, unit: str, ratio: str | None) -> Iterator[str | Listing]:
+    """Each curve's windows, then the expert's regions.
+
+    `unit` says what an effect changes, and `ratio` what its exponential is called, if anything.
+    """
     tables = []
     for name in fit.curve_names:
         for level in fit.levels or [None]:
             tables.append(fit.windows(name, by=level))
-            yield from _windows(fit, name, level)
+            yield from _windows(fit, name, level, ratio)
     if any(map(len, tables)):
         yield f"An effect is the change in {unit} if the curve rises by 1 on the whole window."
     if any(((table["lower"] < 0) & (table["upper"] > 0)).any() for table in tables):
@@ -41,14 +45,15 @@ def curve_parts(fit: CurveEffects, unit: str) -> Iterator[str | Listing]:
         yield f"Levels: {listed(fit.levels)}. Probability that their effects differ: {differ}."
 
 
-def _windows(fit: CurveEffects, name: str, level: Hashable) -> Iterator[str | Listing]:
+def _windows(
+    fit: CurveEffects, name: str, level: Hashable, ratio: str | None
+) -> Iterator[str | Listing]:
     axis, of = fit.axis(name), _of(fit, name, level)
     sure, likeliest = fit.windows(name, by=level), fit.likeliest_windows(name, by=level)
     likely = likeliest[likeliest["probability"] >= 0.5]
     if len(sure):
-        yield _listing(
-            f"Windows{of}: where the sign of the effect is at least 95% sure", axis, sure
-        )
+        caption = f"Windows{of}: where the sign of the effect is at least 95% sure"
+        yield _listing(caption, axis, sure, ratio)
         # Beside sure windows, a stretch at little better than even odds is only a distraction.
         if len(likely := likely[likely["probability"] >= 0.8]):
             yield _listing(f"Less sure{of}", axis, likely)
@@ -108,12 +113,15 @@ def window_names(fit: CurveEffects, name: str, level: Hashable, windows: pd.Data
     return [f"{prefix}{span} ({'+' if sign > 0 else '-'})" for span, sign in pairs]
 
 
-def _listing(caption: str, axis: Axis, table: pd.DataFrame) -> Listing:
+def _listing(caption: str, axis: Axis, table: pd.DataFrame, ratio: str | None = None) -> Listing:
     columns: dict[str, Sequence[str]] = {
         end: list(map(axis.show, axis.positions(table[end]))) for end in ("start", "end")
     }
     for name in table.columns[2:]:
         columns[_HEADS.get(name, name)] = list(map(_FORMATS[name], table[name]))
+    if ratio:
+        rows = exponential(table[["effect", "lower", "upper"]].to_numpy())
+        columns[ratio] = ["{} ({} to {})".format(*map(number, row)) for row in rows]
     return Listing(caption, columns)
 
 

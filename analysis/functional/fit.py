@@ -25,7 +25,7 @@ from bayesift.analysis.functional.sensitivity import (
     alternatives,
     compare_windows,
 )
-from bayesift.analysis.functional.summary import coefficient_draws, summarise
+from bayesift.analysis.functional.summary import coefficient_draws, ratios, summarise
 from bayesift.analysis.functional.windows import SURE
 from bayesift.analysis.parallel import progress, run_jobs
 from bayesift.analysis.responses import Observations
@@ -143,7 +143,8 @@ class FunctionalFit(CurvePredictions):
         The columns are ``inclusion``, ``mean``, ``sd``, ``lower``, ``upper``,
         ``mean_given_inclusion`` and ``sd_given_inclusion``, in the data's units and on the scale of
         the link. Under ``by`` the intercept is the first level's, at curves of zeros, and another
-        level's row is its difference from the first at the mean curves.
+        level's row is its difference from the first at the mean curves. Binary and count
+        responses add ``odds_ratio`` or ``rate_ratio``, with ``_lower`` and ``_upper``.
         """
         draws, slopes = (
             self._posterior.draws,
@@ -151,7 +152,13 @@ class FunctionalFit(CurvePredictions):
         )
         others = ["sigma"] * ("sigma" in draws) + self._parameter_names()
         values = [draws["intercept"], *slopes, *(draws[name] for name in others)]
-        return summarise(["Intercept", *self.data.columns, *others], values, ci_prob)
+        columns = self.data.columns
+        names = [f"{name} (parameter)" if name in columns else name for name in others]
+        table = summarise(["Intercept", *columns, *names], values, ci_prob)
+        if columns and (ratio := self._observations.family.ratio_name):
+            for name, found in ratios(slopes, ratio, ci_prob).items():
+                table[name] = np.r_[np.nan, found, np.full(len(others), np.nan)]
+        return table
 
     # Checks
 
@@ -239,7 +246,7 @@ class FunctionalFit(CurvePredictions):
         parts = [
             *self._model_sentences(),
             *self.data.rows.notes,
-            *account.curve_parts(self, units[family.link]),
+            *account.curve_parts(self, units[family.link], family.ratio_name),
             f"{fitted}." + " For rows left out, see cross_validate()." * bool(self.options),
             f"Prior: {self.prior}. Sampler: {self.sampler}, with R-hat up to "
             f"{checks['r_hat'].max():.3f} and at least {checks['ess'].min():,.0f} effective draws.",

@@ -40,3 +40,16 @@ def summarise(names: Sequence[str], draws: Sequence[np.ndarray], ci_prob: float)
     table = pd.DataFrame(estimates).mul(units, axis=0)
     table.insert(0, "inclusion", inside.notna().mean())
     return table.set_axis(list(names))
+
+
+def ratios(slopes: np.ndarray, name: str, ci_prob: float) -> dict[str, np.ndarray]:
+    """Each column's odds or rate ratio given that it is in, and the ends of its interval."""
+    inside = pd.DataFrame(slopes.T).replace(0.0, np.nan)
+    logs = np.vstack([inside.mean(), inside.quantile(tails(ci_prob))])
+    names = [name.replace(" ", "_") + end for end in ("", "_lower", "_upper")]
+    return dict(zip(names, exponential(logs), strict=True))
+
+
+def exponential(logs: np.ndarray) -> np.ndarray:
+    """Ratios that stay finite, even where the classes are separated."""
+    return np.exp(logs.clip(-700, 700))

@@ -163,7 +163,12 @@ def best_disjoint_stretches(
     lo: np.ndarray, hi: np.ndarray, score: np.ndarray, size: int, circular: bool
 ) -> np.ndarray:
     """The positions of the disjoint stretches with the greatest sum of scores."""
-    position, cuts = np.arange(len(lo)), np.zeros(1, np.int64)
+    # A stretch that goes on past the best one with the same start is never needed.
+    best, enough = np.zeros(size), np.full(size, 2 * size)
+    np.maximum.at(best, lo, score)
+    np.minimum.at(enough, lo[top := score == best[lo]], hi[top])
+    position, cuts = np.flatnonzero(hi <= enough[lo]), np.zeros(1, np.int64)
+    lo, hi = lo[position], hi[position]
     if circular:
         # At most one chosen stretch crosses a given edge, so the circle can be cut at that edge or
         # at the start of a stretch that crosses it. The least crossed edge leaves the fewest cuts.
