@@ -1,6 +1,8 @@
 """Exact variable selection beside R's BAS and BMS, and the step beside PyMC's stock samplers.
 
 python benchmarks/selection_exact.py [speed] [memory] [rows] [step] [startup] [--skip-peers]
+
+Skipped subtrees and clusters are in selection_scale.py.
 """
 
 import argparse
@@ -9,11 +11,13 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from peers import peak_megabytes, r_version, run_python, run_r, verdict
 
 import bayesift as bs
+from bayesift.custom_steps.selection.table import shared_entries
 
 BAS = """
 data <- data.frame(y = y, X)
@@ -30,10 +34,12 @@ put("seconds", seconds(fit <- bms(data.frame(y = y, X), mcmc = "enumerate", g = 
   mprior = "random", mprior.size = ncol(X) / 2, nmodel = 10, user.int = FALSE, g.stats = FALSE)))
 put("inclusion", coef(fit, order.by.pip = FALSE)[, "PIP"])
 """
-FIRST_ANSWER = """
-import bayesift as bs
-print(bs.select("bodyfat ~ .", bs.datasets.bodyfat(), progressbar=False).inclusion.max())
-"""
+FIT = "import bayesift as bs; fit = bs.select('bodyfat ~ .', bs.datasets.bodyfat())"
+PROGRAMS = {
+    "bare import": "import numba, pandas, scipy.linalg, scipy.special; print(0)",
+    "inclusion": f"{FIT}; print(fit.inclusion.max())",
+    "printed fit": f"{FIT}; print(len(repr(fit)))",
+}
 
 
 def simulate(n: int, p: int) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +51,8 @@ def simulate(n: int, p: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def answer(X: np.ndarray, y: np.ndarray, prior: str = "hyper-g/n") -> np.ndarray:
-    """The whole call, with the posterior means and the top models."""
+    """The whole call, with the posterior means and the top models, as the first of its shape."""
+    shared_entries.cache_clear()
     fit = bs.select(X, y, prior=prior, method="exact", progressbar=False)
     assert len(fit.coefficients) > len(fit.top_models(5)) > 0
     return fit.inclusion.to_numpy()
@@ -65,16 +72,16 @@ def speed(peers: bool) -> None:
     X, y = simulate(200, 20)
     wider = simulate(200, 25)
     inclusion = answer(X, y)
-    ours = median_seconds(lambda: answer(X, y), 7)
+    ours = median_seconds(lambda: answer(X, y), 21)
     ours_25 = median_seconds(lambda: answer(*wider), 3)
-    print(f"  bayesift, hyper-g/n: {ours:.3f} s at p = 20, {ours_25:.2f} s at p = 25")
+    print(f"  bayesift, hyper-g/n: {ours:.4f} s at p = 20, {ours_25:.2f} s at p = 25")
     if peers and (version := r_version("BAS")):
         result = run_r(BAS, X=X, y=y)
         theirs = min(result["BAS"][0], result["deterministic"][0])
         gap = np.abs(result["inclusion"] - inclusion).max()
         print(f"  BAS {version}, the faster of its two ways: {theirs:.2f} s at p = 20")
         print(f"    inclusion differs by at most {gap:.1e} (BAS uses Laplace's approximation)")
-        print(f"    {theirs / ours:.0f} times as fast, target 100: {verdict(theirs >= 100 * ours)}")
+        print(f"    {theirs / ours:.0f} times as fast, target 500: {verdict(theirs >= 500 * ours)}")
         print(f"    our p = 25 before its p = 20: {verdict(ours_25 < theirs)}")
     if peers and (version := r_version("BMS")):
         result = run_r(BMS, X=X, y=y)
@@ -87,7 +94,7 @@ def speed(peers: bool) -> None:
 
 def measure_one(n: int, p: int) -> dict[str, float]:
     """Run in a process of its own, since a peak in memory never comes down."""
-    answer(*simulate(200, 12))
+    answer(*simulate(200, 15))
     before = peak_megabytes()
     X, y = simulate(n, p)
     seconds = median_seconds(lambda: answer(X, y), 1 if p > 20 else 3)
@@ -96,7 +103,7 @@ def measure_one(n: int, p: int) -> dict[str, float]:
 
 def memory(peers: bool) -> None:
     print("Peak memory of the whole process, n = 200")
-    answer(*simulate(200, 12))
+    answer(*simulate(200, 15))
     runs = {p: run_python(__file__, "--one", 200, p) for p in (20, 28)}
     for p, run in runs.items():
         print(f"  p = {p}: {run['peak']:.0f} MB, {run['seconds']:.2f} s")
@@ -106,7 +113,7 @@ def memory(peers: bool) -> None:
 
 def rows(peers: bool) -> None:
     print("Growth with the rows, p = 15; memory includes the data, 128 bytes a row")
-    answer(*simulate(200, 12))
+    answer(*simulate(200, 15))
     runs = {n: run_python(__file__, "--one", n, 15) for n in (10_000, 100_000, 1_000_000)}
     for n, run in runs.items():
         print(f"  n = {n:>9,}: {run['seconds']:.3f} s, {run['added']:.0f} MB more than at n = 200")
@@ -146,19 +153,27 @@ def step(peers: bool) -> None:
         )
     if peers:
         worst, median = rates["bayesift"] / rates["stock"]
-        met = verdict(min(worst, median) >= 100)
+        met = verdict(min(worst, median) >= 500)
         print(
-            f"  {worst:.0f} times as many at worst, {median:.0f} at the median, target 100: {met}"
+            f"  {worst:.0f} times as many at worst, {median:.0f} at the median, target 500: {met}"
         )
 
 
 def startup(peers: bool) -> None:
     print("From a new process to the body fat answer")
     with tempfile.TemporaryDirectory() as cache:
-        environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-        for label, repeats in (("compiling", 1), ("with compiled code cached", 3)):
-            taken = median_seconds(lambda: run_python("-c", FIRST_ANSWER, env=environment), repeats)
-            print(f"  {label}: {taken:.2f} s")
+        # Python's own bytecode is there from the start, as it is after pip has installed.
+        env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{cache}/py"}
+        run_python("-c", PROGRAMS["printed fit"], env=env)
+        env["NUMBA_CACHE_DIR"] = f"{cache}/numba"
+        runs = {name: partial(run_python, "-c", code, env=env) for name, code in PROGRAMS.items()}
+        first = {name: median_seconds(run, 1) for name, run in runs.items()}
+        later = np.median([[median_seconds(r, 1) for r in runs.values()] for _ in range(5)], axis=0)
+    for name, seconds in zip(runs, later, strict=True):
+        print(
+            f"  {name}: {first[name]:.2f} s the first time, then {seconds:.2f} s, "
+            f"{seconds / later[0]:.2f} times the bare import"
+        )
 
 
 def main() -> None:

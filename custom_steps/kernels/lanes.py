@@ -25,6 +25,11 @@ def part(function: F) -> F:
     return register_jitable(error_model="numpy", fastmath=_FAST, forceinline=True)(function)
 
 
+def strict_part(function: F) -> F:
+    """The same with exact IEEE arithmetic, for a function that is slower when it is inlined."""
+    return register_jitable(error_model="numpy", fastmath=False)(function)
+
+
 def _compiled_as(scalar: Callable[..., Any]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         options = {"fastmath": {"contract"}}

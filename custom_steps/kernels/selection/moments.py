@@ -17,12 +17,13 @@ from bayesift.custom_steps.kernels.lanes import (
     index,
     moved,
     part,
+    strict_part,
     summed,
 )
 from bayesift.custom_steps.kernels.selection.branches import LANE, Lineage, Tail, Tree
 
 
-@part
+@strict_part
 def ascend(tree: Tree, tail: Tail) -> None:
     """Merge the moments of all lanes into lane 0, from their scores and weights."""
     r, mean, cov, spare, scored = tail.triangle, tail.mean, tail.covariance, tail.spare, tail.scored
