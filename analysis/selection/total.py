@@ -1,4 +1,4 @@
-"""The sum of prior times evidence over all models, which turns a model's weight to a probability."""
+"""The sum of prior times evidence over all models, which turns weights into probabilities."""
 
 import numpy as np
 

@@ -3,23 +3,24 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax
 
-from bayesift.custom_steps.kernels.selection.gibbs import Plan, run
+from bayesift.custom_steps.kernels.selection.gibbs import Outcome, Plan, Sums, run
 from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.selection.evidence import Evidence
+from bayesift.custom_steps.selection.products import Products, whole_gram
 from bayesift.custom_steps.selection.regression import Form, Reduction
 from bayesift.custom_steps.selection.table import Scorer
-from bayesift.custom_steps.selection.tuning import interest, joining_chances
+from bayesift.custom_steps.selection.tuning import Surveys, draws_to_survey, joining_chances
 
 SAMPLERS = ("auto", "gibbs", "collapsed", "wide")
 # "auto" uses working sets when there are more candidate columns than this.
 _WIDE_FROM = 128
-_SWEEPS = 6
-_SWAPS = 0.1
+_SWEEPS = 2
 _MOST_ROUNDS = 4
-# Arithmetic per draw: enough that pm.sample's own cost per draw is the smaller part.
-_WORK = 1e6
+# The work of a draw, in about nanoseconds, up to which it is given more rounds.
+_WORK = 1.5e4
+_MOST_SCATTERED = 8
 
 
 class Stretch(NamedTuple):
@@ -41,6 +42,14 @@ def as_models(gammas: np.ndarray) -> np.ndarray:
     return models
 
 
+def with_parents(space: Space, terms: np.ndarray | int) -> np.ndarray:
+    """The indicators of some terms and of those that they need."""
+    gamma = np.zeros(len(space.log_odds), np.int8)
+    gamma[terms] = 1
+    gamma[space.parents[np.repeat(gamma != 0, np.diff(space.parent_starts))]] = 1
+    return gamma
+
+
 def load_kernels(prior: Scorer) -> None:
     """Run a tiny chain, so that forked processes inherit compiled code and do not each load it."""
     none, one = np.zeros(0, np.int64), np.arange(2)
@@ -56,20 +65,35 @@ class GammaChain:
     """Draws γ by the named sampler, or exactly if only the models of ``listed`` are allowed.
 
     One round over all the terms already gives nearly independent draws. More are made only to
-    visit more working sets, or if the caller ``averages`` the conditional probabilities.
+    visit more working sets, or if the caller ``averages`` the conditional probabilities. The caller
+    may replace ``evidence`` between draws by one of the same shape.
     """
 
     def __init__(
-        self, evidence: Evidence, sampler: str, listed: np.ndarray | None, averages: bool = False
+        self,
+        evidence: Evidence,
+        sampler: str,
+        listed: np.ndarray | None,
+        averages: bool = False,
+        products: Products | None = None,
     ) -> None:
         if sampler == "auto":
             sampler = "wide" if len(evidence.regression.columns) > _WIDE_FROM else "collapsed"
         self.evidence, self.sampler, self.listed = evidence, sampler, listed
         self._most_rounds = _MOST_ROUNDS if averages or sampler == "wide" else 1
-        swaps = 0.0 if sampler == "gibbs" else _SWAPS
-        self.plan = Plan(1, _SWEEPS, swaps, np.empty(0), evidence.space.log_odds)
-        self._tuned, self._work, self._expected = 0, 0.0, np.zeros(evidence.p)
-        self._scans, self._terms = 0, 0.0
+        self._looks = sampler == "wide" or (averages and sampler != "gibbs")
+        self.plan = Plan(1, _SWEEPS, sampler != "gibbs", np.empty(0), evidence.space.log_odds)
+        #: Tuning expects each term at least this often, and multiplies the rounds by the effort.
+        self.hint, self.effort = np.zeros(evidence.p), 1
+        #: The work done so far, in about nanoseconds.
+        self.spent, self._round_work = 0.0, _WORK
+        self._products, self._tuned = products, 0
+        self._surveys, self._swapped_share = Surveys(evidence.p), np.zeros(evidence.p)
+
+    @property
+    def work(self) -> float:
+        """The mean work of a draw of late, in about nanoseconds."""
+        return self._round_work * self.plan.rounds
 
     def allows(self, gamma: np.ndarray) -> bool:
         """Whether a model has any posterior probability."""
@@ -83,11 +107,10 @@ class GammaChain:
 
     def scatter(self, rng: np.random.Generator) -> np.ndarray:
         """A random model to start from, so that chains agree only if they mix."""
-        space, gamma = self.evidence.space, np.zeros(self.evidence.p, np.int8)
-        for term in rng.permutation(len(gamma))[: rng.integers(min(len(gamma), 20) + 1)]:
-            larger = gamma.copy()
-            larger[space.parents[space.parent_starts[term] : space.parent_starts[term + 1]]] = 1
-            larger[term] = 1
+        space, p = self.evidence.space, self.evidence.p
+        gamma = np.zeros(p, np.int8)
+        for term in rng.permutation(p)[: rng.integers(min(p, _MOST_SCATTERED) + 1)]:
+            larger = gamma | with_parents(space, term)
             if 2 * larger.sum() <= space.max_columns + 1 and self.allows(larger):
                 gamma = larger
         return gamma
@@ -96,51 +119,83 @@ class GammaChain:
         self, gamma: np.ndarray, rng: np.random.Generator, tuning: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """The next γ, and the mean of the conditional inclusion probabilities on the way."""
+        made = self.run(gamma, rng, tuning)
+        return made.gamma, made.inclusion
+
+    def run(
+        self, gamma: np.ndarray, rng: np.random.Generator, tuning: bool, draws: int = 1
+    ) -> Stretch:
+        """Make ``draws`` draws in one call of the kernel. Tuning stops short at a survey."""
         if self.listed is not None:
-            return self._draw_listed(self.listed, rng)
-        self._tuned += tuning
-        due = tuning and (self._tuned <= 8 or self._tuned % 16 == 0)
-        if self.sampler == "wide" and (due or not self._scans):
-            self._adapt(gamma, rng)
-        plan = self.plan._replace(rounds=-(-self.plan.rounds // 4)) if tuning else self.plan
-        r, before = self.evidence.regression, rng.bit_generator.state
-        while True:
-            scores, new, sums = self.evidence.scores(), gamma.copy(), np.zeros(len(gamma))
-            space = self.evidence.space
-            work = run(r.columns, r.responses, r.tolerance, space, scores, plan, new, sums, rng)
-            if not scores.wanted.any():
-                break
-            # Replaying the same random numbers makes the chain independent of the table's length.
-            self.evidence.table.extend(scores.wanted)
-            rng.bit_generator.state = before
+            return self._draw_listed(self.listed, rng, draws)
+        due = tuning and not draws_to_survey(self._tuned)
+        if self._looks and (due or not self._surveys.count):
+            self.survey(gamma, rng)
+        plan = self.plan
         if tuning:
-            self._work += (work / plan.rounds - self._work) * 2 / (self._tuned + 1)
-            rounds = int(np.clip(_WORK / self._work, 1, self._most_rounds))
+            draws = min(draws, 1 + draws_to_survey(self._tuned + 1))
+            plan = plan._replace(rounds=-(-plan.rounds // 4))
+        gamma, models, sums, outcome = self._call(plan, gamma, rng, draws)
+        if tuning:
+            self._tuned += draws
+            rate = min(2 * draws / (self._tuned + 1), 1)
+            self._round_work += rate * (outcome.work / (plan.rounds * draws) - self._round_work)
+            rounds = int(min(max(_WORK / self._round_work, 1), self._most_rounds)) * self.effort
             self.plan = self.plan._replace(rounds=rounds)
-        return new, sums / (plan.rounds * plan.sweeps)
+        rounds = draws * plan.rounds
+        flipped = sums.flipped / (rounds * plan.sweeps)
+        inclusion = flipped + self._swapped_share * (sums.swapped / rounds - flipped)
+        return Stretch(gamma, models, inclusion, sums.log_out - np.log(rounds * plan.sweeps))
 
-    def run(self, gamma: np.ndarray, rng: np.random.Generator, tuning: bool) -> Stretch:
-        gamma, inclusion = self.advance(gamma, rng, tuning)
-        log_out = np.log(np.maximum(1 - inclusion, 1e-16))
-        return Stretch(gamma, as_models(gamma[None]), inclusion, log_out)
+    def survey(self, gamma: np.ndarray, rng: np.random.Generator) -> None:
+        """Look at every term from one model, and favour the promising ones in working sets."""
+        space = self.evidence.space
+        self._known().keep(np.flatnonzero(np.repeat(gamma, self.evidence.widths[:-1])))
+        sums = self._call(Plan(0, 1, True, np.empty(0), space.log_odds), gamma, rng, 1)[2]
+        self._surveys.count_in(sums.flipped, sums.swapped, np.count_nonzero(gamma))
+        self._swapped_share = self._surveys.swapped_share()
+        if self.sampler == "wide":
+            chance = joining_chances(
+                np.maximum(self._surveys.expected, self.hint), self._surveys.terms
+            )
+            hazard = np.zeros(len(chance) + 1)
+            np.cumsum(-np.log1p(-chance), out=hazard[1:])
+            self.plan = self.plan._replace(hazard=hazard, log_odds=space.log_odds - np.log(chance))
 
-    def _adapt(self, gamma: np.ndarray, rng: np.random.Generator) -> None:
-        self._scans += 1
-        # A mean that weights scan i as i², and so forgets the start.
-        rate = 3 / (self._scans + 2)
-        self._expected += rate * (interest(self.evidence, gamma, rng) - self._expected)
-        self._terms += rate * (gamma.sum() - self._terms)
-        chance = joining_chances(self._expected, self._terms)
-        self.plan = self.plan._replace(
-            hazard=np.r_[0.0, np.cumsum(-np.log1p(-chance))],
-            log_odds=self.evidence.space.log_odds - np.log(chance),
-        )
+    def _known(self) -> Products:
+        regression = self.evidence.regression
+        if self._products is None:
+            self._products = Products(regression, whole_gram(regression.columns))
+        self._products.follow(regression)
+        return self._products
 
-    def _draw_listed(
-        self, listed: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        probability = softmax(self.evidence.fit(listed, solve=False).log_weight)
-        gamma, inclusion = np.zeros(self.evidence.p + 1, np.int8), np.zeros(self.evidence.p + 1)
-        gamma[listed[rng.choice(len(listed), p=probability)]] = 1
-        np.add.at(inclusion, listed, probability[:, None])
-        return gamma[:-1], inclusion[:-1]
+    def _call(
+        self, plan: Plan, gamma: np.ndarray, rng: np.random.Generator, draws: int
+    ) -> tuple[np.ndarray, np.ndarray, Sums, Outcome]:
+        evidence, gram, before = self.evidence, self._known().gram, rng.bit_generator.state
+        space, reflect = evidence.space, False
+        while True:
+            scores, new = evidence.scores(), gamma.copy()
+            models = np.full((draws, space.max_terms), -1, np.int32)
+            sums = Sums(np.zeros(len(gamma)), np.full(len(gamma), -np.inf), np.zeros(len(gamma)))
+            outcome = run(gram, reflect, space, scores, plan, new, models, sums, rng)
+            if outcome.finished:
+                self.spent += outcome.work
+                break
+            if outcome.doubted:
+                reflect = True
+            else:
+                evidence.table.extend(scores.wanted)
+            # Replaying the same random numbers makes the chain independent of why it stopped.
+            rng.bit_generator.state = before
+        return new, models[:, : outcome.widest].copy(), sums, outcome
+
+    def _draw_listed(self, listed: np.ndarray, rng: np.random.Generator, draws: int) -> Stretch:
+        p, logs = self.evidence.p, log_softmax(self.evidence.fit(listed, solve=False).log_weight)
+        models = listed[rng.choice(len(listed), draws, p=np.exp(logs))]
+        gamma, inclusion, log_out = np.zeros(p + 1, np.int8), np.zeros(p + 1), np.zeros(p + 1)
+        gamma[models[-1]] = 1
+        np.add.at(inclusion, listed, np.exp(logs)[:, None])
+        for term in listed[logs.argmax()]:
+            log_out[term] = np.logaddexp.reduce(logs[(listed != term).all(axis=1)])
+        return Stretch(gamma[:-1], models, inclusion[:-1], log_out[:-1])

@@ -1,11 +1,8 @@
-"""Collapsed Gibbs sweeps over γ, on all the terms or on a random working set of them.
-
-A sweep draws each indicator from its conditional. A swap takes one term out and draws its
-replacement from the conditional over all terms, which moves between correlated columns.
+"""Collapsed Gibbs sampling of γ, on all the terms or on random working sets of them.
 
 For wide data each round first draws a working set: every term of the model, and each other term j
 independently with chance aⱼ. Given that set, γ has the posterior restricted to it with the prior
-odds of term j divided by aⱼ, and the same sweeps sample that. The pair (γ, set) is thus updated
+odds of term j divided by aⱼ, and the same moves sample that. The pair (γ, set) is thus updated
 by Gibbs steps, so the draws of γ need no weights, and a round's cost does not grow with p.
 """
 
@@ -14,204 +11,71 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.selection.list import Space, may_enter
-from bayesift.custom_steps.kernels.selection.score import Scores, log_evidence
-from bayesift.custom_steps.kernels.selection.state import (
-    ACTIVE,
-    CANDIDATES,
-    NORM,
-    PULL,
-    State,
-    Y,
-    add,
-    measure,
-    restore,
-    set_aside,
-    sums,
-    try_adding,
-    try_dropping,
+from bayesift.custom_steps.kernels.selection import gram as crossed
+from bayesift.custom_steps.kernels.selection.gram import Gram
+from bayesift.custom_steps.kernels.selection.list import Space
+from bayesift.custom_steps.kernels.selection.moves import (
+    ADDED,
+    DOUBTS,
+    TERMS,
+    UNCACHED,
+    Walk,
+    enter,
+    swap,
+    sweep,
 )
+from bayesift.custom_steps.kernels.selection.score import Scores
+from bayesift.custom_steps.kernels.selection.state import ACTIVE, CANDIDATES, State, measure
 
 
 class Plan(NamedTuple):
-    """How much of what to do in one call."""
+    """What one draw is made of."""
 
+    #: With no rounds nothing moves: the conditional probabilities are only surveyed.
     rounds: int
     sweeps: int
-    #: Swaps after each sweep, per term in the model.
-    swaps: float
+    #: Whether every term is swapped, after a round's first sweep.
+    swaps: bool
     #: The running sum of −log(1 − aⱼ), from 0; or empty, to work on all the terms.
     hazard: np.ndarray
     #: The log prior odds of each term, less log aⱼ.
     log_odds: np.ndarray
 
 
-class Chain(NamedTuple):
-    """The model, and the working set with the place of each of its terms in the state."""
+class Sums(NamedTuple):
+    """By term, what the moves of one call have added up."""
 
-    gamma: np.ndarray
-    #: How many of its children each term has in the model.
-    children: np.ndarray
-    #: The number of terms in the model, and the count of additions, which measures the work.
-    tally: np.ndarray
-    terms: np.ndarray
-    firsts: np.ndarray
-    saved: np.ndarray
-    weights: np.ndarray
+    flipped: np.ndarray
+    log_out: np.ndarray
+    swapped: np.ndarray
 
 
-@kernel()
-def _mark(space: Space, chain: Chain, term: int, change: int) -> None:
-    chain.gamma[term] += change
-    chain.tally[0] += change
-    for i in range(space.parent_starts[term], space.parent_starts[term + 1]):
-        chain.children[space.parents[i]] += change
+class Outcome(NamedTuple):
+    #: False if cross-products left a doubt, or the table of scores was too short.
+    finished: bool
+    doubted: bool
+    #: The most terms in a draw.
+    widest: int
+    #: A count of the arithmetic done, in about nanoseconds.
+    work: float
 
 
 @kernel()
-def _enter(space: Space, state: State, chain: Chain, slot: int) -> None:
-    for column in range(chain.firsts[slot], chain.firsts[slot + 1]):
-        add(state, column)
-        chain.tally[1] += 1
-    _mark(space, chain, chain.terms[slot], 1)
-
-
-@kernel(error_model="numpy", fastmath={"contract"}, _nrt=False)
-def _with_term(
-    space: Space,
-    scores: Scores,
-    state: State,
-    chain: Chain,
-    slot: int,
-    rss: float,
-    fit: float,
-    tolerance: float,
-) -> float:
-    """The log evidence with a term added to a model that has the sums ``rss`` and ``fit``."""
-    k, first = state.counts[ACTIVE], chain.firsts[slot]
-    width = chain.firsts[slot + 1] - first
-    if not may_enter(space, chain.gamma, chain.terms[slot], chain.tally[0], k):
-        return -np.inf
-    norm = state.products[NORM, first]
-    if norm <= tolerance * tolerance:
-        return -np.inf
-    inverse = 1.0 / norm
-    left = rss - state.products[Y, first] * state.products[Y, first] * inverse
-    gain = state.products[PULL, first] * state.products[PULL, first] * inverse
-    if width > 1 or left < 1e-4 * rss:
-        left, gain, pivot = try_adding(state, first, width)
-        if pivot <= tolerance:
-            return -np.inf
-    return log_evidence(scores, k + width, left, fit + gain)
-
-
-@kernel(error_model="numpy", _nrt=False)
-def _sweep(
-    space: Space,
-    scores: Scores,
-    state: State,
-    chain: Chain,
-    log_odds: np.ndarray,
-    tolerance: float,
-    uniforms: np.ndarray,
-    inclusion: np.ndarray,
-) -> None:
-    """Draw each indicator in turn, and add its conditional probability to ``inclusion``."""
-    rss, fit = sums(state)
-    current = log_evidence(scores, state.counts[ACTIVE], rss, fit)
-    for slot in range(chain.terms.shape[0]):
-        term, first = chain.terms[slot], chain.firsts[slot]
-        width, inside = chain.firsts[slot + 1] - first, chain.gamma[term] != 0
-        if chain.children[term]:
-            inclusion[term] += 1.0
-            continue
-        if not inside:
-            other = _with_term(space, scores, state, chain, slot, rss, fit, tolerance)
-        elif width == 1:
-            lost, less = try_dropping(state, first)
-            other = log_evidence(scores, state.counts[ACTIVE] - 1, rss + lost, fit - less)
-        else:
-            set_aside(state, first, width, chain.saved)
-            left, kept = sums(state)
-            other = log_evidence(scores, state.counts[ACTIVE], left, kept)
-            restore(state, width, chain.saved)
-        smaller = chain.tally[0] - (1 if inside else 0)
-        prior = log_odds[term] + space.size_log_prior[smaller + 1] - space.size_log_prior[smaller]
-        chance = 1.0 / (1.0 + np.exp((other - current if inside else current - other) - prior))
-        inclusion[term] += chance
-        if (uniforms[slot] < chance) != inside:
-            if inside:
-                set_aside(state, first, width, chain.saved)
-                _mark(space, chain, term, -1)
-            else:
-                _enter(space, state, chain, slot)
-            rss, fit = sums(state)
-            current = other
-
-
-@kernel(error_model="numpy", _nrt=False)
-def _swap(
-    space: Space,
-    scores: Scores,
-    state: State,
-    chain: Chain,
-    log_odds: np.ndarray,
-    tolerance: float,
-    which: float,
-    uniform: float,
-) -> None:
-    """Replace a term of the model, chosen uniformly, by a draw from its conditional."""
-    remaining, old = int(which * chain.tally[0]), -1
-    while remaining >= 0:
-        old += 1
-        remaining -= chain.gamma[chain.terms[old]]
-    if chain.children[chain.terms[old]]:
-        return
-    rss, fit = sums(state)
-    current = log_evidence(scores, state.counts[ACTIVE], rss, fit)
-    width, weights = chain.firsts[old + 1] - chain.firsts[old], chain.weights
-    set_aside(state, chain.firsts[old], width, chain.saved)
-    _mark(space, chain, chain.terms[old], -1)
-    rss, fit = sums(state)
-    top = -np.inf
-    for slot in range(weights.shape[0]):
-        value = current if slot == old else -np.inf
-        if slot != old and not chain.gamma[chain.terms[slot]]:
-            value = _with_term(space, scores, state, chain, slot, rss, fit, tolerance)
-        weights[slot] = value + log_odds[chain.terms[slot]]
-        top = max(top, weights[slot])
-    total = 0.0
-    for slot in range(weights.shape[0]):
-        if weights[slot] > top - 40.0:
-            total += np.exp(weights[slot] - top)
-        weights[slot] = total
-    new = old
-    for slot in range(weights.shape[0]):
-        if weights[slot] > uniform * total:
-            new = slot
-            break
-    if new == old:
-        restore(state, width, chain.saved)
-        _mark(space, chain, chain.terms[old], 1)
-    else:
-        _enter(space, state, chain, new)
-
-
-@kernel()
-def _working_set(
+def working_set(
     hazard: np.ndarray, terms: np.ndarray, held: int, rng: np.random.Generator, out: np.ndarray
 ) -> int:
     """Merge the model's sorted ``terms[:held]`` with a random set of terms."""
     p, count, taken, term = out.shape[0], 0, 0, 0
     while term < p:
         if hazard.shape[0]:
-            target, high = hazard[term] - np.log(1.0 - rng.random()), p
-            while term < high:
-                middle = (term + high) // 2
-                if hazard[middle + 1] > target:
-                    high = middle
-                else:
-                    term = middle + 1
+            target, span = hazard[term] + rng.standard_exponential(), 1
+            # The next term is mostly near, so the search widens before it narrows.
+            while term + span <= p and hazard[term + span] <= target:
+                term, span = term + span, 2 * span
+            while span > 1:
+                span //= 2
+                term += span * (hazard[min(term + span, p)] <= target)
+            term = min(term, p)
         while taken < held and terms[taken] <= term:
             if terms[taken] < term:
                 out[count] = terms[taken]
@@ -224,76 +88,135 @@ def _working_set(
     return count
 
 
+@kernel()
+def _begin(
+    gram: Gram, starts: np.ndarray, terms: np.ndarray, depth: int
+) -> tuple[State, np.ndarray, np.ndarray]:
+    """The empty model on a working set, where each term's candidates begin, and their columns.
+
+    It is kept from cross-products, with room for ``depth`` columns; or by reflections, for 0.
+    """
+    count, rows = terms.shape[0], gram.columns.shape[1]
+    firsts, widest, size = np.empty(count + 1, np.int64), 1, 0
+    for slot in range(count):
+        width = starts[terms[slot] + 1] - starts[terms[slot]]
+        firsts[slot], size, widest = size, size + width, max(widest, width)
+    firsts[count] = size
+    sources, place = np.empty(size, np.int64), np.empty(size + 2, np.int64)
+    for slot in range(count):
+        for j in range(firsts[slot], firsts[slot + 1]):
+            sources[j], place[j] = starts[terms[slot]] + j - firsts[slot], -1
+    place[size] = place[size + 1] = -1
+    counts, length = np.zeros(2, np.int64), min(depth, size) | 1 if depth else rows
+    counts[CANDIDATES] = size
+    matrix, spare = np.empty((size + 2, length)), np.empty((widest + 1, max(length, widest + 2)))
+    state = State(matrix, np.zeros((3, size + 2)), np.empty(size, np.int64), place, counts, spare)
+    if depth:
+        crossed.measure(gram, state, sources)
+        return state, firsts, sources
+    for j in range(size):
+        for i in range(rows):
+            matrix[j, i] = gram.columns[sources[j], i]
+    for i in range(rows):
+        matrix[size, i], matrix[size + 1, i] = gram.responses[0, i], gram.responses[1, i]
+    measure(state)
+    return state, firsts, sources
+
+
 @kernel(error_model="numpy")
 def run(
-    columns: np.ndarray,
-    responses: np.ndarray,
-    tolerance: float,
+    gram: Gram,
+    reflect: bool,
     space: Space,
     scores: Scores,
     plan: Plan,
     gamma: np.ndarray,
-    inclusion: np.ndarray,
+    models: np.ndarray,
+    sums: Sums,
     rng: np.random.Generator,
-) -> float:
-    """Advance ``gamma`` in place, adding each sweep's conditional probabilities to ``inclusion``.
+) -> Outcome:
+    """Advance ``gamma`` in place, and write a draw's terms in each row of ``models``.
 
-    Every round refits the model from the data, so rounding errors cannot build up. Returns a count
-    of the arithmetic done. If ``scores.wanted`` has been set, the call must be made again from the
-    same state with a longer table.
+    Every round fits the model afresh, so rounding errors cannot build up. A call that does not
+    finish must be made again from the same state: with ``reflect`` if it doubted, otherwise with
+    the table that ``scores.wanted`` asks for.
     """
-    p, rows, starts = gamma.shape[0], columns.shape[1], space.starts
-    children, tally = np.zeros(p, np.int32), np.zeros(2, np.int64)
-    model, chosen = np.empty(space.max_terms, np.int64), np.empty(p, np.int64)
-    held, work = 0, 0.0
+    p, rows, starts = gamma.shape[0], gram.columns.shape[1], space.starts
+    children, tally, least = np.zeros(p, np.int32), np.zeros(4, np.int64), np.empty(1)
+    model, chosen, uniforms = np.empty(p, np.int64), np.empty(p, np.int64), np.empty(p)
+    held = columns = widest = 0
+    work, rounds = 0.0, max(plan.rounds, 1)
     for term in range(p):
         if gamma[term]:
             model[held] = term
-            held += 1
-    for _ in range(plan.rounds):
-        count = _working_set(plan.hazard, model, held, rng, chosen)
-        firsts, widest = np.zeros(count + 1, np.int64), 1
+            held, columns = held + 1, columns + starts[term + 1] - starts[term]
+    for turn in range(models.shape[0] * rounds):
+        count = working_set(plan.hazard, model, held, rng, chosen)
+        terms, depth = chosen[:count], 2 * columns + 32 if plan.rounds else columns + 1
+        state, firsts, sources = _begin(gram, starts, terms, 0 if reflect else depth)
+        size, least[0] = firsts[count], np.inf if reflect else 1.0
+        saved, added, weights = np.empty((3, size + 2)), np.empty(size), np.empty(count)
+        walk = Walk(
+            gram,
+            space,
+            scores,
+            state,
+            plan.log_odds,
+            gamma,
+            children,
+            tally,
+            terms,
+            firsts,
+            sources,
+            least,
+            saved,
+            added,
+            weights,
+        )
+        tally[TERMS] = tally[ADDED] = tally[UNCACHED] = 0
         for slot in range(count):
-            width = starts[chosen[slot] + 1] - starts[chosen[slot]]
-            firsts[slot + 1], widest = firsts[slot] + width, max(widest, width)
-            children[chosen[slot]] = 0
-        size = firsts[count]
-        matrix = np.empty((size + 2, rows))
+            children[terms[slot]] = 0
         for slot in range(count):
-            for j in range(firsts[slot + 1] - firsts[slot]):
-                source, target = starts[chosen[slot]] + j, firsts[slot] + j
-                for i in range(rows):
-                    matrix[target, i] = columns[source, i]
-        for i in range(rows):
-            matrix[size, i], matrix[size + 1, i] = responses[0, i], responses[1, i]
-        counts = np.zeros(2, np.int64)
-        counts[CANDIDATES] = size
-        products, saved = np.zeros((3, size + 2)), np.empty((3, size + 2))
-        active, place = np.empty(size, np.int64), np.full(size + 2, -1)
-        state = State(matrix, products, active, place, counts, np.empty((widest + 1, rows)))
-        chain = Chain(gamma, children, tally, chosen[:count], firsts, saved, np.empty(count))
-        tally[0] = tally[1] = 0
-        if held == 0:
-            measure(state)
-        for slot in range(count):
-            if gamma[chosen[slot]]:
-                gamma[chosen[slot]] = 0
-                _enter(space, state, chain, slot)
+            if gamma[terms[slot]] and not tally[DOUBTS]:
+                gamma[terms[slot]] = 0
+                enter(walk, slot)
 
-        uniforms = np.empty(count)
-        for _ in range(plan.sweeps):
+        # A survey only steers the tuning, so it can bear any doubt but one of its model.
+        if tally[DOUBTS]:
+            return Outcome(False, True, widest, work)
+        for lap in range(plan.sweeps):
             for slot in range(count):
-                uniforms[slot] = rng.random()
-            _sweep(space, scores, state, chain, plan.log_odds, tolerance, uniforms, inclusion)
-            swaps = int(np.ceil(plan.swaps * min(tally[0], 24)))
-            for _ in range(swaps):
-                which, uniform = rng.random(), rng.random()
-                _swap(space, scores, state, chain, plan.log_odds, tolerance, which, uniform)
-            work += 100.0 * count * (1 + swaps) + 4.0 * swaps * size * counts[ACTIVE]
-        work += (tally[1] + 1.0) * size * (rows + 40.0)
-        held = 0
+                uniforms[slot] = rng.random() if plan.rounds else np.nan
+            if not tally[DOUBTS]:
+                sweep(walk, uniforms, sums.flipped, sums.log_out)
+            held = 0
+            if plan.swaps and lap == 0:
+                # Swaps are Gibbs steps on a model whose terms stand in a random order.
+                for slot in range(count):
+                    if gamma[terms[slot]]:
+                        place = int(rng.random() * (held + 1))
+                        model[held] = model[place]
+                        model[place], held = slot, held + 1
+            for i in range(held):
+                if not (plan.rounds and tally[DOUBTS]):
+                    swap(walk, model[i], rng.random() if plan.rounds else np.nan, sums.swapped)
+            k = state.counts[ACTIVE]
+            work += 20.0 * count * (1 + held) + 0.7 * held * size * k + k**3 / 16
+        if plan.rounds and tally[DOUBTS]:
+            return Outcome(False, True, widest, work)
+        for k in range(scores.wanted.shape[0]):
+            if scores.wanted[k]:
+                return Outcome(False, False, widest, work)
+
+        held, columns = 0, state.counts[ACTIVE]
+        dots = 3 * tally[ADDED] if reflect else tally[UNCACHED]
+        work += 1500.0 + size * (25.0 + tally[ADDED] * (5.0 + columns / 6) + dots * rows / 7)
         for slot in range(count):
-            if gamma[chosen[slot]]:
-                model[held] = chosen[slot]
+            if gamma[terms[slot]]:
+                model[held] = terms[slot]
                 held += 1
-    return work
+        if (turn + 1) % rounds == 0:
+            widest = max(widest, held)
+            for i in range(held):
+                models[turn // rounds, i] = model[i]
+    return Outcome(True, False, widest, work)

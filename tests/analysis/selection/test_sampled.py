@@ -11,7 +11,7 @@ from plain_selection import simulate
 
 import bayesift as bs
 from bayesift.analysis.selection import idata as selection_idata
-from bayesift.analysis.selection.mcmc import ReportingStep
+from bayesift.custom_steps.selection.chain import GammaChain
 from bayesift.models.selection.priors import PRIORS
 
 SHORT = {"draws": 200, "tune": 60, "cores": 1, "random_seed": 1}
@@ -55,7 +55,6 @@ def test_listed_models_can_be_sampled():
     assert_allclose(fit.inclusion, bs.select(X, y, models=models).inclusion, atol=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
 def test_one_seed_gives_one_result_on_any_number_of_cores():
     X, y = simulate(2, n=40, p=200)
     one, two = (bs.select(X, y, **SHORT | {"cores": cores, "draws": 70}) for cores in (1, 2))
@@ -102,7 +101,7 @@ def test_wide_data_keeps_no_dense_trace(tmp_path, monkeypatch):
     monkeypatch.setattr(selection_idata, "DENSE_LIMIT", 1000)
     posterior = fit.idata.posterior
     assert not posterior["beta"].variable._in_memory
-    assert_allclose(posterior["beta"].sel(column=["x2", "x0"])[..., 0], fit.draws_of("x2"))
+    assert_allclose(posterior["beta"].sel(coefficient=["x2", "x0"])[..., 0], fit.draws_of("x2"))
     assert posterior["gamma"][1, 5].sum() == fit.size_draws[1, 5]
     fit.save(tmp_path / "wide.nc")
     assert bs.load(tmp_path / "wide.nc").idata.posterior["beta"].shape == (4, 200, 5000)
@@ -148,13 +147,13 @@ def test_chains_that_disagree_are_reported_first():
 
 
 def test_ctrl_c_is_not_taken_for_a_short_run(monkeypatch):
-    advance = ReportingStep.advance
+    run = GammaChain.run
 
-    def interrupted(self, point):
-        if self.count == 50:
+    def interrupted(self, gamma, rng, tuning, draws=1):
+        if not tuning:
             raise KeyboardInterrupt
-        return advance(self, point)
+        return run(self, gamma, rng, tuning, draws)
 
-    monkeypatch.setattr(ReportingStep, "advance", interrupted)
+    monkeypatch.setattr(GammaChain, "run", interrupted)
     with pytest.raises(KeyboardInterrupt):
         bs.select(*simulate(0), method="mcmc", **SHORT)

@@ -83,9 +83,9 @@ def test_chains_agree_with_enumeration(problem, sampler):
 def test_a_wrong_kernel_is_caught(sampler, spoil, monkeypatch):
     run = selection_chain.run
 
-    def wrong(columns, responses, tolerance, space, scores, plan, *rest):
+    def wrong(gram, reflect, space, scores, plan, *rest):
         plan = plan._replace(log_odds=spoil(plan, space))
-        return run(columns, responses, tolerance, space, scores, plan, *rest)
+        return run(gram, reflect, space, scores, plan, *rest)
 
     monkeypatch.setattr(selection_chain, "run", wrong)
     assert worst_z(twenty(), sampler) > 4.5
