@@ -31,7 +31,8 @@ def curve_parts(fit: CurveEffects, unit: str, ratio: str | None) -> Iterator[str
     """
     tables = []
     for name in fit.curve_names:
-        for level in fit.levels or [None]:
+        # Of a curve that probably matters in no level, one sentence is enough.
+        for level in fit.levels if fit.levels and fit.relevance[name] >= 0.5 else [None]:
             tables.append(fit.windows(name, by=level))
             yield from _windows(fit, name, level, ratio)
     if any(map(len, tables)):
@@ -73,7 +74,11 @@ def _curve(fit: CurveEffects, name: str) -> Iterator[str | Listing]:
     axis, of = fit.axis(name), _of(fit, name, None)
     subject = f"Curve {name}" if len(fit.curve_names) > 1 else "The curve"
     sentence = f"{subject} has {axis.size:,} points, from {axis.show(0)} to {axis.show(-1)}"
-    sentence += f" ({axis.name})" * (axis.name != "t") + ", on a circle" * axis.circular + "."
+    sentence += (
+        f" ({axis.name})" * (axis.name != "t" and axis.names is None)
+        + ", on a circle" * axis.circular
+        + "."
+    )
     # With a fixed number of intervals the prior has decided whether the curve matters.
     if 0 < (before := fit.prior_relevance[name]) < 1:
         sentence += (

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesift.analysis.display.account import Account, coefficient_listing, counted, number
 from bayesift.analysis.functional import account, remarks
+from bayesift.analysis.functional.figures import CurveFigures
 from bayesift.analysis.functional.fold import split
 from bayesift.analysis.functional.idata import draw_groups
 from bayesift.analysis.functional.posterior import Posterior
@@ -44,11 +45,9 @@ from bayesift.models.groups import noise_of
 if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
-    from matplotlib.axes import Axes
-    from numpy.typing import ArrayLike
 
 
-class FunctionalFit(CurvePredictions):
+class FunctionalFit(CurvePredictions, CurveFigures):
     """The posterior of a functional regression.
 
     Where a method takes `name`, that picks one of several curves. `level` picks a level of ``by``,
@@ -241,7 +240,7 @@ class FunctionalFit(CurvePredictions):
             fitted += f", after dropping {self.n_dropped:,} with missing values"
         if self.has_rows:
             r2, rmse = account.accuracy(self._shown_response, self._fitted)
-            fitted += f": R² {r2:.3f}, RMSE {number(rmse)}"
+            fitted += f": R² {r2:z.3f}, RMSE {number(rmse)}"
         contrasts = " (levels differ from the first at the mean curve)"
         parts = [
             *self._model_sentences(),
@@ -258,53 +257,6 @@ class FunctionalFit(CurvePredictions):
             *self.notes[len(self.data.rows.notes) :],
         ]
         return Account(f"Functional regression for {name}", self.warnings, parts)
-
-    # Plots. Each has a panel for each curve and level, unless `name` or `level` picks one.
-
-    def plot_coefficient(
-        self,
-        name: Hashable = None,
-        level: Hashable = None,
-        ci_prob: float = 0.95,
-        ax: Axes | ArrayLike | None = None,
-    ) -> Axes | np.ndarray:
-        """The windows, the mean of β(t) with its band, and the step estimate. Returns the axes."""
-        from bayesift.analysis.functional.plots import plot_coefficient
-
-        return plot_coefficient(self, name, level, ci_prob, ax)
-
-    def plot_curves(
-        self, name: Hashable = None, max_curves: int = 200, ax: Axes | ArrayLike | None = None
-    ) -> Axes | np.ndarray:
-        """The curves, coloured by their response, over the windows. Returns the axes."""
-        from bayesift.analysis.functional.plots import plot_curves
-
-        response = pd.Series(self._shown_response, name=self.y.name)
-        return plot_curves(self, response, name, max_curves, ax)
-
-    def plot_support(
-        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
-    ) -> Axes | np.ndarray:
-        """The probability that β(t) is positive, negative or either. Returns the axes."""
-        from bayesift.analysis.functional.plots import plot_support
-
-        return plot_support(self, name, level, ax)
-
-    def plot_density(
-        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
-    ) -> Axes | np.ndarray:
-        """The whole posterior of β(t) at each t, as an image. Returns the axes."""
-        from bayesift.analysis.functional.plots import plot_density
-
-        return plot_density(self, name, level, ax)
-
-    def plot_convergence(
-        self, name: Hashable = None, level: Hashable = None, ax: ArrayLike | None = None
-    ) -> np.ndarray:
-        """R-hat along t, and the chains of β(t) where it is worst. Returns the pairs of axes."""
-        from bayesift.analysis.functional.plots import plot_convergence
-
-        return plot_convergence(self, self.converged, name, level, ax)
 
     # What the base asks for
 
@@ -324,18 +276,6 @@ class FunctionalFit(CurvePredictions):
 
     def _parameters(self) -> Mapping[str, np.ndarray]:
         return self._posterior.draws
-
-    def _own_figures(self) -> dict[str, Callable[[], Any]]:
-        figures: dict[str, Callable[[], Any]] = {
-            "The windows, and the effect of each point of the curve.": self.plot_coefficient,
-            "The data, coloured by the response.": self.plot_curves,
-            "How probable each sign of the effect is at each point.": self.plot_support,
-            "The whole posterior of the effect at each point.": self.plot_density,
-            "The chains should agree with each other.": self.plot_convergence,
-        }
-        if self.has_rows and self.family != "bernoulli":
-            figures["The response against its fitted value."] = self.plot_predicted
-        return figures
 
     def _draw_groups(self) -> dict[str, xr.Dataset]:
         return draw_groups(

@@ -1,0 +1,77 @@
+"""A functional fit's plot methods, which import matplotlib only when they are called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.analysis.fit import Fit
+from bayesift.analysis.functional.effects import CurveEffects
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
+
+
+class CurveFigures(CurveEffects, Fit):
+    """Each plot has a panel for each curve and level, unless `name` or `level` picks one."""
+
+    def plot_coefficient(
+        self,
+        name: Hashable = None,
+        level: Hashable = None,
+        ci_prob: float = 0.95,
+        ax: Axes | ArrayLike | None = None,
+    ) -> Axes | np.ndarray:
+        """The windows, the mean of β(t) with its band, and the step estimate. Returns the axes."""
+        from bayesift.analysis.functional.plots import plot_coefficient
+
+        return plot_coefficient(self, name, level, ci_prob, ax)
+
+    def plot_curves(
+        self, name: Hashable = None, max_curves: int = 200, ax: Axes | ArrayLike | None = None
+    ) -> Axes | np.ndarray:
+        """The curves, coloured by their response, over the windows. Returns the axes."""
+        from bayesift.analysis.functional.plots import plot_curves
+
+        response = pd.Series(self._shown_response, name=self._observations.name)
+        return plot_curves(self, response, name, max_curves, ax)
+
+    def plot_support(
+        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
+    ) -> Axes | np.ndarray:
+        """The probability that β(t) is positive, negative or either. Returns the axes."""
+        from bayesift.analysis.functional.plots import plot_support
+
+        return plot_support(self, name, level, ax)
+
+    def plot_density(
+        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
+    ) -> Axes | np.ndarray:
+        """The whole posterior of β(t) at each t, as an image. Returns the axes."""
+        from bayesift.analysis.functional.plots import plot_density
+
+        return plot_density(self, name, level, ax)
+
+    def plot_convergence(
+        self, name: Hashable = None, level: Hashable = None, ax: ArrayLike | None = None
+    ) -> np.ndarray:
+        """R-hat along t, and the chains of β(t) where it is worst. Returns the pairs of axes."""
+        from bayesift.analysis.functional.plots import plot_convergence
+
+        return plot_convergence(self, self.converged, name, level, ax)
+
+    def _own_figures(self) -> dict[str, Callable[[], Any]]:
+        figures: dict[str, Callable[[], Any]] = {
+            "The windows, and the effect of each point of the curve.": self.plot_coefficient,
+            "The data, coloured by the response.": self.plot_curves,
+            "How probable each sign of the effect is at each point.": self.plot_support,
+            "The whole posterior of the effect at each point.": self.plot_density,
+            "The chains should agree with each other.": self.plot_convergence,
+        }
+        if self.has_rows and self.family != "bernoulli":
+            figures["The response against its fitted value."] = self.plot_predicted
+        return figures
