@@ -106,7 +106,7 @@ def test_row_numbers_are_no_predictor_unless_named(run, survey, asked):
     survey.assign(n=range(1, 49)).to_csv("numbered.csv", sep=";", decimal=",")
     result = run(f"select numbered.csv --format json {asked}")
     assert_inclusion(result, bs.select("y ~ .", survey))
-    assert "'n' only numbers" in result.err
+    assert "'n' only names the rows" in result.err
     assert "n" in run(f"select numbered.csv --format json {asked} --keep n").json()["inclusion"]
     assert "n" in run("select numbered.csv --format json --formula y~.+n").json()["inclusion"]
 
@@ -166,7 +166,13 @@ def test_names_stay_text(run, survey, tmp_path):
         ("predict survey.csv survey.csv", "not a saved bayesift fit"),
         ("functional survey.csv --response y", "has no curve"),
         ("functional wide.csv --response y --region 3", "--region takes"),
-        ("functional wide.csv --response y --time t", "--time needs --id"),
+        ("functional wide.csv --response y --time t", "no column 't'"),
+        ("functional wide.csv --response y --days 9", "need --weather"),
+        ("select survey.csv --response y --series site", "--time takes"),
+        ("select survey.csv --response y --time site", "--time year --series site"),
+        ("select survey.csv --response y --group Sites", "Did you mean 'site'"),
+        ("select survey.csv --response y --family poisson", "poisson"),
+        ("select survey.csv --formula y~a+b --drop b", "--drop"),
     ],
 )
 def test_bad_input_gets_one_message_and_exit_code_2(run, survey, line, message):
@@ -258,3 +264,101 @@ def test_output_is_utf8_whatever_the_locale(tmp_path):
         check=True,
     )
     assert "доза" in shown.stdout.decode("utf-8")
+
+
+def test_days_from_one_are_a_predictor(run, survey):
+    survey.assign(day=range(1, 49)).to_csv("days.csv", index=False)
+    assert "day" in run("select days.csv --response y --format json").json()["inclusion"]
+
+
+def test_a_prediction_skips_no_row(run, survey, tmp_path):
+    bs.select("y ~ a", survey).save("fit.nc")
+    (tmp_path / "new.csv").write_text("a\n1\nNA\n3\n")
+    assert "missing values in line 3" in run("predict fit.nc new.csv").err
+
+
+@pytest.mark.parametrize(
+    ("options", "formula"),
+    [
+        ("--response y --group Plot --drop day,site", "y ~ a + b + c + (1 | plot)"),
+        ("--formula y~a+b+(1|plot)", "y ~ a + b + (1 | plot)"),
+        (
+            "--formula y~a --time day --series site --offset 2*b",
+            "y ~ a + ar(day, site) + offset(2*b)",
+        ),
+    ],
+)
+def test_groups_times_and_offsets_from_fit_to_prediction(run, survey, options, formula):
+    survey["plot"] = np.repeat(["1.1", "1.10", "1.2", "01.2"], 12)
+    survey["day"] = np.repeat(pd.date_range("2020-01-01", periods=16, freq="MS"), 3)
+    survey.to_csv("field.csv", index=False, date_format="%d/%m/%Y")
+    result = run(f"select field.csv --format json --dates day-first --save fit.nc {options}")
+    fit = bs.select(formula, survey)
+    assert_inclusion(result, fit)
+    assert next(iter(result.json())) == "credible_sets"
+    line = "predict fit.nc field.csv --format csv --dates day-first"
+    assert_allclose(run(line).csv()["mean"], fit.predict(survey)["mean"])
+    other, arguments = ("--new-groups", {"groups": False})
+    if "--time" in options:
+        other, arguments = ("--offset 0", {"offset": 0})
+    assert_allclose(run(f"{line} {other}").csv()["mean"], fit.predict(survey, **arguments)["mean"])
+
+
+def test_a_response_of_two_labels_or_of_trials(run, survey):
+    survey.assign(y=np.where(survey["y"] > 0, "Yes", "No")).to_csv("ill.csv", index=False)
+    result = run("select ill.csv --response y --format json --save fit.nc").json()
+    assert (result["family"], result["event"]) == ("bernoulli", "Yes")
+    link = run("predict fit.nc ill.csv --scale link --format csv").csv()
+    assert_allclose(link, bs.load("fit.nc").predict(survey, scale="link"))
+    survey.assign(y=(survey["y"] > 0) * 1 + (survey["y"] > 1)).to_csv("some.csv", index=False)
+    result = run("select some.csv --response y --trials site --format json").json()
+    assert (result["family"], list(result["inclusion"])) == ("binomial", ["a", "b", "c"])
+
+
+def test_months_with_an_incomplete_row_and_a_forecast(run, season):
+    plots, rain, _ = season
+    rain.columns = ["Oct", "Nov", "Dec", "Jan", "Feb", "Mar", "Apr", "May"]
+    rain.iloc[5, 0] = np.nan
+    plots.assign(year=range(40)).join(rain).to_csv("wide.csv")
+    line = "functional wide.csv --response crop --time year --offset soil/9 --format json"
+    assert "--dropna" in run(line).err
+    result = run(f"{line} --dropna --region Dec,Jan --save fit.nc", *QUICK).json()
+    assert (next(iter(result)), result["n_dropped"]) == ("windows", 1)
+    assert (result["windows"][0]["start"], result["windows"][0]["end"]) == ("Dec", "Feb")
+    assert {row["name"] for row in result["summary"]} & {"phi", "year", "soil"} == {"phi"}
+    plots.join(rain[["Oct", "Nov", "Dec"]])[:3].to_csv("so-far.csv")
+    assert "--partial" in run("predict fit.nc so-far.csv").err
+    expected = bs.load("fit.nc").forecast(rain.iloc[:3, :3], offset=plots["soil"][:3] / 9)
+    assert_allclose(run("predict fit.nc so-far.csv --partial --format csv").csv(), expected)
+
+
+def test_a_saved_fit_repeats_its_preprocessing(run, season):
+    plots, rain, _ = season
+    plots.join(rain).to_csv("wide.csv")
+    line = "functional wide.csv --response crop --preprocess snv,derivative --save fit.nc"
+    assert run(line, *QUICK).code == 0
+    fit = bs.functional(rain, plots["crop"], preprocess=["snv", "derivative"], **SAMPLING)
+    assert_allclose(run("predict fit.nc wide.csv --format csv").csv(), fit.predict(rain))
+
+
+def test_a_climate_window_from_two_files(run):
+    rng = np.random.default_rng(0)
+    days = pd.date_range("1990-01-01", "2020-05-12", name="Date")
+    heat = pd.Series(rng.normal(size=len(days)).round(2), days, name="heat")
+    heat.to_csv("weather.csv")
+    years = np.repeat(range(1990, 2020), 2)
+    mass = [heat[f"{year}-05-08" : f"{year}-05-14"].sum() for year in years] + rng.normal(
+        0, 0.3, 60
+    )
+    nests = pd.DataFrame({"laid": [f"{year}-05-25" for year in years], "mass": mass})
+    nests.to_csv("nests.csv", index=False)
+    line = "functional nests.csv --response mass --weather weather.csv --date date,laid --days 20"
+    result = run(f"{line} --format json --save fit.nc --until", "20 May", *QUICK).json()
+    assert [(w["start"], w["end"]) for w in result["windows"]] == [("8 May", "14 May")]
+    assert len(result["group_effects"]) == 30
+    assert any("--independent" in note for note in result["notes"])
+    line = "predict fit.nc nests.csv --weather weather.csv --format csv"
+    assert_allclose(run(line).csv()["mean"], bs.load("fit.nc").fitted)
+    nests[:1].assign(laid="2020-05-25").to_csv("nests.csv", index=False)
+    assert "--partial" in run(line).err
+    assert len(run(f"{line} --partial").csv()) == 1

@@ -1,7 +1,6 @@
 """The ``bayesift`` command. Each command imports what it needs when it runs, so help is quick."""
 
 import io
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,16 +13,6 @@ from bayesift.cli.predict import predict
 from bayesift.cli.selection import select
 from bayesift.cli.study import study
 from bayesift.data.errors import DataError
-
-# The library's messages name the way out in Python. These are the same ways on the command line.
-_IN_OPTIONS = {
-    r"pass dropna=True": "pass --dropna",
-    r"[Pp]ass bayesift\.recorded\(curves\)": "pass --interpolate",
-    r"bayesift\.recorded\(\.\.\., ends='hold'\)": "--ends hold",
-    r"Leave it out(, or make it the index)?\.": "Leave it out, with --drop or in the formula.",
-    r"\b(ends|method|heredity|sampler)='(\w+)'": r"--\1 \2",
-    r"\bmax_(size|gap)\b(?!')": r"--max-\1",
-}
 
 app = typer.Typer(
     help="Which variables, and which stretches of a curve, explain a response.",
@@ -74,8 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="bayesift")
     except (DataError, OSError) as error:
-        message = str(error)
-        for python, option in _IN_OPTIONS.items():
-            message = re.sub(python, option, message)
-        print("Error:", message, file=sys.stderr)
+        from bayesift.cli.output import in_options
+
+        print("Error:", in_options(str(error), error=True), file=sys.stderr)
         sys.exit(2)

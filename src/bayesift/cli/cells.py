@@ -138,7 +138,7 @@ class Cells:
         except DataError:
             first = int(np.argmax(self.is_word[codes]))
             return text, self._stray(name, text[first], lines[first])
-        return text, _misspelt(name, self.texts[used])
+        return text, misspelt(name, self.texts[used])
 
     def _stray(self, name: str, cell: str, line: int) -> str:
         other = "," if self.mark == "." else "."
@@ -159,7 +159,8 @@ def missing_numbers(missing: Iterable[str], mark: str) -> list[float]:
     return [to_number(code, "," if "," in code and mark == "," else ".") for code in missing]
 
 
-def _misspelt(name: str, levels: Iterable[str]) -> str:
+def misspelt(name: str, levels: Iterable[str]) -> str:
+    """A message if two levels look like spellings of one."""
     spellings: dict[str, str] = {}
     for level in levels:
         shown = "".join(filter(str.isprintable, level))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from bayesift.cli import options as shared
-from bayesift.cli.options import Form, Layout, columns, given, read_prior, split_names
+from bayesift.cli.options import Form, columns, given, read_prior, split_names
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
@@ -25,7 +25,21 @@ def functional(
     report: shared.Report = None,
     save: shared.Save = None,
     curve: shared.CurveSpecs = None,
-    layout: Layout,
+    layout: shared.CurveLayout,
+    weather: shared.Weather,
+    period: Annotated[
+        float | None, Option(help="Close the domain into a circle of this length, such as 365.")
+    ] = None,
+    preprocess: Annotated[
+        list[str] | None,
+        Option(metavar="STEP", help="snv, msc, derivative or second-derivative. Repeatable."),
+    ] = None,
+    family: shared.FamilyName = None,
+    rows: shared.RowOptions,
+    independent: Annotated[
+        bool, Option("--independent", help="Do not group rows that share their curves or year.")
+    ] = False,
+    dropna: shared.Dropna = False,
     covariate: Annotated[
         list[str] | None, Option(metavar="NAME", help="A column in every model. Repeatable.")
     ] = None,
@@ -50,20 +64,30 @@ def functional(
     prior: Annotated[str | None, Option(help="Such as 'NIG(a=2)' for the published one.")] = None,
     sampler: Annotated[str | None, Option(help="collapsed or gibbs. Default: collapsed.")] = None,
     sampling: shared.Sampling,
+    scheduler: shared.Scheduler = None,
     reading: shared.Reading,
 ) -> None:
     """Find which stretches of a curve explain a response."""
     import bayesift
     from bayesift.cli import output as cli_output
-    from bayesift.cli.curves import curve_files, gather
+    from bayesift.cli.curves import curve_files, gather, read_curve_files, split_times
     from bayesift.cli.reader import read_file
+    from bayesift.cli.roles import label_names, row_arguments
     from bayesift.data.source import listing
 
     files = curve_files(curve)
-    cli_output.check_outputs([file, *filter(None, files.values())], report, save)
-    regions = [_region(text, True, layout) for text in region or ()]
-    regions += [_region(text, False, layout) for text in no_effect or ()]
+    inputs = [file, *filter(None, [*files.values(), weather.weather])]
+    cli_output.check_outputs(inputs, report, save)
+    if independent and rows.group:
+        raise DataError("--independent and --group contradict each other. Keep one.")
+    dialect = reading.dialect()
+    regions = [_region(text, True, dialect.dayfirst) for text in region or ()]
+    regions += [_region(text, False, dialect.dayfirst) for text in no_effect or ()]
     options = given(
+        family=family,
+        groups=False if independent else None,
+        period=period,
+        preprocess=split_names(preprocess) or None,
         regions=regions or None,
         n_intervals=n_intervals,
         max_half_width=max_half_width,
@@ -71,33 +95,53 @@ def functional(
         sampler=sampler,
         **vars(sampling),
     )
-    dialect = reading.dialect()
-    text = [*(factor or ()), *split_names(factor), *filter(None, [layout.label])]
-    data = read_file(file, dialect, text)
+    text = [*(factor or ()), *split_names(factor), *label_names(rows)]
+    data = read_file(file, dialect, [*text, *filter(None, [layout.label, weather.site])])
     data.make_factors(columns(data, factor, "--factor"))
     response = data.find(response, "--response")
     candidates = columns(data, candidate, "--candidate")
     covariates = list(dict.fromkeys([*columns(data, covariate, "--covariate"), *candidates]))
-    group = [data.find(by, "--by")] if by else []
-    curves, rows, unused = gather(data, files, [response, *covariates, *group], layout, dialect)
+    level = [data.find(by, "--by")] if by else []
+    data.check([response, *covariates, *level])
+    sources = read_curve_files(files, layout, dialect)
+    along, times = split_times(rows.time, [data, *sources.values()], layout.label)
+    roles, role_columns = row_arguments(data, rows, times, dialect.dayfirst)
+    scalars = [response, *covariates, *level, *role_columns]
+    if weather.weather:
+        from bayesift.cli.weather import gather_weather
+
+        curves, table, unused = gather_weather(data, weather, sources, scalars, layout, dialect)
+    else:
+        curves, table, unused = gather(data, sources, scalars, layout, along, dialect.dayfirst)
     if unused:
         data.notes.append(f"Not used: {listing(unused)}. To use a column, pass --covariate.")
     cli_output.tell(data.notes)
-    with cli_output.fitting():
+    if times:
+        # Given by name, a time in numbers would be a covariate too.
+        time = data.spelled(times[0])
+        roles["time"] = (table[time], roles["time"][1]) if rows.series else table[time]
+        role_columns.remove(time)
+    if both := [name for name in role_columns if name in covariates]:
+        raise DataError(
+            f"{both[0]!r} is both a covariate and a grouping, offset or trials. Choose."
+        )
+    with cli_output.fitting(scheduler):
         fit = bayesift.functional(
             curves.get("", curves),
-            rows[response],
-            covariates=rows[covariates] if covariates else None,
+            table[response],
+            covariates=table[[*covariates, *role_columns]],
             select=candidates or False,
-            by=rows[group[0]] if group else None,
+            by=table[level[0]] if level else None,
+            dropna=dropna,
+            **roles,
             **options,
         )
     cli_output.write_outputs(fit, report, save)
     _print(fit, form)
 
 
-def _region(text: str, matters: bool, layout: Layout) -> Any:
-    from bayesift.data.curves.points import parse_points
+def _region(text: str, matters: bool, dayfirst: bool | None) -> Any:
+    from bayesift.data.curves.points import is_point, parse_points
     from bayesift.models.functional.priors import Region
 
     option = "--region" if matters else "--no-effect"
@@ -110,22 +154,23 @@ def _region(text: str, matters: bool, layout: Layout) -> Any:
         strength = [float(field) for field in fields[2:3]]
     except ValueError:
         raise wrong from None
-    belief: list[Any] = [
-        *parse_points(fields[:2], f"The ends of {option}", layout.dayfirst),
-        *strength,
-        *fields[3:],
-    ]
+    ends: list[Any] = fields[:2]
+    # The grid reads names, such as months, itself.
+    if all(map(is_point, ends)):
+        ends = list(parse_points(ends, f"The ends of {option}", dayfirst, kind="numbers"))
+    belief = [*ends, *strength, *fields[3:]]
     return Region(*belief, matters=matters, curve=curve or None)
 
 
 def _stacked(fit: "FunctionalFit", part: str) -> "pd.DataFrame":
-    """``coefficient`` or ``intervals`` for every curve and level, in one table."""
+    """A table of the fit for every curve and level, in one table."""
     import pandas as pd
 
     tables = []
     for name in fit.curve_names:
         for level in fit.levels or [None]:
-            table = getattr(fit, part)(name, level=level)
+            # A window's level is its probability.
+            table = getattr(fit, part)(name, **{"by" if "windows" in part else "level": level})
             table = table.rename_axis("t").reset_index() if part == "coefficient" else table.copy()
             if fit.levels:
                 table.insert(0, "level", level)
@@ -136,27 +181,29 @@ def _stacked(fit: "FunctionalFit", part: str) -> "pd.DataFrame":
 
 
 def _print(fit: "FunctionalFit", form: Form) -> None:
-    from bayesift.cli.output import print_csv, print_json, tell
+    from bayesift.cli.output import about, in_options, print_csv, print_json, tell
 
     if form is Form.table:
-        print(fit)
+        print(in_options(str(fit)))
         return
     tell(fit.warnings, "Warning")
     tell(fit.notes)
     if form is Form.csv:
         print_csv(_stacked(fit, "coefficient"))
         return
-    print_json(
-        {
-            "response": fit.y.name,
-            "n_obs": fit.n_obs,
-            "converged": fit.converged,
-            "warnings": fit.warnings,
-            "notes": fit.notes,
-            "probability_no_effect": fit.probability_no_effect,
-            "relevance": fit.relevance,
-            "intervals": _stacked(fit, "intervals"),
-            "summary": fit.summary().rename_axis("name").reset_index(),
-            "coefficient": _stacked(fit, "coefficient"),
-        }
-    )
+    result = {
+        "windows": _stacked(fit, "windows"),
+        "likeliest": _stacked(fit, "likeliest_windows"),
+        "response": fit.y.name,
+        **about(fit),
+        "n_dropped": fit.n_dropped,
+        "probability_no_effect": fit.probability_no_effect,
+        "relevance": fit.relevance,
+        "regions": fit.regions(),
+        "intervals": _stacked(fit, "intervals"),
+        "summary": fit.summary().rename_axis("name").reset_index(),
+        "coefficient": _stacked(fit, "coefficient"),
+    }
+    if fit.data.rows.groups:
+        result["group_effects"] = fit.group_effects().reset_index(allow_duplicates=True)
+    print_json(result)

@@ -42,13 +42,23 @@ Factors = Annotated[
     list[str] | None, Option("--factor", metavar="NAME", help="Read as categories. Repeatable.")
 ]
 Id = Annotated[str | None, Option("--id", metavar="NAME", help="The column that labels the rows.")]
+FamilyName = Annotated[
+    str | None,
+    Option(
+        help="gaussian, student, bernoulli, binomial, poisson or negative-binomial. Default: auto."
+    ),
+]
+Dropna = Annotated[bool, Option("--dropna", help="Leave out incomplete rows.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers do the work.")
+]
 
 CurveSpecs = Annotated[
     list[str] | None,
     Option(
         "--curve",
         metavar="NAME[=FILE]",
-        help="A curve: the start of its columns' names, its column in a long table, or its own "
+        help="A curve: the start of its columns' names, its column in a long table or in the weather, or its own "
         "file. Repeatable. Default: the columns headed by numbers or dates.",
     ),
 ]
@@ -72,13 +82,10 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Layout:
+class CurveLayout:
     """How curves lie in the files, and what to do about their gaps."""
 
     label: Id = None
-    time: Annotated[
-        str | None, Option(metavar="NAME", help="The column of t in a long table. Needs --id.")
-    ] = None
     interpolate: Annotated[
         bool, Option("--interpolate", help="Fill gaps in wide curves linearly.")
     ] = False
@@ -89,15 +96,60 @@ class Layout:
     max_gap: Annotated[
         float | None, Option(help="The longest gap to bridge, in days for dates.")
     ] = None
-    dates: Annotated[Dates | None, Option(help="How to read a date such as 01/02/2024.")] = None
+
+
+@dataclass(frozen=True)
+class RowOptions:
+    """What is known of each row besides its predictors and its response."""
+
+    trials: Annotated[
+        str | None, Option(metavar="NAME", help="The column of binomial trials, or their number.")
+    ] = None
+    offset: Annotated[
+        str | None, Option(metavar="TERM", help="A known part of the predictor, as 'log(area)'.")
+    ] = None
+    group: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="The column of groups, or site/plot if nested. Repeatable."),
+    ] = None
+    time: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="The column of times, for serially correlated noise. A column that changes "
+            "within an --id is t in a long table of curves.",
+        ),
+    ] = None
+    series: Annotated[
+        str | None, Option(metavar="NAME", help="The column that says which series a time is in.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Weather:
+    """A file of daily weather, and which of its days lead up to each row."""
+
+    weather: Annotated[
+        Path | None, Option(metavar="FILE", help="Daily weather, from which to make the curves.")
+    ] = None
+    date: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME", help="The dates' column, or the weather's, then FILE's. Default: date."
+        ),
+    ] = None
+    site: Annotated[
+        str | None, Option(metavar="NAME", help="The column of sites, in both files.")
+    ] = None
+    days: Annotated[int | None, Option(help="The length of the curves. Default: 365.")] = None
+    until: Annotated[
+        str | None,
+        Option(metavar="DAY", help="Their last day, as '20 May'. Default: each row's date."),
+    ] = None
 
     def __post_init__(self) -> None:
-        if self.time and not self.label:
-            raise DataError("--time needs --id, the column that says which curve a row is from.")
-
-    @property
-    def dayfirst(self) -> bool | None:
-        return self.dates is Dates.day_first if self.dates else None
+        if self.weather is None and any(value is not None for value in vars(self).values()):
+            raise DataError("--date, --site, --days and --until need --weather FILE.")
 
 
 @dataclass(frozen=True)
@@ -115,6 +167,7 @@ class Reading:
         list[str] | None,
         Option(help="Text for a missing value, in place of NA, n/a and the like. Repeatable."),
     ] = None
+    dates: Annotated[Dates | None, Option(help="How to read a date such as 01/02/2024.")] = None
 
     def dialect(self) -> "Dialect":
         """Check the options that say how to read a file."""
@@ -138,9 +191,9 @@ class Reading:
                     f"--skip takes line numbers from 1, such as 2 or 1-3,40, not {part!r}."
                 )
             lines.update(range(int(span[1]), int(span[2] or span[1]) + 1))
-        return Dialect(
-            sep, decimal, encoding, self.sheet, lines, **given(missing=self.missing or None)
-        )
+        dayfirst = self.dates is Dates.day_first if self.dates else None
+        others = given(missing=self.missing or None, dayfirst=dayfirst)
+        return Dialect(sep, decimal, encoding, self.sheet, lines, **others)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -148,7 +201,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, type] = {}
     flat: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():
-        if parameter.annotation in (Sampling, Layout, Reading):
+        if parameter.annotation in (Sampling, CurveLayout, RowOptions, Weather, Reading):
             groups[parameter.name] = parameter.annotation
             flat += inspect.signature(parameter.annotation).parameters.values()
         else:

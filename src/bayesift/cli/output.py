@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,21 +15,60 @@ import pandas as pd
 from bayesift.analysis.storage.netcdf import check_destination, replacing
 from bayesift.data.errors import DataError
 
+# The library names the way out in Python. These are the same ways on the command line.
+_ADVICE = {
+    r"\bgroups=False\b": "--independent",
+    r"""\bfamily=["']([\w-]+)["']""": r"--family \1",
+    r"""\b(group|time)s?=["']([^"']+)["']""": r"--\1 \2",
+}
+_REMEDIES = _ADVICE | {
+    r"pass dropna=True": "pass --dropna",
+    r"[Pp]ass bayesift\.recorded\(curves\)": "pass --interpolate",
+    r"In bayesift\.recorded, ends=": "ends=",
+    r"use fit\.forecast": "use --partial",
+    r"bayesift\.weather_before": "--weather",
+    r"time=\(year, site\)": "--time year --series site",
+    r"groups=year": "--group year",
+    r"date=\('date', 'year'\)": "--date date,year",
+    r"until='20 May'": "--until '20 May'",
+    r"Leave it out(, or make it the index)?\.": "Leave it out, with --drop or in the formula.",
+    r"\b(ends|method|heredity|sampler)='(\w+)'": r"--\1 \2",
+    r"\b(trials|offset|site|period)=(?=[ ,.]|$)": r"--\1",
+    r"\bmax_(size|gap)\b(?!')": r"--max-\1",
+}
+
+
+def in_options(text: str, error: bool = False) -> str:
+    """An account, a remark or an error's message, with its advice given as options."""
+    for python, option in (_REMEDIES if error else _ADVICE).items():
+        text = re.sub(python, option, text)
+    return text
+
 
 def tell(sentences: Iterable[str], prefix: str = "Note") -> None:
     """Print remarks on standard error, apart from the results."""
     for sentence in sentences:
-        print(f"{prefix}: {printable(sentence)}", file=sys.stderr)
+        print(f"{prefix}: {printable(in_options(sentence))}", file=sys.stderr)
 
 
 @contextmanager
-def fitting() -> Iterator[None]:
+def fitting(scheduler: str | None) -> Iterator[None]:
     """Keep progress off standard output. A fit's warnings are printed with it, not raised too."""
+    from bayesift.analysis.cluster import on_cluster
     from bayesift.analysis.diagnostics import ConvergenceWarning
 
-    with redirect_stdout(sys.stderr), warnings.catch_warnings():
+    with redirect_stdout(sys.stderr), warnings.catch_warnings(), on_cluster(scheduler):
         warnings.simplefilter("ignore", ConvergenceWarning)
         yield
+
+
+@contextmanager
+def telling_warnings() -> Iterator[None]:
+    """Print the library's warnings as sentences, without the file and line that raised them."""
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    tell(dict.fromkeys(str(warning.message) for warning in raised), "Warning")
 
 
 def printable(text: str) -> str:
@@ -55,6 +95,19 @@ def write_outputs(fit: Any, report: Path | None, save: Path | None) -> None:
 
         with replacing(report) as draft:
             draft.write_text(page(fit), encoding="utf-8")
+
+
+def about(fit: Any) -> dict[str, Any]:
+    """What the JSON of either kind of fit says after its answer."""
+    event = {"event": fit.classes[1]} if fit.classes else {}
+    return {
+        "family": fit.family,
+        **event,
+        "n_obs": fit.n_obs,
+        "converged": fit.converged,
+        "warnings": list(map(in_options, fit.warnings)),
+        "notes": list(map(in_options, fit.notes)),
+    }
 
 
 def print_csv(table: pd.DataFrame) -> None:

@@ -1,18 +1,21 @@
 """``bayesift predict``."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from bayesift.cli import options as shared
-from bayesift.cli.options import Form, Layout, given
+from bayesift.cli.options import CurveLayout, Form, RowOptions, Weather, given
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesift.cli.reader import Dialect
+    from bayesift.cli.reader import DataFile, Dialect
+    from bayesift.data.rows import Rows
 
 
 @shared.with_groups
@@ -25,14 +28,27 @@ def predict(
     target: Annotated[
         str | None, Option(help="An interval for a new observation (default), or for the mean.")
     ] = None,
+    scale: Annotated[
+        str | None, Option(help="response (default), or link for the linear predictor.")
+    ] = None,
+    rows: RowOptions,
+    new_groups: Annotated[
+        bool, Option("--new-groups", help="Predict as if no row's group had been seen.")
+    ] = False,
     estimator: Annotated[
-        str | None, Option(help="For a selection: average (default), best or median.")
+        str | None, Option(help="For a selection: average (default), best, median or predictive.")
     ] = None,
     curve: shared.CurveSpecs = None,
     by: Annotated[
         str | None, Option(metavar="NAME", help="The column of levels. Default: as in the fit.")
     ] = None,
-    layout: Layout,
+    partial: Annotated[
+        bool, Option("--partial", help="Forecast from curves that are known only in part.")
+    ] = False,
+    layout: CurveLayout,
+    weather: Annotated[
+        Path | None, Option(metavar="FILE", help="Daily weather, if the fit was made from such.")
+    ] = None,
     reading: shared.Reading,
 ) -> None:
     """Predict the rows of a file from a saved fit."""
@@ -40,16 +56,21 @@ def predict(
     from bayesift.loading import load
 
     dialect = reading.dialect()
-    options = given(ci_prob=ci_prob, target=target, estimator=estimator)
+    if new_groups and rows.group:
+        raise DataError("--new-groups and --group contradict each other. Keep one.")
+    options = given(ci_prob=ci_prob, target=target, scale=scale, estimator=estimator)
+    options |= {"groups": False} if new_groups else {}
     fit = load(saved)
-    if hasattr(fit, "curve_names"):
-        if estimator is not None:
-            raise DataError(f"--estimator is for selections, and {saved} holds a fit of curves.")
-        result = _curves(fit, file, dialect, layout, curve, by, options)
-    elif curve or by or layout != Layout(layout.label):
-        raise DataError(f"{saved} holds a selection. Leave out the options for curves.")
-    else:
-        result = _selection(fit, file, dialect, layout.label, options)
+    with cli_output.telling_warnings():
+        if hasattr(fit, "curve_names"):
+            if estimator is not None:
+                raise DataError(f"--estimator is for selections, and {saved} is a fit of curves.")
+            request = _Request(file, dialect, layout, rows, options)
+            result = _curves(fit, request, curve, by, weather, partial)
+        elif curve or by or weather or partial or layout != CurveLayout(layout.label):
+            raise DataError(f"{saved} holds a selection. Leave out the options for curves.")
+        else:
+            result = _selection(fit, _Request(file, dialect, layout, rows, options))
     cli_output.tell(fit.warnings, "Warning")
     if form is Form.table:
         print(result.rename(index=lambda row: cli_output.printable(str(row))).to_string())
@@ -61,75 +82,132 @@ def predict(
         cli_output.print_json({"ci_prob": ci_prob, "predictions": result})
 
 
-def _selection(
-    fit: Any, file: Path, dialect: "Dialect", label: str | None, options: dict[str, Any]
-) -> "pd.DataFrame":
-    from bayesift.cli.output import tell
-    from bayesift.cli.reader import read_file
+@dataclass(frozen=True)
+class _Request:
+    """The file of new rows, how to read it, and the arguments for ``predict``."""
 
-    design = fit.table.design
-    data = read_file(file, dialect, [*design.text_inputs, *filter(None, [label])])
+    file: Path
+    dialect: "Dialect"
+    layout: CurveLayout
+    rows: RowOptions
+    options: dict[str, Any]
+
+    def read(self, fitted: "Rows", text: Iterable[str | None]) -> "DataFile":
+        """Read the file, with the labels that the fit knew as text kept as text."""
+        from bayesift.cli.output import tell
+        from bayesift.cli.reader import read_file
+        from bayesift.cli.roles import label_names
+
+        labels = [*fitted.text_columns, *label_names(self.rows), self.layout.label, *text]
+        data = read_file(self.file, self.dialect, list(filter(None, labels)), keep_empty=True)
+        tell(data.notes)
+        return data
+
+    def roles(
+        self, data: "DataFile", fitted: "Rows", times: Sequence[str]
+    ) -> tuple[dict[str, Any], dict[str, str]]:
+        """All the arguments, and the file's column for each name that they or the fit look for."""
+        from bayesift.cli.roles import row_arguments
+
+        arguments, used = row_arguments(data, self.rows, times, self.dialect.dayfirst)
+        if len(arguments.get("groups", ())) == 1:
+            (arguments["groups"],) = arguments["groups"]
+        found = {name: data.spelled(name) for name in (*fitted.columns, *used)}
+        found = {name: column for name, column in found.items() if column in data.frame.columns}
+        data.check(found.values())
+        if fitted.time and fitted.time.name in found:
+            data.make_dates(found[fitted.time.name], self.dialect.dayfirst)
+        return self.options | arguments, found
+
+
+def _selection(fit: Any, request: _Request) -> "pd.DataFrame":
+    design, label = fit.table.design, request.layout.label
+    data = request.read(fit.table.rows, design.text_inputs)
     ids = data.frame[data.find(label, "--id")] if label else None
+    options, found = request.roles(data, fit.table.rows, request.rows.time or ())
     names = list(design.inputs)
     if weights := fit.table.weights_name:
         names += [weights] if data.spelled(weights) in data.frame.columns else []
-    found = {name: data.find(name, "For this fit") for name in names}
+    found |= {name: data.find(name, "For this fit") for name in names}
     data.check(found.values())
-    tell(data.notes)
     result = fit.predict(data.frame[list(found.values())].set_axis(list(found), axis=1), **options)
     return result if ids is None else result.set_axis(ids)
 
 
 def _curves(
     fit: Any,
-    file: Path,
-    dialect: "Dialect",
-    layout: Layout,
+    request: _Request,
     specs: list[str] | None,
     by: str | None,
-    options: dict[str, Any],
+    weather: Path | None,
+    partial: bool,
 ) -> "pd.DataFrame":
-    from bayesift.cli.curves import curve_files, gather
+    from bayesift.cli.curves import gather, read_curve_files, split_times
     from bayesift.cli.output import tell
-    from bayesift.cli.reader import read_file
-    from bayesift.data.source import listing
+    from bayesift.cli.weather import gather_weather
+    from bayesift.data.curves.matching import only_ids
 
-    design, groups = fit.data.design, fit.data.by
-    by = by or (groups.label if groups else None)
-    text = [*(design.text_inputs if design else ()), *filter(None, [layout.label])]
-    if by and all(isinstance(level, str) for level in fit.levels):
-        text.append(by)
-    data = read_file(file, dialect, text)
-    files = curve_files(specs)
-    headers = [name.casefold() for name in data.frame.columns]
-    if len(fit.curve_names) > 1:
-        if unknown := [name for name in files if name not in fit.curve_names]:
-            raise DataError(
-                f"--curve: the fit has no curve {listing(unknown)}. It has "
-                f"{listing(fit.curve_names)}."
-            )
-        files = {name: files.get(name) for name in fit.curve_names}
-    elif len(files) > 1:
-        raise DataError("The fit has one curve, so give --curve once at most.")
-    elif not files:
-        name = fit.curve_names[0]
-        named = [header for header in headers if header.startswith(name.casefold())]
-        files = {name: None} if len(named) > 1 or (layout.time and named) else {}
-    found = {name: data.find(name, "For this fit") for name in (design.inputs if design else ())}
-    group = [data.find(by, "--by")] if by else []
+    design, layout, dialect = fit.data.design, request.layout, request.dialect
+    origin = fit.curves[fit.curve_names[0]].origin
+    if bool(origin) != bool(weather) or (weather and specs):
+        raise DataError(
+            "The fit was made from daily weather. Give that with --weather, and no --curve."
+            if origin
+            else "The fit was not made from daily weather. Leave --weather out."
+        )
+    by = by or (fit.data.by.label if fit.data.by else None)
+    text = [*(design.text_inputs if design else ()), origin and origin["site"]]
+    textual = all(isinstance(level, str) for level in fit.levels)
+    data = request.read(fit.data.rows, [*text, by if textual else None])
+    files = {} if weather else _files(fit, data, specs, bool(request.rows.time))
+    sources = read_curve_files(files, layout, dialect)
+    along, times = split_times(request.rows.time, [data, *sources.values()], layout.label)
+    options, found = request.roles(data, fit.data.rows, times)
+    found |= {name: data.find(name, "For this fit") for name in (design.inputs if design else ())}
+    level = [data.find(by, "--by")] if by else []
+    scalars = [*found.values(), *level]
+    data.check(scalars)
     # The response may be there too, and is no part of a curve.
     known = [name for name in data.frame.columns if name.casefold() == str(fit.y.name).casefold()]
-    data.frame = data.frame.drop(columns=[n for n in known if n not in (*found.values(), *group)])
-    curves, rows, _ = gather(data, files, [*found.values(), *group], layout, dialect)
-    if len(fit.curve_names) == 1:
-        curves = {fit.curve_names[0]: next(iter(curves.values()))}
-    tell(data.notes)
-    aligned = {name: fit.curves[name].align(new) for name, new in curves.items()}
+    data.frame = data.frame.drop(columns=[name for name in known if name not in scalars])
+    curves = {}
+    if weather:
+        for name, fitted in fit.curves.items():
+            study = Weather(weather, *(fitted.origin[k] for k in ("date", "site", "days", "until")))
+            gap = fitted.origin["max_gap"] if layout.max_gap is None else layout.max_gap
+            column, own = {fitted.origin["value"]: None}, replace(layout, max_gap=gap)
+            made, rows, _ = gather_weather(data, study, column, scalars, own, dialect)
+            (curves[name],) = made.values()
+    else:
+        made, rows, _ = gather(data, sources, scalars, layout, along, dialect.dayfirst)
+        for name, new in zip(fit.curve_names, made.values(), strict=True):
+            curves[name] = only_ids(new, rows.index)
+    aligned = {name: fit.curves[name].align(new, partial=partial) for name, new in curves.items()}
     tell(note for new in aligned.values() for note in new.notes)
-    result = fit.predict(
+    result = (fit.forecast if partial else fit.predict)(
         aligned,
-        covariates=rows[list(found.values())].set_axis(list(found), axis=1) if found else None,
-        by=rows[group[0]] if group else None,
+        covariates=rows[list(found.values())].set_axis(list(found), axis=1),
+        by=rows[level[0]] if level else None,
         **options,
     )
     return result.rename_axis(rows.index.name)
+
+
+def _files(
+    fit: Any, data: "DataFile", specs: list[str] | None, timed: bool
+) -> dict[str, Path | None]:
+    """Where each curve of the fit is, in the fit's order."""
+    from bayesift.cli.curves import curve_files
+    from bayesift.data.source import listing
+
+    files, names = curve_files(specs), fit.curve_names
+    if len(names) > 1:
+        if unknown := [name for name in files if name not in names]:
+            raise DataError(
+                f"--curve: the fit has no curve {listing(unknown)}. It has {listing(names)}."
+            )
+        return {name: files.get(name) for name in names}
+    if len(files) > 1:
+        raise DataError("The fit has one curve, so give --curve once at most.")
+    named = [c for c in data.frame.columns if c.casefold().startswith(names[0].casefold())]
+    return files or ({names[0]: None} if len(named) > 1 or (timed and named) else {})

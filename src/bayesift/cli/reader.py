@@ -12,8 +12,9 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from bayesift.cli.cells import MISSING, Cells, is_number, missing_numbers, tidy, to_number
+from bayesift.cli.cells import MISSING, Cells, is_number, missing_numbers, misspelt, tidy, to_number
 from bayesift.cli.sheet import check_no_totals, find_table
+from bayesift.data.curves.points import parse_points
 from bayesift.data.errors import DataError
 from bayesift.data.source import Source, listing, suggestion
 
@@ -31,6 +32,7 @@ class Dialect:
     sheet: str | None = None
     skip: Collection[int] = ()
     missing: Sequence[str] = MISSING
+    dayfirst: bool | None = None
 
 
 @dataclass
@@ -81,6 +83,22 @@ class DataFile:
                 if all(is_number(str(level)) for level in levels):
                     levels.sort(key=lambda level: to_number(str(level), "."))
                 self.frame[name] = pd.Categorical(column, levels)
+
+    def make_labels(self, names: Iterable[str]) -> None:
+        """Take columns as the labels of groups, unless two labels look like one misspelt."""
+        for name in names:
+            column = self.frame[name]
+            if not isinstance(column.dtype, pd.CategoricalDtype):
+                if problem := misspelt(name, map(str, column.dropna().unique())):
+                    raise DataError(problem)
+                self.make_factors([name])
+
+    def make_dates(self, name: str, dayfirst: bool | None) -> None:
+        """Read a column of text as dates, if ``--dates`` says in which order they are written."""
+        known = self.frame[name].dropna()
+        if dayfirst is not None and len(known) and isinstance(known.iloc[0], str):
+            dates = parse_points(known, f"The dates in column {name!r}", dayfirst)
+            self.frame[name] = pd.Series(dates, known.index)
 
 
 def read_file(

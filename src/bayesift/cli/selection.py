@@ -1,5 +1,6 @@
 """``bayesift select``."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -26,6 +27,8 @@ def select(
     form: shared.Format = Form.table,
     report: shared.Report = None,
     save: shared.Save = None,
+    family: shared.FamilyName = None,
+    rows: shared.RowOptions,
     prior: Annotated[
         str | None,
         Option(help="A name, or a class such as 'Zellner(g=100)'. Default: hyper-g/n."),
@@ -45,23 +48,26 @@ def select(
     ] = None,
     model: Annotated[
         list[str] | None,
-        Option(metavar="TERMS", help="Compare only these models, each as 'a,b'. Repeatable."),
+        Option(
+            metavar="TERMS", help="Compare only these models, as 'a,b' or 'y ~ a + b'. Repeatable."
+        ),
     ] = None,
     weights: Annotated[
         str | None, Option(metavar="NAME", help="The column of the rows' precisions.")
     ] = None,
-    dropna: Annotated[bool, Option("--dropna", help="Leave out incomplete rows.")] = False,
+    dropna: shared.Dropna = False,
     drop: Annotated[
         list[str] | None, Option(metavar="NAME", help="A column to leave out. Repeatable.")
     ] = None,
     keep: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="A predictor, though it looks like row numbers. Repeatable."),
+        Option(metavar="NAME", help="A predictor, though its header is a row label's. Repeatable."),
     ] = None,
     factor: shared.Factors = None,
     label: shared.Id = None,
     top: Annotated[int, Option(min=1, help="How many models the JSON lists.")] = 10,
     sampling: shared.Sampling,
+    scheduler: shared.Scheduler = None,
     reading: shared.Reading,
 ) -> None:
     """Find which columns of a file explain a response."""
@@ -70,11 +76,13 @@ def select(
     import bayesift
     from bayesift.cli import output as cli_output
     from bayesift.cli.reader import read_file
+    from bayesift.cli.roles import label_names, row_arguments
 
     cli_output.check_outputs([file], report, save)
     options = given(
         prior=read_prior(prior, "--prior"),
         model_prior=read_prior(model_prior, "--model-prior"),
+        family=family,
         method=method,
         sampler=sampler,
         max_size=max_size,
@@ -82,79 +90,101 @@ def select(
         **vars(sampling),
     )
     dialect = reading.dialect()
-    data = read_file(file, dialect, text=[*(factor or ()), *split_names(factor)])
+    text = [*(factor or ()), *split_names(factor), *label_names(rows)]
+    data = read_file(file, dialect, text)
+    labels, times = _labels_and_times(formula, list(data.frame.columns))
+    if any(data.frame[name].dtype.kind in "if" or name in data.problems for name in labels):
+        # As numbers, the plots 1.1 and 1.10 would be one.
+        data = read_file(file, dialect, [*text, *labels])
     data.make_factors(columns(data, factor, "--factor"))
+    data.make_labels(labels)
+    for name in times:
+        data.make_dates(name, dialect.dayfirst)
+    roles, role_columns = row_arguments(data, rows, rows.time or (), dialect.dayfirst)
     known = data.frame.columns
     if always:
         options["always"] = [data.spelled(term) for term in split_names(always, known)]
     if model:
         options["models"] = [
-            tuple(map(data.spelled, split_names([terms], known))) for terms in model
+            terms if "~" in terms else tuple(map(data.spelled, split_names([terms], known)))
+            for terms in model
         ]
     if weights:
         options["weights"] = data.find(weights, "--weights")
     dropped = columns(data, drop, "--drop") + ([data.find(label, "--id")] if label else [])
     kept = [*columns(data, keep, "--keep"), *options.get("always", ())]
-    kept += [term for terms in options.get("models", ()) for term in terms]
-    arguments = _arguments(data, response, formula, options.get("weights"), dropped, kept)
+    kept += [t for terms in options.get("models", ()) if isinstance(terms, tuple) for t in terms]
+    needed = [*role_columns, *filter(None, [options.get("weights")])]
+    arguments = _arguments(data, response, formula, needed, dropped, kept)
     cli_output.tell(data.notes)
-    with cli_output.fitting():
-        fit = bayesift.select(*arguments, dropna=dropna, **options)
+    with cli_output.fitting(scheduler):
+        fit = bayesift.select(*arguments, dropna=dropna, **roles, **options)
     cli_output.write_outputs(fit, report, save)
     _print(fit, form, top)
+
+
+def _labels_and_times(formula: str | None, names: list[str]) -> tuple[list[str], list[str]]:
+    """The columns of a formula's groupings and series, and that of its times."""
+    from bayesift.data.tables.formula import parse_formula
+
+    if formula is None:
+        return [], []
+    parsed = parse_formula(formula, names, is_numeric=lambda name: False)
+    return [*(name for group in parsed.groups for name in group), *parsed.time[1:]], [
+        *parsed.time[:1]
+    ]
 
 
 def _arguments(
     data: "DataFile",
     response: str | None,
     formula: str | None,
-    weights: str | None,
+    needed: list[str],
     dropped: list[str],
     kept: list[str],
 ) -> "tuple[str, pd.DataFrame] | tuple[pd.DataFrame, str]":
-    """The data for ``select``, without row numbers that nobody asked for by name."""
-    from bayesift.data.source import listing
+    """The data for ``select``. ``needed`` columns have other uses, and ``kept`` are predictors."""
+    from bayesift.data.row_labels import find_row_labels, row_label_notes
+    from bayesift.data.source import Source
     from bayesift.data.tables.expression import columns_of
     from bayesift.data.tables.formula import parse_formula
 
-    names = [name for name in data.frame.columns if name not in dropped]
-    numbering = [name for name in data.labels if name in names and name not in kept]
-    reserved = [weights] if weights else []
+    source = Source(data.frame, str(data.path))
+    labels = [*data.labels, *find_row_labels(source)]
+    named = [name for name in dict.fromkeys(labels) if name in kept]
+    left_out = [name for name in (*dropped, *labels) if name not in named]
     if formula is None:
         response = data.find(str(response), "--response")
-        used = {response, *reserved, *set(names).difference(numbering)}
-        unasked = [name for name in numbering if name not in used]
-        data.check(name for name in data.frame.columns if name in used)
+        used = [name for name in source.names if name == response or name not in left_out]
+        data.check(name for name in used if name not in needed)
+        if named:
+            formula = f"`{response}` ~ ." + "".join(f" + `{name}`" for name in named)
     else:
-
-        def inputs(hidden: list[str]) -> "dict[str, bool]":
-            """The columns in use, and whether each is read as it stands in the file."""
-            parsed = parse_formula(formula, names, [*reserved, *hidden])
-            found = dict.fromkeys(reserved, True)
-            for factor in (parsed.response, *parsed.factors):
-                for name in columns_of(factor.expression):
-                    found[name] = found.get(name, False) or factor.levels is None
-            return found
-
-        wanted = inputs(numbering)
-        unasked = [name for name in inputs([]) if name not in wanted] if numbering else []
-        data.check(name for name, as_it_stands in wanted.items() if as_it_stands)
-    if unasked:
-        data.notes.append(
-            f"{listing(unasked)} only numbers or labels the rows, and is left out. "
-            "To make it a predictor, name it with --keep."
-        )
-    frame = data.frame.drop(
-        columns=[n for n in (*dropped, *unasked) if n not in (response, weights)]
-    )
+        head, _, right = formula.partition("~")
+        if named and parse_formula(formula, source.names).dotted:
+            formula = f"{head}~ " + "".join(f"`{name}` + " for name in named) + right
+        parsed = parse_formula(formula, source.names, [*needed, *left_out], source.is_numeric)
+        factors = [parsed.response, *parsed.factors, *filter(None, [parsed.trials, parsed.offset])]
+        data.check(n for f in factors if f.levels is None for n in columns_of(f.expression))
+        used = [name for factor in factors for name in columns_of(factor.expression)]
+        used += [*parsed.time, *(name for group in parsed.groups for name in group)]
+        if clash := [name for name in dropped if name in used]:
+            raise DataError(f"The formula uses {clash[0]!r}, which --drop or --id leaves out.")
+        # A column that the formula subtracts has to stay for it to do so.
+        used += [
+            name for name in left_out if re.search(rf"-\s*`?{re.escape(name)}(?![\w.])", right)
+        ]
+    gone = [name for name in (*dropped, *data.labels) if name not in (*used, *needed)]
+    data.notes += row_label_notes([name for name in data.labels if name in gone])
+    frame = data.frame.drop(columns=gone)
     return (frame, str(response)) if formula is None else (formula, frame)
 
 
 def _print(fit: "SelectionFit", form: Form, top: int) -> None:
-    from bayesift.cli.output import print_csv, print_json, tell
+    from bayesift.cli.output import about, in_options, print_csv, print_json, tell
 
     if form is Form.table:
-        print(fit)
+        print(in_options(str(fit)))
         return
     tell(fit.warnings, "Warning")
     tell(fit.notes)
@@ -163,21 +193,21 @@ def _print(fit: "SelectionFit", form: Form, top: int) -> None:
         print_csv(summary)
         return
     result: dict[str, Any] = {
+        "credible_sets": fit.credible_sets(),
+        "inclusion": fit.inclusion,
         "response": fit.table.design.response,
+        **about(fit),
         "method": fit.method,
-        "n_obs": fit.n_obs,
         "n_dropped": fit.table.n_dropped,
         "prior": str(fit.prior),
         "model_prior": str(fit.model_prior),
-        "converged": fit.converged,
-        "warnings": fit.warnings,
-        "notes": fit.notes,
-        "inclusion": fit.inclusion,
         "best_model": fit.best_model,
         "median_model": fit.median_model,
         "summary": summary,
         "top_models": fit.top_models(top),
     }
-    if fit.method != "exact":
+    if fit.table.rows.groups:
+        result["group_effects"] = fit.group_effects().reset_index(allow_duplicates=True)
+    if fit.method == "mcmc":
         result["diagnostics"] = fit.diagnostics().rename_axis("term").reset_index()
     print_json(result)

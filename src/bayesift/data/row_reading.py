@@ -26,6 +26,7 @@ from bayesift.data.source import (
 )
 from bayesift.data.tables.expression import columns_of
 from bayesift.data.tables.factors import Factor
+from bayesift.data.tables.formula import parse_expression
 from bayesift.data.times import Clock, learn_clock
 
 MAX_LABELS = 20
@@ -68,6 +69,12 @@ def make_rows(roles: Roles, columns: Mapping[str, pd.Series], remedy: str) -> Ro
     recipe: dict[str, Any] = {
         "roles": [[r.argument, r.name, r.expression] for r in roles.found.values()],
         "columns": roles.columns,
+        "text_columns": [
+            column
+            for key, role in roles.found.items()
+            if role.argument in ("groups", "series") and isinstance(columns[key].iloc[0], str)
+            for column in columns_of(role.expression or {})
+        ],
         "groupings": [list(names) for names in roles.groupings],
     }
     time = None
@@ -301,8 +308,9 @@ def _passed(
             if name not in keys:
                 hint = suggestion(name, keys) if name else f"Give a dict of {listing(keys)}."
                 raise DataError(f"{argument} does not match the groupings of the fit. {hint}")
-            if isinstance(item, str) and (item in table.names or argument in ("trials", "offset")):
-                table.require([item])
+            if isinstance(item, str) and argument in ("trials", "offset"):
+                item = computed(parse_expression(item, table.names, argument), table)
+            elif isinstance(item, str) and item in table.names:
                 item = table.own(item)
             passed[keys[name]] = item
     return passed

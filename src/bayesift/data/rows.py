@@ -89,6 +89,11 @@ class Rows:
         return tuple(cast(list[str], self.recipe.get("columns", ())))
 
     @property
+    def text_columns(self) -> tuple[str, ...]:
+        """Those of ``columns`` whose labels are text, even if they look like numbers."""
+        return tuple(cast(list[str], self.recipe.get("text_columns", ())))
+
+    @property
     def grouped_by_curves(self) -> bool:
         """Whether the one grouping was not given, but is that of rows with identical curves."""
         return bool(self.recipe.get("grouped_by_curves"))

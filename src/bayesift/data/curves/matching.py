@@ -117,6 +117,12 @@ def without_ids(data: Any, ids: pd.Index) -> Any:
     return data.take(kept) if isinstance(data, Curves) else data[kept]
 
 
+def only_ids(data: Any, ids: pd.Index) -> Any:
+    """Curves or other labelled rows, less those whose ids are not among these."""
+    own = _ids(data)
+    return data if own is None else without_ids(data, own.difference(ids))
+
+
 def _ids(data: Any) -> pd.Index | None:
     if isinstance(data, Recorded):
         return data.ids if data.labelled else None

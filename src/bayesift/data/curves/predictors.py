@@ -10,6 +10,7 @@ import pandas as pd
 from bayesift.data.curves.grid import Curves, marked
 from bayesift.data.curves.making import make_curves
 from bayesift.data.curves.matching import match_rows, unanswered, without_ids
+from bayesift.data.curves.points import is_point
 from bayesift.data.curves.preprocessing import read_corrections
 from bayesift.data.curves.records import long_columns
 from bayesift.data.curves.sharing import shared_groups_of_new, with_shared_groups
@@ -137,23 +138,23 @@ class Predictors:
 
         If the curves are ``partial``, the points that they lack are NaN.
         """
-        wanted = self.rows.columns
         held = {
             name: table[name]
             for table in (X, covariates)
-            if isinstance(table, pd.DataFrame)
+            if self.rows.roles and isinstance(table, pd.DataFrame) and not long_columns(table)
             for name in table.columns
-            if str(name) in wanted
+            if not is_point(name)
         }
-        if self.design is None and isinstance(covariates, pd.DataFrame):
-            covariates = covariates.drop(columns=list(held), errors="ignore")
+        by_name = self.by.label if self.by else None
+        if by is None and by_name in getattr(covariates, "columns", ()):
+            by = covariates[by_name]
+            covariates = covariates if self.design else None
+        by, covariates = _take_by(by, covariates, self.levels)
+        if self.design is None and self.rows.roles and isinstance(covariates, pd.DataFrame):
+            covariates = None
         given = _named(X) if _is_several(X) else {self.name_of(None, "a dict of curves by name"): X}
         if absent := [name for name in self.curves if name not in given]:
             raise DataError(f"The new curves lack {listing(absent)}. Give every curve of the fit.")
-        if by is None and self.by and self.by.label in getattr(covariates, "columns", ()):
-            by = covariates[self.by.label]
-            covariates = covariates if self.design else None
-        by, covariates = _take_by(by, covariates, self.levels)
         if self.design is None and covariates is not None and np.shape(covariates)[1:] != (0,):
             raise DataError("The fit has no covariates. Leave covariates out.")
         if self.by is None and by is not None:
