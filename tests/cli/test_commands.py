@@ -296,6 +296,7 @@ def test_groups_times_and_offsets_from_fit_to_prediction(run, survey, options, f
     fit = bs.select(formula, survey)
     assert_inclusion(result, fit)
     assert next(iter(result.json())) == "credible_sets"
+    fit = bs.load("fit.nc")
     line = "predict fit.nc field.csv --format csv --dates day-first"
     assert_allclose(run(line).csv()["mean"], fit.predict(survey)["mean"])
     other, arguments = ("--new-groups", {"groups": False})

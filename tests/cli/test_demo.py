@@ -10,7 +10,7 @@ from bayesift.cli import demo
 
 
 def test_demo_runs_from_data_to_pictures(tmp_path, capsys):
-    demo.run(tmp_path / "plots")
+    demo.run(tmp_path / "plots", pymc=True)
     printed = capsys.readouterr().out
     assert "The two agree" in printed
     assert "Warning" not in printed

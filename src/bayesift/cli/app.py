@@ -44,11 +44,14 @@ def _options(
 @app.command()
 def demo(
     output: Annotated[Path, typer.Option(help="Folder for the plots.")] = Path("bayesift-demo"),
+    pymc: Annotated[
+        bool, typer.Option("--pymc", help="Also check the selection against pm.sample. Slower.")
+    ] = False,
 ) -> None:
     """Analyse two real data sets and save the plots."""
     from bayesift.cli.demo import run
 
-    run(output)
+    run(output, pymc)
 
 
 for _command in (select, functional, predict, study):

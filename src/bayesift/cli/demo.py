@@ -2,11 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import bayesift as bs
 from bayesift.analysis.diagnostics import convergence
@@ -17,23 +17,31 @@ SEED = 1
 _MOST_ERRORS = 4.0
 
 
-def run(folder: Path) -> None:
-    """Print both analyses, and save ``bodyfat.png`` and ``tecator.png`` in ``folder``."""
+def run(folder: Path, pymc: bool = False) -> None:
+    """Print both analyses, and save ``bodyfat.png`` and ``tecator.png`` in ``folder``.
+
+    With ``pymc`` the selection is also sampled by ``pm.sample``, which takes long to compile.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise bs.DataError(f"Cannot keep plots in {folder}: {error.strerror}.") from error
-    _bodyfat(folder / "bodyfat.png")
+    _bodyfat(folder / "bodyfat.png", pymc)
     _tecator(folder / "tecator.png")
 
 
-def _bodyfat(path: Path) -> None:
+def _bodyfat(path: Path, pymc: bool) -> None:
     print("1. Which of 13 measurements explain the body fat of 252 men?\n")
-    _progress("Scoring every model. The first run compiles, and later ones are quicker.")
+    _progress("Scoring every model.")
     data = bs.datasets.bodyfat()
     fit = bs.select("bodyfat ~ .", data, method="exact")
     print(fit, end="\n\n")
+    if pymc:
+        print(_through_pymc(data, fit.inclusion))
+    _save(selection_figure(fit), path)
 
+
+def _through_pymc(data: pd.DataFrame, exact: pd.Series) -> str:
     _progress("Sampling the same model with pm.sample.")
     import pymc as pm
 
@@ -41,8 +49,7 @@ def _bodyfat(path: Path) -> None:
         idata = pm.sample(
             chains=4, cores=1, random_seed=SEED, quiet=True, compute_convergence_checks=False
         )
-    print(agreement(fit.inclusion, idata.posterior["gamma"].to_numpy()))
-    _save(selection_figure(fit), path)
+    return agreement(exact, idata.posterior["gamma"].to_numpy())
 
 
 def agreement(exact: pd.Series, gamma: np.ndarray) -> str:
@@ -68,30 +75,32 @@ def agreement(exact: pd.Series, gamma: np.ndarray) -> str:
 def _tecator(path: Path) -> None:
     print("\n2. Which wavelengths of a spectrum predict the fat in meat?")
     print("Recorded on a Tecator Infratec Food and Feed Analyzer.\n")
-    _progress("Sampling intervals of wavelengths.")
+    _progress(
+        "Sampling intervals of wavelengths. The first run compiles, and later ones are quicker."
+    )
     fit, rmse = fit_tecator()
     print(fit, end="\n\n")
     print(f"On 43 samples left out, the error (RMSE) is {rmse:.2f} percentage points of fat.")
     _save(functional_figure(fit), path)
 
 
-def fit_tecator() -> tuple[Any, float]:
+def fit_tecator() -> tuple[bs.FunctionalFit, float]:
     """The fit to the customary 172 training rows, and its error on the other 43."""
     meat = bs.datasets.tecator()
     spectra, fat = meat.drop(columns="fat"), meat["fat"]
     fit = bs.functional(spectra[:172], fat[:172], random_seed=SEED)
-    errors = fit.predict(spectra[172:])["mean"] - fat[172:]
+    errors = fit.predict_mean(spectra[172:]) - fat[172:]
     return fit, float(np.sqrt(np.mean(errors**2)))
 
 
-def selection_figure(fit: Any) -> Any:
+def selection_figure(fit: bs.SelectionFit) -> Figure:
     figure, (left, right) = _two_panels("Body fat: which measurements matter")
     fit.plot_inclusion(ax=left)
     fit.plot_models(ax=right)
     return figure
 
 
-def functional_figure(fit: Any) -> Any:
+def functional_figure(fit: bs.FunctionalFit) -> Figure:
     figure, (left, right) = _two_panels("Fat in meat: which wavelengths matter (Tecator data)")
     fit.plot_curves(ax=left)
     fit.plot_coefficient(ax=right)
@@ -100,14 +109,14 @@ def functional_figure(fit: Any) -> Any:
     return figure
 
 
-def _two_panels(title: str) -> tuple[Any, Any]:
+def _two_panels(title: str) -> tuple[Figure, np.ndarray]:
     with plt.rc_context({"axes.spines.top": False, "axes.spines.right": False}):
         figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")
     figure.suptitle(title, fontweight="bold")
     return figure, axes
 
 
-def _save(figure: Any, path: Path) -> None:
+def _save(figure: Figure, path: Path) -> None:
     figure.savefig(path, dpi=130)
     plt.close(figure)
     print(f"Saved {path}")

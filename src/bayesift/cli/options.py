@@ -58,8 +58,8 @@ CurveSpecs = Annotated[
     Option(
         "--curve",
         metavar="NAME[=FILE]",
-        help="A curve: the start of its columns' names, its column in a long table or in the weather, or its own "
-        "file. Repeatable. Default: the columns headed by numbers or dates.",
+        help="A curve: the start of its columns' names, its column in a long table or in the "
+        "weather, or its own file. Repeatable. Default: the columns headed by numbers or dates.",
     ),
 ]
 

@@ -194,7 +194,7 @@ def _only_table(path: Path, book: pd.ExcelFile, sheets: list[str]) -> str:
 def _read_text(path: Path, content: bytes, dialect: Dialect) -> tuple[Cells, str]:
     try:
         text = content.decode(dialect.encoding or "utf-8-sig")
-        if "\0" in text[:100]:
+        if "\0" in text[:4]:
             raise UnicodeError("a header holds no NUL")
     except UnicodeError as error:
         raise DataError(

@@ -86,7 +86,7 @@ def _remarks(counts: np.ndarray, first: np.ndarray, comment: np.ndarray, top: in
     last = np.flatnonzero(counts > 1).max(initial=top)
     flagged = (counts == 1) & comment
     for i in last + 1 + np.flatnonzero(counts[last + 1 :]):
-        set_off = " " in first[i] or not first[i].isprintable() or not counts[last:i].all()
+        set_off = " " in first[i] or not any(map(str.isalnum, first[i])) or not counts[last:i].all()
         flagged[i] |= set_off and not is_number(first[i])
     return flagged
 
