@@ -5,6 +5,7 @@ covariance of y, so that nothing is shared with the kernels.
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from itertools import combinations_with_replacement, product
 from math import comb, factorial, prod
 from typing import NamedTuple
@@ -14,11 +15,12 @@ from scipy.linalg import null_space
 from scipy.special import gammaln
 
 from bayesift.analysis.functional.posterior import Posterior
-from bayesift.custom_steps.functional.chain import CollapsedChain, GibbsChain
-from bayesift.custom_steps.functional.target import Collapsed, Uncollapsed
+from bayesift.custom_steps.functional.start import prepare_chains
 from bayesift.data.curves.predictors import make_predictors
+from bayesift.models.families import FAMILIES
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.settings import make_settings
+from bayesift.models.groups import noise_of
 
 LOG_G = np.arange(-4.0, 16.0, 0.8)
 
@@ -70,6 +72,22 @@ def interval_sets(X, t, unit, counts, places, scale="X", name="beta", positive=l
     for a, b in places:
         adds = unit * ((a <= np.arange(len(t))) & (np.arange(len(t)) <= b))
         items[a, b] = Item(X @ (cells(t) * adds), scale, name, adds, positive(a, b))
+    return _multisets(items, counts, places)
+
+
+def arc_sets(X, widths, unit, counts, width):
+    """The same on a circle, where an interval starts anywhere and may go all the way round."""
+    items, places, size = {}, {}, len(widths)
+    for start, length in product(range(size), range(1, size + 1)):
+        held = (start + np.arange(length)) % size
+        adds = unit * np.isin(np.arange(size), held)
+        items[start, length] = Item(X @ (widths * adds), "X", "beta", adds)
+        share = widths[held].sum() / widths.sum()
+        places[start, length] = widths[held[0]] * widths[held[-1]] * np.exp(-share / width)
+    return _multisets(items, counts, {k: p / sum(places.values()) for k, p in places.items()})
+
+
+def _multisets(items, counts, places):
     return [
         (
             chance
@@ -191,24 +209,24 @@ def exact_published(X, y, t, prior, most):
     return {name: value / evidence for name, value in sums.items()}, evidence
 
 
-def prepare(X, y, t, covariates=None, by=None, **choices):
+def prepare(X, y, t, covariates=None, by=None, rows=None, **choices):
     data, _ = make_predictors(X, y, t, covariates, by)
+    data = data if rows is None else replace(data, rows=rows)
     return data, make_layout(data, y, make_settings(data, **choices))
 
 
-def chain_of(data, layout, y, moves=30, seed=0, gibbs=False):
+def chain_of(data, layout, y, moves=30, seed=0, gibbs=False, family="gaussian"):
     """A chain that runs without PyMC."""
-    values, rng = [curves.values for curves in data.curves.values()], np.random.default_rng(seed)
-    if gibbs:
-        return GibbsChain(layout, Uncollapsed(layout, values[0]), y, moves, rng)
-    return CollapsedChain(
-        layout, Collapsed(layout, values, data.scalars(), data.codes), y, moves, rng
-    )
+    values, family = [curves.values for curves in data.curves.values()], FAMILIES[family]
+    predictors, noise = (values, data.scalars(), data.codes), noise_of(data.rows, family, len(y))
+    sampler = "gibbs" if gibbs else "collapsed"
+    start = prepare_chains(layout, sampler, *predictors, y, data.rows, family, noise)
+    return start(moves, np.random.default_rng(seed))
 
 
 def sample(chain, layout, draws=12_000):
-    found = [chain.advance(tune=False) for _ in range(draws + 100)][100:]
-    return Posterior(layout, {role: np.array([[d[role] for d in found]]) for role in found[0]})
+    chain.run(100, tuning=False)
+    return Posterior(layout, {k: v[None] for k, v in chain.run(draws, tuning=False).items()})
 
 
 def statistics(posterior, views=None):

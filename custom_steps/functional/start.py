@@ -1,15 +1,41 @@
 """Which chain serves a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from bayesift.custom_steps.functional.chain import CollapsedChain, GibbsChain
+from bayesift.custom_steps.functional.base import FunctionalChain
+from bayesift.custom_steps.functional.chain import CollapsedChain
+from bayesift.custom_steps.functional.correlated import CorrelatedChain, NoiseStructure
+from bayesift.custom_steps.functional.generalised import GeneralisedChain
 from bayesift.custom_steps.functional.layout import Layout
-from bayesift.custom_steps.functional.target import Collapsed, Uncollapsed
+from bayesift.custom_steps.functional.published import GibbsChain, Uncollapsed
+from bayesift.custom_steps.functional.target import Collapsed
+from bayesift.custom_steps.kernels.likelihood import GAUSSIAN, Likelihood
 from bayesift.data.rows import Rows
+
+
+class ResponseFamily(Protocol):
+    """What the chains need of a ``models.families.Family``."""
+
+    def likelihood(self, y: np.ndarray, trials: np.ndarray | None) -> Likelihood: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ChainStarter:
+    """Starts chains that share one pass over the rows."""
+
+    make: Callable[..., FunctionalChain]
+    offset: np.ndarray | None
+
+    def __call__(
+        self, moves: int | None, rng: np.random.Generator, offset: np.ndarray | None = None
+    ) -> FunctionalChain:
+        """A new chain. With `moves` None, tuning sets them. An `offset` replaces the rows' own."""
+        return self.make(moves, rng, self.offset if offset is None else offset)
 
 
 def prepare_chains(
@@ -20,32 +46,20 @@ def prepare_chains(
     codes: np.ndarray,
     y: np.ndarray,
     rows: Rows,
-    family: Any,
-    noise: Any,
-) -> Any:
-    """Pass over the rows once, and return ``start(moves, rng, offset=None)``."""
-    if family.name != "gaussian" or noise.names:
-        raise NotImplementedError
+    family: ResponseFamily,
+    noise: NoiseStructure,
+) -> ChainStarter:
+    """Pass over the rows once, and return what starts the chains."""
+    make: Callable[..., FunctionalChain]
     if sampler == "gibbs":
-        return partial(_start, GibbsChain, layout, Uncollapsed(layout, curves[0]), y, rows, 25)
-    return partial(
-        _start, CollapsedChain, layout, Collapsed(layout, curves, scalars, codes), y, rows, None
-    )
-
-
-def _start(
-    kind: Any,
-    layout: Layout,
-    regression: Any,
-    y: np.ndarray,
-    rows: Rows,
-    default: Any,
-    moves: Any,
-    rng: Any,
-    offset: Any = None,
-) -> Any:
-    offset = rows.offset if offset is None else offset
-    chain = kind(layout, regression, y if offset is None else y - offset, moves or default, rng)
-    chain.shift = lambda offset: chain.respond(y - offset)
-    chain.shift_intercept = lambda change: None
-    return chain
+        return ChainStarter(partial(GibbsChain, Uncollapsed(layout, curves[0]), y), rows.offset)
+    regression = Collapsed.of(layout, curves, scalars, codes)
+    likelihood = family.likelihood(y, rows.trials)
+    if likelihood.code != GAUSSIAN:
+        make = partial(GeneralisedChain, likelihood, rows.groups, regression)
+    elif noise.names:
+        make = partial(CorrelatedChain, noise, regression, y)
+    else:
+        regression.given(np.zeros(len(y)))  # takes the Gram matrix once, and not in each thread
+        make = partial(CollapsedChain, regression, y)
+    return ChainStarter(make, rows.offset)

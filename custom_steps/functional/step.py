@@ -9,9 +9,11 @@ import numpy as np
 from bayesift.custom_steps.base.chain_step import Point, Stats
 from bayesift.custom_steps.base.parts import BoundPart, PartStep
 from bayesift.custom_steps.base.variables import Part
-from bayesift.custom_steps.functional.chain import CollapsedChain, Draw, GibbsChain
+from bayesift.custom_steps.functional.base import Draw
+from bayesift.custom_steps.functional.chain import CollapsedChain
 from bayesift.custom_steps.functional.layout import Layout
-from bayesift.custom_steps.functional.target import Collapsed, Uncollapsed
+from bayesift.custom_steps.functional.published import GibbsChain, Uncollapsed
+from bayesift.custom_steps.functional.target import Collapsed
 
 _POSITIVE = ("sigma", "g")
 
@@ -77,7 +79,7 @@ class _HistogramBase(PartStep):
         for bound, chain in zip(self.parts, self._chains, strict=True):
             if bound.moving:
                 # The offset may hold the variables of a part that has just been updated.
-                chain.respond(bound.response({**point, **changes}))
+                chain.shift(chain._y - bound.response({**point, **changes}))
             draw: Draw = chain.advance(self.tune)
             for role, key in bound.keys.items():
                 logged = role in _POSITIVE and key != bound.part.variables[role]
@@ -144,11 +146,11 @@ class HistogramStep(_HistogramBase):
         super().__init__(vars, **kwargs)
 
     def _regression(self, part: HistogramPart, curves: list[np.ndarray], *others: Any) -> Collapsed:
-        return Collapsed(part.layout, curves, *others)
+        return Collapsed.of(part.layout, curves, *others)
 
     def _chain(self, *arguments: Any, rng: np.random.Generator) -> CollapsedChain:
-        layout, regression, response = arguments
-        return CollapsedChain(layout, regression, response, self.moves, rng)
+        _, regression, response = arguments
+        return CollapsedChain(regression, response, self.moves, rng)
 
     def _statistics(self) -> Stats:
         return {
@@ -192,8 +194,8 @@ class HistogramGibbsStep(_HistogramBase):
         return Uncollapsed(part.layout, curves[0])
 
     def _chain(self, *arguments: Any, rng: np.random.Generator) -> GibbsChain:
-        layout, regression, response = arguments
-        return GibbsChain(layout, regression, response, self.sweeps, rng)
+        _, regression, response = arguments
+        return GibbsChain(regression, response, self.sweeps, rng)
 
 
 HistogramStep.register()

@@ -1,72 +1,102 @@
 """The one pass over the rows: from a part's data to the cross-products that the kernels read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import gammaln
 
-from bayesift.custom_steps.functional.layout import Layout
+from bayesift.custom_steps.functional.layout import Layout, PriorRows
 from bayesift.custom_steps.functional.quadrature import running_integrals
-from bayesift.custom_steps.kernels.functional.gibbs import GibbsTarget
-from bayesift.custom_steps.kernels.functional.state import Target
+from bayesift.custom_steps.kernels.functional.state import HI, LO, ActiveSet, Target
 
 
+@dataclass(frozen=True, eq=False)
 class Collapsed:
-    """The regression with the intercept and the always-in columns F projected out.
+    """The regression with the intercept and the always-in columns F = QR projected out.
 
     A proper prior on their coefficients θ enters as extra rows, so that one QR factorisation
-    serves both cases. Given the rest, θ = R⁻¹(Q'y + σε) − R⁻¹Q'X·heights.
+    serves both cases. Given the rest, θ = R⁻¹(Q'y + σε) − R⁻¹Q'X·heights. The response is in the
+    layout's unit.
     """
 
-    def __init__(
-        self, layout: Layout, curves: Sequence[np.ndarray], scalars: np.ndarray, codes: np.ndarray
-    ) -> None:
-        n, prior = len(codes), layout.conjugate
-        F = np.column_stack([np.ones(n), scalars[:, layout.always]])
-        self._prior_rows = np.empty(0)
-        if prior is not None:
-            rows = np.eye(F.shape[1])
-            rows[0, 1:] = prior.scalars[layout.always]
-            F = np.vstack([F, rows / np.sqrt(prior.variance)[:, None]])
-            self._prior_rows = prior.mean / np.sqrt(prior.variance)
-        self._Q, R = np.linalg.qr(F)
-        root = np.ascontiguousarray(solve_triangular(R, np.eye(len(R))))
+    layout: Layout
+    fixed: np.ndarray  # F
+    basis: np.ndarray  # Q'
+    root: np.ndarray  # R⁻¹
+    columns: np.ndarray  # what Q leaves of C, by [column, row]
+    regression: np.ndarray  # [column]: the coefficients of C on F
+    prior_rows: np.ndarray  # the response of the extra rows
 
-        blocks = [
-            (1 + p) * len(w) + 1 for w, p in zip(layout.weights, layout.periodic, strict=True)
-        ]
-        points = sum(blocks) * (1 + layout.n_levels)
-        width = points + layout.whitening.shape[1] + 1
-        self._C, along = np.zeros((len(F), width)), np.zeros((len(R), width))
-        start = 0
+    @classmethod
+    def of(
+        cls, layout: Layout, curves: Sequence[np.ndarray], scalars: np.ndarray, codes: np.ndarray
+    ) -> "Collapsed":
+        """The regression on these predictors, for independent rows of equal weight."""
+        ones, extra, mean = _prior_rows(layout)
+        scalars = np.vstack([scalars, extra.scalars])
+        F = np.column_stack([np.append(np.ones(len(codes)), ones), scalars[:, layout.always]])
+        Q, root = _factorised(F)
+        columns, along = [], []
         for c, (values, weights) in enumerate(zip(curves, layout.weights, strict=True)):
             for level in range(-1, layout.n_levels):
+                own = values if level < 0 else values * (codes == level)[:, None]
+                own = np.vstack([own, extra.curves[c][1 + level]])
                 # Projecting before summing keeps a large common offset out of the running sums.
-                parts = self._split(
-                    values if level < 0 else values * (codes == level)[:, None],
-                    prior.curves[c][1 + level] / np.sqrt(prior.variance[0]) if prior else None,
-                )
-                for matrix, part in zip((along, self._C), parts, strict=True):
-                    matrix[:, start : start + blocks[c]] = running_integrals(
-                        part, weights * layout.units[c], 1 + layout.periodic[c]
-                    )
-                start += blocks[c]
-        parts = self._split(scalars, prior.scalars / np.sqrt(prior.variance[0]) if prior else None)
-        for matrix, part in zip((along, self._C), parts, strict=True):
-            matrix[:, start:-1] = part @ layout.whitening
+                inside, rule = Q.T @ own, (weights * layout.units[c], 1 + layout.periodic[c])
+                along.append(running_integrals(inside, *rule).T)
+                columns.append(running_integrals(own - Q @ inside, *rule).T)
+        inside, whitening = Q.T @ scalars, np.pad(layout.whitening, ((0, 0), (0, 1)))
+        along.append((inside @ whitening).T)
+        columns.append(((scalars - Q @ inside) @ whitening).T)
+        C = np.concatenate(columns, out=np.empty((sum(map(len, columns)), len(F))))
+        return cls(layout, F, Q.T.copy(), root, C, np.vstack(along) @ root.T, mean)
 
+    def whitened(self, whiten: Callable[[np.ndarray], np.ndarray]) -> "Collapsed":
+        """The same after a linear map of the data's rows, which may add to their number.
+
+        Row weights and correlation enter in this way, so they do not touch the prior.
+        """
+        n = len(self.fixed) - len(self.prior_rows)
+        F, C = (np.vstack([whiten(M[:n]), M[n:]]) for M in (self.fixed, self.columns.T))
+        Q, root = _factorised(F)
+        along = C.T @ Q
+        return replace(
+            self,
+            fixed=F,
+            basis=Q.T.copy(),
+            root=root,
+            columns=np.ascontiguousarray(C.T - along @ Q.T),
+            regression=self.regression + along @ root.T,
+        )
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it takes, with its Gram matrix."""
+        return 8 * len(self.columns) * sum(self.columns.shape)
+
+    @property
+    def sigma_prior(self) -> tuple[float, float]:
+        """a and b of σ² ~ IG(a, b), which are 0 under the flat prior."""
+        prior = self.layout.conjugate
+        return (prior.a, prior.b) if prior else (0.0, 0.0)
+
+    @cached_property
+    def _target(self) -> Target:
+        layout, (a, b) = self.layout, self.sigma_prior
         published, terms = layout.published, np.arange(layout.n_terms + 1)
         precision = np.linalg.inv(published.covariance) if published else np.empty((0, 0))
-        mean = published.mean if published else np.empty(0)
-        self._constant = (2 * prior.b if prior else 0.0) + mean @ precision @ mean
+        mean = published.mean / layout.response_unit if published else np.empty(0)
         with np.errstate(divide="ignore"):
             log_count = np.log(layout.count_prior)
-        self._target = Target(
-            gram=self._C.T @ self._C,
+        points = len(self.columns) - layout.whitening.shape[1] - 1
+        return Target(
+            gram=self.columns @ self.columns.T,
             cross=np.empty(0),
-            total=0.0,
-            shape=(prior.a if prior else 0.0) + (len(F) - len(R)) / 2,
+            total=float(2 * b + mean @ precision @ mean),
+            shape=a + (len(self.fixed) - len(self.root)) / 2,
             kinds=layout.kinds,
             log_count=log_count + gammaln(np.arange(log_count.shape[1]) + 1),
             log_place=layout.log_place,
@@ -78,54 +108,57 @@ class Collapsed:
             terms=points + np.searchsorted(layout.term_of_column, terms),
             log_size=log_size_prior(layout.n_terms),
             fitted=np.empty(0),
-            regression=np.ascontiguousarray((root @ along).T),
-            root=root,
+            regression=self.regression,
+            root=self.root,
         )
 
-    def _split(self, columns: np.ndarray, centre: np.ndarray | None) -> tuple[np.ndarray, ...]:
-        """Return Q'x and the residual. Of the prior's rows, all but `centre` are 0."""
-        columns = columns if centre is None else np.vstack([columns, centre])
-        n = len(columns)
-        along = self._Q[:n].T @ columns
-        rest = -(self._Q @ along)
-        rest[:n] += columns
-        return along, rest
+    def extended(self, response: np.ndarray) -> np.ndarray:
+        """A response, followed by that of the prior's rows."""
+        return np.concatenate([response, self.prior_rows])
 
-    def given(self, response: np.ndarray) -> Target:
+    def given(self, response: np.ndarray, known_scale: bool = False) -> Target:
         """Return the kernel's target for a response."""
-        y = np.concatenate([response, self._prior_rows])
-        along = self._Q.T @ y
-        rest = y - self._Q @ along
-        total = max(float(rest @ rest + self._constant), 1e-300)
-        fitted = self._target.root @ along
-        return self._target._replace(cross=rest @ self._C, total=total, fitted=fitted)
+        y, target = self.extended(response), self._target
+        along = self.basis @ y
+        rest = y - along @ self.basis
+        target = target._replace(cross=self.columns @ rest, fitted=self.root @ along)
+        if known_scale:
+            return target._replace(total=0.0, shape=0.0)
+        return target._replace(total=max(float(rest @ rest + target.total), 1e-300))
+
+    def fit(self, state: ActiveSet) -> np.ndarray:
+        """The mean of each row, the prior's included."""
+        size = state.sizes[0]
+        lo, hi, heights = state.items[:size, LO], state.items[:size, HI], state.heights[:size]
+        theta = state.fixed + heights @ (self.regression[hi] - self.regression[lo])
+        return self.fixed @ theta + heights @ (self.columns[hi] - self.columns[lo])
+
+
+def _factorised(F: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Q and R⁻¹."""
+    Q, R = np.linalg.qr(F)
+    return Q, np.ascontiguousarray(solve_triangular(R, np.eye(len(R))))
+
+
+def _prior_rows(layout: Layout) -> tuple[np.ndarray, PriorRows, np.ndarray]:
+    """The prior of θ as rows: their entries for the intercept, for the rest, and their response."""
+    if (rows := layout.always_prior) is not None:
+        return np.zeros(len(rows.scalars)), rows, np.zeros(len(rows.scalars))
+    prior = layout.conjugate
+    size = 0 if prior is None else len(prior.mean)
+    scalars, ones, mean = np.zeros((size, len(layout.whitening))), np.zeros(size), np.zeros(size)
+    curves = tuple(np.zeros((1 + layout.n_levels, size, len(w))) for w in layout.weights)
+    if prior is not None:
+        sd = np.sqrt(prior.variance)
+        ones[0], scalars[0] = 1 / sd[0], prior.scalars / sd[0]
+        scalars[np.arange(1, size), layout.always] = 1 / sd[1:]
+        for block, centre in zip(curves, prior.curves, strict=True):
+            block[:, 0] = centre / sd[0]
+        mean = prior.mean / layout.response_unit / sd
+    return ones, PriorRows(scalars, curves), mean
 
 
 def log_size_prior(n_terms: int) -> np.ndarray:
     """The log prior of one set of 0, 1, ... terms, when every size is equally likely."""
     size = np.arange(n_terms + 1)
     return gammaln(size + 1) + gammaln(n_terms - size + 1) - gammaln(n_terms + 2)
-
-
-class Uncollapsed:
-    """The cross-products of the published sampler."""
-
-    def __init__(self, layout: Layout, values: np.ndarray) -> None:
-        assert layout.published is not None
-        assert layout.conjugate is not None
-        mean, covariance, lo, hi = layout.published
-        a, b, (eta0,), (v0,), *_ = layout.conjugate
-        centre = values.mean(axis=0, keepdims=True)
-        self._C = running_integrals(values - centre, layout.weights[0])
-        means = running_integrals(centre, layout.weights[0])[0]
-        prior = eta0, v0, mean, np.linalg.inv(covariance), float(a), float(b)
-        self._target = GibbsTarget(
-            self._C.T @ self._C, np.empty(0), means, 0.0, 0.0, float(len(values)), lo, hi, *prior
-        )
-
-    def given(self, response: np.ndarray) -> GibbsTarget:
-        """Return the kernel's target for a response."""
-        centred = response - (level := response.mean())
-        return self._target._replace(
-            cross=centred @ self._C, squares=centred @ centred, level=level
-        )

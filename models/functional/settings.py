@@ -242,7 +242,7 @@ def _regions(given: Any) -> list[Region]:
 def stretch(
     curves: Curves, period: float | None, start: Any, end: Any, noun: str = "region"
 ) -> tuple[int, int]:
-    """The first and the last grid point from `start` to `end`. The last is T or more if it wraps."""
+    """The first and the last grid point from `start` to `end`. If it wraps, the last is ≥ T."""
     grid, labels = curves.grid, curves.labels
     ends = curves.to_numbers([start, end], f"The ends of a {noun}") - grid[0]
     points = in_steps(grid - grid[0], grid)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayesift.custom_steps.kernels.functional.proposals import (
-    STRETCH_PAIR,
+    N_MOVES,
     below,
     log_prior_ratio,
     propose,
@@ -18,24 +18,24 @@ from bayesift.custom_steps.kernels.functional.state import (
     LO,
     RATE,
     SHAPE,
-    State,
+    ActiveSet,
     Target,
     entry,
     extend,
-    floored,
     lean,
     log_evidence,
+    log_fit,
     move_to_end,
     put,
     refactor,
     residual,
 )
 
-RESCALE, SELECT = STRETCH_PAIR + 1, STRETCH_PAIR + 2
+RESCALE, SELECT = N_MOVES, N_MOVES + 1
 
 
 @lean
-def move_intervals(target: Target, state: State, move: int, rng: np.random.Generator) -> bool:
+def move_intervals(target: Target, state: ActiveSet, move: int, rng: np.random.Generator) -> bool:
     """Make one Metropolis-Hastings move in O(K²), and say whether it was accepted."""
     i, j, added, ratio = propose(target, state, move, rng)
     if ratio == 0.0:
@@ -60,10 +60,8 @@ def move_intervals(target: Target, state: State, move: int, rng: np.random.Gener
         extend(target, state, spare + k, base, spare if k else -1)
         new -= z[spare + k] ** 2
         occam *= ridge[spare + k] / L[spare + k, base + k] ** 2
-    gain = 0.5 * math.log(occam) - target.shape * math.log(
-        floored(target, new) / floored(target, old)
-    )
-    if not log_ratio + math.log(ratio) + gain > -rng.standard_exponential():
+    gain = 0.5 * math.log(occam * ratio * ratio) + log_fit(target, state, new, old)
+    if not log_ratio + gain > -rng.standard_exponential():
         return False
 
     for row in range(base, size):
@@ -80,7 +78,7 @@ def move_intervals(target: Target, state: State, move: int, rng: np.random.Gener
 
 
 @lean
-def rescale(target: Target, state: State, rng: np.random.Generator) -> None:
+def rescale(target: Target, state: ActiveSet, rng: np.random.Generator) -> None:
     """Take a random-walk step in one log g."""
     which = below(rng, len(state.g))
     step = rng.standard_normal() * (3.0 if rng.random() < 0.3 else 1.0)
@@ -99,7 +97,7 @@ def rescale(target: Target, state: State, rng: np.random.Generator) -> None:
 
 
 @entry
-def toggle(target: Target, state: State, term: int) -> None:
+def toggle(target: Target, state: ActiveSet, term: int) -> None:
     """Put a term's columns among the items, or take them out. The factor goes stale."""
     items, sizes = state.items, state.sizes
     for column in range(target.terms[term], target.terms[term + 1]):
@@ -121,20 +119,29 @@ def toggle(target: Target, state: State, term: int) -> None:
 
 
 @lean
-def select(target: Target, state: State, rng: np.random.Generator) -> None:
+def n_included(state: ActiveSet) -> int:
+    """Return how many terms are in."""
+    count = 0
+    for term in range(len(state.included)):
+        count += state.included[term]
+    return count
+
+
+@lean
+def select(target: Target, state: ActiveSet, rng: np.random.Generator) -> None:
     """Draw one γⱼ from its conditional, or likewise swap two terms of which one is in."""
     included = state.included
     term, other = below(rng, len(included)), below(rng, len(included))
     swap = rng.random() < 0.5
     if swap and included[term] == included[other]:
         return
-    before = log_evidence(target, state) + target.log_size[included.sum()]
+    before = log_evidence(target, state) + target.log_size[n_included(state)]
     for attempt in range(2):
         toggle(target, state, term)
         if swap:
             toggle(target, state, other)
         refactor(target, state)
-        after = log_evidence(target, state) + target.log_size[included.sum()]
+        after = log_evidence(target, state) + target.log_size[n_included(state)]
         if attempt == 0 and rng.random() * (1.0 + math.exp(before - after)) < 1.0:
             return
 
@@ -142,7 +149,7 @@ def select(target: Target, state: State, rng: np.random.Generator) -> None:
 @lean
 def wander(
     target: Target,
-    state: State,
+    state: ActiveSet,
     menu: np.ndarray,
     n_moves: int,
     rng: np.random.Generator,

@@ -35,6 +35,14 @@ class GibbsTarget(NamedTuple):
     b: float
 
 
+class Sweep(NamedTuple):
+    """What a run of sweeps ends with, besides what it updates in place."""
+
+    intercept: float
+    variance: float
+    log_posterior: float
+
+
 @kernel()
 def _pick(log_weights: np.ndarray, rng: np.random.Generator) -> int:
     """Draw an index. Overwrites the weights."""
@@ -107,8 +115,8 @@ def gibbs_sweeps(
     variance: float,
     n_sweeps: int,
     rng: np.random.Generator,
-) -> tuple[float, float, float]:
-    """Update m, ℓ (counted from 1) and β* in place. Returns μ, σ² and the log posterior."""
+) -> Sweep:
+    """Update m, ℓ (counted from 1) and β* in place."""
     K = len(m)
     gram, means = t.gram, t.means
     lo, hi = np.empty(K, np.int64), np.empty(K, np.int64)
@@ -165,4 +173,4 @@ def gibbs_sweeps(
                     ell[k] = chosen + 1
             lo[k], hi[k] = t.lo[m[k], ell[k] - 1], t.hi[m[k], ell[k] - 1]
     density = -(shape + 1.0) * math.log(variance) - 0.5 * _spread(t, lo, hi, beta, mu) / variance
-    return mu, variance, density
+    return Sweep(mu, variance, density)

@@ -4,6 +4,7 @@ A height's prior is then its normal density times 2·P(its sign), the *tilt*. Tw
 posterior. One uses a short reversible run of collapsed moves, with fresh heights, as a proposal,
 and accepts on the ratio of the tilts. It stalls if the data contradict a sign that is required,
 so the other moves one interval given all other heights, with its own integrated out in closed form.
+They alternate in a palindrome, so that a whole draw is reversible and can serve as a proposal.
 """
 
 import math
@@ -22,11 +23,15 @@ from bayesift.custom_steps.kernels.functional.state import (
     HI,
     KIND,
     LO,
-    State,
+    SLACK,
+    VARIANCE,
+    ActiveSet,
     Target,
     copy_state,
+    draw_fixed,
     draw_heights,
     entry,
+    floored,
     inner,
     lean,
     put,
@@ -48,7 +53,7 @@ def _positive(target: Target, items: np.ndarray, row: int) -> float:
 
 
 @lean
-def tilt(target: Target, state: State) -> float:
+def tilt(target: Target, state: ActiveSet) -> float:
     """Return the product over the items of 2·P(the sign of the height)."""
     value = 1.0
     for row in range(state.sizes[0]):
@@ -57,11 +62,11 @@ def tilt(target: Target, state: State) -> float:
     return value
 
 
-@entry
-def wander_tilted(
+@lean
+def _wander_tilted(
     target: Target,
-    state: State,
-    trial: State,
+    state: ActiveSet,
+    trial: ActiveSet,
     menu: np.ndarray,
     n_moves: int,
     rng: np.random.Generator,
@@ -103,7 +108,7 @@ def _positive_normal(rng: np.random.Generator, mean: float) -> float:
 
 @lean
 def _given_others(
-    target: Target, state: State, row: int, skip: int, rng: np.random.Generator
+    target: Target, state: ActiveSet, row: int, skip: int, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Return an item's log Bayes factor and a draw of its height, given all heights but `skip`."""
     items = state.items
@@ -113,7 +118,7 @@ def _given_others(
     for other in range(state.sizes[0]):
         if other != skip:
             rest -= inner(target.gram, items, row, other) * state.heights[other]
-    sd = math.sqrt(state.variance[0] / precision)
+    sd = math.sqrt(state.noise[VARIANCE] * state.noise[SLACK] / precision)
     score = rest / precision / sd
     positive = _positive(target, items, row)
     up = math.log(positive) + _log_tail(score)
@@ -123,18 +128,19 @@ def _given_others(
     return 0.5 * math.log(ridge / precision) + either, height
 
 
-@entry
-def wander_given_heights(
-    target: Target, state: State, menu: np.ndarray, n_moves: int, rng: np.random.Generator
+@lean
+def _wander_given_heights(
+    target: Target, state: ActiveSet, menu: np.ndarray, n_moves: int, rng: np.random.Generator
 ) -> None:
-    """Redraw each height, move single intervals, and redraw σ², each given the other heights."""
+    """Redraw heights and move single intervals, at random, each given the other heights."""
     items, heights, sizes = state.items, state.heights, state.sizes
     spare = len(items) - 2
-    for row in range(sizes[0]):
-        heights[row] = _given_others(target, state, row, row, rng)[1]
     for _ in range(n_moves):
         move = menu[below(rng, len(menu))]
         if move >= SPLIT:
+            if sizes[0]:
+                row = below(rng, sizes[0])
+                heights[row] = _given_others(target, state, row, row, rng)[1]
             continue
         i, _, added, ratio = propose(target, state, move, rng)
         if ratio == 0.0:
@@ -158,12 +164,40 @@ def wander_given_heights(
             state.counts[items[spare, KIND]] += 1
             sizes[0] += 1
 
+
+@lean
+def _draw_variance(target: Target, state: ActiveSet, rng: np.random.Generator) -> None:
+    """Factor the items, and draw σ² given the heights."""
     refactor(target, state)
+    size = state.sizes[0]
     # |y − Xh|² + h'Rh = (total − z'z) + |L'h − z|²
-    squares = residual(target, state, sizes[0])
-    for j in range(sizes[0]):
+    squares = floored(target, residual(target, state, size))
+    for j in range(size):
         gap = -state.solved[j]
-        for i in range(j, sizes[0]):
-            gap += state.factor[i, j] * heights[i]
+        for i in range(j, size):
+            gap += state.factor[i, j] * state.heights[i]
         squares += gap * gap
-    state.variance[0] = 0.5 * squares / rng.standard_gamma(target.shape + 0.5 * sizes[0])
+    draw = rng.standard_gamma(target.shape + 0.5 * size)
+    state.noise[VARIANCE] = 0.5 * squares / draw / state.noise[SLACK]
+
+
+@entry
+def wander_signed(
+    target: Target,
+    state: ActiveSet,
+    trial: ActiveSet,
+    menu: np.ndarray,
+    n_moves: int,
+    rng: np.random.Generator,
+) -> int:
+    """Make the moves of one draw, for an unknown σ. Returns how many collapsed moves were kept."""
+    accepted = 0
+    for half in range(2):
+        _wander_given_heights(target, state, menu, 1 + n_moves // 4, rng)
+        if half == 0:
+            _draw_variance(target, state, rng)
+            accepted = _wander_tilted(target, state, trial, menu, n_moves, rng)
+            _draw_variance(target, state, rng)
+    refactor(target, state)
+    draw_fixed(target, state, rng)
+    return accepted

@@ -5,11 +5,11 @@ over is drawn from its prior, which is its conditional: the likelihood does not 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.functional.collapsed import wander
+from bayesift.custom_steps.kernels.functional.collapsed import n_included, wander
 from bayesift.custom_steps.kernels.functional.proposals import below
 from bayesift.custom_steps.kernels.functional.state import (
     CURVE,
@@ -21,19 +21,56 @@ from bayesift.custom_steps.kernels.functional.state import (
     N_SLOTS,
     N_STARTS,
     ORIGIN,
+    RATE,
+    SHAPE,
     SLOT,
-    State,
+    VARIANCE,
+    ActiveSet,
     Target,
-    copy_state,
+    back_substitute,
+    copy,
+    draw_fixed,
     draw_heights,
     entry,
     lean,
     log_evidence,
     put,
     refactor,
-    solve_heights,
+    scale_of,
     table_index,
 )
+
+
+class Slots(NamedTuple):
+    """Room for some draws, one in each row, in the kernel's units."""
+
+    ends: np.ndarray  # [draw, slot]: the first and the last grid point
+    active: np.ndarray
+    height: np.ndarray
+    peak: np.ndarray  # the conditional mean of the height
+    slope_raw: np.ndarray  # of the selectable columns
+    fixed: np.ndarray
+    g: np.ndarray
+    gamma: np.ndarray
+    variance: np.ndarray
+    log_prior: np.ndarray  # of the items and log g
+    log_evidence: np.ndarray
+    log_heights: np.ndarray  # the prior density of the heights in use, under a learnt scale
+
+
+def empty_slots(target: Target, count: int) -> Slots:
+    """Allocate room for `count` draws."""
+    shape, terms = (count, int(target.kinds[:, N_SLOTS].sum())), target.terms
+    return Slots(
+        np.empty((*shape, 2), np.int64),
+        np.zeros(shape, np.int8),
+        *np.zeros((2, *shape)),
+        np.empty((count, terms[-1] - terms[0])),
+        np.empty((count, len(target.root))),
+        np.empty((count, len(target.scales))),
+        np.empty((count, len(terms) - 1), np.int8),
+        *np.empty((4, count)),
+    )
 
 
 @entry
@@ -63,7 +100,7 @@ def draw_interval(
 
 
 @entry
-def scatter(target: Target, state: State, counts: np.ndarray, rng: np.random.Generator) -> None:
+def scatter(target: Target, state: ActiveSet, counts: np.ndarray, rng: np.random.Generator) -> None:
     """Add that many intervals of each kind, placed as the prior places them."""
     for kind in range(len(counts)):
         for _ in range(counts[kind]):
@@ -74,83 +111,93 @@ def scatter(target: Target, state: State, counts: np.ndarray, rng: np.random.Gen
 
 
 @lean
-def _log_posterior(target: Target, state: State) -> float:
-    """Return the log posterior of the items and log g, up to a constant."""
-    items = state.items
-    value = log_evidence(target, state) + target.log_size[state.included.sum()]
-    for kind in range(len(state.counts)):
+def _score(target: Target, state: ActiveSet, out: Slots, at: int) -> None:
+    items, kinds, value, heights = state.items, target.kinds, 0.0, 0.0
+    for kind in range(len(kinds)):
         value += target.log_count[kind, state.counts[kind]]
     for row in range(state.sizes[1], state.sizes[0]):
-        at = table_index(target.kinds, items[row, KIND], items[row, LO], items[row, HI])
-        value += target.log_place[at]
-    for which, (shape, rate, _) in enumerate(target.scales):
-        value -= shape * math.log(state.g[which]) + rate / state.g[which]
-    return value
+        value += target.log_place[
+            table_index(kinds, items[row, KIND], items[row, LO], items[row, HI])
+        ]
+    for which in range(len(state.g)):
+        value -= target.scales[which, SHAPE] * math.log(state.g[which])
+        value -= target.scales[which, RATE] / state.g[which]
+    for row in range(state.sizes[0] if len(state.g) else 0):
+        variance = state.noise[VARIANCE] * scale_of(target, state, row)
+        heights -= 0.5 * (state.heights[row] ** 2 / variance + math.log(2.0 * math.pi * variance))
+    out.log_prior[at] = value + target.log_size[n_included(state)]
+    out.log_evidence[at], out.log_heights[at] = log_evidence(target, state), heights
 
 
-@kernel()
-def transition(
-    target: Target,
-    state: State,
-    scratch: State,
-    menu: np.ndarray,
-    n_moves: int,
-    rng: np.random.Generator,
-) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
-    """Make `n_moves` collapsed moves and redraw what they integrate out, or with 0 do neither.
+@lean
+def _record(
+    target: Target, state: ActiveSet, out: Slots, at: int, rng: np.random.Generator
+) -> None:
+    """Write the state as draw `at`."""
+    kinds, items, size = target.kinds, state.items, state.sizes[0]
+    _score(target, state, out, at)
+    peak = state.factor[-1]  # a spare row
+    copy(state.solved, peak, size)
+    back_substitute(state.factor, peak, size)
+    copy(state.fixed, out.fixed[at], len(state.fixed))
+    copy(state.g, out.g[at], len(state.g))
+    for term in range(len(state.included)):
+        out.gamma[at, term] = state.included[term]
+    out.variance[at] = state.noise[VARIANCE]
+    sigma = math.sqrt(state.noise[VARIANCE])
 
-    Returns how many moves were accepted; each slot's first and last grid point, whether it is in
-    use, its height, and the conditional mean of that height; the coefficients of the selectable
-    columns, and of the always-in ones; and the log posterior with the heights integrated out.
-    """
-    accepted = 0
-    if n_moves:
-        refactor(target, state)
-        accepted = wander(target, state, menu, n_moves, rng)
-        draw_heights(target, state, rng)
-
-    kinds, items = target.kinds, state.items
-    n_slots = kinds[-1, SLOT] + kinds[-1, N_SLOTS]
-    ends = np.empty((n_slots, 2), np.int64)
-    active = np.zeros(n_slots, np.int8)
-    height = np.empty(n_slots)
-    peak = np.zeros(n_slots)
-    slopes = np.empty(target.terms[-1] - target.terms[0])
-    sigma = math.sqrt(state.variance[0])
-    copy_state(state, scratch)
-    if len(target.positive) == 0:
-        solve_heights(scratch, 0.0, rng)
-
-    for column in range(len(slopes)):
-        slopes[column] = sigma * math.sqrt(state.g[-1]) * rng.standard_normal()
+    for column in range(out.slope_raw.shape[1]):
+        out.slope_raw[at, column] = sigma * math.sqrt(state.g[-1]) * rng.standard_normal()
     for row in range(state.sizes[1]):
-        slopes[items[row, HI] - target.terms[0]] = state.heights[row]
-    for row in range(state.sizes[1], state.sizes[0]):
-        kind = items[row, KIND]
-        slot = kinds[kind, SLOT] + below(rng, kinds[kind, N_SLOTS])
-        while active[slot]:
-            slot = kinds[kind, SLOT] + below(rng, kinds[kind, N_SLOTS])
-        active[slot], height[slot], peak[slot] = 1, state.heights[row], scratch.heights[row]
-        ends[slot, 0] = items[row, LO] - kinds[kind, ORIGIN]
-        ends[slot, 1] = items[row, HI] - kinds[kind, ORIGIN] - 1
+        out.slope_raw[at, items[row, HI] - target.terms[0]] = state.heights[row]
     for kind in range(len(kinds)):
-        for slot in range(kinds[kind, SLOT], kinds[kind, SLOT] + kinds[kind, N_SLOTS]):
-            if active[slot]:
+        origin, stop = kinds[kind, ORIGIN], kinds[kind, SLOT] + kinds[kind, N_SLOTS]
+        for slot in range(kinds[kind, SLOT], stop):
+            out.active[at, slot] = 0
+        for row in range(state.sizes[1], size):
+            if items[row, KIND] != kind:
+                continue
+            slot = kinds[kind, SLOT] + below(rng, kinds[kind, N_SLOTS])
+            while out.active[at, slot]:
+                slot = kinds[kind, SLOT] + below(rng, kinds[kind, N_SLOTS])
+            out.active[at, slot] = 1
+            out.height[at, slot], out.peak[at, slot] = state.heights[row], peak[row]
+            out.ends[at, slot, 0] = items[row, LO] - origin
+            out.ends[at, slot, 1] = items[row, HI] - origin - 1
+        for slot in range(kinds[kind, SLOT], stop):
+            if out.active[at, slot]:
                 continue
             lo, hi = draw_interval(kinds, target.start_cdf, target.log_place, kind, rng)
-            ends[slot, 0], ends[slot, 1] = lo - kinds[kind, ORIGIN], hi - kinds[kind, ORIGIN] - 1
+            out.ends[at, slot, 0], out.ends[at, slot, 1] = lo - origin, hi - origin - 1
             value = sigma * math.sqrt(state.g[kinds[kind, CURVE]]) * rng.standard_normal()
             if len(target.positive):
                 positive = target.positive[table_index(kinds, kind, lo, hi)]
                 value = abs(value) if rng.random() < positive else -abs(value)
-            height[slot] = value
+            out.height[at, slot], out.peak[at, slot] = value, 0.0
 
-    fixed = target.fitted.copy()
-    for j in range(len(fixed)):
-        noise = sigma * rng.standard_normal()
-        for i in range(j + 1):
-            fixed[i] += target.root[i, j] * noise
-        for row in range(state.sizes[0]):
-            slope = target.regression[items[row, HI], j] - target.regression[items[row, LO], j]
-            fixed[j] -= slope * state.heights[row]
-    return accepted, ends, active, height, peak, slopes, fixed, _log_posterior(target, state)
+
+@entry
+def transitions(
+    target: Target,
+    state: ActiveSet,
+    menu: np.ndarray,
+    n_moves: int,
+    out: Slots,
+    first: int,
+    stop: int,
+    rng: np.random.Generator,
+) -> int:
+    """Write the draws from `first` to before `stop`, and return how many moves were accepted.
+
+    Each follows `n_moves` collapsed moves and a new draw of what they integrate out. With 0, the
+    state is written as it is.
+    """
+    accepted = 0
+    for at in range(first, stop):
+        refactor(target, state)
+        if n_moves:
+            accepted += wander(target, state, menu, n_moves, rng)
+            draw_heights(target, state, rng)
+            draw_fixed(target, state, rng)
+        _record(target, state, out, at, rng)
+    return accepted

@@ -8,7 +8,11 @@ for their number.
 
 With X the items' columns, R their prior precision over σ², A = X'X + R = LL' and z = L⁻¹(X'y + Rη),
 
-    log evidence = ½ log det R − log det L − shape · log(total − z'z).
+    log evidence = ½ log det R − log det L − shape · log(total − z'z),
+
+or, where σ is known, the same with + z'z / 2σ² as its last term. Row weights and a noise structure
+enter through C and y alone, and so leave the prior as it is. The likelihood's variance may be a
+multiple of the prior's σ², the *slack*, which then multiplies R.
 """
 
 import math
@@ -33,11 +37,15 @@ COVARIATE = -1
 # The columns of `Target.kinds`. A kind's intervals start at one of N_STARTS columns of C from
 # FIRST on, and hold at most MAX_LENGTH grid points. Its block of C begins at ORIGIN. Its rows of
 # the placement tables begin at TABLE, and its N_SLOTS slots in the PyMC variables at SLOT.
-ORIGIN, FIRST, N_STARTS, MAX_LENGTH, TABLE, CURVE, SLOT, N_SLOTS = range(8)
+# PERIOD is the number of points on a circle, and 0 on a line.
+ORIGIN, FIRST, N_STARTS, MAX_LENGTH, TABLE, CURVE, SLOT, N_SLOTS, PERIOD = range(9)
 
 # The columns of `Target.scales`. A height has the prior variance σ²g, where g is
 # inverse-gamma(SHAPE, RATE), cut off at CEILING.
 SHAPE, RATE, CEILING = range(3)
+
+# The entries of `ActiveSet.noise`.
+VARIANCE, SLACK = range(2)
 
 
 class Target(NamedTuple):
@@ -46,7 +54,7 @@ class Target(NamedTuple):
     gram: np.ndarray  # C'C
     cross: np.ndarray  # C'y
     total: float  # y'y + 2b + η'Rη
-    shape: float  # of the inverse-gamma posterior of σ²
+    shape: float  # of the inverse-gamma posterior of σ²; 0 if σ is known
     kinds: np.ndarray
     log_count: np.ndarray  # [kind, k]: log(P(k intervals) · k!), as the state is an unordered set
     log_place: np.ndarray  # log P(interval), at `table_index`
@@ -62,7 +70,7 @@ class Target(NamedTuple):
     root: np.ndarray  # an upper triangular square root of their covariance over σ²
 
 
-class State(NamedTuple):
+class ActiveSet(NamedTuple):
     """The items, covariates first. Each array of items ends with two spare rows for a proposal."""
 
     items: np.ndarray
@@ -74,13 +82,14 @@ class State(NamedTuple):
     solved: np.ndarray  # z
     ridge: np.ndarray  # the diagonal of a learnt R; ones if R is given
     heights: np.ndarray
-    variance: np.ndarray  # σ², as one element
+    fixed: np.ndarray  # the coefficients of the always-in columns
+    noise: np.ndarray  # σ², and the slack
 
 
-def empty_state(target: Target) -> State:
+def empty_state(target: Target) -> ActiveSet:
     """Allocate a state with room for every item that `target` allows."""
     room = int(target.kinds[:, N_SLOTS].sum() + target.terms[-1] - target.terms[0]) + 2
-    return State(
+    return ActiveSet(
         items=np.zeros((room, 3), np.int64),
         sizes=np.zeros(2, np.int64),
         counts=np.zeros(len(target.kinds), np.int64),
@@ -90,7 +99,8 @@ def empty_state(target: Target) -> State:
         solved=np.zeros(room),
         ridge=np.ones(room),
         heights=np.zeros(room),
-        variance=np.ones(1),
+        fixed=np.zeros(len(target.root)),
+        noise=np.ones(2),
     )
 
 
@@ -111,10 +121,16 @@ def inner(gram: np.ndarray, items: np.ndarray, i: int, j: int) -> float:
 
 
 @lean
-def ridge_of(target: Target, state: State, i: int) -> float:
-    """Return σ² over the prior variance of item i's height, under a learnt scale."""
+def scale_of(target: Target, state: ActiveSet, i: int) -> float:
+    """Return the g of item i."""
     kind = state.items[i, KIND]
-    return 1.0 / state.g[-1 if kind == COVARIATE else target.kinds[kind, CURVE]]
+    return state.g[-1 if kind == COVARIATE else target.kinds[kind, CURVE]]
+
+
+@lean
+def ridge_of(target: Target, state: ActiveSet, i: int) -> float:
+    """Return the likelihood's variance over that of item i's height, under a learnt scale."""
+    return state.noise[SLACK] / scale_of(target, state, i)
 
 
 @lean
@@ -124,7 +140,7 @@ def put(items: np.ndarray, row: int, kind: int, lo: int, hi: int) -> None:
 
 
 @lean
-def extend(target: Target, state: State, row: int, base: int, after: int) -> None:
+def extend(target: Target, state: ActiveSet, row: int, base: int, after: int) -> None:
     """Compute the factor's `row` as if its item followed the first `base`, and then row `after`.
 
     `after` is −1 for none. Costs O(base²).
@@ -156,12 +172,12 @@ def extend(target: Target, state: State, row: int, base: int, after: int) -> Non
 
 
 @lean
-def residual(target: Target, state: State, size: int) -> float:
+def residual(target: Target, state: ActiveSet, size: int) -> float:
     """Return total − z'z over the first `size` items."""
     rest = target.total
     for i in range(size):
         rest -= state.solved[i] ** 2
-    return floored(target, rest)
+    return rest
 
 
 @lean
@@ -171,24 +187,32 @@ def floored(target: Target, squares: float) -> float:
 
 
 @lean
-def log_evidence(target: Target, state: State) -> float:
-    """Return the log evidence of the factored items, up to a constant."""
+def log_fit(target: Target, state: ActiveSet, new: float, old: float) -> float:
+    """Return what the log evidence gains as the residual sum of squares goes from old to new."""
+    if target.shape == 0.0:
+        return 0.5 * (old - new) / (state.noise[VARIANCE] * state.noise[SLACK])
+    return -target.shape * math.log(floored(target, new) / floored(target, old))
+
+
+@lean
+def log_evidence(target: Target, state: ActiveSet) -> float:
+    """Return the log Bayes factor of the factored items against none."""
     size = state.sizes[0]
-    value = -target.shape * math.log(residual(target, state, size))
+    value = log_fit(target, state, residual(target, state, size), target.total)
     for i in range(size):
         value += 0.5 * math.log(state.ridge[i] / state.factor[i, i] ** 2)
     return value
 
 
 @lean
-def refactor(target: Target, state: State) -> None:
+def refactor(target: Target, state: ActiveSet) -> None:
     """Factor the items from scratch, which also clears what rounding has built up."""
     for row in range(state.sizes[0]):
         extend(target, state, row, row, -1)
 
 
 @lean
-def move_to_end(state: State, p: int) -> None:
+def move_to_end(state: ActiveSet, p: int) -> None:
     """Make item p the last, by Givens rotations. The factor of the others is then a prefix."""
     items, L, z, ridge = state.items, state.factor, state.solved, state.ridge
     size = state.sizes[0]
@@ -209,42 +233,67 @@ def move_to_end(state: State, p: int) -> None:
 
 
 @lean
-def solve_heights(state: State, sigma: float, rng: np.random.Generator) -> None:
-    """Draw the heights given σ. With σ = 0 they are their conditional mean."""
-    size = state.sizes[0]
+def draw_heights(target: Target, state: ActiveSet, rng: np.random.Generator) -> None:
+    """Draw σ², unless it is known, and then the heights, from their conditionals."""
+    size, noise = state.sizes[0], state.noise
+    if target.shape > 0.0:
+        squares = floored(target, residual(target, state, size))
+        noise[VARIANCE] = 0.5 * squares / rng.standard_gamma(target.shape) / noise[SLACK]
+    sd = math.sqrt(noise[VARIANCE] * noise[SLACK])
+    for row in range(size):
+        state.heights[row] = state.solved[row] + sd * rng.standard_normal()
+    back_substitute(state.factor, state.heights, size)
+
+
+@lean
+def back_substitute(L: np.ndarray, b: np.ndarray, size: int) -> None:
+    """Overwrite the first `size` entries of b with the solution x of L'x = b."""
     for j in range(size - 1, -1, -1):
-        value = state.solved[j] + sigma * rng.standard_normal()
         for i in range(j + 1, size):
-            value -= state.factor[i, j] * state.heights[i]
-        state.heights[j] = value / state.factor[j, j]
+            b[j] -= L[i, j] * b[i]
+        b[j] /= L[j, j]
 
 
 @lean
-def draw_heights(target: Target, state: State, rng: np.random.Generator) -> None:
-    """Draw σ², then the heights, from their normal-inverse-gamma conditional."""
-    squares = residual(target, state, state.sizes[0])
-    state.variance[0] = 0.5 * squares / rng.standard_gamma(target.shape)
-    solve_heights(state, math.sqrt(state.variance[0]), rng)
+def displaced(target: Target, state: ActiveSet, j: int) -> float:
+    """Return the coefficient of the items' sum on the always-in column j."""
+    items, total = state.items, 0.0
+    for row in range(state.sizes[0]):
+        slope = target.regression[items[row, HI], j] - target.regression[items[row, LO], j]
+        total += slope * state.heights[row]
+    return total
 
 
 @lean
-def _copy(source: np.ndarray, to: np.ndarray, size: int) -> None:
+def draw_fixed(target: Target, state: ActiveSet, rng: np.random.Generator) -> None:
+    """Draw the always-in coefficients, given σ and the heights."""
+    sd = math.sqrt(state.noise[VARIANCE] * state.noise[SLACK])
+    for j in range(len(state.fixed)):
+        state.fixed[j] = target.fitted[j] - displaced(target, state, j)
+        noise = sd * rng.standard_normal()
+        for i in range(j + 1):
+            state.fixed[i] += target.root[i, j] * noise
+
+
+@lean
+def copy(source: np.ndarray, to: np.ndarray, size: int) -> None:
+    """Copy the first `size` entries. A slice assignment would allocate."""
     for i in range(size):
         to[i] = source[i]
 
 
 @lean
-def copy_state(source: State, to: State) -> None:
-    """Make `to` equal to `source`, touching only the rows in use."""
+def copy_state(source: ActiveSet, to: ActiveSet) -> None:
+    """Make `to` equal to `source` but for `fixed`, touching only the rows in use."""
     size = source.sizes[0]
     for row in range(size):
-        _copy(source.items[row], to.items[row], 3)
-        _copy(source.factor[row], to.factor[row], row + 1)
-    _copy(source.sizes, to.sizes, 2)
-    _copy(source.counts, to.counts, len(to.counts))
-    _copy(source.included, to.included, len(to.included))
-    _copy(source.g, to.g, len(to.g))
-    _copy(source.solved, to.solved, size)
-    _copy(source.ridge, to.ridge, size)
-    _copy(source.heights, to.heights, size)
-    to.variance[0] = source.variance[0]
+        copy(source.items[row], to.items[row], 3)
+        copy(source.factor[row], to.factor[row], row + 1)
+    copy(source.sizes, to.sizes, 2)
+    copy(source.counts, to.counts, len(to.counts))
+    copy(source.included, to.included, len(to.included))
+    copy(source.g, to.g, len(to.g))
+    copy(source.solved, to.solved, size)
+    copy(source.ridge, to.ridge, size)
+    copy(source.heights, to.heights, size)
+    copy(source.noise, to.noise, 2)

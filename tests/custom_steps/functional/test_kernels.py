@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from functional_exact import (
     Z_LIMIT,
+    arc_sets,
     cells,
     chain_of,
     exact,
@@ -48,11 +49,35 @@ def test_the_default_sampler_matches_enumeration():
     assert worst_z(statistics(sample(chain_of(data, layout, y), layout)), means) < Z_LIMIT
 
 
+@cache
+def one_circle():
+    """Cells of unequal width, and an effect on the last point and the first."""
+    X, y, t = tiny(size=5, uneven=True)
+    X, period = np.roll(X, -1, axis=1), np.ptp(t) + 0.7
+    data, layout = prepare(X, y, t, period=period, prior=Adaptive(width=0.5, max_intervals=2))
+    widths = (np.diff(t, append=t[0] + period) + np.diff(t, prepend=t[-1] - period)) / 2
+    family = arc_sets(X, widths, layout.units[0], geometric(2), 0.5)
+    return data, layout, y, exact(y, [family])[0]
+
+
+@pytest.mark.parametrize("domain", [one_curve, one_circle])
 @pytest.mark.parametrize(
-    "move", ["STRETCH", "SHIFT", "RELOCATE", "SPLIT", "CUT", "REPAIR", "SHIFT_PAIR", "STRETCH_PAIR"]
+    "move",
+    [
+        "STRETCH",
+        "SHIFT",
+        "RELOCATE",
+        "SPLIT",
+        "CUT",
+        "REPAIR",
+        "SHIFT_PAIR",
+        "STRETCH_PAIR",
+        "TWINS",
+        "COMPANION",
+    ],
 )
-def test_each_move_keeps_the_posterior(move):
-    data, layout, y, means = one_curve()
+def test_each_move_keeps_the_posterior(move, domain):
+    data, layout, y, means = domain()
     chain = chain_of(data, layout, y, moves=150)
     chain._menu = np.array([getattr(moves, move)] * 12 + [moves.BIRTH] * 2 + [RESCALE])
     assert worst_z(statistics(sample(chain, layout, 6000)), means) < Z_LIMIT
