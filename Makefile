@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint examples site
+.PHONY: demo test lint examples site lowest
 
 demo: $(VENV)/.base
 	$(BIN)/bayesift demo
@@ -23,6 +23,13 @@ examples: $(VENV)/.docs
 
 site: $(VENV)/.docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict
+
+# Under Python 3.11, with each direct dependency at its floor. uv can resolve that, and pip cannot.
+lowest: | $(BIN)/python
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv venv -q --clear --python 3.11 .venv-lowest
+	$(BIN)/uv pip install -q --python .venv-lowest --resolution lowest-direct -e ".[dev]"
+	.venv-lowest/bin/python -m pytest -q -n 2 --dist worksteal
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import weakref
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
@@ -15,7 +16,7 @@ from bayesift.analysis.display.account import Account, Displayed, counted
 from bayesift.analysis.responses import Cases, Observations, Responses
 from bayesift.analysis.sampling import Seed
 from bayesift.analysis.t_mixture import tails
-from bayesift.custom_steps.base.nuisance import effect_labels, names_by_grouping
+from bayesift.custom_steps.base.nuisance import names_by_grouping
 from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
 
@@ -30,8 +31,6 @@ if TYPE_CHECKING:
 
 Target = Literal["observation", "mean"]
 Scale = Literal["response", "link"]
-# The draws that sample_posterior_predictive makes, times the rows. They take 1.6 GB.
-_MOST_REPLICATED = 200_000_000
 
 
 class Fit(Displayed):
@@ -102,7 +101,9 @@ class Fit(Displayed):
 
     def _saved_groups(self) -> dict[str, xr.Dataset]:
         """The groups that ArviZ finds in a saved file. ``load`` needs none of them."""
-        observed = {"observed_data": self._observed_group()} if self.has_rows else {}
+        from bayesift.analysis.row_draws import observed_group
+
+        observed = {"observed_data": observed_group(self._observations)} if self.has_rows else {}
         return self._draw_groups() | observed
 
     @property
@@ -140,8 +141,14 @@ class Fit(Displayed):
 
     @cached_property
     def _responses(self) -> Responses:
-        supplied = self._linear_mean, self._linear_draws, self._parameters
-        return Responses(self._observations, *supplied)
+        # A cycle of references would keep a large fit in memory until the collector next ran.
+        kind, me = type(self), weakref.proxy(self)
+        return Responses(
+            self._observations,
+            partial(kind._linear_mean, me),
+            partial(kind._linear_draws, me),
+            partial(kind._parameters, me),
+        )
 
     def _with_rows(self, what: str) -> Responses:
         if not self.has_rows:
@@ -311,19 +318,6 @@ class Fit(Displayed):
     def _effects(self, draws: np.ndarray, levels: np.ndarray) -> np.ndarray:
         return self._responses.effect_draws(draws, levels)
 
-    def _observed_group(self) -> xr.Dataset:
-        import xarray as xr
-
-        seen = self._observations
-        y = seen.y.astype(float if seen.family.has_scale else np.int64)
-        return xr.Dataset({"y": ("obs", y)}, {"obs": np.arange(len(y))})
-
-    def _by_row(self, variable: Any) -> xr.Dataset:
-        import xarray as xr
-
-        sizes = dict(zip(("chain", "draw", "obs"), variable.shape, strict=True))
-        return xr.Dataset({"y": variable}, {dim: np.arange(size) for dim, size in sizes.items()})
-
     @cached_property
     def idata(self) -> Any:
         """ArviZ data: the posterior, the response and its pointwise log-likelihood.
@@ -332,37 +326,21 @@ class Fit(Displayed):
         are worked out for the entries that are read. Where Gaussian rows are not independent, the
         log-likelihood is that of each row given the others.
         """
-        from bayesift.analysis.lazy_draws import vector_variable
+        from bayesift.analysis.row_draws import with_rows
         from bayesift.custom_steps.base.compat import make_idata
 
-        groups, seen = self._draw_groups(), self._observations
+        groups = self._draw_groups()
         if self.has_rows:
-            shape = seen.options.chains, seen.options.draws, len(seen.y)
-            groups["log_likelihood"] = self._by_row(vector_variable(self._pointwise, "obs", shape))
-            groups["observed_data"] = self._observed_group()
-            if labels := effect_labels(seen.cases.rows.groups):
-                effects = vector_variable(self._effects, "effect", (*shape[:2], len(labels)))
-                posterior = groups["posterior"].drop_vars(["effects", "effect"], errors="ignore")
-                groups["posterior"] = posterior.assign(effects=effects).assign_coords(effect=labels)
+            groups = with_rows(groups, self._observations, self._pointwise, self._effects)
         return make_idata(groups)
 
     def sample_posterior_predictive(self, random_seed: Seed = None) -> Any:
         """Add replicates of the response to :attr:`idata`, for ArviZ's checks, and return it."""
-        import xarray as xr
+        from bayesift.analysis.row_draws import replicates
+        from bayesift.custom_steps.base.compat import groups_of, make_idata
 
-        responses, options = self._with_rows("A replicate"), self._observations.options
-        if responses.count * len(self._observations.y) > _MOST_REPLICATED:
-            raise DataError(
-                f"Draws times rows are past the limit of {_MOST_REPLICATED:,}. Fit with fewer "
-                "draws, or use predict_draws on some of the rows."
-            )
-        drawn = responses.replicate(np.arange(responses.count), np.random.default_rng(random_seed))
-        values = drawn.T.reshape(options.chains, options.draws, -1)
-        group = self._by_row(xr.Variable(("chain", "draw", "obs"), values))
-        if hasattr(self.idata, "children"):
-            self.idata["posterior_predictive"] = xr.DataTree(group)
-        else:
-            self.idata.extend(type(self.idata)(posterior_predictive=group), join="right")
+        group = replicates(self._with_rows("A replicate"), np.random.default_rng(random_seed))
+        vars(self)["idata"] = make_idata(groups_of(self.idata) | {"posterior_predictive": group})
         return self.idata
 
     # Plots

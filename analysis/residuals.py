@@ -55,7 +55,7 @@ def doubts(responses: Responses, formulas: bool) -> Iterator[str]:
     if seen.family.has_scale and np.max(responses.typical.sigma) < 1e-7 * np.ptp(seen.y):
         return
     if seen.family.name == "gaussian":
-        yield from _gross_outliers(residuals, seen.cases.index)
+        yield from _gross_outliers(residuals, seen.cases.index, rows.time is None)
         if rows.offset is not None and seen.offset_draws is None and are_counts(seen.y):
             yield (
                 f"{seen.name} holds counts and has an offset, but was fitted as Gaussian. If the "
@@ -76,7 +76,7 @@ def doubts(responses: Responses, formulas: bool) -> Iterator[str]:
         yield said
 
 
-def _gross_outliers(residuals: np.ndarray, index: pd.Index) -> Iterator[str]:
+def _gross_outliers(residuals: np.ndarray, index: pd.Index, student: bool) -> Iterator[str]:
     """Each of the farthest rows is held against the nearer ones, so that several cannot hide."""
     n, order = len(residuals), np.argsort(-np.abs(residuals - np.median(residuals)))
     count, distances = 0, []
@@ -92,8 +92,9 @@ def _gross_outliers(residuals: np.ndarray, index: pd.Index) -> Iterator[str]:
         yield (
             f"{rows} {listed(list(index[order[:count]]))} {verb}, {distance:,.0f} "
             f"{'' if count == 1 else 'or more '}standard deviations from the fit of the others, "
-            "which can change every probability here. Check the data, or refit with "
-            "family='student'. See outliers()."
+            "which can change every probability here. See outliers(), and check the data"
+            + ", or refit with family='student'" * student
+            + "."
         )
 
 

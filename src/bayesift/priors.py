@@ -1,7 +1,13 @@
 """The priors of both models. See docs/priors.md for how to choose one."""
 
 from bayesift.models.functional.priors import NIG, Adaptive, Region
-from bayesift.models.selection.model_priors import Bernoulli, BetaBinomial, ModelPrior
+from bayesift.models.selection.model_priors import (
+    Bernoulli,
+    BetaBinomial,
+    ModelPrior,
+    SizeWeights,
+    TruncatedPoisson,
+)
 from bayesift.models.selection.priors import (
     AIC,
     BIC,
@@ -36,6 +42,8 @@ __all__ = [
     "Proper",
     "Region",
     "Robust",
+    "SizeWeights",
+    "TruncatedPoisson",
     "Zellner",
     "ZellnerSiow",
 ]

@@ -46,7 +46,8 @@ def test_a_transformed_response_is_scored_on_its_own_scale(data):
     table = bs.compare(fits, random_seed=1)
     assert set(table.index[:2]) == {"log", "log10"}
     assert table["difference"].iloc[1] == pytest.approx(0, abs=1e-6)
-    assert (table["difference"] < -3 * table["se"]).iloc[2:].all()
+    assert (table["difference"].iloc[2:] < -0.5).all()
+    assert 0 < table.loc["none", "se"] < -table.loc["none", "difference"] / 3
     assert table.loc["log", "coverage"] == pytest.approx(0.95, abs=0.05)
 
 

@@ -135,8 +135,8 @@ def test_a_changed_number_is_noticed(path):
 
 def test_a_newer_file_is_refused(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["bayesift_format"] = 2
-    with pytest.raises(DataError, match=r"format 2 .* Upgrade"):
+        file.attrs["bayesift_format"] = storage.FORMAT + 1
+    with pytest.raises(DataError, match=rf"format {storage.FORMAT + 1} .* Upgrade"):
         storage.read(path)
 
 
