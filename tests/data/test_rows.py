@@ -221,3 +221,13 @@ def test_a_transformed_response_has_its_jacobian(data):
     assert_array_equal(rows.original, data.area)
     assert_allclose(rows.log_jacobian, -np.log(data.area), atol=1e-8)
     assert make_table("floor(area * 9) ~ x", data).rows.log_jacobian is None
+
+
+def test_the_labels_of_new_curves_go_with_their_rows(data):
+    curves = pd.DataFrame(np.random.default_rng(1).normal(size=(24, 5)), data.index)
+    fitted, _ = make_predictors(curves, data.y, None, data[["x", "site"]], groups="site")
+    for one in (data.iloc[8], data.iloc[8].to_dict()):
+        assert_array_equal(fitted.like(curves.iloc[8].to_numpy(), one).rows.groups[0].codes, [0])
+    fitted, _ = make_predictors(curves, data.y, time=(data.year, data.site))
+    with pytest.raises(DataError, match=r"index of time .* differs"):
+        fitted.like(curves, time=(data.year[::-1], data.site[::-1]))

@@ -158,7 +158,7 @@ def _region(text: str, matters: bool, dayfirst: bool | None) -> Any:
     # The grid reads names, such as months, itself.
     if all(map(is_point, ends)):
         ends = list(parse_points(ends, f"The ends of {option}", dayfirst, kind="numbers"))
-    belief = [*ends, *strength, *fields[3:]]
+    belief: list[Any] = [*ends, *strength, *fields[3:]]
     return Region(*belief, matters=matters, curve=curve or None)
 
 

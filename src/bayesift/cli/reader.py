@@ -193,15 +193,15 @@ def _only_table(path: Path, book: pd.ExcelFile, sheets: list[str]) -> str:
 
 def _read_text(path: Path, content: bytes, dialect: Dialect) -> tuple[Cells, str]:
     try:
-        text = content.decode(dialect.encoding or "utf-8-sig")
-        if "\0" in text[:4]:
+        stream = io.TextIOWrapper(io.BytesIO(content), dialect.encoding or "utf-8-sig", newline="")
+        lines = stream.readlines()
+        if lines and "\0" in lines[0]:
             raise UnicodeError("a header holds no NUL")
     except UnicodeError as error:
         raise DataError(
             f"{path} is not {dialect.encoding or 'UTF-8'} text. Name its encoding with --encoding, "
             "such as --encoding cp1252 (Excel on Windows) or --encoding utf-16."
         ) from error
-    lines = io.StringIO(text, newline="").readlines()
     separator = dialect.separator or max(_SEPARATORS, key=lambda mark: _merit(lines, mark))
     try:
         cells = Cells(_split(lines, separator))

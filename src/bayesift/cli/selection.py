@@ -115,10 +115,10 @@ def select(
     kept = [*columns(data, keep, "--keep"), *options.get("always", ())]
     kept += [t for terms in options.get("models", ()) if isinstance(terms, tuple) for t in terms]
     needed = [*role_columns, *filter(None, [options.get("weights")])]
-    arguments = _arguments(data, response, formula, needed, dropped, kept)
+    X, y = _arguments(data, response, formula, needed, dropped, kept)
     cli_output.tell(data.notes)
     with cli_output.fitting(scheduler):
-        fit = bayesift.select(*arguments, dropna=dropna, **roles, **options)
+        fit = bayesift.select(X, y, dropna=dropna, **roles, **options)
     cli_output.write_outputs(fit, report, save)
     _print(fit, form, top)
 

@@ -38,7 +38,9 @@ def read_response(
             f"{what} has {len(classes):,} classes: {listing(classes)}. A response is numbers or "
             "two classes. Compare one class with the rest, or keep the rows of two."
         )
-    if not (is_category and values.cat.ordered) and _first_is_event(*classes, is_category):
+    if not (is_category and values.cat.ordered) and _first_is_event(
+        classes[0], classes[1], is_category
+    ):
         classes.reverse()
     event = values.isin(classes[1:]).to_numpy(dtype=np.float64)
     return np.where(values.isna(), np.nan, event), (str(classes[0]), str(classes[1]))

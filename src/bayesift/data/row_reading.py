@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ import pandas as pd
 from pandas.api import types
 
 from bayesift.data.errors import DataError
+from bayesift.data.groupings import grouping_of, recoded
 from bayesift.data.roles import Role, Roles, computed, several, split_time
-from bayesift.data.rows import NEW, Grouping, Rows, Times
+from bayesift.data.rows import Grouping, Rows, Times
 from bayesift.data.source import (
     Source,
     as_frame,
@@ -142,9 +142,11 @@ def new_rows(
                     + (f", or give the new data the column {held}." if held else ".")
                 )
             given["trials"] = {}
+    # A grouping that the fit found by itself has no roles, and so all its groups are new here.
+    names = [*rows.groupings, *[[]] * len(rows.groups)]
     coded = [
-        recoded(grouping, [given["groups"][name] for name in names], len(index))
-        for grouping, names in zip_longest(rows.groups, rows.groupings, fillvalue=())
+        recoded(grouping, [given["groups"][name] for name in names[i]], len(index))
+        for i, grouping in enumerate(rows.groups)
     ]
     times = None
     if rows.time is not None:
@@ -153,7 +155,9 @@ def new_rows(
         codes = series.codes if series else np.zeros(len(index), np.int64)
         clock = Clock(**{**recipe["clock"], "phases": tuple(recipe["clock"]["phases"])})
         what = _the_times(rows.time.name).replace("The", "The new", 1)
-        times = Times(rows.time.name, clock.count(*given["time"].values(), codes, what), series)
+        times = Times(
+            rows.time.name, clock.count(given["time"][rows.time.name], codes, what), series
+        )
     trials, offset = (_numbers(argument, given[argument]) for argument in ("trials", "offset"))
     return Rows(trials, offset, tuple(coded), times, rows.classes, recipe=rows.recipe)
 
@@ -208,51 +212,6 @@ def _numbers(argument: str, given: Mapping[str, pd.Series]) -> np.ndarray | None
     return None
 
 
-def _text(label: Any) -> str:
-    """A label as text, so that the 7 of one file is the 7.0 or "7" of another."""
-    if isinstance(label, float | np.floating) and float(label).is_integer():
-        return str(int(label))
-    return str(label).strip().removesuffix(" 00:00:00")
-
-
-def label_texts(parts: Sequence[pd.Series]) -> pd.Series:
-    """Each row's label, or its labels joined by colons. Missing if any is."""
-    joined = None
-    for part in parts:
-        codes, seen = pd.factorize(part)
-        texts = [_text(label) for label in seen]
-        if len(parts) > 1:
-            texts = [text.replace("\\", "\\\\").replace(":", "\\:") for text in texts]
-        column = pd.Series(np.array([*texts, np.nan], dtype=object)[codes], dtype=object)
-        joined = column if joined is None else joined + ":" + column
-    assert joined is not None
-    return joined
-
-
-def grouping_of(parts: Mapping[str, pd.Series]) -> Grouping:
-    """The grouping by some named columns. Levels are sorted by the first, then the second."""
-    name, columns = ":".join(parts), list(parts.values())
-    try:
-        ranks = [pd.factorize(column, sort=True)[0] for column in columns]
-    except TypeError:
-        raise DataError(f"The labels of {name!r} must be single values of one kind.") from None
-    order = np.lexsort(ranks[::-1])
-    texts = label_texts(columns)
-    first = texts.iloc[order].dropna().drop_duplicates()
-    labels = columns[0].iloc[first.index] if len(columns) == 1 else first
-    levels = pd.Index(labels.tolist(), name=name, tupleize_cols=False)
-    return Grouping(name, levels, pd.Index(first).get_indexer(texts).astype(np.int64))
-
-
-def recoded(grouping: Grouping, parts: Sequence[pd.Series], n_rows: int) -> Grouping:
-    """The grouping of other rows, from their labels. With no ``parts`` they are all new."""
-    codes = np.full(n_rows, NEW, dtype=np.int64)
-    if parts:
-        known = pd.Index(list(map(_text, grouping.levels)), dtype=object)
-        codes[:] = known.get_indexer(label_texts(parts))
-    return Grouping(grouping.name, grouping.levels, codes)
-
-
 def _table(new: Any, index: pd.Index) -> Source:
     """The named columns of new data, if they have any."""
     frame = pd.DataFrame(index=index)
@@ -296,7 +255,7 @@ def _passed(
             automatic = argument == "groups" and rows.groups
             had = "found its groups by itself" if automatic else f"has no {argument}"
             raise DataError(f"The fit {had}. Leave {argument} out.")
-        items = [(None, value)]
+        items: Sequence[tuple[str | None, Any]] = [(None, value)]
         if argument == "groups" and (len(keys) > 1 or isinstance(value, Mapping)):
             one_each = isinstance(value, list | tuple) and len(value) == len(keys)
             items = [(None, v) for v in value] if one_each else several(value, table.names, n_rows)

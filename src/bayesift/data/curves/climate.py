@@ -10,7 +10,7 @@ from bayesift.data.curves.calendars import YEAR, common_days, day_names, named_n
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.points import parse_points
 from bayesift.data.errors import DataError
-from bayesift.data.row_reading import grouping_of, label_texts
+from bayesift.data.groupings import grouping_of, label_texts
 from bayesift.data.rows import Grouping
 from bayesift.data.source import Source, as_frame, as_numbers, listing, where
 

@@ -172,7 +172,12 @@ class Curves:
 
     def _with(self, index: pd.Index, rows: str, **changes: Any) -> "Curves":
         """Other curves on this grid."""
-        plain = {"n_interpolated": 0, "n_extrapolated": 0, "notes": (), "origin": None}
+        plain: dict[str, Any] = {
+            "n_interpolated": 0,
+            "n_extrapolated": 0,
+            "notes": (),
+            "origin": None,
+        }
         return replace(
             self, index=index, rows=rows, uncorrected=None, clusters=(), **plain | changes
         )

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesift.data.curves.calendars import check_not_coded, day_names
 from bayesift.data.curves.grid import Curves, as_wide, marked
 from bayesift.data.curves.points import kind_of, locate, parse_points, read_axis, show, to_numbers
+from bayesift.data.curves.preprocessing import read_corrections
 from bayesift.data.curves.records import wide_values
 from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
@@ -131,3 +132,11 @@ def _on_grid(points: pd.Index, what: str) -> Curves:
         )
     grid = to_numbers(labels, labels, what)
     return Curves(np.empty((0, len(grid))), grid, labels, pd.RangeIndex(0), descending)
+
+
+def preprocessed(curves: Curves, preprocess: object) -> Curves:
+    """The curves after the corrections that ``preprocess=`` names, with a note of them."""
+    if not (corrections := read_corrections(preprocess, curves.grid)):
+        return curves
+    done = f"The curves were corrected by {', then '.join(map(str, corrections))}."
+    return replace(curves.corrected(corrections), notes=(*curves.notes, done))

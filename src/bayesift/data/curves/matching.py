@@ -10,7 +10,7 @@ import pandas as pd
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
-from bayesift.data.source import as_frame, check_same_rows, is_labelled, listing
+from bayesift.data.source import Source, as_frame, check_same_rows, is_labelled, listing
 
 
 def match_rows(
@@ -127,3 +127,21 @@ def _ids(data: Any) -> pd.Index | None:
     if isinstance(data, Recorded):
         return data.ids if data.labelled else None
     return data.index if is_labelled(data) or isinstance(data, Curves) else None
+
+
+def complete_rows(
+    curves: Mapping[str, Curves], covariates: Any, columns: Mapping[str, pd.Series]
+) -> np.ndarray:
+    """A mask of the rows that lack nothing."""
+    lacking = [np.isnan(item.values).any(axis=1) for item in curves.values()]
+    lacking += [values.isna().to_numpy() for values in columns.values()]
+    if covariates is not None:
+        source = Source(as_frame(covariates, "covariates")[0], "covariates")
+        lacking.append(source.incomplete(source.names))
+    return ~np.any(lacking, axis=0)
+
+
+def rows_of(covariates: Any, keep: np.ndarray) -> Any:
+    """The rows of a table where a mask is true. Columns without names stay so."""
+    frame, named = as_frame(covariates, "covariates")
+    return frame[keep] if named else frame[keep].to_numpy()

@@ -50,8 +50,8 @@ def read_axis(
             if (numbers := named_numbers(texts, what)) is not None:
                 name = "month" if (named_number(texts[0]) or (0, 0))[1] == 12 else "date"
                 return pd.Index(numbers[codes], name=name), dict(zip(numbers, texts, strict=True))
-    name = getattr(values, "name", None)
-    return parse_points(values, what, dayfirst).rename(name if isinstance(name, str) else "t"), None
+    own = getattr(values, "name", None)
+    return parse_points(values, what, dayfirst).rename(own if isinstance(own, str) else "t"), None
 
 
 def locate(

@@ -8,10 +8,15 @@ import numpy as np
 import pandas as pd
 
 from bayesift.data.curves.grid import Curves, marked
-from bayesift.data.curves.making import make_curves
-from bayesift.data.curves.matching import match_rows, unanswered, without_ids
+from bayesift.data.curves.making import make_curves, preprocessed
+from bayesift.data.curves.matching import (
+    complete_rows,
+    match_rows,
+    rows_of,
+    unanswered,
+    without_ids,
+)
 from bayesift.data.curves.points import is_point
-from bayesift.data.curves.preprocessing import read_corrections
 from bayesift.data.curves.records import long_columns
 from bayesift.data.curves.sharing import shared_groups_of_new, with_shared_groups
 from bayesift.data.errors import DataError
@@ -145,6 +150,8 @@ class Predictors:
             for name in table.columns
             if not is_point(name)
         }
+        # One row may hold its labels beside its covariates, or beside its curve.
+        single = next((t for t in (covariates, X) if isinstance(t, pd.Series)), None)
         by_name = self.by.label if self.by else None
         if by is None and by_name in getattr(covariates, "columns", ()):
             by = covariates[by_name]
@@ -184,9 +191,16 @@ class Predictors:
         curves, others, index = match_rows(
             aligned, covariates=covariates, by=by, table=table, **labelled
         )
-        rows = new_rows(
-            self.rows, others["table"], index, **stated | {name: others[name] for name in labelled}
-        )
+        stated |= {name: others[name] for name in labelled}
+        table = others["table"]
+        if table is None and isinstance(others["covariates"], Mapping | pd.DataFrame):
+            table = others["covariates"]
+        elif table is None and single is not None and len(index) == 1:
+            table = single
+        elif table is None and any(item.rows != "position" for item in curves.values()):
+            # Labelled values must then agree with the curves' labels.
+            table = pd.DataFrame(index=index)
+        rows = new_rows(self.rows, table, index, **stated)
         if groups is not False:
             rows = shared_groups_of_new(rows, self.curves, curves, self.rows)
         if self.design is None:
@@ -255,20 +269,18 @@ def make_predictors(
     columns = columns_for({k: v for k, v in others.items() if v is not None}, index)
     n_dropped = 0
     if dropna:
-        keep = _complete(curves, covariates, columns)
+        keep = complete_rows(curves, covariates, columns)
         curves = {name: item.take(keep) for name, item in curves.items()}
         columns = {name: values[keep] for name, values in columns.items()}
-        covariates = None if covariates is None else _rows_of(covariates, keep)
+        covariates = None if covariates is None else rows_of(covariates, keep)
         index, n_dropped = index[keep], int(np.count_nonzero(~keep))
     check_enough_rows(len(index), n_dropped)
     values, classes = read_response(columns.pop("y"), "The response y")
     check_finite(values, "The response y", index, DROPNA)
     check_varies(values, classes, "The response y")
     asked = per_curve(preprocess, list(curves), "preprocess")
+    curves = {name: preprocessed(item, asked[name]) for name, item in curves.items()}
     for name, item in curves.items():
-        if corrections := read_corrections(asked[name], item.grid):
-            done = f"The curves were corrected by {', then '.join(map(str, corrections))}."
-            curves[name] = item = replace(item.corrected(corrections), notes=(*item.notes, done))
         if is_constant(item.values.min(axis=0), item.values.max(axis=0)).all():
             raise DataError(f"All the curves {name!r} are the same, so they explain nothing.")
 
@@ -310,23 +322,6 @@ def _without(table: Any, names: Sequence[str]) -> Any:
         return table
     found = [name for name in table.columns if str(name) in names]
     return table.drop(columns=found) if found else table
-
-
-def _complete(
-    curves: Mapping[str, Curves], covariates: Any, columns: Mapping[str, pd.Series]
-) -> np.ndarray:
-    """A mask of the rows that lack nothing."""
-    lacking = [np.isnan(item.values).any(axis=1) for item in curves.values()]
-    lacking += [values.isna().to_numpy() for values in columns.values()]
-    if covariates is not None:
-        source = Source(as_frame(covariates, "covariates")[0], "covariates")
-        lacking.append(source.incomplete(source.names))
-    return ~np.any(lacking, axis=0)
-
-
-def _rows_of(covariates: Any, keep: np.ndarray) -> Any:
-    frame, named = as_frame(covariates, "covariates")
-    return frame[keep] if named else frame[keep].to_numpy()
 
 
 def per_curve(value: Any, names: list[str], argument: str, default: Any = None) -> dict[str, Any]:

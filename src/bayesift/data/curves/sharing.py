@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayesift.data.curves.grid import Curves
 from bayesift.data.errors import DataError
+from bayesift.data.groupings import recoded
 from bayesift.data.response import is_copied
-from bayesift.data.row_reading import recoded
 from bayesift.data.rows import NEW, Grouping, Rows
 
 # Up to this share of the rows may be plain copies of others and still count as independent.

@@ -5,9 +5,7 @@ the columns are ours, for three reasons: on 4,000 columns they are 32 times as f
 the expansion can stop at a limit, and a saved design is data, so loading it evaluates no code.
 """
 
-import ast
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -15,8 +13,9 @@ from typing import Any
 
 from bayesift.data.errors import DataError
 from bayesift.data.source import suggestion
-from bayesift.data.tables.expression import build, columns_of, function_name, literal
+from bayesift.data.tables.expression import columns_of
 from bayesift.data.tables.factors import Factor
+from bayesift.data.tables.formula_names import Names
 from bayesift.data.tables.special_terms import arguments_of, split_special
 
 MAX_COLUMNS = 50_000
@@ -25,12 +24,6 @@ MAX_ORDER = 8
 # A term is a product of factors, each named by its text with columns replaced by placeholders.
 _Terms = dict[frozenset[str], tuple[str, ...]]
 
-_WORD = r"(?:[\w.]|[^\x00-\x7f\s])+"
-_PIECE = re.compile(
-    rf"""`(?P<quoted>[^`]*)`|\bQ\(\s*(?P<mark>["'])(?P<called>.*?)(?P=mark)\s*\)"""
-    rf"""|"[^"]*"|'[^']*'|%in%|(?P<word>{_WORD})(?P<used>\s*(?:\(|=(?!=)))?|\^"""
-)
-_PLACEHOLDER = re.compile(r"_c\d+_")
 _SIGNED = re.compile(r"\s*([+-])\s*(_c\d+_|\.)\s*")
 _INTERCEPT = "The intercept is in every model. Remove '- 1' or '+ 0' from the formula."
 
@@ -65,7 +58,7 @@ def parse_formula(
     and the series. The times of ``ar`` are in it if they are numbers.
     """
     try:
-        return _Parser(columns, is_numeric=is_numeric).parse(text, set(reserved))
+        return _Parser(columns, is_numeric).parse(text, set(reserved))
     except RecursionError:
         raise DataError("The formula is nested too deeply. Write it as a sum of terms.") from None
 
@@ -74,7 +67,7 @@ def parse_expression(text: str, columns: Sequence[str], argument: str) -> Factor
     """Parse an argument that is a column or arithmetic on columns, such as ``log(area)``."""
     if text in columns:
         return Factor(text, {"column": text})
-    parser = _Parser(columns, argument)
+    parser = Names(columns, argument)
     return parser.factor(parser.disguised(text).strip())
 
 
@@ -82,7 +75,7 @@ def parse_grouping(text: str, columns: Sequence[str]) -> list[tuple[str, ...]]:
     """Parse ``site``, ``site:plot`` or ``site/plot`` into the columns of each grouping."""
     if text in columns:
         return [(text,)]
-    parser = _Parser(columns, "groups")
+    parser = Names(columns, "groups")
     return parser.groupings(parser.disguised(text))
 
 
@@ -94,17 +87,10 @@ def too_large(size: str) -> DataError:
     )
 
 
-class _Parser:
-    def __init__(
-        self,
-        columns: Sequence[str],
-        subject: str = "The formula",
-        is_numeric: Callable[[str], bool] = lambda name: True,
-    ) -> None:
-        self.subject, self.is_numeric = subject, is_numeric
-        self.column = {f"_c{j}_": name for j, name in enumerate(dict.fromkeys(columns))}
-        self.placeholder = {unicodedata.normalize("NFC", n): p for p, n in self.column.items()}
-        self.placeholder.update({name: p for p, name in self.column.items()})
+class _Parser(Names):
+    def __init__(self, columns: Sequence[str], is_numeric: Callable[[str], bool]) -> None:
+        super().__init__(columns)
+        self.is_numeric = is_numeric
         # Columns that the data already hold are no expansion.
         self.limit = max(MAX_COLUMNS, len(columns))
         self.dot: _Terms = {}
@@ -123,10 +109,10 @@ class _Parser:
                 f"The formula {text!r} must have the form 'response ~ terms', such as 'y ~ .'."
             )
         response, trials = self._response(left)
-        plain, special = split_special(right, self._reveal)
+        plain, special = split_special(right, self.reveal)
         offset = self._sum([self.factor(code) for code in special.offsets])
         groups = [columns for code in special.groups for columns in self.groupings(code)]
-        time = tuple(self._resolve(code) for code in special.time)
+        time = tuple(self.resolve(code) for code in special.time)
         for factor in filter(None, (response, trials, offset)):
             reserved |= set(columns_of(factor.expression))
         reserved |= {*chain.from_iterable(groups), *time[1:]}
@@ -163,46 +149,6 @@ class _Parser:
             total = Factor(f"{total.label} + {factor.label}", tree)
         return total
 
-    def groupings(self, code: str) -> list[tuple[str, ...]]:
-        """``a/b`` is the groupings a and a:b."""
-        found: list[tuple[str, ...]] = [()]
-        for level in code.split("/"):
-            columns = [self._resolve(part.strip()) for part in level.split(":")]
-            found.append(tuple(dict.fromkeys([*found[-1], *columns])))
-        return found[1:]
-
-    def disguised(self, text: str) -> str:
-        return _PIECE.sub(self._disguise, text)
-
-    def _disguise(self, match: re.Match[str]) -> str:
-        """Swap column names for plain identifiers, so that any name can stand anywhere."""
-        if match[0] == "^":
-            return "**"
-        name = match["quoted"] if match["quoted"] is not None else match["called"]
-        if name is not None:
-            return f" {self._find(name) or self._resolve(name)} "
-        if match["word"] and not match["used"] and not re.fullmatch(r"[\d.]+", match["word"]):
-            return self._find(match["word"]) or match[0]
-        return match[0]
-
-    def _find(self, name: str) -> str | None:
-        return self.placeholder.get(name) or self.placeholder.get(
-            unicodedata.normalize("NFC", name)
-        )
-
-    def _reveal(self, code: str) -> str:
-        return _PLACEHOLDER.sub(lambda match: self.column.get(match[0], match[0]), code)
-
-    def _resolve(self, name: str) -> str:
-        if name not in self.column:
-            name = self._reveal(name)
-            raise DataError(
-                f"{self.subject} names {name!r}, which is not a column of the data. "
-                f"{suggestion(name, self.column.values())} "
-                "A name with spaces or signs goes between backticks."
-            )
-        return self.column[name]
-
     def _side(self, code: str) -> _Terms:
         if not _SIGNED.sub("", f"+{code}"):
             # A plain sum needs no parser, whose import would be most of a small fit's time.
@@ -216,9 +162,9 @@ class _Parser:
         try:
             tree = DefaultFormulaParser(include_intercept=False).get_ast(code)
         except (FormulaicError, SyntaxError, ValueError) as error:
-            reason = self._reveal(str(getattr(error, "msg", error)).splitlines()[0])
+            reason = self.reveal(str(getattr(error, "msg", error)).splitlines()[0])
             raise DataError(
-                f"The formula cannot be read at {self._reveal(code.strip())[:200]!r}: "
+                f"The formula cannot be read at {self.reveal(code.strip())[:200]!r}: "
                 f"{reason.rstrip('.')}. A name with spaces or signs goes between backticks."
             ) from None
         return self._expand(tree)
@@ -283,8 +229,8 @@ class _Parser:
         return left
 
     def _not_there(self, term: tuple[str, ...], terms: _Terms) -> DataError:
-        name = self._reveal(":".join(term))
-        known = [self._reveal(":".join(other)) for other in terms.values() if other]
+        name = self.reveal(":".join(term))
+        known = [self.reveal(":".join(other)) for other in terms.values() if other]
         return DataError(
             f"The formula removes {name!r}, which is not among the terms before it. "
             f"{suggestion(name, known) if known else 'Leave it out.'} A name with spaces or signs "
@@ -326,7 +272,7 @@ class _Parser:
         if not exponent.isdecimal() or int(exponent) < 1:
             raise DataError("In a formula, ** takes a whole number from 1 up: (a + b + c)**2.")
         if len(base) == 1 and int(exponent) > 1:
-            name = self._reveal(":".join(*base.values()))
+            name = self.reveal(":".join(*base.values()))
             raise DataError(
                 f"In a formula, {name}**{exponent} crosses {name} with itself and adds nothing. "
                 f"For the power, write I({name}**{exponent})."
@@ -335,48 +281,3 @@ class _Parser:
         for _ in range(min(int(exponent) - 1, MAX_ORDER)):
             terms = terms | self._product(terms, base)
         return terms
-
-    def factor(self, code: str) -> Factor:
-        if code in self.column:
-            return Factor(self.column[code], {"column": self.column[code]})
-        if re.fullmatch(_WORD, code):
-            self._resolve(code)
-        label = self._reveal(code)
-        try:
-            node = ast.parse(code, mode="eval").body
-            if isinstance(node, ast.Call) and function_name(node.func) in ("C", "factor"):
-                factor = self._categorical(label, node)
-            else:
-                factor = Factor(label, build(node, self._resolve))
-            if not any(True for _ in columns_of(factor.expression)):
-                raise ValueError("it uses no column")
-        except DataError:
-            raise
-        except (ValueError, SyntaxError) as error:
-            raise DataError(
-                f"{self.subject} cannot use {label}: {self._reveal(str(error))}. "
-                "Anything else can be computed as a column of the data first."
-            ) from None
-        return factor
-
-    def _categorical(self, label: str, node: ast.Call) -> Factor:
-        if not 1 <= len(node.args) <= 2:
-            raise ValueError("C takes a column and, optionally, its contrasts")
-        options = {str(keyword.arg): keyword.value for keyword in node.keywords}
-        contrasts = node.args[1] if len(node.args) == 2 else options.pop("contrasts", None)
-        reference = literal(options.pop("reference")) if "reference" in options else None
-        levels = literal(options.pop("levels")) if "levels" in options else []
-        if options or not isinstance(levels, list):
-            raise ValueError("the options of C are contrasts, reference and a list of levels")
-        coding = "treatment"
-        if isinstance(contrasts, ast.Call):
-            for value in [*contrasts.args, *(keyword.value for keyword in contrasts.keywords)]:
-                reference = literal(value)
-            contrasts = contrasts.func
-        if contrasts is not None:
-            coding = self._reveal(ast.unparse(contrasts)).removeprefix("contr.").lower()
-        if coding not in ("treatment", "sum"):
-            raise ValueError("the contrasts are contr.treatment and contr.sum")
-        return Factor(
-            label, build(node.args[0], self._resolve), tuple(levels), reference, coding == "sum"
-        )

@@ -1,0 +1,55 @@
+"""From the labels of rows to a ``Grouping``."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesift.data.errors import DataError
+from bayesift.data.rows import NEW, Grouping
+
+
+def _text(label: Any) -> str:
+    """A label as text, so that the 7 of one file is the 7.0 or "7" of another."""
+    if isinstance(label, float | np.floating) and float(label).is_integer():
+        return str(int(label))
+    return str(label).strip().removesuffix(" 00:00:00")
+
+
+def label_texts(parts: Sequence[pd.Series]) -> pd.Series:
+    """Each row's label, or its labels joined by colons. Missing if any is."""
+    joined = None
+    for part in parts:
+        codes, seen = pd.factorize(part)
+        texts = [_text(label) for label in seen]
+        if len(parts) > 1:
+            texts = [text.replace("\\", "\\\\").replace(":", "\\:") for text in texts]
+        column = pd.Series(np.array([*texts, np.nan], dtype=object)[codes], dtype=object)
+        joined = column if joined is None else joined + ":" + column
+    assert joined is not None
+    return joined
+
+
+def grouping_of(parts: Mapping[str, pd.Series]) -> Grouping:
+    """The grouping by some named columns. Levels are sorted by the first, then the second."""
+    name, columns = ":".join(parts), list(parts.values())
+    try:
+        ranks = [pd.factorize(column, sort=True)[0] for column in columns]
+    except TypeError:
+        raise DataError(f"The labels of {name!r} must be single values of one kind.") from None
+    order = np.lexsort(ranks[::-1])
+    texts = label_texts(columns)
+    first = texts.iloc[order].dropna().drop_duplicates()
+    labels = columns[0].iloc[first.index] if len(columns) == 1 else first
+    levels = pd.Index(labels.tolist(), name=name, tupleize_cols=False)
+    return Grouping(name, levels, pd.Index(first).get_indexer(texts).astype(np.int64))
+
+
+def recoded(grouping: Grouping, parts: Sequence[pd.Series], n_rows: int) -> Grouping:
+    """The grouping of other rows, from their labels. With no ``parts`` they are all new."""
+    codes = np.full(n_rows, NEW, dtype=np.int64)
+    if parts:
+        known = pd.Index(list(map(_text, grouping.levels)), dtype=object)
+        codes[:] = known.get_indexer(label_texts(parts))
+    return Grouping(grouping.name, grouping.levels, codes)
