@@ -4,6 +4,7 @@ The labels of the intervals are exchangeable, so only what does not depend on th
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -37,8 +38,8 @@ def _quantities(
         for code, level in enumerate(data.levels):
             view = c, ((SHARED, 1), (code, 1))
             yield f"beta{suffix}[{level}]", curves.labels[at], posterior.function(view)[..., at]
-    for name in draws:
-        if name.partition("_")[0] in _PARAMETERS:
+    for kind, name in product(_PARAMETERS, draws):
+        if name.partition("_")[0] == kind:
             yield name, [""], draws[name][..., None]
     if data.design and settings.selected:
         yield "gamma", [data.design.terms[j] for j in settings.selected], draws["gamma"]
