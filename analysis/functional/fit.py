@@ -241,6 +241,7 @@ class FunctionalFit(CurvePredictions, CurveFigures):
         if self.has_rows:
             r2, rmse = account.accuracy(self._shown_response, self._fitted)
             fitted += f": R² {r2:z.3f}, RMSE {number(rmse)}"
+            fitted += ", with the groups' effects" * bool(self.data.rows.groups)
         contrasts = " (levels differ from the first at the mean curve)"
         parts = [
             *self._model_sentences(),
