@@ -21,7 +21,8 @@ def functional(*, ci_probs: Sequence[float] = (), **arguments: Any) -> Method:
     ci_probs : sequence of float, default none
         Predictive intervals whose coverage is to be scored.
     **arguments
-        ``prior``, ``n_intervals``, ``sampler``, ``draws``, and so on.
+        ``prior``, ``n_intervals``, ``sampler``, ``draws``, and so on. ``family`` is ``"gaussian"``
+        unless it is given.
     """
     return partial(_estimate, tuple(ci_probs), arguments)
 

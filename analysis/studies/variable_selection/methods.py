@@ -25,19 +25,23 @@ def selection(
     ci_probs : sequence of float, default none
         Predictive intervals whose coverage is to be scored.
     **arguments
-        ``prior``, ``model_prior``, ``method``, ``sampler``, ``max_size``, ``draws``, and so on.
+        ``prior``, ``model_prior``, ``method``, ``draws``, and so on. ``family`` is ``"gaussian"``
+        unless it is given.
     """
     check_choice("estimator", estimator, ("average", "best", "median"))
     return partial(_estimate, estimator, tuple(ci_probs), arguments)
 
 
 def split_options(arguments: dict[str, Any], rng: np.random.Generator) -> dict[str, Any]:
-    """Gather the arguments of ``pm.sample`` under ``options``, for a quiet, seeded fit."""
+    """Gather the arguments of ``pm.sample`` under ``options``, for a quiet, seeded fit.
+
+    The family is Gaussian unless one is named, so that it cannot change from repeat to repeat.
+    """
     names = {field.name for field in fields(SamplerOptions)}
     given = {name: value for name, value in arguments.items() if name in names}
     quiet = SamplerOptions(cores=1, progressbar=False, random_seed=int(rng.integers(2**32)))
     others = {name: value for name, value in arguments.items() if name not in names}
-    return others | {"options": replace(quiet, **given)}
+    return {"family": "gaussian"} | others | {"options": replace(quiet, **given)}
 
 
 def fit_task(task: Task, rng: np.random.Generator, arguments: dict[str, Any]) -> Any:

@@ -145,6 +145,13 @@ def test_a_function_is_known_by_its_text_and_its_helpers_not_by_its_place(tmp_pa
     assert len(set(prints)) == 3
 
 
+def test_our_methods_stay_gaussian_unless_told_otherwise():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    task, rng = studies.Task(X, (X[:, 0] > 0.5) * 1.0, X), np.random.default_rng(0)
+    assert studies.selection()(task, rng).prediction.min() < 0
+    assert studies.selection(family="bernoulli")(task, rng).prediction.min() >= 0
+
+
 def test_a_foreign_file_is_left_alone(tmp_path):
     (tmp_path / "data.csv").write_text("a,b\n1,2")
     with pytest.raises(DataError, match="not a study's file"):
