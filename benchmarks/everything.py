@@ -3,11 +3,12 @@
 python benchmarks/everything.py [--methods ...] [--cases ...] [--sizes ...] [--jobs ...]
 
 Every interface gives the same fit object, so the features are timed on one of them. A job that
-would repeat a slow fit many times is left out: raise --patience to have it. It needs Linux.
+would repeat a slow fit many times is left out: raise --patience to have it. It needs glibc.
 """
 
 import argparse
 import contextlib
+import ctypes
 import gc
 import io
 import logging
@@ -172,13 +173,15 @@ def simulate(method: str, name: str, size: str, draws: int, folder: Path) -> Cas
 
 def measure(job: Callable[[], object], clock: Callable[[], float]) -> dict[str, Any]:
     """The seconds, and the megabytes by which the process grew at its peak."""
+    # Memory that earlier jobs freed goes back to the system, or this one would reuse it unseen.
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from the present.
     before, start = peak_megabytes(), clock()
     try:
         job()
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}"}
-    return {"seconds": clock() - start, "megabytes": peak_megabytes() - before}
+    return {"seconds": clock() - start, "megabytes": max(peak_megabytes() - before, 0)}
 
 
 def run(options: argparse.Namespace, folder: Path) -> pd.DataFrame:
@@ -218,7 +221,9 @@ def by_size(found: pd.DataFrame, value: str, sizes: list[str], form: Callable) -
 def show(found: pd.DataFrame, sizes: list[str]) -> None:
     for method, part in found.groupby("method", sort=False):
         print(f"### `bs.{method}`\n\nSeconds, {' / '.join(sizes)}:\n")
-        print(markdown(by_size(part, "seconds", sizes, lambda v: f"{v:.{1 + (v < 1)}f}")))
+        print(
+            markdown(by_size(part, "seconds", sizes, lambda v: f"{v:.{1 + (v < 1) + (v < 0.01)}f}"))
+        )
         print(f"\nMegabytes added at the peak, {' / '.join(sizes[-2:])}:\n")
         print(markdown(by_size(part, "megabytes", sizes[-2:], "{:.0f}".format)), end="\n\n")
     if {"usual", "tenfold"} <= set(sizes):

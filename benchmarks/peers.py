@@ -1,11 +1,13 @@
 """Find and run the programs that the benchmarks compare with. None of them is a dependency."""
 
+import argparse
 import functools
 import json
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -87,3 +89,15 @@ def _output(command: list[str], **options: Any) -> str:
     if done.returncode:
         raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
     return done.stdout
+
+
+def chosen_parts(
+    parser: argparse.ArgumentParser, *parts: Callable[..., None]
+) -> tuple[argparse.Namespace, list[Callable[..., None]]]:
+    """Parse the command line, whose plain words name some of a benchmark's ``parts``."""
+    named = {part.__name__: part for part in parts}
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(named)}; all by default")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(named):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    return options, [named[name] for name in options.parts or named]

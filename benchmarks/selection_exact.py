@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from peers import peak_megabytes, r_version, run_python, run_r, verdict
+from peers import chosen_parts, peak_megabytes, r_version, run_python, run_r, verdict
 
 import bayesift as bs
 from bayesift.custom_steps.selection.table import shared_entries
@@ -177,19 +177,15 @@ def startup(peers: bool) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, memory, rows, step, startup)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--skip-peers", action="store_true", help="measure bayesift alone")
     parser.add_argument("--one", nargs=2, type=int, help=argparse.SUPPRESS)
-    options = parser.parse_args()
+    options, parts = chosen_parts(parser, speed, memory, rows, step, startup)
     if options.one:
         print(json.dumps(measure_one(*options.one)))
         return
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"no such part: {', '.join(unknown)}")
-    for name in options.parts or parts:
-        parts[name](not options.skip_peers)
+    for part in parts:
+        part(not options.skip_peers)
 
 
 if __name__ == "__main__":

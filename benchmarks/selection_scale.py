@@ -12,7 +12,7 @@ from importlib.util import find_spec
 import joblib
 import numpy as np
 import pandas as pd
-from peers import verdict
+from peers import chosen_parts, verdict
 from selection_exact import answer, median_seconds, simulate
 
 import bayesift as bs
@@ -104,15 +104,11 @@ def scheduling() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (skipping, cluster)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--growth", help="a CSV file of the growth data")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"no such part: {', '.join(unknown)}")
-    for name in options.parts or parts:
-        parts[name](options)
+    options, parts = chosen_parts(parser, skipping, cluster)
+    for part in parts:
+        part(options)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -98,7 +98,9 @@ class Enumeration:
                 )
         return engine
 
-    def _rounds(self, engine: Engine, work: Callable[[Job], T], done: int = 0) -> Iterator[list[T]]:
+    def _rounds(
+        self, engine: Engine, work: Callable[[Job], T], done: int = 0
+    ) -> Generator[list[T], None, None]:
         """The results of the jobs from number ``done`` on, in order, some at a time."""
         jobs = itertools.islice(enumerate(engine.jobs()), done, None)
         if engine.job_count == 1:

@@ -50,6 +50,21 @@ class Estimator(BaseEstimator):
         rows = {"groups": by_position(groups), "offset": by_position(offset)}
         return getattr(self.fit_, method)(new, **own, **rows, **options)
 
+    def _as_given(self, values: np.ndarray) -> np.ndarray:
+        """The fit's predictions on the scale of the response as it was given."""
+        return values
+
+    def predict_interval(
+        self,
+        X: ArrayLike,
+        ci_prob: float = 0.95,
+        groups: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """The bounds for a new observation, (n, 2), or for a two-valued response's mean."""
+        table = self._predicted("predict", X, groups, offset, ci_prob=ci_prob)
+        return self._as_given(table[["lower", "upper"]].to_numpy())
+
 
 def by_position(values: Any) -> Any:
     """Values for the rows, matched by position as scikit-learn does, whatever their index."""
@@ -82,17 +97,6 @@ class Regressor(RegressorMixin, Estimator):
         """The posterior mean of the response, (n,). Rows without ``groups`` are of new groups."""
         mean = self._predicted("predict_mean", X, groups, offset)
         return self._as_given(mean)
-
-    def predict_interval(
-        self,
-        X: ArrayLike,
-        ci_prob: float = 0.95,
-        groups: ArrayLike | None = None,
-        offset: ArrayLike | None = None,
-    ) -> np.ndarray:
-        """The bounds for a new observation, (n, 2), or for the mean of a two-valued response."""
-        table = self._predicted("predict", X, groups, offset, ci_prob=ci_prob)
-        return self._as_given(table[["lower", "upper"]].to_numpy())
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -129,14 +133,3 @@ class Classifier(ClassifierMixin, Estimator):
         """The more probable class of each row, (n,)."""
         likelier = self.predict_proba(X, groups, offset).argmax(axis=1)
         return self.classes_[likelier]
-
-    def predict_interval(
-        self,
-        X: ArrayLike,
-        ci_prob: float = 0.95,
-        groups: ArrayLike | None = None,
-        offset: ArrayLike | None = None,
-    ) -> np.ndarray:
-        """The bounds for the probability of the second class, (n, 2)."""
-        table = self._predicted("predict", X, groups, offset, ci_prob=ci_prob)
-        return table[["lower", "upper"]].to_numpy()

@@ -1,6 +1,7 @@
 """Functional regression as a regressor and a classifier. Each row of X is a curve."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,37 +13,21 @@ from bayesift.functional_call import functional
 from bayesift.models.functional.priors import NIG, Adaptive, Region
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _Functional(Estimator):
-    def __init__(
-        self,
-        *,
-        grid: ArrayLike | None = None,
-        period: float | None = None,
-        preprocess: str | Sequence[str] | None = None,
-        n_intervals: int | Literal["auto"] = "auto",
-        max_half_width: float | None = None,
-        regions: Sequence[Region] | None = None,
-        prior: Adaptive | NIG | None = None,
-        sampler: str = "collapsed",
-        draws: int | None = None,
-        tune: int | None = None,
-        chains: int | None = None,
-        cores: int | None = None,
-        random_state: RandomState = None,
-    ) -> None:
-        self.grid = grid
-        self.period = period
-        self.preprocess = preprocess
-        self.n_intervals = n_intervals
-        self.max_half_width = max_half_width
-        self.regions = regions
-        self.prior = prior
-        self.sampler = sampler
-        self.draws = draws
-        self.tune = tune
-        self.chains = chains
-        self.cores = cores
-        self.random_state = random_state
+    grid: ArrayLike | None = None
+    period: float | None = None
+    preprocess: str | Sequence[str] | None = None
+    n_intervals: int | Literal["auto"] = "auto"
+    max_half_width: float | None = None
+    regions: Sequence[Region] | None = None
+    prior: Adaptive | NIG | None = None
+    sampler: str = "collapsed"
+    draws: int | None = None
+    tune: int | None = None
+    chains: int | None = None
+    cores: int | None = None
+    random_state: RandomState = None
 
     def fit(
         self,
@@ -89,6 +74,7 @@ class _Functional(Estimator):
         return X, {}
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class FunctionalRegressor(_Functional, Regressor):
     """Sparse functional regression. Each row of X is a curve, and each feature a point of it.
 
@@ -114,40 +100,7 @@ class FunctionalRegressor(_Functional, Regressor):
     fit_ : FunctionalFit
     """
 
-    def __init__(
-        self,
-        *,
-        family: str = "auto",
-        grid: ArrayLike | None = None,
-        period: float | None = None,
-        preprocess: str | Sequence[str] | None = None,
-        n_intervals: int | Literal["auto"] = "auto",
-        max_half_width: float | None = None,
-        regions: Sequence[Region] | None = None,
-        prior: Adaptive | NIG | None = None,
-        sampler: str = "collapsed",
-        draws: int | None = None,
-        tune: int | None = None,
-        chains: int | None = None,
-        cores: int | None = None,
-        random_state: RandomState = None,
-    ) -> None:
-        self.family = family
-        super().__init__(
-            grid=grid,
-            period=period,
-            preprocess=preprocess,
-            n_intervals=n_intervals,
-            max_half_width=max_half_width,
-            regions=regions,
-            prior=prior,
-            sampler=sampler,
-            draws=draws,
-            tune=tune,
-            chains=chains,
-            cores=cores,
-            random_state=random_state,
-        )
+    family: str = "auto"
 
 
 class FunctionalClassifier(_Functional, Classifier):

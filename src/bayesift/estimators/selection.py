@@ -1,7 +1,7 @@
 """Variable selection as a regressor and a classifier, each of them a feature selector too."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,35 +19,20 @@ from bayesift.models.selection.priors import Prior
 from bayesift.selection_call import select
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _Selection(SelectorMixin, Estimator):
-    def __init__(
-        self,
-        *,
-        prior: Prior | str = "hyper-g/n",
-        model_prior: ModelPrior | str | None = None,
-        method: str = "auto",
-        always: ArrayLike | None = None,
-        max_size: int | None = None,
-        estimator_rule: str = "average",
-        threshold: float = 0.5,
-        draws: int | None = None,
-        tune: int | None = None,
-        chains: int | None = None,
-        cores: int | None = None,
-        random_state: RandomState = None,
-    ) -> None:
-        self.prior = prior
-        self.model_prior = model_prior
-        self.method = method
-        self.always = always
-        self.max_size = max_size
-        self.estimator_rule = estimator_rule
-        self.threshold = threshold
-        self.draws = draws
-        self.tune = tune
-        self.chains = chains
-        self.cores = cores
-        self.random_state = random_state
+    prior: Prior | str = "hyper-g/n"
+    model_prior: ModelPrior | str | None = None
+    method: str = "auto"
+    always: ArrayLike | None = None
+    max_size: int | None = None
+    estimator_rule: str = "average"
+    threshold: float = 0.5
+    draws: int | None = None
+    tune: int | None = None
+    chains: int | None = None
+    cores: int | None = None
+    random_state: RandomState = None
 
     def fit(
         self,
@@ -100,7 +85,7 @@ class _Selection(SelectorMixin, Estimator):
     def _forced(self, names: list[str]) -> np.ndarray:
         """``always`` as a mask."""
         given: Any = [] if self.always is None else self.always
-        items = [given] if np.isscalar(given) else list(given)
+        items: list[Any] = [given] if np.isscalar(given) else list(given)
         if any(flags := [isinstance(item, bool | np.bool_) for item in items]):
             if not all(flags) or len(items) != len(names):
                 raise DataError(
@@ -152,6 +137,7 @@ def _prior_without(prior: Prior | str, row: pd.Series, varying: np.ndarray) -> P
     return replace(prior, mean=means)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SelectionRegressor(_Selection, Regressor):
     """Bayesian variable selection, as a regressor and as a feature selector.
 
@@ -186,38 +172,7 @@ class SelectionRegressor(_Selection, Regressor):
     True
     """
 
-    def __init__(
-        self,
-        *,
-        family: str = "auto",
-        prior: Prior | str = "hyper-g/n",
-        model_prior: ModelPrior | str | None = None,
-        method: str = "auto",
-        always: ArrayLike | None = None,
-        max_size: int | None = None,
-        estimator_rule: str = "average",
-        threshold: float = 0.5,
-        draws: int | None = None,
-        tune: int | None = None,
-        chains: int | None = None,
-        cores: int | None = None,
-        random_state: RandomState = None,
-    ) -> None:
-        self.family = family
-        super().__init__(
-            prior=prior,
-            model_prior=model_prior,
-            method=method,
-            always=always,
-            max_size=max_size,
-            estimator_rule=estimator_rule,
-            threshold=threshold,
-            draws=draws,
-            tune=tune,
-            chains=chains,
-            cores=cores,
-            random_state=random_state,
-        )
+    family: str = "auto"
 
 
 class SelectionClassifier(_Selection, Classifier):
