@@ -11,7 +11,8 @@ from pytensor.tensor import TensorVariable
 from bayesift.custom_steps.base.chain_step import Point
 from bayesift.custom_steps.generic.trials import TrialLoop, Trials, TrialStep
 
-_MOST_ROUNDS = 8
+# A sweep offers at most one exchange, and one compiled call for them, for this many elements.
+_ELEMENTS_AN_EXCHANGE, _ELEMENTS_A_ROUND = 6, 32
 
 
 class BinaryGibbs(TrialStep):
@@ -51,7 +52,7 @@ class BinaryGibbs(TrialStep):
         self.sweeps = sweeps
         self._indicators = [value.name for value in self.vars]
         self._slabs = [value.name for value in slabs]
-        self._loop = TrialLoop(self, self.vars + slabs)
+        self._loop = TrialLoop(self, self.vars + slabs, runs=False)
 
     def begin(self, point: Point) -> None:
         super().begin(point)
@@ -63,7 +64,7 @@ class BinaryGibbs(TrialStep):
         where = self.rng.permutation(len(state))[
             : self.rng.binomial(min(len(state), 20), 0.5), None
         ]
-        return self._offer(point, where, 1 - state[where], np.full(len(where), np.inf))
+        return self._offer(point, where, 1 - state[where], np.inf)
 
     def sweep(self, point: Point) -> Point:
         if self._slabs and self.tune:
@@ -73,20 +74,23 @@ class BinaryGibbs(TrialStep):
                 point = self._flip(point, jointly)
             # Exchanges keep the number of ones, so the number of rounds may depend on it.
             state = _joined(point, self._indicators)
-            fewer = int(min(state.sum(), len(state) - state.sum()))
-            for _ in range(min(len(state) // (2 * fewer), _MOST_ROUNDS) if fewer else 0):
-                point = self._exchange(point, fewer)
+            ones, wanted = np.count_nonzero(state), -(-len(state) // _ELEMENTS_AN_EXCHANGE)
+            count = min(ones, len(state) - ones, wanted)
+            for _ in range(
+                min(wanted // count, 1 + len(state) // _ELEMENTS_A_ROUND) if count else 0
+            ):
+                point = self._exchange(point, count)
         return point
 
     def _flip(self, point: Point, jointly: bool) -> Point:
         """Offer to flip each element once, so that no proposal made in advance goes stale."""
         state = _joined(point, self._indicators)
         order = self.rng.permutation(len(state))
-        where, values, log_ratio = [order], [1 - state[order]], np.zeros(len(state))
-        if jointly:
-            new, log_ratio = self._proposal.draw(state, _joined(point, self._slabs), self.rng)
-            where, values = [*where, order + len(state)], [*values, new[order]]
-        return self._offer(point, np.column_stack(where), np.column_stack(values), log_ratio[order])
+        if not jointly:
+            return self._offer(point, order[:, None], 1 - state[order, None], 0.0)
+        new, log_ratio = self._proposal.draw(state, _joined(point, self._slabs), self.rng)
+        where = np.column_stack([order, order + len(state)])
+        return self._offer(point, where, np.column_stack([1 - state, new])[order], log_ratio[order])
 
     def _exchange(self, point: Point, count: int) -> Point:
         """Match ones with zeros, and offer each pair to change places, coefficients included.
@@ -96,16 +100,17 @@ class BinaryGibbs(TrialStep):
         state = _joined(point, self._indicators + self._slabs)
         size = len(state) // 2 if self._slabs else len(state)
         order = self.rng.permutation(size)
-        pairs = np.column_stack([order[state[order] == side][:count] for side in (0, 1)])
+        on = state[order] != 0
+        pairs = np.array([order[~on][:count], order[on][:count]]).T.copy()
         where = np.hstack([pairs, pairs + size]) if self._slabs else pairs
         partners = np.arange(where.shape[1]) ^ 1
-        return self._offer(point, where, state[where][:, partners], np.zeros(count))
+        return self._offer(point, where, state[where][:, partners], 0.0)
 
     def _offer(
-        self, point: Point, where: np.ndarray, values: np.ndarray, log_ratio: np.ndarray
+        self, point: Point, where: np.ndarray, values: np.ndarray, log_ratio: np.ndarray | float
     ) -> Point:
         bonus = log_ratio + self._leeway(len(where))
-        return self._loop(point, Trials(where, values, bonus, np.zeros(len(where), bool)))
+        return self._loop(point, Trials(where, values, bonus))
 
     def _leeway(self, count: int) -> np.ndarray:
         """Noise under which a change of odds r is taken with probability (r + r²) / (1 + r + r²).

@@ -47,7 +47,8 @@ class TrialStep(ChainStep):
     def advance(self, point: Point) -> tuple[Point, Stats]:
         new = self.sweep(self.scatter(point) if self._unscattered else point)
         self._unscattered = False
-        return new, {"changed": sum(np.sum(new[v.name] != point[v.name]) for v in self.vars)}
+        changed = sum(np.count_nonzero(new[v.name] != point[v.name]) for v in self.vars)
+        return new, {"changed": changed}
 
     def scatter(self, point: Point) -> Point:
         """Move to some possible state, so that R-hat compares chains from different starts."""
@@ -63,24 +64,29 @@ class Trials(NamedTuple):
 
     Trial ``m`` writes ``values[m]`` at the positions ``where[m]``, and scores the log-density there
     plus ``bonus[m]``. A trial that ``follows`` has to beat the best score of the run of trials that
-    it continues. Any other has to beat the log-density of the state as it then stands.
+    it continues. Any other has to beat the log-density of the state as it then stands. ``follows``
+    is None for a loop that has no runs.
     """
 
     where: np.ndarray
     values: np.ndarray
     bonus: np.ndarray
-    follows: np.ndarray
+    follows: np.ndarray | None = None
 
 
 class TrialLoop:
     """Runs `Trials` on the value variables ``values``, flattened and joined in that order.
 
     With ``untransformed``, the state and the density are on the variables' own scale. That needs
-    transforms that act on each element alone.
+    transforms that act on each element alone. A loop without ``runs`` is quicker.
     """
 
     def __init__(
-        self, step: TrialStep, values: Sequence[TensorVariable], untransformed: bool = False
+        self,
+        step: TrialStep,
+        values: Sequence[TensorVariable],
+        untransformed: bool = False,
+        runs: bool = True,
     ) -> None:
         model = step.model
         rvs = [model.values_to_rvs[value] for value in values]
@@ -97,26 +103,32 @@ class TrialLoop:
                 first = first + value.size
             return parts
 
-        def attempt(*arguments: TensorVariable) -> list[TensorVariable]:
-            where, new, bonus, follows, state, held, lead = arguments
+        def tried(where: TensorVariable, new: TensorVariable, state: TensorVariable) -> Any:
             changed = state[where].set(new)
-            found = graph_replace(density, dict(zip(values, split(changed), strict=True)))
-            # NaN compares false, so a point where the density is undefined never wins.
-            wins = found + bonus > pt.switch(follows, lead, held)
-            return [
-                pt.switch(wins, changed, state),
-                pt.switch(wins, found, held),
-                pt.switch(wins, found + bonus, pt.switch(follows, lead, held)),
-            ]
+            return changed, graph_replace(density, dict(zip(values, split(changed), strict=True)))
 
-        trials = [pt.lmatrix(), pt.dmatrix(), pt.dvector(), pt.vector(dtype="bool")]
+        # NaN compares false, so a point where the density is undefined never wins.
+        def alone(where: Any, new: Any, bonus: Any, state: Any, held: Any) -> list[TensorVariable]:
+            changed, found = tried(where, new, state)
+            wins = found + bonus > held
+            return [pt.switch(wins, changed, state), pt.switch(wins, found, held)]
+
+        def in_a_run(*arguments: TensorVariable) -> list[TensorVariable]:
+            where, new, bonus, follows, state, held, lead = arguments
+            (changed, found), lead = tried(where, new, state), pt.switch(follows, lead, held)
+            wins = found + bonus > lead
+            pairs = (changed, state), (found, held), (found + bonus, lead)
+            return [pt.switch(wins, *pair) for pair in pairs]
+
+        trials = [pt.lmatrix(), pt.dmatrix(), pt.dvector(), *[pt.vector(dtype="bool")] * runs]
+        carried = [start, density, *[density] * runs]
         # Scan lifts whatever does not depend on the state out of the loop.
-        states, _, _ = pytensor.scan(
-            attempt, trials, [start, density, density], return_updates=False
+        states, *_ = pytensor.scan(
+            in_a_run if runs else alone, trials, carried, return_updates=False
         )
         # An element that kept its value skips the round trip through the transform.
         ends = [
-            pt.switch(pt.eq(new, old), value, new)
+            pt.switch(pt.eq(new, old), value, new) if untransformed else new
             for value, new, old in zip(values, split(states[-1]), split(start), strict=True)
         ]
         self.names = [value.name for value in values]
@@ -125,7 +137,8 @@ class TrialLoop:
     def __call__(self, point: Point, trials: Trials) -> Point:
         if not len(trials.bonus):
             return point
-        return {**point, **dict(zip(self.names, self._run(point, *trials), strict=True))}
+        ends = self._run(point, *trials[: 3 if trials.follows is None else 4])
+        return {**point, **dict(zip(self.names, ends, strict=True))}
 
 
 class _Scale:
