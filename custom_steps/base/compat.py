@@ -58,15 +58,21 @@ def announce_chain(step: Any, rng: Any, tune: int, draws: int) -> None:
 def protect_observed(model: Any) -> None:
     """Keep ``model`` usable after posterior prediction.
 
-    PyMC 5.28's ``sample_posterior_predictive`` extends ``model.observed_RVs`` in place with a
-    second copy of each variable, after which the model has no log-density and cannot be sampled.
+    PyMC 5.28's ``sample_posterior_predictive`` adds a second copy of each variable to
+    ``model.observed_RVs`` with ``+=``, after which the model has no log-density. The model and
+    those that enclose it get a list for which ``+=`` makes a new one.
     """
     import pymc as pm
 
-    if _major(pm) == 5:
+    if _major(pm) != 5:
+        return
 
-        class Unextended(pm.util.treelist):
-            def __iadd__(self, other: Any) -> Any:
-                return [*self, *other]
+    class Unextended(pm.util.treelist):
+        def __iadd__(self, other: Any) -> Any:
+            return [*self, *other]
 
-        model.observed_RVs.__class__ = Unextended
+    if type(model.observed_RVs) is pm.util.treelist:
+        model.observed_RVs = Unextended(model.observed_RVs)
+    if model.parent is not None:
+        protect_observed(model.parent)
+        model.observed_RVs.parent = model.parent.observed_RVs

@@ -47,7 +47,9 @@ class _BindStandIns(GraphRewriter):
         nodes = [node for node in fgraph.apply_nodes if isinstance(node.op, StandIn)]
         named = {variable.name: variable for variable in fgraph.variables} if nodes else {}
         for node in sorted(nodes, key=str):
-            (output,), data = node.outputs, named.get(node.op.data.name)
+            (output,), name = node.outputs, node.op.data.name
+            # PyMC gives the first name to an intervention that refers to the data it replaces.
+            data = named.get(f"do_{name}", named.get(name))
             if data is not None:
                 fgraph.replace(output, output.type.filter_variable(data), reason="stand-in")
 

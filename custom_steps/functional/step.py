@@ -1,30 +1,30 @@
 """The step methods of functional regression."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from bayesift.custom_steps.base.chain_step import Point, Stats
-from bayesift.custom_steps.base.parts import BoundPart, PartStep
+from bayesift.custom_steps.base.part_step import PartStep
+from bayesift.custom_steps.base.parts import BoundPart
+from bayesift.custom_steps.base.ridge_move import RidgeMove
 from bayesift.custom_steps.base.variables import Part
-from bayesift.custom_steps.functional.base import Draw
-from bayesift.custom_steps.functional.chain import CollapsedChain
 from bayesift.custom_steps.functional.layout import Layout
-from bayesift.custom_steps.functional.published import GibbsChain, Uncollapsed
-from bayesift.custom_steps.functional.target import Collapsed
+from bayesift.custom_steps.functional.start import prepare_chains
+from bayesift.data.arguments import check_count
+from bayesift.data.errors import DataError
 
-_POSITIVE = ("sigma", "g")
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class HistogramPart(Part):
     """What ``add_histogram`` declared. ``descending`` says which curves' data run backwards."""
 
     layout: Layout
-    sampler: str
     descending: tuple[bool, ...]
+    #: For each curve, what ``preprocess`` does to its values.
+    corrections: tuple[Callable[[np.ndarray], np.ndarray], ...]
 
 
 class _HistogramBase(PartStep):
@@ -33,58 +33,60 @@ class _HistogramBase(PartStep):
     part_type = HistogramPart
     sampler: ClassVar[str]
 
-    def __init__(self, vars: Sequence[Any] | None, **kwargs: Any) -> None:
+    def __init__(self, vars: Sequence[Any] | None, moves: int | None, **kwargs: Any) -> None:
         super().__init__(vars, **kwargs)
+        self._moves = moves
         self._prepared: dict[BoundPart, tuple[list[np.ndarray], Any]] = {}
         # A trial draw compiles the kernels and takes the cross-products once, not in every fork.
         for bound in self.parts:
-            self._new_chain(bound, bound.data("y"), np.random.default_rng(0)).advance(tune=False)
+            self._prepare(bound)(moves, np.random.default_rng(0)).advance(False)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_prepared": {}, "_chains": [], "_begun": False}
 
-    @classmethod
-    def serves(cls, part: Part) -> bool:
-        return isinstance(part, HistogramPart) and part.sampler == cls.sampler
-
-    def _regression(self, part: HistogramPart, curves: list[np.ndarray], *others: Any) -> Any:
-        raise NotImplementedError
-
-    def _chain(self, *arguments: Any, rng: np.random.Generator) -> Any:
-        raise NotImplementedError
-
     def _statistics(self) -> Stats:
         return {}
 
-    def _new_chain(self, bound: BoundPart, response: np.ndarray, rng: np.random.Generator) -> Any:
+    def _prepare(self, bound: BoundPart) -> Any:
+        """What starts a chain on the part's present data."""
         part = bound.part
         assert isinstance(part, HistogramPart)
-        *curves, scalars, codes = data = _read(bound, part)
-        if np.shape(response) != codes.shape or not np.isfinite(response).all():
-            raise ValueError(
-                f"'{part.likelihood}' and its offset need one finite value for each of the "
-                f"{len(codes)} curves. Give pm.set_data the response along with the curves."
-            )
-        seen, regression = self._prepared.get(bound, (data, None))
-        if regression is None or not all(map(np.array_equal, seen, data)):
-            regression = self._regression(part, curves, scalars, codes)
-            self._prepared[bound] = [array.copy() for array in data], regression
-        return self._chain(part.layout, regression, response, rng=rng)
+        if self.sampler == "gibbs" and part.layout.published is None:
+            raise DataError("HistogramGibbsStep needs prior=bs.priors.NIG(). Use HistogramStep.")
+        data = [bound.data(role) for role in part.data]
+        seen, start = self._prepared.get(bound, (data, None))
+        if start is None or not all(map(np.array_equal, seen, data)):
+            *curves, scalars, codes = _read(bound, part)
+            y, _, rows, noise = bound.read(len(codes))
+            about_rows = y, rows, part.family, noise
+            start = prepare_chains(part.layout, self.sampler, curves, scalars, codes, *about_rows)
+            self._prepared[bound] = [array.copy() for array in data], start
+        return start
 
     def begin(self, point: Point) -> None:
-        self._chains = [self._new_chain(b, b.response(point), self.rng) for b in self.parts]
+        self._chains = [
+            self._prepare(bound)(self._moves, self.rng, bound.offset(point)) for bound in self.parts
+        ]
+        super().begin(point)
 
     def advance(self, point: Point) -> tuple[Point, Stats]:
-        changes: Point = {}
-        for bound, chain in zip(self.parts, self._chains, strict=True):
+        for bound, chain, ridge in zip(self.parts, self._chains, self.ridges, strict=True):
             if bound.moving:
-                # The offset may hold the variables of a part that has just been updated.
-                chain.shift(chain._y - bound.response({**point, **changes}))
-            draw: Draw = chain.advance(self.tune)
-            for role, key in bound.keys.items():
-                logged = role in _POSITIVE and key != bound.part.variables[role]
-                changes[key] = np.asarray(np.log(draw[role]) if logged else draw[role])
-        return changes, self._statistics()
+                chain.shift(bound.offset(point))
+            drawn = chain.advance(self.tune)
+            point = bound.with_effects({**point, **bound.pack(drawn)}, drawn, self.rng)
+            if ridge is not None and ridge.due(point):
+                point = self._move_intercept(ridge, point, drawn)
+                chain.shift_intercept(float(point[bound.keys["intercept"]] - drawn["intercept"]))
+        return point, self._statistics()
+
+    def _move_intercept(self, ridge: RidgeMove, point: Point, drawn: dict[str, Any]) -> Point:
+        key, used = ridge.bound.keys["intercept"], np.ones(1, bool)
+        ones, theta = np.ones((len(ridge.bound.observed.y), 1)), np.array([drawn["intercept"]])
+        if (walk := ridge.walk(point, drawn, ones, theta, self.tune)) is None:
+            return point
+        walk.attempt(used, used, lambda theta: {key: np.array(theta[0])}, self.rng)
+        return walk.point
 
 
 def _read(bound: BoundPart, part: HistogramPart) -> list[np.ndarray]:
@@ -101,18 +103,19 @@ def _read(bound: BoundPart, part: HistogramPart) -> list[np.ndarray]:
     shapes = [(n, len(weights)) for weights in layout.weights] + [(n, n_covariates), (n,)]
     for array, shape in zip([*curves, covariates, codes], shapes, strict=True):
         if array.shape != shape or not np.isfinite(array).all():
-            raise ValueError(
+            raise DataError(
                 f"The data of '{part.likelihood}' need finite values in the shapes {shapes[:-2]} "
                 f"for the curves, and as many rows elsewhere. One has shape {array.shape}."
             )
     if layout.n_levels and not np.isin(codes, np.arange(layout.n_levels)).all():
-        raise ValueError(f"'{part.data['by']}' must hold codes from 0 to {layout.n_levels - 1}.")
+        raise DataError(f"'{part.data['by']}' must hold codes from 0 to {layout.n_levels - 1}.")
     dummies = codes[:, None] == np.arange(1, layout.n_levels)
+    curves = [correct(values) for correct, values in zip(part.corrections, curves, strict=True)]
     return [*curves, np.hstack([covariates, dummies]), codes]
 
 
 class HistogramStep(_HistogramBase):
-    """Update a functional regression with its intercept, heights and σ² integrated out.
+    """Update a functional regression with the chain that ``bayesift.functional`` runs.
 
     ``pm.sample`` assigns it to the variables of ``add_histogram``. Each chain starts at its own
     random state, whatever the initial point, and redraws all that it integrated out before any
@@ -140,17 +143,7 @@ class HistogramStep(_HistogramBase):
         moves: int | None = None,
         **kwargs: Any,
     ) -> None:
-        if moves is not None and moves < 1:
-            raise ValueError(f"moves must be at least 1, not {moves}.")
-        self.moves = moves
-        super().__init__(vars, **kwargs)
-
-    def _regression(self, part: HistogramPart, curves: list[np.ndarray], *others: Any) -> Collapsed:
-        return Collapsed.of(part.layout, curves, *others)
-
-    def _chain(self, *arguments: Any, rng: np.random.Generator) -> CollapsedChain:
-        _, regression, response = arguments
-        return CollapsedChain(regression, response, self.moves, rng)
+        super().__init__(vars, None if moves is None else check_count("moves", moves), **kwargs)
 
     def _statistics(self) -> Stats:
         return {
@@ -183,19 +176,7 @@ class HistogramGibbsStep(_HistogramBase):
         sweeps: int = 25,
         **kwargs: Any,
     ) -> None:
-        if sweeps < 1:
-            raise ValueError(f"sweeps must be at least 1, not {sweeps}.")
-        self.sweeps = sweeps
-        super().__init__(vars, **kwargs)
-
-    def _regression(self, part: HistogramPart, curves: list[np.ndarray], *_: Any) -> Uncollapsed:
-        if part.layout.published is None:
-            raise ValueError("HistogramGibbsStep needs prior=bs.priors.NIG(). Use HistogramStep.")
-        return Uncollapsed(part.layout, curves[0])
-
-    def _chain(self, *arguments: Any, rng: np.random.Generator) -> GibbsChain:
-        _, regression, response = arguments
-        return GibbsChain(regression, response, self.sweeps, rng)
+        super().__init__(vars, check_count("sweeps", sweeps), **kwargs)
 
 
 HistogramStep.register()

@@ -27,11 +27,11 @@ def stock_steps(model: Any = None) -> list[Any]:
             # pm.sample chooses a step for the user's own discrete variables.
             if rv.dtype.startswith("float"):
                 smooth.append(rv)
-        elif op.law.binary:
+        elif op.distribution.binary:
             binary.append(rv)
         elif rv.dtype.startswith("int"):
             steps.append(_RowMetropolis([rv], **options))
-        elif (width := op.law.slice_width(*op.dist_params(rv.owner))) is not None:
+        elif (width := _slice_width(rv)) is not None:
             outputs = model.replace_rvs_by_values([width])
             (w,) = PointFunction(model, outputs, {"mode": "FAST_COMPILE"})(point)
             steps.append(pm.Slice([rv], w=w, **options))
@@ -41,6 +41,11 @@ def stock_steps(model: Any = None) -> list[Any]:
         if variables:
             steps.append(kind(variables, **options))
     return steps
+
+
+def _slice_width(rv: Any) -> Any:
+    op = rv.owner.op
+    return op.distribution.slice_width(**op.by_name(op.dist_params(rv.owner)))
 
 
 class _RowMetropolis(pm.Metropolis):

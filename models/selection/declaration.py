@@ -5,24 +5,29 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
-from bayesift.custom_steps.base.response import Response
-from bayesift.custom_steps.base.variables import Law, part_variable
-from bayesift.custom_steps.selection.step import ZellnerPart
+from bayesift.custom_steps.base.held_data import stand_in
+from bayesift.custom_steps.selection.part import ZellnerPart
+from bayesift.custom_steps.selection.step import ZellnerStep
 from bayesift.data.errors import DataError
+from bayesift.data.record import Record
 from bayesift.data.tables.inputs import make_table
-from bayesift.models.parts import PartNames, claim_response, offset_tensor
-from bayesift.models.selection import laws
-from bayesift.models.selection.priors import EBGlobal, Mixture, Plugin
-from bayesift.models.selection.problem import (
-    Problem,
-    make_problem,
-    possible_models,
-)
+from bayesift.models.distributions import NoiseScale
+from bayesift.models.parts import PartNames, offset_tensor, split_offset
+from bayesift.models.response import ResponseModel
+from bayesift.models.selection import distributions
+from bayesift.models.selection.description import describe
+from bayesift.models.selection.distributions import PriorDesign
+from bayesift.models.selection.priors import EBGlobal, Mixture, Plugin, Zellner
+from bayesift.models.selection.problem import Problem, make_problem, possible_models
+from bayesift.models.selection.restricted_prior import indicators
+
+_ABOUT_ROWS = ("weights", "trials", "groups", "time", "dropna")
 
 
-def zellner(X: Any, y: Any, **options: Any) -> pm.Model:
-    """A PyMC model of which terms explain ``y``.
+def zellner(X: Any, y: Any, *, offset: Any = None, **options: Any) -> pm.Model:
+    """Return a new PyMC model of which terms explain ``y``.
 
     ``pm.sample()`` gives it to :class:`~bayesift.custom_steps.ZellnerStep`. Takes the data and
     options of :func:`add_zellner`, which lists the variables.
@@ -30,134 +35,152 @@ def zellner(X: Any, y: Any, **options: Any) -> pm.Model:
     Under ``"aic"``, ``"bic"`` and ``"eb-local"``, which have no joint density, the model holds
     only ``gamma`` and a potential.
     """
-    return model_of(_problem(X, y, **options))
+    return model_of(*_checked(X, y, offset, options))
 
 
-def model_of(problem: Problem) -> pm.Model:
+def model_of(problem: Problem, offset: Any = None) -> pm.Model:
     """A model of its own, whatever model is in context."""
     with pm.Model(model=None) as model:
-        declare(problem)
+        declare(problem, offset)
     return model
 
 
-def add_zellner(X: Any, y: Any, *, offset: Any = None, prefix: str = "", **options: Any) -> Any:
+def add_zellner(
+    X: Any, y: Any, *, offset: Any = None, prefix: str = "", **options: Any
+) -> TensorVariable:
     """Add variable selection for the response ``y`` to the model in context.
 
     The free variables are ``gamma`` (by candidate term), ``beta_raw`` (by coefficient),
-    ``centred_intercept`` (the mean response at the mean of X), ``sigma`` and, unless it is fixed,
-    ``g``. ``beta`` is
-    ``beta_raw`` with zeros for the terms that are out, and ``intercept`` goes with it. The data are
-    ``X``, ``y_data`` and, if given, ``weights``, and the observed response is ``y``.
+    ``centred_intercept`` (the linear predictor at the mean of X), ``g`` unless it is fixed, and
+    those of the family and the groups: ``sigma``, ``nu``, ``r``, ``rho``, ``phi``, ``tau`` and
+    ``effects``. ``beta`` is ``beta_raw`` with zeros for the terms that are out, and ``intercept``
+    goes with it. The data are ``X``, ``y_data`` and, where they apply, ``weights``, ``trials``,
+    ``offset_data``, ``group_index``, ``time_data`` and ``series_index``.
 
     Parameters
     ----------
     X, y
         Predictors, (n, p), and a response, (n,); or a formula and a table.
-    offset : PyTensor expression or array, optional
-        Added to the mean of each row. It may depend on the model's other variables.
+    offset : PyTensor expression, or as in :func:`bayesift.select`, optional
+        Added to the linear predictor. An expression may depend on the model's other variables.
     prefix : str, default ""
         ``"a"`` gives the names ``a_gamma``, ``a_beta``, ..., so that parts can share a model.
     **options
-        ``prior``, ``model_prior``, ``always``, ``max_size``, ``heredity``, ``models``, ``weights``
-        and ``dropna``, as in :func:`bayesift.select`.
+        ``family``, ``trials``, ``groups``, ``time``, ``prior``, ``model_prior``, ``always``,
+        ``max_size``, ``heredity``, ``models``, ``weights`` and ``dropna``, as in
+        :func:`bayesift.select`.
 
     Returns
     -------
-    The observed variable.
+    The observed variable, ``y``.
     """
-    problem = _problem(X, y, **options)
+    problem, expression = _checked(X, y, offset, options)
     if not problem.prior.joint:
         raise DataError(
             f"prior={problem.prior.label!r} has no joint density, so it cannot be part of a larger "
             "model. Use 'hyper-g/n', or bs.priors.Zellner(g)."
         )
-    if offset is not None and problem.table.n_dropped:
-        raise DataError("dropna cannot drop rows of an offset. Remove the incomplete rows first.")
-    return declare(problem, offset, prefix)
+    return declare(problem, expression, prefix)
 
 
-def _problem(
-    X: Any, y: Any, *, weights: Any = None, dropna: bool = False, **options: Any
-) -> Problem:
+def _checked(X: Any, y: Any, offset: Any, options: dict[str, Any]) -> tuple[Problem, Any]:
+    """The problem, and the offset if it is an expression."""
+    fixed, expression = split_offset(offset)
+    about_rows = {name: options.pop(name) for name in _ABOUT_ROWS if name in options}
     heredity = options.get("heredity", "strong")
-    table = make_table(X, y, weights=weights, dropna=dropna, heredity=heredity)
-    return make_problem(table, **options)
+    table = make_table(X, y, offset=fixed, heredity=heredity, **about_rows)
+    return make_problem(table, **options), offset_tensor(expression, len(table.y), table.n_dropped)
 
 
-def declare(problem: Problem, offset: Any = None, prefix: str = "") -> Any:
-    """Declare a checked problem in the model in context."""
-    table, prior, names = problem.table, problem.prior, PartNames(prefix)
+def _check_declarable(problem: Problem) -> None:
+    prior = problem.prior
     if isinstance(prior, EBGlobal):
         raise DataError(
             "prior='eb-global' fits g to the data. Use bs.select(..., prior='eb-global').model, "
             "which is the Zellner model at that g."
         )
-    claim_response(table.y)
-    offset = offset_tensor(offset, len(table.y))
-    roles = ["gamma", "sigma", "beta_raw", "centred_intercept"] if prior.joint else ["gamma"]
-    data = {"X": "X", "y": "y_data"} | ({} if table.weights is None else {"weights": "weights"})
-    likelihood = "y" if prior.joint else "evidence"
-    regression, n = problem.regression, len(table.y)
+    if not prior.joint and (problem.family.name != "gaussian" or problem.noise.names):
+        raise DataError(
+            f"prior={prior.label!r} has no joint density, so it has a PyMC model only for a "
+            "Gaussian response with independent rows. Use 'hyper-g/n', or bs.priors.Zellner(g)."
+        )
+
+
+def declare(problem: Problem, offset: Any = None, prefix: str = "") -> TensorVariable:
+    """Declare a checked problem in the model in context. A refusal leaves the model as it was."""
+    _check_declarable(problem)
+    table, prior, names = problem.table, problem.prior, PartNames(prefix)
+    response = ResponseModel(names, table.y, problem.family, table.rows, table.weights, offset)
+    mixed, free, derived = isinstance(prior, Mixture), ["gamma"], []
+    if prior.joint:
+        free += [*response.variables, "beta_raw", "centred_intercept", *["g"] * mixed]
+        derived += ["beta", "intercept", *["g"] * (not mixed)]
     part = ZellnerPart(
-        variables=names.full(*roles, *["g"] * isinstance(prior, Mixture)),
-        data={role: names.full(name)[name] for role, name in data.items()},
-        likelihood=names.full(likelihood)[likelihood],
+        **response.part_fields(free, {"X": "X"}, derived, "y" if prior.joint else "evidence"),
+        step=ZellnerStep,
         prior=prior,
         form=problem.form,
         space=problem.space,
         listed=possible_models(problem),
         centre=problem.centre,
         idle_sd=problem.idle_sd,
+        tolerance=problem.regression.tolerance,
     )
-    obs, term, column = names("obs"), names("term"), names("coefficient")
-    names.model.add_coords({term: problem.free_names, column: list(table.design.columns)})
-    X = pm.Data(names("X"), table.X, dims=(obs, column))
-    y = pm.Data(names("y_data"), table.y, dims=obs)
-    w = None if table.weights is None else pm.Data(names("weights"), table.weights, dims=obs)
-    start = regression.y_centre, regression.unit[0] / np.sqrt(n)
-    context = laws.Context(part, prior, problem.restricted, X, w, regression.tolerance, start)
-    law = laws.ModelLaw(context)
-    gamma = part_variable(names("gamma"), part, law, problem.space.log_odds, dims=term)
+    coords = {"term": problem.free_names, "coefficient": list(table.design.columns)}
+    names.add_coords(coords | response.coords, table.y)
+    X = pm.Data(names("X"), table.X, dims=(names("obs"), names("coefficient")))
+    described = Record("selection", describe(problem))
+    described.put_table(table)
+    response.declare_data(part, described)
+    held, p = stand_in(X), len(problem.free)
+    start = np.zeros(p) if part.listed is None else indicators(part.listed[:1], p)[0]
+    models = distributions.ModelIndicators(part, problem.restricted)
+    gamma = response.add("gamma", models, start, ("term",), X=held)
     if not prior.joint:
-        return pm.Potential(names(likelihood), _log_evidence(context, gamma, y, regression.floor))
+        design = PriorDesign(part, pt, {**response.data, "X": X})
+        y = response.data["y"] - response.total_offset()
+        evidence = _log_evidence(design, gamma, y, problem.regression.floor)
+        return pm.Potential(names("evidence"), evidence)
 
-    sigma = part_variable(names("sigma"), part, laws.SigmaLaw(context), 1.0, positive=True)
-    given = [gamma, sigma]
-    slopes: Law
-    centred: Law
+    proper = prior.proper and (prior.proper.a, prior.proper.b)
+    sigma = NoiseScale(proper, distributions.IMPROPER.format("sigma"))
+    response.declare(sigma, problem.regression.unit[0] / np.sqrt(len(table.y)))
+    design = PriorDesign(part, pt, {**response.given, "X": held})
     if isinstance(prior, Mixture):
-        given.append(part_variable(names("g"), part, laws.GLaw(context), gamma, positive=True))
-        slopes, centred = laws.CoefficientLawGivenG(context), laws.LevelLawGivenG(context)
+        counted = {role: design.given[role] for role in ("X", "trials") if role in design.given}
+        mixing = distributions.MixingG(part, prior)
+        g = response.add("g", mixing, design.shape(gamma).n + 1, gamma=gamma, **counted)
     else:
-        pm.Deterministic(names("g"), pt.as_tensor(context.g((), gamma, pt)))
-        slopes, centred = laws.CoefficientLaw(context), laws.LevelLaw(context)
-    raw = part_variable(names("beta_raw"), part, slopes, part.idle_sd, *given, dims=column)
-    level = part_variable(names("centred_intercept"), part, centred, raw, *given)
+        assert isinstance(prior, Zellner)
+        g = response.derive("g", pt.mul(prior.value(design.shape(gamma), xp=pt), np.float64(1)))
+    given = {**design.given, "gamma": gamma, "scale": response.scale, "g": g}
+    zeros, dims = np.zeros(len(part.centre)), ("coefficient",)
+    raw = response.add("beta_raw", distributions.Coefficients(part), zeros, dims, **given)
+    at_centre = distributions.CentredIntercept(part)
+    centred = response.add("centred_intercept", at_centre, response.start(), beta=raw, **given)
 
-    mask = context.mask(gamma, pt)[np.argsort(problem.form.order)]
-    beta = pm.Deterministic(names("beta"), mask * raw, dims=column)
-    pm.Deterministic(names("intercept"), level - pt.sum(part.centre * beta))
-    active = mask.nonzero()[0]
-    mean = level + pt.dot(X[:, active] - pt.as_tensor(part.centre)[active], raw[active])
-    sd = sigma if w is None else sigma / pt.sqrt(w)
-    return Response(names("y"), mean, offset, sd, observed=y, shape=X.shape[0], dims=obs)
+    mask = design.mask(gamma)
+    # Naming X here lets the priors find it in a graph that leaves the response out.
+    beta = response.derive("beta", pt.specify_shape(mask * raw, X.shape[1]), dims)
+    intercept = response.derive("intercept", centred - pt.sum(part.centre * beta))
+    # An intervention on beta may bring in columns that gamma has not.
+    used = (pt.neq(mask, 0) | pt.neq(beta, 0)).nonzero()[0]
+    return response.observe(intercept + pt.dot(X[:, used], beta[used]))
 
 
-def _log_evidence(context: laws.Context, gamma: Any, y: Any, floor: float) -> Any:
+def _log_evidence(design: PriorDesign, gamma: Any, y: Any, floor: float) -> Any:
     """The score of a prior with no joint density, up to a constant."""
-    prior, form = context.prior, context.part.form
+    prior, form, shape = design.part.prior, design.part.form, design.shape(gamma)
     assert isinstance(prior, Plugin)
-    w, shape = context.data(pt)[1], context.shape(gamma, pt)
-    pull = y - context.prior_mean(pt)
-    fit, drawn = context.factor(gamma, y, pt), context.factor(gamma, pull, pt)
+    fit, pull = design.factor(gamma, y), design.factor(gamma, y - design.prior_mean())
     a = pt.maximum(fit.beyond, floor * (fit.beyond + pt.sum(fit.along**2)))
-    b = pt.sum(drawn.along[0 if form.intercept_inside else form.base - 1 :] ** 2)
+    b = pt.sum(pull.along[0 if form.intercept_inside else form.base - 1 :] ** 2)
     if form.intercept_inside:
-        b += pt.dot(w, pull) ** 2 / w.sum()
+        b += pull.total * pull.means[-1] ** 2
     if form.proper:
         shape_a, scale_b, m0, v0 = form.proper
-        gap = pt.dot(w, y - m0) ** 2 / w.sum() + pt.sum(fit.along[: form.base - 1] ** 2)
-        a += 2 * scale_b + gap / (1 + v0 * w.sum())
+        gap = fit.total * (fit.means[-1] - m0) ** 2 + pt.sum(fit.along[: form.base - 1] ** 2)
+        a += 2 * scale_b + gap / (1 + v0 * fit.total)
         shape = shape._replace(power=shape.n + 2 * shape_a)
     score = prior.log_evidence(shape, b / a, pt) - shape.power / 2 * pt.log(a + b)
     return pt.switch(fit.independent, score, -np.inf)

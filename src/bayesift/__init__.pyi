@@ -13,5 +13,6 @@ from .data.curves.climate import weather_before as weather_before
 from .data.curves.records import recorded as recorded
 from .data.errors import DataError as DataError
 from .functional_call import functional as functional
+from .idata_call import from_idata as from_idata
 from .loading import load as load
 from .selection_call import select as select

@@ -27,7 +27,7 @@ def test_every_sampler_is_calibrated(name):
 
 @pytest.mark.parametrize("name", ["add_zellner + NUTS", "add_histogram + NUTS"])
 def test_a_step_that_ignores_its_offset_fails(name, monkeypatch):
-    monkeypatch.setattr(BoundPart, "response", lambda self, point: self.data("y"))
+    monkeypatch.setattr(BoundPart, "offset", lambda self, point: 0 * self.data("y"))
     assert not short(name).passed
 
 

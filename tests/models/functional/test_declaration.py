@@ -259,7 +259,7 @@ def test_a_step_follows_set_data(sampler):
         step = kind()
         drive(step, {}, 5)
         pm.set_data({"X": X2})
-        with pytest.raises(ValueError, match="response along with the curves"):
+        with pytest.raises(ValueError, match="response along with the predictors"):
             drive(step, {}, 1)
         pm.set_data({"y_data": y2})
         np.testing.assert_equal(drive(step, {}, 5), wanted)
@@ -281,7 +281,7 @@ def test_a_refused_part_leaves_the_model_as_it_was():
             add_histogram(X, y, t, prefix="b")
         with pytest.raises(bs.DataError, match="prefix"):
             add_histogram(X, y + 1, t)
-        with pytest.raises(bs.DataError, match="offset has shape"):
+        with pytest.raises(bs.DataError, match="offset"):
             add_histogram(X, y + 1, t, prefix="b", offset=np.zeros(3))
         with pytest.raises(ValueError, match="NIG"):
             HistogramGibbsStep()

@@ -170,7 +170,7 @@ def test_an_offset_gives_the_posterior_of_the_stock_samplers(monkeypatch):
         assert {"model_size", "diverging"} <= set(ours.sample_stats.data_vars)
         assert z_scores(watched(ours), *reference).max() < 4
 
-        monkeypatch.setattr(BoundPart, "response", lambda self, point: self.data("y"))
+        monkeypatch.setattr(BoundPart, "offset", lambda self, point: 0 * self.data("y"))
         blind = pm.sample(500, tune=300, chains=2, **QUIET)
         assert z_scores(watched(blind), *reference).max() > 4
 

@@ -1,0 +1,38 @@
+"""What is known of a part's rows, as the arrays that a model holds in ``pm.Data``. Free of PyMC."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesift.custom_steps.base.nuisance import names_by_grouping
+from bayesift.data.rows import Rows
+
+
+def group_roles(rows: Rows) -> list[str]:
+    """The role of each grouping's codes."""
+    return names_by_grouping("group", rows.groups)
+
+
+def row_arrays(rows: Rows) -> dict[str, np.ndarray]:
+    """Those that the rows have of trials, offsets, groups, times and series, by role."""
+    arrays = {"trials": rows.trials, "offset": rows.offset}
+    arrays |= {role: g.codes for role, g in zip(group_roles(rows), rows.groups, strict=True)}
+    if (time := rows.time) is not None:
+        arrays["time"] = time.values.astype(float)
+        arrays["series"] = None if time.series is None else time.series.codes
+    return {role: array for role, array in arrays.items() if array is not None}
+
+
+def rows_with(declared: Rows, arrays: Mapping[str, Any]) -> Rows:
+    """Rows of the declared kind, with the same names and levels, from arrays by role."""
+    groups = tuple(
+        replace(grouping, codes=np.asarray(arrays[role], np.int64))
+        for grouping, role in zip(declared.groups, group_roles(declared), strict=True)
+    )
+    if (time := declared.time) is not None:
+        series = time.series and replace(time.series, codes=np.asarray(arrays["series"], np.int64))
+        time = replace(time, values=arrays["time"], series=series)
+    trials, offset = arrays.get("trials"), arrays.get("offset")
+    return Rows(trials, offset, groups, time, declared.classes, recipe=declared.recipe)

@@ -1,0 +1,33 @@
+"""The arguments that ``bayesift.functional`` and ``add_histogram`` share, checked."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from bayesift.data.curves.predictors import Predictors, make_predictors
+from bayesift.data.errors import DataError
+from bayesift.models.families import choose_family
+from bayesift.models.functional.priors import NIG
+from bayesift.models.functional.settings import Settings, make_settings
+
+_OF_THE_DATA = ("covariates", "by", "trials", "offset", "groups", "time", "dropna", "preprocess")
+
+
+def read_arguments(
+    X: Any, y: Any, grid: Any = None, *, family: str = "auto", **choices: Any
+) -> tuple[Predictors, pd.Series, Settings]:
+    """Return the predictors, the response as its family reads it, and the settings."""
+    given = {name: choices.pop(name) for name in _OF_THE_DATA if name in choices}
+    data, response = make_predictors(X, y, grid, **given)
+    coded = choose_family(family, response.to_numpy(), data.rows, str(response.name))
+    data = replace(data, rows=coded.rows)
+    published = isinstance(choices.get("prior"), NIG) or choices.get("sampler") == "gibbs"
+    if published and data.rows.grouped_by_curves:
+        raise DataError(
+            "Some rows have identical curves, so they are not independent, and the published prior "
+            "and sampler take independent rows. Leave prior and sampler at their defaults, or pass "
+            "groups=False if the rows are independent after all."
+        )
+    settings = make_settings(data, family=coded.family.name, **choices)
+    return data, pd.Series(coded.y, response.index, name=response.name), settings
