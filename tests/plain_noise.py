@@ -71,13 +71,17 @@ class DensePosterior:
                 columns = [free[j] + 1 for j in subset]
                 slopes = np.linalg.lstsq(rest[:, columns], rest[:, -1], rcond=None)[0]
                 u = np.sum((rest[:, -1] - rest[:, columns] @ slopes) ** 2) / total
-                terms = log_g + (n - q - len(subset)) / 2 * np.log1p(g) - (n - q) / 2 * np.log1p(g * u)
+                terms = (
+                    log_g + (n - q - len(subset)) / 2 * np.log1p(g) - (n - q) / 2 * np.log1p(g * u)
+                )
                 scaled = np.exp(terms - terms.max())
                 log_bf = terms.max() + np.log(scaled.sum())
                 logs.append(shared - (n - q) / 2 * np.log(total) + log_bf)
                 mean = np.zeros(X.shape[1] + 1)
                 mean[columns] = slopes * (scaled @ (g / (1 + g))) / scaled.sum()
-                mean[[0, *(j + 1 for j in always)]] = along[:, -1] - along[:, columns] @ mean[columns]
+                mean[[0, *(j + 1 for j in always)]] = (
+                    along[:, -1] - along[:, columns] @ mean[columns]
+                )
                 means.append(mean)
         self.values, logs = np.array(values), np.reshape(logs, (len(values), -1))
         self.log_evidence = special.logsumexp(logs, axis=0)
@@ -105,7 +109,9 @@ def proper_inclusion(X, y, nodes, g, proper, mean):
         for subset in subsets:
             C = centred[:, subset]
             hat = C @ np.linalg.solve(C.T @ inverse @ C, C.T)
-            law = stats.multivariate_t(m0 + hat @ inverse @ centred @ mean, b / a * (V + v0 + g * hat), 2 * a)
+            law = stats.multivariate_t(
+                m0 + hat @ inverse @ centred @ mean, b / a * (V + v0 + g * hat), 2 * a
+            )
             logs.append(np.log(weight / special.comb(p, len(subset))) + law.logpdf(y))
     probability = special.softmax(logs).reshape(-1, len(subsets)).sum(axis=0)
     return probability @ np.array([[j in s for j in range(p)] for s in subsets])

@@ -1,6 +1,7 @@
 """What draws alone say of a posterior, such as those of a part in a larger PyMC model."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,26 +17,48 @@ from bayesift.models.selection.problem import Problem
 FOREIGN = "pymc"
 
 
-def drawn_findings(
-    problem: Problem, pooled: Pooled, draws: Draws, top: np.ndarray, log_total: float
+class Entries(NamedTuple):
+    """For each column of each visited state: how many draws were there, and its moments there."""
+
+    columns: np.ndarray
+    visits: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray | float
+
+
+def pooled_findings(
+    problem: Problem, pooled: Pooled, entries: Entries, top: np.ndarray, log_total: float
 ) -> Findings:
-    """The moments of the draws, in the units of the problem's ``regression``."""
-    r, sample, held = problem.regression, pooled.sample, draws.members >= 0
-    columns, size = draws.members[held], len(r.unit)
-    values = (draws.values[held] - r.y_centre * (columns == 0)) / r.unit[columns]
-    count = np.bincount(columns, minlength=size)
-    mean = np.bincount(columns, values, size) / np.maximum(count, 1)
+    sample, size, (columns, visits, means, variances) = (
+        pooled.sample,
+        len(problem.kernel_columns),
+        entries,
+    )
+    count = np.bincount(columns, visits, size)
+    share = visits / count[columns]
+    mean = np.bincount(columns, share * means, size)
     return Findings(
         log_in=pooled.log_in,
         log_out=pooled.log_out,
         sizes=np.bincount((sample.models >= 0).sum(axis=1), sample.weight, len(problem.free) + 1),
-        present=count / len(held),
-        absent=1 - count / len(held),
+        present=count / sample.draws.size,
+        absent=1 - count / sample.draws.size,
         mean=mean,
-        variance=np.bincount(columns, (values - mean[columns]) ** 2, size) / np.maximum(count, 1),
+        variance=np.bincount(columns, share * (variances + (means - mean[columns]) ** 2), size),
         top=top,
         log_total=np.array(log_total),
     )
+
+
+def drawn_findings(
+    problem: Problem, pooled: Pooled, draws: Draws, top: np.ndarray, log_total: float
+) -> Findings:
+    """The moments of the draws, in the units of the problem's ``regression``."""
+    r, held = problem.regression, draws.members >= 0
+    columns = draws.members[held]
+    values = (draws.values[held] - r.y_centre * (columns == 0)) / r.unit[columns]
+    entries = Entries(columns, np.ones(len(columns)), values, 0.0)
+    return pooled_findings(problem, pooled, entries, top, log_total)
 
 
 class DrawnSolution(ScaledSolution):

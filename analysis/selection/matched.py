@@ -9,10 +9,7 @@ from bayesift.analysis.parallel import run_jobs
 from bayesift.analysis.selection.dispatch import solve
 from bayesift.analysis.selection.remarks import warn_unless_converged
 from bayesift.analysis.selection.solution import Solution
-from bayesift.models.selection.problem import Problem, pad
-
-# Prior log odds that no evidence outweighs, and that leave a weight eight decimals.
-_CERTAIN = 2.0**25
+from bayesift.models.selection.problem import CERTAIN, Problem, pad
 
 
 def inclusion_log_bf(solution: Solution) -> np.ndarray:
@@ -45,7 +42,7 @@ def _matched(solution: Solution, term: int) -> float:
 def _narrowed(problem: Problem, term: int, above: np.ndarray, below: np.ndarray) -> Problem | None:
     if problem.listed is None:
         log_odds = problem.space.log_odds.copy()
-        log_odds[above], log_odds[below] = -_CERTAIN, _CERTAIN
+        log_odds[above], log_odds[below] = -CERTAIN, CERTAIN
         return problem.changed(space=problem.space._replace(log_odds=log_odds))
     listed = {frozenset(model[model >= 0].tolist()) for model in problem.listed}
     paired = [m for m in listed if m ^ {term} in listed and m.isdisjoint(above.tolist())]

@@ -98,6 +98,11 @@ class Solution(ABC):
         return np.array([self.sample.weight @ row[models].any(axis=1) for row in padded])
 
     @cached_property
+    def log_total(self) -> float:
+        """The log of the sum of prior times evidence, where more work can improve on the first."""
+        return float(self.findings.log_total)
+
+    @cached_property
     def log_odds(self) -> np.ndarray:
         """Each term's posterior log odds of being in."""
         return self.findings.log_in - self.findings.log_out

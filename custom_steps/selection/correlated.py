@@ -11,7 +11,7 @@ g-prior, and is (1 + v₀·1'V⁻¹1)^(−q/2) in the proper form.
 
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -21,6 +21,7 @@ from bayesift.custom_steps.selection.regression import Form, Reduction, Regressi
 
 #: The regressions that are kept hold at most so many numbers, unless that is too few to keep.
 _KEPT_CELLS, _FEWEST_KEPT = 2**25, 6
+_SCORED_AT_ONCE = 2**16
 _KEEPING = threading.Lock()
 
 
@@ -89,7 +90,7 @@ class CorrelatedEvidence:
         self.columns = np.arange(len(form.order) + 1)
         self._kept: dict[bytes, Whitened] = {}
 
-    @property
+    @cached_property
     def room(self) -> int:
         """How many whitened problems are kept."""
         n, width = self.rows.columns.shape
@@ -118,8 +119,16 @@ class CorrelatedEvidence:
 
     def log_weights(self, models: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """The log of the joint density of θ and each model, up to one constant."""
-        evidence, log_factor = self.at(theta)
-        return evidence.fit(models, solve=False).log_weight + log_factor
+        return self.log_weights_at(models, theta[None])[0]
+
+    def log_weights_at(self, models: np.ndarray, thetas: np.ndarray) -> np.ndarray:
+        """The same for each row of ``thetas``: (thetas, models)."""
+        parts, step = [], min(self.room, max(_SCORED_AT_ONCE // len(models), 1))
+        for first in range(0, len(thetas), step):
+            evidences, factors = zip(*map(self.at, thetas[first : first + step]), strict=True)
+            logs = self.evidence.log_evidences(models, [e.regression for e in evidences])
+            parts.append(logs + np.array(factors)[:, None])
+        return np.concatenate(parts) + self.evidence.log_prior(models)
 
     def narrowed(self, models: np.ndarray) -> "CorrelatedEvidence":
         """The same for these models alone, at a cost that does not grow with the other columns."""

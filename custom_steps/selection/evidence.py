@@ -4,7 +4,8 @@ Enumeration, the samplers and the summaries all reach the likelihood through :cl
 """
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -123,38 +124,58 @@ class Evidence:
         score_models(self.scores(), size, rss, fit, out)
         return out
 
+    def _solve(
+        self, r: Regression, models: np.ndarray, solve: bool, invert: bool
+    ) -> tuple[np.ndarray, ...]:
+        """The outputs of :func:`fit_models`."""
+        count = len(models)
+        width = len(r.base) + int(self.widths[models].sum(axis=1).max(initial=0))
+        outputs = (
+            np.full((count, width), -1, np.int32),
+            np.empty((4, count)),
+            np.zeros((4, count if solve else 0, width)),
+            np.zeros((count if invert else 0, width, width)),
+        )
+        fit_models(r.columns, r.responses, r.base, self.space.starts, models, *outputs)
+        return outputs
+
+    def log_prior(self, models: np.ndarray) -> np.ndarray:
+        by_size = self.space.size_log_prior[(models >= 0).sum(axis=1)]
+        return by_size + self._log_odds[models].sum(axis=1)
+
+    def log_evidences(self, models: np.ndarray, regressions: Sequence[Regression]) -> np.ndarray:
+        """(regressions, models), with one look at the table, whose overhead is most of a fit."""
+        models = np.ascontiguousarray(models, dtype=np.int32)
+        sums = [self._solve(r, models, False, False)[1] for r in regressions]
+        size, rss, fit, pivot = np.stack(sums, axis=1)
+        traits = [(r.tolerance, r.floor, r.extra_rss, r.extra_fit) for r in regressions]
+        tolerance, floor, extra_rss, extra_fit = np.array(traits).T[:, :, None]
+        size = np.where((size <= self.space.max_columns) & (pivot > tolerance), size, -1)
+        a, b = np.maximum(rss, floor) + extra_rss, fit + extra_fit
+        logs = self._bare.score(size.astype(np.int64).ravel(), a.ravel(), b.ravel())[0]
+        return logs.reshape(size.shape)
+
+    @property
+    def _bare(self) -> "Evidence":
+        """The same, for sums of squares to which the regression's constants are already added."""
+        return self.responding(replace(self.regression, floor=0.0, extra_rss=0.0, extra_fit=0.0))
+
     def fit(self, models: np.ndarray, *, solve: bool = True, invert: bool = False) -> Fits:
         """Fit a list of models. ``solve`` gives their coefficients, and ``invert`` their R⁻¹."""
-        r, count = self.regression, len(models)
-        models = np.ascontiguousarray(models, dtype=np.int32)
-        width = len(r.base) + int(self.widths[models].sum(axis=1).max(initial=0))
-        members = np.full((count, width), -1, np.int32)
-        sums, solved = np.empty((4, count)), np.zeros((4, count if solve else 0, width))
-        inverses = np.zeros((count if invert else 0, width, width))
-        fit_models(
-            r.columns,
-            r.responses,
-            r.base,
-            self.space.starts,
-            models,
-            members,
-            sums,
-            solved,
-            inverses,
-        )
+        r, models = self.regression, np.ascontiguousarray(models, dtype=np.int32)
+        members, sums, solved, inverses = self._solve(r, models, solve, invert)
         size = sums[0].astype(np.int64)
         # Whether a pivot at the very tolerance passes depends on the order of the columns, so a
         # model that a kernel has accepted gets parameters here whatever its pivot.
         possible = size <= self.space.max_columns
         log_evidence, t, spread, a, b = self.score(np.where(possible, size, -1), sums[1], sums[2])
-        log_prior = self.space.size_log_prior[(models >= 0).sum(axis=1)]
         pull, estimate, free, base = solved
         return Fits(
             members=members,
             size=size,
             rss=sums[1],
             log_evidence=np.where(sums[3] > r.tolerance, log_evidence, -np.inf),
-            log_prior=log_prior + self._log_odds[models].sum(axis=1),
+            log_prior=self.log_prior(models),
             t_mean=t,
             t_variance=spread,
             a=a,

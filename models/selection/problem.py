@@ -38,6 +38,8 @@ from bayesift.models.selection.restricted_prior import RestrictedPrior
 from bayesift.models.selection.summaries import summarised
 
 T = TypeVar("T")
+#: Prior log odds that no evidence outweighs, and that leave a weight eight decimals.
+CERTAIN = 2.0**25
 NO_POSSIBLE_MODEL = (
     "models: each has linearly dependent columns, or too many for the rows. List smaller ones."
 )

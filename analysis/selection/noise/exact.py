@@ -15,7 +15,7 @@ from bayesift.analysis.selection.noise.lattice import cover, fit_lattice, log_in
 from bayesift.analysis.selection.noise.solution import (
     CorrelatedSolution,
     check_noise_is_left,
-    draw_parameters,
+    in_common_units,
     node_logs,
     noise_values,
 )
@@ -124,7 +124,7 @@ class QuadratureSolution(CorrelatedSolution):
         rows, row = np.unique(self.sample.draws.ravel(), return_inverse=True)
         models = self.sample.models[rows]
         nodes = _pick(self._given_models(joint, models)[:, row], rng.random(len(row)))
-        return draw_parameters(self.problem, joint, self.extras, models[row], nodes, rng)
+        return self._draws_at(nodes, rng)
 
     def scalar_values(self, name: str) -> np.ndarray:
         indices = self.extras["indices"]
@@ -144,20 +144,18 @@ class QuadratureSolution(CorrelatedSolution):
         light = np.flatnonzero(heaviest[heaviest > 0] < _LIGHT)
         taken = _pick(chance[:, light], turns(len(light)))
         chance[:, light] = np.arange(len(chance))[:, None] == taken
-        (unit, origin), found = self.units, {}
-        for theta, part in zip(self.thetas, chance, strict=True):
-            if not (here := part > 1e-6).any():
+        found: dict[int, list[TMixture]] = {}
+        for theta, at_theta in zip(self.thetas, chance, strict=True):
+            if not (here := at_theta > 1e-6).any():
                 continue
-            evidence, given = joint.at(theta).evidence, (part[:, None] * term_weight)[here]
-            at_node = Sample(models[here], (part * weight)[here], given, sample.draws)
+            evidence, given = joint.at(theta).evidence, (at_theta[:, None] * term_weight)[here]
+            at_node = Sample(models[here], (at_theta * weight)[here], given, sample.draws)
             mass = np.bincount(models[here].ravel() % (self.p + 1), given.ravel(), self.p + 1)
-            mass[-1], r = at_node.weight.sum(), evidence.regression
-            for column, slab in slabs(evidence, at_node):
-                ratio = r.unit[column] / unit[joint.columns[column]]
-                shift = 0.0 if column else (r.y_centre - origin) / unit[0]
-                location, part_weight = shift + ratio * slab.location, mass[owners[column]]
-                mixture = location, ratio * slab.scale, part_weight * slab.weight, slab.dof
-                found.setdefault(joint.columns[column], []).append(mixture)
+            mass[-1] = at_node.weight.sum()
+            shift, ratio = in_common_units(self.problem, joint, evidence.regression)
+            for j, (location, scale, part, dof) in slabs(evidence, at_node):
+                moved = shift[j] + ratio[j] * location, ratio[j] * scale, mass[owners[j]] * part
+                found.setdefault(joint.columns[j], []).append(TMixture(*moved, dof))
         for column, mixtures in found.items():
             location, scale, weight, dof = map(np.concatenate, zip(*mixtures, strict=True))
             yield column, TMixture(location, scale, weight / weight.sum(), dof)
@@ -202,7 +200,7 @@ def solve(
     log_total = log_sum(rule.logs)
     log_weight = rule.logs[:, 0] - log_total
     nodes = [enumerations.at(theta) for theta in rule.lattice.theta(rule.indices)]
-    findings = _mixed(problem, nodes, log_weight, log_total)
+    findings = _mixed(problem, joint, nodes, log_weight, log_total)
     extras = {
         "lattice": np.array(rule.lattice),
         "indices": rule.indices,
@@ -213,23 +211,27 @@ def solve(
 
 
 def _mixed(
-    problem: Problem, nodes: list[_Node], log_weight: np.ndarray, log_total: np.ndarray
+    problem: Problem,
+    joint: CorrelatedEvidence,
+    nodes: list[_Node],
+    log_weight: np.ndarray,
+    log_total: np.ndarray,
 ) -> Findings:
     """The nodes' findings, averaged in the units of the problem's own regression."""
 
     def stacked(field: str) -> np.ndarray:
         return np.array([getattr(node.findings, field) for node in nodes])
 
-    weight, common = np.exp(log_weight), problem.regression
+    weight = np.exp(log_weight)
     log_in, log_out = (log_weight[:, None] + stacked(side) for side in ("log_in", "log_out"))
     owners = column_owners(nodes[0].enumeration.evidence)
     given = np.column_stack([share(log_in, log_sum(log_in, axis=0)), weight])[:, owners]
-    ratio = np.array([node.regression.unit for node in nodes]) / common.unit
-    means = ratio * stacked("mean")
-    means[:, 0] += [(node.regression.y_centre - common.y_centre) / common.unit[0] for node in nodes]
+    units = [in_common_units(problem, joint, node.regression) for node in nodes]
+    shift, ratio = np.array(units).transpose(1, 0, 2)
+    means = shift + ratio * stacked("mean")
     mean = (given * means).sum(axis=0)
     return Findings(
-        log_in=np.minimum(log_sum(log_in, axis=0), 0),
+        log_in=np.minimum(log_sum(log_in, axis=0) - log_sum(log_weight), 0),
         log_out=np.minimum(log_sum(log_out, axis=0), 0),
         sizes=weight @ stacked("sizes"),
         present=np.minimum(weight @ stacked("present"), 1),

@@ -1,89 +1,89 @@
-"""The posterior under a noise structure, by sampling γ and θ in turn.
+"""The posterior under a noise structure, by sampling γ and θ in turn."""
 
-θ keeps to the nodes of a quadrature, which changes γ's posterior by less than 1e-4. The chains
-then come back to the same few whitened problems, which are worked out once for them all.
-"""
-
-from functools import partial
-from typing import NamedTuple
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from bayesift.analysis.diagnostics import R_HAT_LIMIT
+from bayesift.analysis.parallel import run_jobs
 from bayesift.analysis.sampling import SamplerOptions, run_chains
-from bayesift.analysis.selection.conditionals import Batcher, Report, pool
-from bayesift.analysis.selection.drawn import drawn_findings
-from bayesift.analysis.selection.noise.exact import within
+from bayesift.analysis.selection import reweighing
+from bayesift.analysis.selection.conditionals import Pooled, batch_lengths, pool
+from bayesift.analysis.selection.drawn import Entries, pooled_findings
+from bayesift.analysis.selection.noise import exact
+from bayesift.analysis.selection.noise.chain import LatticeChain, Run
 from bayesift.analysis.selection.noise.lattice import Lattice, fit_lattice
 from bayesift.analysis.selection.noise.solution import (
     CorrelatedSolution,
     check_noise_is_left,
-    draw_parameters,
-    node_logs,
+    in_common_units,
 )
+from bayesift.analysis.selection.posterior import Draws, Findings
 from bayesift.analysis.selection.solution import Solution
-from bayesift.analysis.selection.total import recaptured_total
-from bayesift.custom_steps.selection.chain import GammaChain, as_models
+from bayesift.analysis.selection.total import recaptured_total, recaptures
+from bayesift.custom_steps.selection.chain import as_models
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence
-from bayesift.models.selection.problem import Problem, pad, possible_models
+from bayesift.custom_steps.selection.search import search
+from bayesift.models.selection.problem import CERTAIN, Problem, pad, possible_models
 
-# θ is drawn among so many neighbouring nodes, once in so many draws: more rarely if the whitened
-# problems are too large to keep.
-_WINDOW, _OFTEN, _SELDOM = 4, 4, 16
-_NODES_PER_AXIS = 12
-_PILOT_ROUNDS, _PILOT_DRAWS = 3, 8
-# Draws of θ with a smaller standard deviation than this, in steps, call for a finer lattice.
-_LEAST_SPREAD, _MOST_REFINEMENTS = 0.6, 3
-
-
-class _Step(NamedTuple):
-    report: Report
-    index: np.ndarray
-
-
-class _Chain:
-    def __init__(
-        self,
-        joint: CorrelatedEvidence,
-        lattice: Lattice,
-        sampler: str,
-        listed: np.ndarray | None,
-        draws: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self.joint, self.lattice, self.rng, self.batcher = joint, lattice, rng, Batcher(draws)
-        self.index, self.turn = rng.integers(-2, 3, len(lattice.centre)), 0
-        self.kept = joint.room >= _NODES_PER_AXIS ** len(self.index)
-        evidence = joint.at(lattice.theta(self.index)).evidence
-        self.chain = GammaChain(evidence, sampler, listed, averages=True)
-        self.gamma = self.chain.scatter(rng)
-
-    def advance(self, tuning: bool) -> _Step:
-        made = self.chain.run(self.gamma, self.rng, tuning)
-        batch = None if tuning else self.batcher.add(made.inclusion, made.log_out)
-        step = _Step(Report(made.models, batch), self.index)
-        self.gamma, self.turn = made.gamma, self.turn + 1
-        if self.turn % (_OFTEN if self.kept else _SELDOM) == 0:
-            self._move_theta()
-        return step
-
-    def _move_theta(self) -> None:
-        """Gibbs sampling within a window of nodes, which is placed at random round the node."""
-        model = as_models(self.gamma[None])
-        joint = self.joint if self.kept else self.joint.narrowed(model)
-        for direction in np.eye(len(self.index), dtype=int):
-            offsets = np.arange(_WINDOW) - self.rng.integers(_WINDOW)
-            window = self.index + offsets[:, None] * direction
-            logs = node_logs(joint, model, self.lattice, window)[:, 0]
-            self.index = window[np.argmax(logs + self.rng.gumbel(size=_WINDOW))]
-        self.chain.evidence = self.joint.at(self.lattice.theta(self.index)).evidence
+_MOST_SEARCHES = 3
+# Chains whose errors or R-hats are above these are run again with more rounds to a draw, and
+# those whose θ has a smaller standard deviation than this, in steps, on a finer lattice,
+_MCSE, _R_HAT, _LEAST_SPREAD = 0.02, 1.02, 0.6
+# if they have this many draws in all, and while the next run would take less work than this.
+_LEAST_DRAWS, _MOST_WORK, _MOST_RUNS = 400, 3e9, 4
+# Repeat visits give the total weight if this share of the draws are such.
+_RECAPTURED = 0.15
+# Below this log probability of being out, the chains have seen nothing of the models without a term.
+_SURE = -7.0
 
 
 class SampledSolution(CorrelatedSolution):
-    """``extras`` also holds the ``r_hat`` of each of θ's entries."""
+    """``extras`` also holds each draw's node, in ``nodes``, and the ``r_hat`` of θ's entries."""
 
     def given(self, model: np.ndarray) -> Solution:
-        return within(self, model)
+        return exact.within(self, model)
+
+    @cached_property
+    def draws(self) -> Draws:
+        rng = np.random.default_rng([self.options.random_seed, 1])
+        return self._draws_at(self.extras["nodes"], rng)
+
+    @cached_property
+    def log_total(self) -> float:
+        """Where states seldom repeat, it is the total at the likeliest node over that one's share."""
+        nodes, rows = self.extras["nodes"], self.sample.draws.ravel()
+        if recaptures(nodes * len(self.sample.models) + rows) >= _RECAPTURED * len(rows):
+            return float(self.findings.log_total)
+        node = self.extras["weight"].argmax()
+        evidence, log_factor = self.joint_evidence.at(self.thetas[node])
+        sample = replace(self.sample, draws=rows[nodes == node][None])
+        known, place = np.unique(sample.draws, return_inverse=True)
+        at_node = recaptured_total(
+            evidence.fit(sample.models[known], solve=False).log_weight, place
+        )
+        findings = replace(self.findings, log_total=np.array(at_node))
+        total = reweighing.log_total(evidence, findings, sample, self.options) + log_factor
+        volume = self.lattice.log_volume(self.extras["indices"][node])
+        return float(total + volume - np.log(self.extras["weight"][node]))
+
+    @cached_property
+    def log_odds(self) -> np.ndarray:
+        """Without a sure term θ may lie elsewhere, so each is barred from a sample of its own."""
+        log_out = self.findings.log_out.copy()
+        if self.problem.listed is not None:
+            return exact.solve(self.problem, self.options, self.lattice.centre).log_odds
+        sure = np.flatnonzero(log_out < _SURE)
+        totals = run_jobs(self._log_total_without, sure, self.options.workers)
+        log_out[sure] = np.minimum(np.array(totals) - self.log_total, _SURE / 2)
+        return self.findings.log_in - log_out
+
+    def _log_total_without(self, term: int) -> float:
+        space = self.problem.space
+        log_odds = np.where(np.arange(self.p) == term, -CERTAIN, space.log_odds)
+        barred = self.problem.changed(space=space._replace(log_odds=log_odds))
+        return solve(barred, self.sampler, self.options).log_total
 
     def unsettled(self) -> str | None:
         if (worst := self.extras["r_hat"].max()) <= R_HAT_LIMIT:
@@ -93,66 +93,91 @@ class SampledSolution(CorrelatedSolution):
 
 
 def solve(problem: Problem, sampler: str, options: SamplerOptions) -> SampledSolution:
-    joint, listed = problem.correlated(), possible_models(problem)
-    lattice = _pilot(problem, joint, sampler, np.random.default_rng([options.random_seed, 5]))
-    for remaining in reversed(range(_MOST_REFINEMENTS)):
-        start = partial(_Chain, joint, lattice, sampler, listed, options.draws)
-        chains = run_chains(start, options)
-        places = np.array([[step.index for step in chain] for chain in chains])
-        check_noise_is_left(problem, lattice.theta(np.median(places, axis=(0, 1))))
-        coarse = places.std(axis=(0, 1)) < _LEAST_SPREAD
-        if not (remaining and coarse.any() and options.draws >= 100):
-            break
-        lattice = lattice._replace(centre=lattice.theta(places.mean(axis=(0, 1)))).halved(coarse)
-
-    pooled = pool([[step.report for step in chain] for chain in chains])
-    sample, flat = pooled.sample, places.reshape(-1, places.shape[-1])
-    indices, nodes, counts = np.unique(flat, axis=0, return_inverse=True, return_counts=True)
+    joint = problem.correlated()
+    lattice, pooled, places = _sample(problem, _first_run(problem, joint, sampler), options)
+    flat = places.reshape(-1, places.shape[-1])
+    keys = np.ravel_multi_index(tuple((flat - flat.min(axis=0)).T), np.ptp(flat, axis=0) + 1)
+    _, first, nodes, counts = np.unique(keys, True, True, True)
     extras = {
         "lattice": np.array(lattice),
-        "indices": indices,
+        "indices": flat[first],
         "weight": counts / len(flat),
+        "nodes": nodes,
         "r_hat": _split_r_hat(places),
     }
-    rows, nodes, rng = sample.draws.ravel(), nodes.ravel(), [options.random_seed, 1]
-    narrow, models = joint.narrowed(sample.models), sample.models[rows]
-    draws = draw_parameters(problem, narrow, extras, models, nodes, np.random.default_rng(rng))
+    findings = _findings(problem, joint, pooled, extras)
+    solution = SampledSolution(problem, "mcmc", sampler, options, findings, pooled.mixing, extras)
+    return solution.knowing(sample=pooled.sample, joint_evidence=joint)
 
-    # A state of the chain is a model at a node, and its weight is known.
-    states, state = np.unique(nodes * len(sample.models) + rows, return_inverse=True)
-    node, row = np.divmod(states, len(sample.models))
-    log_weight = np.concatenate(
-        [
-            node_logs(narrow, sample.models[row[node == j]], lattice, [index])[0]
-            for j, index in enumerate(indices)
-        ]
+
+def _first_run(problem: Problem, joint: CorrelatedEvidence, sampler: str) -> Run:
+    """An even lattice round the best θ of a good model, which is sought at the best θ so far."""
+    listed, gamma = possible_models(problem), np.zeros(len(problem.free), np.int8)
+
+    def lattice_for(models: np.ndarray, start: np.ndarray) -> Lattice:
+        weights = partial(joint.narrowed(models).log_weights, models)
+        lattice = fit_lattice(weights, start, coarse=True)[0]
+        check_noise_is_left(problem, lattice.centre)
+        return lattice._replace(reach=np.full(len(start), 1e3))
+
+    lattice = lattice_for(
+        pad([[]]) if listed is None else listed, np.zeros(len(problem.noise.names))
     )
+    for _ in range(_MOST_SEARCHES if listed is None else 0):
+        gamma, before = search(joint.at(lattice.centre).evidence, None), lattice
+        lattice = lattice_for(as_models(gamma[None]), before.centre)
+        if (np.abs(lattice.centre - before.centre) < 4 * lattice.step).all():
+            break
+    return Run(joint, lattice, sampler, listed, [gamma])
+
+
+def _sample(
+    problem: Problem, run: Run, options: SamplerOptions
+) -> tuple[Lattice, Pooled, np.ndarray]:
+    """Run chains until they agree, or until that would cost too much. θ is (chain, draw, axis)."""
+    batches = replace(options, tune=0, draws=len(batch_lengths(options.draws)))
+    for turn in range(_MOST_RUNS if options.chains * options.draws >= _LEAST_DRAWS else 1):
+        seed, lattice = [options.random_seed, 5, turn], run.lattice
+        chains = run_chains(partial(LatticeChain, run, options), replace(batches, random_seed=seed))
+        pooled = pool([[report for step in chain for report in step.reports] for chain in chains])
+        places = np.array([np.concatenate([step.indices for step in chain]) for chain in chains])
+        middle, ends = lattice.theta(places.mean(axis=(0, 1))), [c[-1].gamma for c in chains]
+        check_noise_is_left(problem, middle)
+        agreed = pooled.mixing.mcse.max() <= _MCSE and pooled.mixing.r_hat.max() <= _R_HAT
+        if (coarse := places.std(axis=(0, 1)) < _LEAST_SPREAD).any():
+            run = replace(run, lattice=lattice._replace(centre=middle).halved(coarse), grams={})
+        elif agreed or run.sampler == "gibbs" or 4 * sum(c[-1].spent for c in chains) > _MOST_WORK:
+            break
+        else:
+            run = replace(run, starts=ends, effort=4 * run.effort)
+    return lattice, pooled, places
+
+
+def _findings(
+    problem: Problem, joint: CorrelatedEvidence, pooled: Pooled, extras: dict[str, np.ndarray]
+) -> Findings:
+    """A state of the chain is a model at a node, and its weight and moments are known."""
+    sample, lattice, rows = pooled.sample, Lattice(*extras["lattice"]), pooled.sample.draws.ravel()
+    states, state, visits = np.unique(
+        extras["nodes"] * len(sample.models) + rows, False, True, True
+    )
+    node, row = np.divmod(states, len(sample.models))
+    # The chains have left most nodes whitened already, if there was room.
+    joint = joint if joint.room > len(extras["indices"]) else joint.narrowed(sample.models)
+    log_weight, parts = np.empty(len(states)), []
+    for j, index in enumerate(extras["indices"]):
+        (evidence, log_factor), here = joint.at(lattice.theta(index)), node == j
+        fits = evidence.fit(sample.models[row[here]])
+        log_weight[here] = fits.log_weight + log_factor + lattice.log_volume(index)
+        held, (means, variances) = fits.members >= 0, fits.moments()
+        shift, ratio = in_common_units(problem, joint, evidence.regression)
+        columns, weight = fits.members[held], visits[here][np.nonzero(held)[0]]
+        means, variances = shift[columns] + ratio[columns] * means[held], variances[held]
+        parts.append((joint.columns[columns], weight, means, ratio[columns] ** 2 * variances))
     rough = np.bincount(rows, (log_weight - np.log(extras["weight"][node]))[state])
     top = sample.models[np.argsort(-rough / np.bincount(rows), kind="stable")]
-    log_total = recaptured_total(log_weight, state.reshape(sample.draws.shape))
-    findings = drawn_findings(problem, pooled, draws, top, log_total)
-    solution = SampledSolution(problem, "mcmc", sampler, options, findings, pooled.mixing, extras)
-    return solution.knowing(sample=sample, draws=draws, joint_evidence=joint)
-
-
-def _pilot(
-    problem: Problem, joint: CorrelatedEvidence, sampler: str, rng: np.random.Generator
-) -> Lattice:
-    """An evenly spaced lattice, from a few rounds of drawing γ at the best θ so far."""
-    listed = possible_models(problem)
-    models, theta = pad([[]]) if listed is None else listed, np.zeros(len(problem.noise.names))
-    gamma, chain = np.zeros(len(problem.free), np.int8), GammaChain(joint.evidence, sampler, listed)
-    for remaining in reversed(range(_PILOT_ROUNDS)):
-        weights = partial(joint.narrowed(models).log_weights, models)
-        lattice = fit_lattice(weights, theta, coarse=True)[0]
-        theta = lattice.centre
-        check_noise_is_left(problem, theta)
-        if remaining:
-            chain.evidence = joint.at(theta).evidence
-            for _ in range(_PILOT_DRAWS):
-                gamma = chain.advance(gamma, rng, True)[0]
-            models = as_models(gamma[None])
-    return lattice._replace(reach=np.full(len(theta), 1e3))
+    entries = Entries(*map(np.concatenate, zip(*parts, strict=True)))
+    return pooled_findings(problem, pooled, entries, top, recaptured_total(log_weight, state))
 
 
 def _split_r_hat(places: np.ndarray) -> np.ndarray:
@@ -161,5 +186,4 @@ def _split_r_hat(places: np.ndarray) -> np.ndarray:
     if half < 2:
         return np.full(places.shape[2], np.inf)
     halves = np.concatenate([places[:, :half], places[:, -half:]])
-    within = np.maximum(halves.var(axis=1, ddof=1).mean(axis=0), 1e-12)
-    return np.sqrt((half - 1) / half + halves.mean(axis=1).var(axis=0, ddof=1) / within)
+    return np.sqrt(halves.var(axis=(0, 1)) / np.maximum(halves.var(axis=1).mean(axis=0), 1e-12))

@@ -1,6 +1,5 @@
 """What the exact and the sampled posterior share when the noise has parameters θ."""
 
-from collections.abc import Iterable
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,11 +8,14 @@ from bayesift.analysis.selection.noise.lattice import Lattice, log_integrals, qu
 from bayesift.analysis.selection.posterior import Draws, ModelScores
 from bayesift.analysis.selection.solution import ScaledSolution
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence
+from bayesift.custom_steps.selection.regression import Regression
 from bayesift.data.errors import DataError
 from bayesift.models.selection.problem import Problem
 
 # The best models are sought among so many times as many as are asked for, and at least so many.
 _SPARE, _FEWEST_SCORED = 4, 32
+# A model this far below the best, in logarithms, may peak beyond the posterior's nodes.
+_COVERED = 7.0
 # A logit past which a share of the variance is rounding error.
 _NO_NOISE_LEFT = 25.0
 
@@ -67,41 +69,45 @@ class CorrelatedSolution(ScaledSolution):
     def best(self, count: int) -> np.ndarray:
         models = self._candidates(max(_SPARE * count, _FEWEST_SCORED))
         joint = self.joint_evidence.narrowed(models)
-        logs = node_logs(joint, models, self.lattice, self.extras["indices"])
-        return models[np.argsort(-np.logaddexp.reduce(logs), kind="stable")[:count]]
+        logs = np.logaddexp.reduce(node_logs(joint, models, self.lattice, self.extras["indices"]))
+        if np.sort(logs)[-count:][0] < logs.max() - _COVERED:
+            logs = self.scores(models).log_weight
+        return models[np.argsort(-logs, kind="stable")[:count]]
+
+    def _draws_at(self, nodes: np.ndarray, rng: np.random.Generator) -> Draws:
+        """Everything else, given each draw's model and its node."""
+        models, thetas = self.sample.models[self.sample.draws.ravel()], self.thetas
+        joint = self.joint_evidence.narrowed(models)
+        width = self.problem.form.base + joint.evidence.widths[models].sum(axis=1).max()
+        members, values = np.full((len(nodes), width), -1, np.int32), np.zeros((len(nodes), width))
+        sigma, g = np.empty((2, len(nodes)))
+        for node in np.unique(nodes):
+            rows = np.flatnonzero(nodes == node)
+            drawn = joint.at(thetas[node]).evidence.draw_many(models[rows], rng)
+            used = drawn.members.shape[1]
+            members[rows, :used] = np.r_[joint.columns, -1][drawn.members]
+            values[rows, :used], sigma[rows], g[rows] = drawn.values, drawn.sigma, drawn.g
+        weight = self.extras["weight"]
+        places = [_smoothed(axis, weight, nodes, rng) for axis in self.extras["indices"].T]
+        noise = noise_values(self.problem, self.lattice.theta(np.column_stack(places)))
+        return Draws(members, values, {"sigma": sigma, "g": g, **noise})
 
 
 def node_logs(
-    joint: CorrelatedEvidence, models: np.ndarray, lattice: Lattice, indices: Iterable[np.ndarray]
+    joint: CorrelatedEvidence, models: np.ndarray, lattice: Lattice, indices: np.ndarray
 ) -> np.ndarray:
     """(nodes, models): the terms of each model's integral over θ, in logarithms."""
-    return np.array(
-        [joint.log_weights(models, lattice.theta(i)) + lattice.log_volume(i) for i in indices]
-    )
+    logs = joint.log_weights_at(models, lattice.theta(indices))
+    return logs + lattice.log_volume(indices)[:, None]
 
 
-def draw_parameters(
-    problem: Problem,
-    joint: CorrelatedEvidence,
-    extras: dict[str, np.ndarray],
-    models: np.ndarray,
-    nodes: np.ndarray,
-    rng: np.random.Generator,
-) -> Draws:
-    """Everything else, given each draw's model and node."""
-    lattice, indices, joint = Lattice(*extras["lattice"]), extras["indices"], joint.narrowed(models)
-    width = problem.form.base + joint.evidence.widths[models].sum(axis=1).max()
-    members, values = np.full((len(nodes), width), -1, np.int32), np.zeros((len(nodes), width))
-    sigma, g = np.empty((2, len(nodes)))
-    for node in np.unique(nodes):
-        rows = np.flatnonzero(nodes == node)
-        drawn = joint.at(lattice.theta(indices[node])).evidence.draw_many(models[rows], rng)
-        used = drawn.members.shape[1]
-        members[rows, :used] = np.r_[joint.columns, -1][drawn.members]
-        values[rows, :used], sigma[rows], g[rows] = drawn.values, drawn.sigma, drawn.g
-    places = [_smoothed(axis, extras["weight"], nodes, rng) for axis in indices.T]
-    noise = noise_values(problem, lattice.theta(np.column_stack(places)))
-    return Draws(members, values, {"sigma": sigma, "g": g, **noise})
+def in_common_units(
+    problem: Problem, joint: CorrelatedEvidence, whitened: Regression
+) -> tuple[np.ndarray, np.ndarray]:
+    """By column of ``joint``: the shift and the factor to the units of the problem's regression."""
+    common, shift = problem.regression, np.zeros(len(joint.columns))
+    shift[0] = (whitened.y_centre - common.y_centre) / common.unit[0]
+    return shift, whitened.unit / common.unit[joint.columns]
 
 
 def noise_values(problem: Problem, thetas: np.ndarray) -> dict[str, np.ndarray]:

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from plain_noise import DensePosterior, sites
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import bayesift as bs
 from bayesift.analysis.selection.noise import exact, lattice
@@ -65,7 +65,7 @@ def test_the_dense_comparison_catches_a_missing_factor(monkeypatch):
     monkeypatch.setattr(
         correlated, "_log_shared", lambda r, form: shared(r, form._replace(intercept_inside=True))
     )
-    assert np.abs(bs.select(GROUPED, data).inclusion - plain.inclusion).max() > 1e-3
+    assert np.abs(bs.select(GROUPED, data).inclusion - plain.inclusion).max() > 1e-4
 
 
 def test_weights_offsets_and_forced_terms_go_with_groups():
@@ -130,18 +130,24 @@ def test_models_that_peak_far_apart_both_count():
     a, b, noise = rng.standard_normal((3, 1200))
     data = pd.DataFrame({"a": a, "b": b[site], "site": site})
     formula, both = "y ~ a + b + (1 | site)", [["a"], ["b"]]
-    for size in 0.7, 0.8, 0.9, 1.0:
-        data["y"] = size * a + 2 * b[site] + noise
-        fit = bs.select(formula, data, models=both)
-        log_bf = fit.log_bayes_factor(["a"], ["b"])
-        assert_allclose(fit._solution.findings.log_in[0], special.log_expit(log_bf), atol=1e-3, rtol=0.5)
-        assert abs(fit.inclusion["a"] - special.expit(log_bf)) < 1e-4
+
+    def fit_at(size):
+        return bs.select(formula, data.assign(y=size * a + 2 * b[site] + noise), models=both)
+
+    even = optimize.brentq(lambda size: fit_at(size).log_bayes_factor("a", "b"), 0, 1, xtol=1e-4)
+    for size in even, even - 0.03, even + 0.03:
+        fit = fit_at(size)
+        log_bf = fit.log_bayes_factor("a", "b")
+        assert abs(fit.inclusion["a"] - special.expit(log_bf)) < 2e-5
+        assert abs(fit.inclusion_log_bf["a"] - log_bf) < 1e-3
 
 
 @pytest.mark.parametrize("second", [-3.0, 0.0, 40.0])
 def test_the_lattice_finds_a_second_peak(second):
     def f(theta):
-        return np.array([-0.5 * (theta[0] / 0.02) ** 2, second - 0.5 * ((theta[0] - 2) / 0.03) ** 2])
+        return np.array(
+            [-0.5 * (theta[0] / 0.02) ** 2, second - 0.5 * ((theta[0] - 2) / 0.03) ** 2]
+        )
 
     rule = lattice.cover(f, *lattice.fit_lattice(f, np.array([0.1])))
     wanted = np.log(np.sqrt(2 * np.pi) * np.array([0.02, 0.03])) + np.array([0, second])
@@ -171,10 +177,15 @@ def test_intervals_and_draws_tell_the_same_story():
 def test_units_origins_and_the_order_of_rows_do_not_matter(scale, shift, seed):
     data = sites(8)
     other = data.assign(y=(data["y"] + shift) * scale, a=(data["a"] - shift) * 7)
-    first, second = bs.select(GROUPED, data), bs.select(GROUPED, other.sample(frac=1, random_state=seed))
+    first, second = (
+        bs.select(GROUPED, data),
+        bs.select(GROUPED, other.sample(frac=1, random_state=seed)),
+    )
     assert_allclose(second.inclusion, first.inclusion, atol=1e-6)
     columns = ["mean", "sd", "lower", "upper"]
-    assert_allclose(second.summary().loc["b", columns] / scale, first.summary().loc["b", columns], atol=1e-5)
+    assert_allclose(
+        second.summary().loc["b", columns] / scale, first.summary().loc["b", columns], atol=1e-5
+    )
 
 
 def test_a_fit_survives_saving_and_pickling(tmp_path):

@@ -1,0 +1,86 @@
+"""What a grouping or an autoregression adds to the time of a variable selection.
+
+    python benchmarks/selection_groups.py [--recipe]
+
+Times are CPU seconds of the whole call on one core, the least of a few runs, after compiling.
+``--recipe`` also times random effects declared in PyMC round ``add_zellner``.
+"""
+
+import argparse
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+import bayesift as bs
+
+FORMULA = "log(gsp) ~ log(pcap) + log(hwy) + log(water) + log(util) + log(pc) + log(emp) + unemp"
+select = partial(bs.select, cores=1, random_seed=1)
+
+
+def seconds(call: Callable[[], object], repeats: int) -> float:
+    call()
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        call()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def simulated(n: int, p: int, groups: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Five effects among columns that vary within and between the groups, with ρ = 0.5."""
+    rng = np.random.default_rng(0)
+    site = rng.integers(groups, size=n)
+    X = rng.standard_normal((n, p)) + 0.5 * rng.standard_normal((groups, p))[site]
+    y = X[:, :5] @ np.linspace(2, 8, 5) / np.sqrt(n) + rng.standard_normal(groups)[site]
+    return X, y + rng.standard_normal(n), site
+
+
+def row(job: str, plain: Callable[[], object], grouped: Callable, repeats: int) -> float:
+    first, second = seconds(plain, repeats), seconds(grouped, repeats)
+    print(f"| {job} | {first:.3f} | {second:.3f} | {second / first:.1f} | {grouped().converged} |")
+    return second
+
+
+def recipe() -> float:
+    import pymc as pm
+
+    data, start = bs.datasets.produc(), time.process_time()
+    state = data["state"].factorize()[0]
+    with pm.Model():
+        effects = pm.Normal("effects", 0, pm.HalfNormal("tau"), shape=48)
+        bs.models.add_zellner(FORMULA, data, offset=effects[state])
+        pm.sample(chains=4, cores=1, random_seed=1, progressbar=False)
+    return time.process_time() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--recipe", action="store_true")
+    with_recipe, data = parser.parse_args().recipe, bs.datasets.produc()
+    print("| job | independent, s | structured, s | ratio | converged |\n|---|---|---|---|---|")
+    plain = partial(select, FORMULA, data)
+    exact = row("816 rows, 48 groups", plain, partial(select, FORMULA + " + (1 | state)", data), 5)
+    row("816 rows, 48 series", plain, partial(select, FORMULA + " + ar(year, state)", data), 5)
+    peaks = {}
+    for n, p, groups in (10_000, 15, 500), (100_000, 15, 5000), (816, 100, 48), (816, 1000, 48):
+        X, y, site = simulated(n, p, groups)
+        job = f"{n:,} rows, {groups:,} groups, p = {p:,}"
+        row(job, partial(select, X, y), partial(select, X, y, groups=site), 2)
+        if p == 15:
+            tracemalloc.start()
+            select(X, y, groups=site)
+            peaks[job] = tracemalloc.get_traced_memory()[1] / 1e6
+            tracemalloc.stop()
+    for job, peak in peaks.items():
+        print(f"Peak allocation, {job}: {peak:.0f} MB")
+    if with_recipe:
+        taken = recipe()
+        print(f"The PyMC recipe on the 816 rows: {taken:.1f} s, {taken / exact:,.0f} times as long")
+
+
+if __name__ == "__main__":
+    main()
