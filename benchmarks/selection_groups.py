@@ -3,7 +3,8 @@
     python benchmarks/selection_groups.py [--recipe]
 
 Times are CPU seconds of the whole call on one core, the least of a few runs, after compiling.
-``--recipe`` also times random effects declared in PyMC round ``add_zellner``.
+Each simulated fit gets data that follow its own model, since ignoring real groups lets in
+many false terms, which slows a sampler. ``--recipe`` also times random effects declared in PyMC round ``add_zellner``.
 """
 
 import argparse
@@ -30,13 +31,13 @@ def seconds(call: Callable[[], object], repeats: int) -> float:
     return min(times)
 
 
-def simulated(n: int, p: int, groups: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Five effects among columns that vary within and between the groups, with ρ = 0.5."""
+def simulated(n: int, p: int, groups: int) -> tuple[np.ndarray, ...]:
+    """X, a response with five effects, the same with ρ = 0.5 within groups, and the groups."""
     rng = np.random.default_rng(0)
     site = rng.integers(groups, size=n)
     X = rng.standard_normal((n, p)) + 0.5 * rng.standard_normal((groups, p))[site]
-    y = X[:, :5] @ np.linspace(2, 8, 5) / np.sqrt(n) + rng.standard_normal(groups)[site]
-    return X, y + rng.standard_normal(n), site
+    y = X[:, :5] @ np.linspace(2, 8, 5) / np.sqrt(n) + rng.standard_normal(n)
+    return X, y, y + rng.standard_normal(groups)[site], site
 
 
 def row(job: str, plain: Callable[[], object], grouped: Callable, repeats: int) -> float:
@@ -66,10 +67,16 @@ def main() -> None:
     exact = row("816 rows, 48 groups", plain, partial(select, FORMULA + " + (1 | state)", data), 5)
     row("816 rows, 48 series", plain, partial(select, FORMULA + " + ar(year, state)", data), 5)
     peaks = {}
-    for n, p, groups in (10_000, 15, 500), (100_000, 15, 5000), (816, 100, 48), (816, 1000, 48):
-        X, y, site = simulated(n, p, groups)
+    for n, p, groups in (
+        (10_000, 15, 500),
+        (100_000, 15, 5000),
+        (816, 100, 48),
+        (816, 1000, 48),
+        (500, 10_000, 50),
+    ):
+        X, plain_y, y, site = simulated(n, p, groups)
         job = f"{n:,} rows, {groups:,} groups, p = {p:,}"
-        row(job, partial(select, X, y), partial(select, X, y, groups=site), 2)
+        row(job, partial(select, X, plain_y), partial(select, X, y, groups=site), 2)
         if p == 15:
             tracemalloc.start()
             select(X, y, groups=site)

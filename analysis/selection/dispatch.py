@@ -27,8 +27,8 @@ def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) 
     check_choice("sampler", sampler, SAMPLERS)
     if sampler != "auto" and method in ("exact", "laplace"):
         raise DataError(f"sampler= chooses how to sample, and {method=} does not. Drop one.")
-    seed = int(np.random.default_rng(options.random_seed).integers(2**53))
-    options = replace(options, random_seed=seed)
+    unseeded, seed = options.random_seed is None, np.random.default_rng(options.random_seed)
+    options = replace(options, random_seed=int(seed.integers(2**53)))
     if problem.family.name != "gaussian":
         from bayesift.analysis.selection.glm import run
 
@@ -38,7 +38,10 @@ def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) 
     if problem.noise.names:
         _check_correlated(problem)
         if method == "exact":
-            return noise_exact.solve(problem, options)
+            # Its predictions rest on draws, and an exact fit should give the same ones each time.
+            return noise_exact.solve(
+                problem, replace(options, random_seed=0) if unseeded else options
+            )
         return noise_sampled.solve(problem, sampler, options)
     if isinstance(problem.prior, EBGlobal):
         from bayesift.analysis.selection.empirical import solve_at_best_g

@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.selection import reweighing
 from bayesift.analysis.selection.exact import Enumeration
 from bayesift.analysis.selection.mixture import Predictive, slabs
 from bayesift.analysis.selection.posterior import Draws, ModelScores, Sample
 from bayesift.analysis.selection.slabs import Slab
 from bayesift.analysis.selection.solution import ScaledSolution, Solution
+from bayesift.analysis.selection.unexplained import Remarks, unexplained
 from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.models.selection.problem import Problem
 
@@ -70,6 +72,33 @@ class GaussianSolution(ScaledSolution):
         unit, origin = self.units
         rows = np.column_stack([np.ones(len(X)), X[:, self.problem.form.order]]) * (unit / unit[0])
         return origin + unit[0] * self._predictive.intervals(rows, noise, levels)
+
+    @property
+    def _reweighs(self) -> bool:
+        return self.mixing is not None and self.problem.listed is None
+
+    @cached_property
+    def log_total(self) -> float:
+        if not self._reweighs:
+            return float(self.findings.log_total)
+        return reweighing.log_total(self.evidence, self.findings, self.sample, self.options)
+
+    @cached_property
+    def log_odds(self) -> np.ndarray:
+        found = self.findings
+        if not self._reweighs:
+            return found.log_in - found.log_out
+        return found.log_in - reweighing.log_out(self.evidence, found, self.log_total, self.options)
+
+    @cached_property
+    def _unexplained(self) -> Remarks:
+        return unexplained(self.evidence, self.sample) if self._reweighs else Remarks([], [])
+
+    def warnings(self) -> list[str]:
+        return [*super().warnings(), *self._unexplained.warnings]
+
+    def notes(self) -> list[str]:
+        return [*super().notes(), *self._unexplained.notes]
 
     def best(self, count: int) -> np.ndarray:
         if self.mixing is None and len(self.findings.top) < min(count, 2 ** min(self.p, 60)):

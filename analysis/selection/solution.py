@@ -99,7 +99,7 @@ class Solution(ABC):
 
     @cached_property
     def log_total(self) -> float:
-        """The log of the sum of prior times evidence, where more work can improve on the first."""
+        """The log of the sum of prior times evidence, as well as it can be known."""
         return float(self.findings.log_total)
 
     @cached_property

@@ -171,7 +171,7 @@ class TermTables(Fit):
         models = solution.best(min(n, _MOST_TOP))
         scores, empty = solution.scores(models), solution.scores(pad([[]])).log_evidence[0]
         # A quadrature's error, or a sampler's, must not leave the probabilities a sum above 1.
-        log_total = max(solution.log_total, log_sum(scores.log_weight))
+        log_total = max(solution.log_total, float(log_sum(scores.log_weight)))
         columns = {
             "terms": [self._names(model) for model in models],
             "probability": np.exp(np.minimum(scores.log_weight - log_total, 0)),

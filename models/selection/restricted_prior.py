@@ -210,6 +210,10 @@ class RestrictedPrior:
         whole = space.max_terms == self.p and space.max_columns == space.starts[-1]
         if whole and self.listed is None and not len(self.core):
             return float(self.p)
+        if self.listed is None and not len(self.core) and not self.extra.any():
+            size = np.arange(min(space.max_terms, space.max_columns) + 1)
+            ways = gammaln(self.p + 1) - gammaln(size + 1) - gammaln(self.p - size + 1)
+            return round(float(logsumexp(ways)) / np.log(2), 11)
         even = space._replace(log_odds=np.zeros(self.p), size_log_prior=np.zeros(self.p + 1))
         return round(RestrictedPrior(even, self.listed).log_total / np.log(2), 11)
 

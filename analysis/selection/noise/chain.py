@@ -20,7 +20,7 @@ from bayesift.custom_steps.selection.correlated import CorrelatedEvidence
 from bayesift.custom_steps.selection.products import Products, whole_gram
 
 # θ moves once in so many draws: less often if it has one entry, which then moves freely.
-_OFTEN, _SELDOM = 4, 16
+_OFTEN, _SELDOM, _FEWEST_MOVES = 4, 16, 60
 # A move chooses among so many nodes. One move in so many is to neighbours, as all are in tuning.
 _TRIES, _LOCAL = 6, 4
 _NODES_PER_AXIS = 10
@@ -36,7 +36,9 @@ class Run:
     listed: np.ndarray | None
     #: The first chains start at these models, as indicators, and the others at random.
     starts: list[np.ndarray]
+    #: These multiply the rounds of γ in a draw, and the moves of θ.
     effort: int = 1
+    haste: int = 1
     grams: dict[Index, np.ndarray | None] = field(default_factory=dict)
 
     @property
@@ -59,8 +61,8 @@ class LatticeChain:
     def __init__(self, run: Run, options: SamplerOptions, rng: np.random.Generator) -> None:
         self.run, self.rng, self.batcher, self.tune = run, rng, Batcher(options.draws), options.tune
         self.index = rng.integers(-1, 2, len(run.lattice.centre))
-        self.every = _SELDOM if len(self.index) == 1 else _OFTEN
-        self.every = min(self.every, max(options.draws // 32, 1))
+        every = min(_SELDOM if len(self.index) == 1 else _OFTEN, options.draws // _FEWEST_MOVES)
+        self.every = max(every // run.haste, 1)
         self.products: dict[Index, Products] = {}
         self.tuned, self.moves = [self.index + 2, self.index - 2], 0
         self.chain = GammaChain(run.joint.evidence, run.sampler, run.listed, averages=True)

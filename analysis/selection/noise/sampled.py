@@ -22,6 +22,7 @@ from bayesift.analysis.selection.noise.solution import (
 from bayesift.analysis.selection.posterior import Draws, Findings
 from bayesift.analysis.selection.solution import Solution
 from bayesift.analysis.selection.total import recaptured_total, recaptures
+from bayesift.analysis.selection.unexplained import Remarks, unexplained
 from bayesift.custom_steps.selection.chain import as_models
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence
 from bayesift.custom_steps.selection.search import search
@@ -33,9 +34,11 @@ _MOST_SEARCHES = 3
 _MCSE, _R_HAT, _LEAST_SPREAD = 0.02, 1.02, 0.6
 # if they have this many draws in all, and while the next run would take less work than this.
 _LEAST_DRAWS, _MOST_WORK, _MOST_RUNS = 400, 3e9, 4
+# θ is made to move more often, up to so many times, while its R-hat is above this.
+_THETA_R_HAT, _MOST_HASTE = 1.04, 16
 # Repeat visits give the total weight if this share of the draws are such.
 _RECAPTURED = 0.15
-# Below this log probability of being out, the chains have seen nothing of the models without a term.
+# Below this log probability of being out, chains have seen nothing of the models without a term.
 _SURE = -7.0
 
 
@@ -52,7 +55,7 @@ class SampledSolution(CorrelatedSolution):
 
     @cached_property
     def log_total(self) -> float:
-        """Where states seldom repeat, it is the total at the likeliest node over that one's share."""
+        """Where states seldom repeat, the total at the likeliest node over that one's share."""
         nodes, rows = self.extras["nodes"], self.sample.draws.ravel()
         if recaptures(nodes * len(self.sample.models) + rows) >= _RECAPTURED * len(rows):
             return float(self.findings.log_total)
@@ -84,6 +87,19 @@ class SampledSolution(CorrelatedSolution):
         log_odds = np.where(np.arange(self.p) == term, -CERTAIN, space.log_odds)
         barred = self.problem.changed(space=space._replace(log_odds=log_odds))
         return solve(barred, self.sampler, self.options).log_total
+
+    @cached_property
+    def _unexplained(self) -> Remarks:
+        if self.problem.listed is not None:
+            return Remarks([], [])
+        mode = self.thetas[self.extras["weight"].argmax()]
+        return unexplained(self.joint_evidence.at(mode).evidence, self.sample)
+
+    def warnings(self) -> list[str]:
+        return self._unexplained.warnings
+
+    def notes(self) -> list[str]:
+        return self._unexplained.notes
 
     def unsettled(self) -> str | None:
         if (worst := self.extras["r_hat"].max()) <= R_HAT_LIMIT:
@@ -146,7 +162,11 @@ def _sample(
         agreed = pooled.mixing.mcse.max() <= _MCSE and pooled.mixing.r_hat.max() <= _R_HAT
         if (coarse := places.std(axis=(0, 1)) < _LEAST_SPREAD).any():
             run = replace(run, lattice=lattice._replace(centre=middle).halved(coarse), grams={})
-        elif agreed or run.sampler == "gibbs" or 4 * sum(c[-1].spent for c in chains) > _MOST_WORK:
+        elif 4 * sum(chain[-1].spent for chain in chains) > _MOST_WORK:
+            break
+        elif _split_r_hat(places).max() > _THETA_R_HAT and run.haste < _MOST_HASTE:
+            run = replace(run, starts=ends, haste=4 * run.haste)
+        elif agreed or run.sampler == "gibbs":
             break
         else:
             run = replace(run, starts=ends, effort=4 * run.effort)

@@ -14,7 +14,7 @@ from bayesift.analysis.diagnostics import ConvergenceWarning
 from bayesift.analysis.display import account, drawing
 from bayesift.analysis.report import report
 
-PLOTS = ["inclusion", "models", "coefficients", "size", "residuals", "convergence"]
+PLOTS = ["inclusion", "models", "forest", "coefficients", "size", "residuals", "convergence"]
 
 
 @pytest.fixture(scope="module")

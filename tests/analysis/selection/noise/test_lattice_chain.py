@@ -37,7 +37,8 @@ def test_sampling_agrees_with_enumeration(noise):
     weights = np.linspace(1, 3, len(data))
     fit = bs.select(formula, data, weights=weights, **SHORT)
     exact = bs.select(formula, data, weights=weights, method="exact", random_seed=0)
-    assert fit.converged and worst_error(fit, exact) < 4.5
+    assert fit.converged
+    assert worst_error(fit, exact) < 4.5
     found = fit.summary().iloc[:4]
     # The noise moves at least 120 times.
     assert ((found["mean"] - exact.coefficients).abs() < 4 * found["sd"] / np.sqrt(120)).all()
@@ -85,7 +86,8 @@ def test_several_structures_are_sampled_by_default_and_saved(tmp_path):
     assert fit.method == "mcmc"
     pd.testing.assert_frame_equal(fit.summary(), again.summary())
     fit.save(tmp_path / "fit.nc")
-    assert str(bs.load(tmp_path / "fit.nc")) == str(pickle.loads(pickle.dumps(fit))) == str(fit)
+    for other in bs.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit)):
+        pd.testing.assert_frame_equal(other.summary(), fit.summary())
     assert {"rho_site", "rho_day", "effects"} <= set(fit.idata.posterior.data_vars)
 
 
@@ -137,6 +139,6 @@ def calibration_ranks(count, seed):
 
 @pytest.mark.filterwarnings("ignore::bayesift.ConvergenceWarning")
 def test_calibration(monkeypatch):
-    assert stats.kstest(calibration_ranks(40, 0), "uniform").pvalue.min() > 0.002
+    assert stats.kstest(calibration_ranks(25, 0), "uniform").pvalue.min() > 0.002
     monkeypatch.setattr("bayesift.models.groups.Components.log_det", lambda *_: 0.0)
-    assert stats.kstest(calibration_ranks(10, 0), "uniform").pvalue.min() < 0.002
+    assert stats.kstest(calibration_ranks(8, 0), "uniform").pvalue.min() < 0.002

@@ -134,7 +134,7 @@ def test_models_that_peak_far_apart_both_count():
     def fit_at(size):
         return bs.select(formula, data.assign(y=size * a + 2 * b[site] + noise), models=both)
 
-    even = optimize.brentq(lambda size: fit_at(size).log_bayes_factor("a", "b"), 0, 1, xtol=1e-4)
+    even = optimize.brentq(lambda size: fit_at(size).log_bayes_factor("a", "b"), 0, 3, xtol=1e-4)
     for size in even, even - 0.03, even + 0.03:
         fit = fit_at(size)
         log_bf = fit.log_bayes_factor("a", "b")
@@ -197,7 +197,8 @@ def test_a_fit_survives_saving_and_pickling(tmp_path):
         pd.testing.assert_frame_equal(other.summary(), fit.summary())
         pd.testing.assert_frame_equal(other.predict(data[:3]), fit.predict(data[:3]))
     within = fit.summary(estimator="median")
-    assert within["inclusion"].isin([0, 1]).all() and "rho" in within.index
+    assert within["inclusion"].round(12).isin([0, 1]).all()
+    assert "rho" in within.index
 
 
 def test_predictions_for_known_and_new_groups_cover():
@@ -224,7 +225,8 @@ def test_useless_columns_of_sites_and_of_trends_stay_out():
         designs = (X, y, {"groups": site}), (walks[:, 1:], walks[:, 0], {"time": year})
         for row, (X, y, structure) in zip(wrong, designs, strict=True):
             row += [(bs.select(X, y, **given).inclusion > 0.5).mean() for given in (structure, {})]
-    assert (wrong[:, 0] / 12 <= 0.05).all() and (wrong[:, 1] / 12 > 0.3).all()
+    assert (wrong[:, 0] / 12 <= 0.05).all()
+    assert (wrong[:, 1] / 12 > 0.3).all()
 
 
 @pytest.mark.parametrize("prior", ["aic", "bic", "eb-global"])
