@@ -28,9 +28,9 @@ _PURSUITS = 4
 
 def search(evidence: Evidence, whole: np.ndarray | None) -> np.ndarray:
     """The indicators of the best allowed model found. ``whole`` is the Gram matrix, if at hand."""
-    searcher, (count, rows) = _Searcher(evidence, whole), evidence.regression.columns.shape
+    searcher = _Searcher(evidence, whole)
     found = [searcher.backward(searcher.forward())]
-    if count >= 2 * rows and searcher.most >= 8:
+    if len(searcher.columns) >= 2 * searcher.power and searcher.most >= 8:
         for chance in likely_columns(searcher.columns, searcher.y):
             found.append(searcher.pursue(np.argsort(-chance, kind="stable")[: searcher.most]))
     gammas = [with_parents(evidence.space, searcher.owners[columns]) for columns in found]

@@ -1,0 +1,1 @@
+"""A selection from each column's own regression and the columns' correlations, with no rows."""

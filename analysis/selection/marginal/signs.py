@@ -1,0 +1,101 @@
+"""Signs that went astray: reversed in some scores, or lost from R."""
+
+import numpy as np
+
+from bayesift.analysis.selection.marginal.agreement import (
+    Spectrum,
+    likeliest_noise,
+    misfit,
+    price_among,
+)
+
+# The signs of up to so many scores are confirmed one by one.
+_MOST_CONFIRMED = 12
+
+
+def flipped(R: np.ndarray, spectrum: Spectrum, scores: np.ndarray) -> np.ndarray:
+    """Which scores have the wrong sign, if reversing some explains the others much better.
+
+    Quick searches propose signs. A real effect can look like a reversed sign, so the proposals
+    are judged by what a few effects then leave, with a price on each effect and each reversal.
+    """
+    price, lead = price_among(len(R)), np.abs(scores).argmax()
+    # Neighbours reversed together vouch for each other, but not against the strongest score.
+    expected = R[lead] * scores[lead]
+    against = (expected * scores < 0) & (np.abs(expected) > 3) & (np.abs(scores) > 2)
+    along = (expected * scores > 0) & (np.abs(expected) > 3) & (np.abs(scores) > 2)
+    starts = [np.zeros(len(R), bool), *([against, along] if against.any() else [])]
+    proposals = {
+        tuple(np.flatnonzero(_settled(R, spectrum, scores, start, learns)).tolist())
+        for start in starts
+        for learns in (False, True)
+    }
+
+    def cost(wrong: tuple[int, ...]) -> float:
+        signs = np.ones(len(R))
+        signs[list(wrong)] = -1
+        return misfit(spectrum, signs * scores).cost + price * len(wrong)
+
+    best: tuple[int, ...] = ()
+    if any(proposals):
+        least, best = min((cost(wrong), wrong) for wrong in proposals | {()})
+        for j in best if len(best) <= _MOST_CONFIRMED else ():
+            fewer = tuple(i for i in best if i != j)
+            least, best = min((least, best), (cost(fewer), fewer))
+    return np.isin(np.arange(len(R)), best)
+
+
+def _settled(
+    R: np.ndarray, spectrum: Spectrum, scores: np.ndarray, start: np.ndarray, learns: bool
+) -> np.ndarray:
+    """Reverse scores, alone or with their closest partner, while that lowers w'Ωw by its price.
+
+    Ω is the precision of scores from R's own rows with no effect, or one that it ``learns``.
+    """
+    (d, vectors), everyone = spectrum, np.arange(len(R))
+    signs, price = np.where(start, -1.0, 1.0), price_among(len(R))
+    partner = np.abs(R - np.eye(len(R))).argmax(axis=1)
+    for _ in range(10 if learns else 1):
+        before, w = signs.copy(), signs * scores
+        along = w @ vectors
+        noise = np.polyval(likeliest_noise(d, along, (0.0, 0.0, 1e-6)), d) if learns else d + 1e-3
+        scaled = vectors / noise
+        pull, diagonal = scaled @ along, np.einsum("ij,ij->i", scaled, vectors)
+        between = np.einsum("ij,ij->i", scaled, vectors[partner])
+        for _ in everyone:
+            alone = 4 * w * (pull - w * diagonal) - price * signs
+            both = (alone + alone[partner] - 8 * w * w[partner] * between) * (partner != everyone)
+            if max(alone.max(), both.max()) <= 1e-6:
+                break
+            first = alone.argmax() if alone.max() >= both.max() else both.argmax()
+            for j in [first] if alone.max() >= both.max() else [first, partner[first]]:
+                pull -= 2 * w[j] * (scaled @ vectors[j])
+                w[j], signs[j] = -w[j], -signs[j]
+        if np.array_equal(signs, before):
+            break
+    return signs < 0
+
+
+def looks_squared(R: np.ndarray, scores: np.ndarray) -> bool:
+    """Whether R holds the squares, or the sizes, of correlations."""
+    if len(R) < 2 or R.min() < 0:
+        return False
+    # In any sample, correlations near 0 have both signs. A formula's tend to repeat.
+    faint = R[np.triu((R > 0) & (R < 0.01))]
+    distinct = len(np.unique(faint))
+    if distinct > max(len(R), 10) or distinct == len(faint) >= 10:
+        return True
+    # Otherwise ask each column's closest partner whether it follows R or ±√R.
+    partial = np.where(R < 0.98, R, 0.0)
+    ends = np.sort([np.arange(len(R)), partial.argmax(axis=1)], axis=0)
+    i, j = np.unique(ends[:, partial.max(axis=1) > 0.1], axis=1)
+    r, root = R[i, j], np.sqrt(R[i, j])
+
+    def log_density(slope: np.ndarray) -> np.ndarray:
+        # Of the pair's difference along its short axis, where an effect hardly shows.
+        gap, variance = scores[j] - np.sign(slope) * scores[i], 2 * (1 - np.abs(slope))
+        return np.asarray(-(gap**2 / variance + np.log(variance)) / 2)
+
+    either = np.logaddexp(log_density(root), log_density(-root)) - np.log(2)
+    ratio = max(np.clip(d - log_density(r), -4, 4).sum() for d in (log_density(root), either))
+    return bool(ratio > (5 if len(faint) >= 10 else 10))

@@ -1,0 +1,163 @@
+"""A few rows with the same cross-products as those that summary statistics came from.
+
+The evidence of every model depends on the rows only through X'X, X'y and y'y. So a square root of
+that matrix, told how many rows it stands for, gives the same fit.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesift.analysis.selection.marginal import agreement
+from bayesift.analysis.selection.marginal.agreement import EXACT, Spectrum
+from bayesift.analysis.selection.marginal.signs import flipped, looks_squared
+from bayesift.data.errors import DataError
+from bayesift.data.source import listing
+from bayesift.data.tables.design import Table
+from bayesift.data.tables.inputs import MIN_ROWS, make_table
+from bayesift.data.tables.marginals import Marginals
+
+# Making R positive semidefinite may add at most this to a column's variance of 1.
+_MOST_MENDED = 0.15
+_MOST_REVERSED = 8
+# Noise under these τ and s changes little, so it is told in a note and not first.
+_SLIGHT_TAU, _SLIGHT_S = 1.1, 1e-3
+_SAME = "If R and the scores do come from the same rows, pass reference='same'."
+
+
+class _Root(NamedTuple):
+    """Rows of standardised columns, in which X'X is about R and y'y about n − 1."""
+
+    X: np.ndarray
+    y: np.ndarray
+    #: The sum of squares of y that no column reaches.
+    rest: float
+
+
+def summary_table(given: Marginals, reference: str | int) -> Table:
+    """``reference`` is ``"auto"``, ``"same"`` or the number of rows that R came from.
+
+    What was found wrong and mended is told in the ``warnings`` and ``notes`` of the rows' recipe.
+    """
+    names, n = np.array(given.names, object), given.n
+    scores = np.sqrt(n - 1) * (given.z / np.hypot(given.z, np.sqrt(n - 2)))
+    doubting, warnings, notes = reference != "same", [], []
+    if doubting and looks_squared(given.R, scores):
+        i, j = np.unravel_index(np.triu(given.R * (given.R < 0.98)).argmax(), given.R.shape)
+        raise DataError(
+            "R has no negative entry, and seems to hold squared or absolute correlations, such as "
+            f"{given.R[i, j]:.3g} between {names[i]!r} and {names[j]!r}. Pass the signed "
+            f"correlations: PLINK's --r, not --r2. {_SAME}"
+        )
+    spectrum, lowest, mended = _spectrum(given.R, names)
+    if doubting and (wrong := flipped(given.R, spectrum, scores)).any():
+        said = (
+            f"The signs of the scores of {listing(names[wrong], 100)} contradict R, as when alleles "
+            "are coded the other way round"
+        )
+        if wrong.sum() > _MOST_REVERSED:
+            raise DataError(
+                f"{said}. With so many, others will have gone unseen. Code the alleles alike in "
+                f"both. {_SAME}"
+            )
+        scores = np.where(wrong, -scores, scores)
+        warnings.append(f"{said}, and were reversed. Check their coding. {_SAME}")
+
+    root = _exact_root(spectrum, scores, n) if isinstance(reference, str) and not lowest else None
+    if root is None or (doubting and agreement.disagrees(spectrum, scores, n)):
+        root, tau, s, outlying = _noisy_root(spectrum, scores, n, reference)
+        sentence = (
+            f"The scores are noisier than R allows, most of all at {listing(names[outlying])}"
+            if isinstance(reference, str)
+            else f"R comes from {reference:,} other rows"
+        )
+        if lowest:
+            sentence = (
+                f"R is not positive semidefinite (its least eigenvalue is {lowest:.2g}), most of "
+                f"all at {listing(mended)}, so its negative eigenvalues were set to 0"
+            )
+        sentence += (
+            f". The fit takes the scores' covariance to be {tau:.3g}·R + {s:.2g}·I, which makes "
+            "sets larger and fewer."
+        )
+        if isinstance(reference, str) and (tau > _SLIGHT_TAU or s > _SLIGHT_S):
+            advice = "Use the unrounded R of the study's own rows if you can; if it is of others"
+            warnings.append(f"{sentence} {advice}, give their number as reference=.")
+        else:
+            notes.append(sentence)
+    elif doubting:
+        notes.append(
+            "R is taken to come from the scores' own rows. If it is from others, give their number "
+            "as reference=, since few columns cannot show that."
+        )
+    notes.append("The fit is from summary statistics, so the columns and the response are centred.")
+    table = _table(given, root)
+    recipe = {**table.rows.recipe, "warnings": warnings, "notes": notes}
+    return replace(table, rows=replace(table.rows, recipe=recipe), sample_size=n)
+
+
+def _spectrum(R: np.ndarray, names: np.ndarray) -> tuple[Spectrum, float, np.ndarray]:
+    """R's spectrum, its least eigenvalue if that is negative, and the columns most to blame."""
+    values, vectors = np.linalg.eigh(R)
+    added = vectors[:, values < 0] ** 2 @ -values[values < 0]
+    worst = np.argsort(-added, kind="stable")
+    if added.max() > _MOST_MENDED:
+        blamed = listing(names[worst[: np.count_nonzero(added > added.max() / 2)]])
+        raise DataError(
+            f"R is too far from a correlation matrix to mend: its least eigenvalue is "
+            f"{values[0]:.2g}, most of all from {blamed}. Compute it from one set of complete "
+            "rows, and keep more digits."
+        )
+    rounding = 2 * np.finfo(float).eps * values[-1] * max(np.sqrt(len(R)), 8)
+    lowest = float(values[0]) if values[0] < -10 * rounding else 0.0
+    return Spectrum(np.where(values > rounding, values, 0.0), vectors), lowest, names[worst[:3]]
+
+
+def _exact_root(spectrum: Spectrum, scores: np.ndarray, n: int) -> _Root | None:
+    """None if no n rows have these scores and correlations."""
+    d, along = spectrum.values, scores @ spectrum.vectors
+    kept = d > 0
+    y = along[kept] / np.sqrt(d[kept])
+    rest, beyond = n - 1 - y @ y, along[~kept] @ along[~kept]
+    if kept.sum() > n - 1 or rest < -1e-6 * n or beyond > EXACT * n:
+        return None
+    return _Root((spectrum.vectors[:, kept] * np.sqrt(d[kept])).T, y, max(rest, 0.0))
+
+
+def _noisy_root(
+    spectrum: Spectrum, scores: np.ndarray, n: int, reference: str | int
+) -> tuple[_Root, float, float, np.ndarray]:
+    """Rows for scores of mean Rλ and covariance τR + sI; τ and s; and the three that fit worst.
+
+    Adding s to R itself would change the mean too, and one strong effect would be split in several.
+    """
+    d, vectors = spectrum
+    explained = agreement.misfit(spectrum, scores).explained
+    variance = float(np.clip(1 - explained / (n - 1), 0.1, 1))
+    # A correlation from m rows has an error of about 1/√m, which the effects multiply.
+    least = variance + (0.0 if isinstance(reference, str) else explained / reference)
+    found = agreement.misfit(spectrum, scores, (0.0, least, EXACT), (0.0, np.inf, np.inf))
+    noise, (_, tau, s) = found.noise(d), found.variances
+    surprise = (vectors @ (found.residuals / noise)) ** 2 / (vectors**2 @ (1 / noise))
+    kept = np.flatnonzero(d > 0)[-(n - 2) :]
+    weight = np.sqrt(variance / noise[kept])
+    X, y = (vectors[:, kept] * (d[kept] * weight)).T, scores @ vectors[:, kept] * weight
+    rest = max(variance * (n - 1) - np.sum((found.residuals[kept] * weight) ** 2), variance)
+    return _Root(X, y, rest), tau, s, np.argsort(-surprise, kind="stable")[:3]
+
+
+def _table(given: Marginals, root: _Root) -> Table:
+    count, p = root.X.shape
+    rows = np.zeros((max(count + 2, MIN_ROWS), p + 1))
+    rows[1 : count + 1, :p], rows[1 : count + 2, p] = root.X, np.r_[root.y, np.sqrt(root.rest)]
+    # The reflection that turns the first, empty, row into the ones leaves every column centred.
+    normal = np.full(len(rows), len(rows) ** -0.5) - (np.arange(len(rows)) == 0)
+    rows -= np.outer(normal, 2 * (normal @ rows) / (normal @ normal))
+    # A square root keeps only half the digits of the equality of two copies.
+    original = (np.abs(given.R) > 1 - 1e-13).argmax(axis=1)
+    X = rows[:, original] * np.sign(given.R[np.arange(p), original])
+    X *= given.sd * np.sqrt(given.n - 1)
+    columns = pd.DataFrame(X, columns=given.names) if given.named else X
+    return make_table(columns, rows[:, p] * given.sd_y)
