@@ -173,8 +173,11 @@ class _Growth:
             open_[term] = False
             left = gain * open_
             term = int(left.argmax())
-            done = chance + _ROUNDING >= self.level + self.doubt or left[term] <= _ROUNDING
-            if done or chance + left.sum() + _ROUNDING < self.level - self.doubt:
+            # No term here is sure by itself, even if its share of the sample says so.
+            done = len(members) > 1 and chance + _ROUNDING >= self.level + self.doubt
+            if done or left[term] <= _ROUNDING:
+                return
+            if chance + left.sum() + _ROUNDING < self.level - self.doubt:
                 return
 
     def _pruned(self, members: list[int], chance: float) -> tuple[int, ...]:

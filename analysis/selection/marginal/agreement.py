@@ -1,7 +1,7 @@
 """Whether scores agree with a correlation matrix, and how much noise their disagreement is.
 
-With R = V·diag(d)·V' from the scores' own rows, the scores are w = Rλ + e, for effects λ and noise
-e of covariance σ²R, where σ² ≤ 1. So along an eigenvector, what a few effects leave has the variance
+With R = V·diag(d)·V' from their own rows, the scores are w = Rλ + e, for effects λ and noise e of
+covariance σ²R, where σ² ≤ 1. So along an eigenvector, what a few effects leave has the variance
 
     a·d² + τ·d + s
 

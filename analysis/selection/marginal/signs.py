@@ -96,6 +96,12 @@ def looks_squared(R: np.ndarray, scores: np.ndarray) -> bool:
         gap, variance = scores[j] - np.sign(slope) * scores[i], 2 * (1 - np.abs(slope))
         return np.asarray(-(gap**2 / variance + np.log(variance)) / 2)
 
-    either = np.logaddexp(log_density(root), log_density(-root)) - np.log(2)
-    ratio = max(np.clip(d - log_density(r), -4, 4).sum() for d in (log_density(root), either))
+    def either_sign(slope: np.ndarray) -> np.ndarray:
+        return np.asarray(np.logaddexp(log_density(slope), log_density(-slope)) - np.log(2))
+
+    # Reversed scores also break R's signs, but they keep its sizes.
+    ratio = max(
+        min(np.clip(squared - plain, -4, 4).sum() for plain in (log_density(r), either_sign(r)))
+        for squared in (log_density(root), either_sign(root))
+    )
     return bool(ratio > (5 if len(faint) >= 10 else 10))

@@ -54,8 +54,8 @@ def summary_table(given: Marginals, reference: str | int) -> Table:
     spectrum, lowest, mended = _spectrum(given.R, names)
     if doubting and (wrong := flipped(given.R, spectrum, scores)).any():
         said = (
-            f"The signs of the scores of {listing(names[wrong], 100)} contradict R, as when alleles "
-            "are coded the other way round"
+            f"The signs of the scores of {listing(names[wrong], 100)} contradict R, as when "
+            "alleles are coded the other way round"
         )
         if wrong.sum() > _MOST_REVERSED:
             raise DataError(
