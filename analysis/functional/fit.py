@@ -291,7 +291,7 @@ class FunctionalFit(CurvePredictions, CurveFigures):
         from bayesift.models.functional.declaration import declare
 
         with pm.Model(model=None) as model:
-            declare(self.data, self.y.to_numpy(), self.settings, self._posterior.layout)
+            declare(self.data, self.y, self.settings, self._posterior.layout)
         return model
 
     def to_record(self) -> Record:

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesift.analysis.fit import Fit, Scale, Target
-from bayesift.analysis.functional.arguments import CurveData, RowData, TableData
+from bayesift.analysis.functional.data_types import CurveData, RowData, TableData
 from bayesift.analysis.functional.effects import CurveEffects
 from bayesift.analysis.functional.forecast import draw_unknown
 from bayesift.analysis.functional.outside import LIMIT, Envelope

@@ -6,7 +6,7 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from bayesift.analysis.functional.arguments import CurveData, RowData, TableData
+from bayesift.analysis.functional.data_types import CurveData, RowData, TableData
 from bayesift.analysis.functional.fit import FunctionalFit
 from bayesift.analysis.functional.fitting import fit_functional
 from bayesift.analysis.sampling import SamplerOptions, Seed
