@@ -1,10 +1,11 @@
 """What a grouping or an autoregression adds to the time of a variable selection.
 
-    python benchmarks/selection_groups.py [--recipe]
+    python benchmarks/selection_groups.py [--recipe | --false-positives]
 
 Times are CPU seconds of the whole call on one core, the least of a few runs, after compiling.
 Each simulated fit gets data that follow its own model, since ignoring real groups lets in
-many false terms, which slows a sampler. ``--recipe`` also times random effects declared in PyMC round ``add_zellner``.
+many false terms, which slows a sampler.
+``--recipe`` also times random effects declared in PyMC round ``add_zellner``.
 """
 
 import argparse
@@ -46,6 +47,23 @@ def row(job: str, plain: Callable[[], object], grouped: Callable, repeats: int) 
     return second
 
 
+def false_positives(sets: int = 200) -> None:
+    """Five useless columns, and in a second fit a sixth with an effect of one sd of the noise."""
+    rng, site, year = np.random.default_rng(0), np.repeat(np.arange(15), 8), np.arange(80)
+    found = np.zeros((2, 3))
+    for _ in range(sets):
+        by_site, walks = rng.standard_normal((15, 7))[site], rng.standard_normal((80, 7)).cumsum(0)
+        by_site[:, 0] = (by_site[:, 0] + rng.standard_normal(120)) / np.sqrt(2)
+        designs = (by_site, {"groups": site}), (walks, {"time": year})
+        for shares, (data, structure) in zip(found, designs, strict=True):
+            noise, real, useless = data[:, 0], data[:, 1], data[:, 2:]
+            shares[:2] += [(select(useless, noise, **s).inclusion > 0.5).mean() for s in ({}, structure)]
+            shares[2] += select(data[:, 1:], noise + real, **structure).inclusion.iloc[0] > 0.5
+    print("| design | useless, independent | useless, structured | real effect found |")
+    for name, shares in zip(["15 sites of 8 rows", "80 years"], found / sets, strict=True):
+        print(f"| {name} | " + " | ".join(f"{share:.1%}" for share in shares) + " |")
+
+
 def recipe() -> float:
     import pymc as pm
 
@@ -61,7 +79,11 @@ def recipe() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recipe", action="store_true")
-    with_recipe, data = parser.parse_args().recipe, bs.datasets.produc()
+    parser.add_argument("--false-positives", action="store_true")
+    arguments, data = parser.parse_args(), bs.datasets.produc()
+    if arguments.false_positives:
+        false_positives()
+        return
     print("| job | independent, s | structured, s | ratio | converged |\n|---|---|---|---|---|")
     plain = partial(select, FORMULA, data)
     exact = row("816 rows, 48 groups", plain, partial(select, FORMULA + " + (1 | state)", data), 5)
@@ -84,7 +106,7 @@ def main() -> None:
             tracemalloc.stop()
     for job, peak in peaks.items():
         print(f"Peak allocation, {job}: {peak:.0f} MB")
-    if with_recipe:
+    if arguments.recipe:
         taken = recipe()
         print(f"The PyMC recipe on the 816 rows: {taken:.1f} s, {taken / exact:,.0f} times as long")
 

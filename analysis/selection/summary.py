@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import norm
 
 from bayesift.analysis.selection.solution import Solution
 from bayesift.analysis.t_mixture import tails
@@ -24,12 +25,12 @@ def summary_table(solution: Solution, ci_prob: float, parameters: Sequence[str])
 
     table = _coefficients(solution, levels).set_axis(["Intercept", *design.columns])
     table.insert(0, "inclusion", by_column(np.exp(solution.findings.log_in), 1.0))
-    factor = np.r_[np.nan, standardising(problem)]
-    more = {f"standardised{end}": table[name] * factor for name, end in _ENDS.items()}
+    factor = np.r_[0.0 if problem.family.has_scale else np.nan, standardising(problem)]
+    more = {f"standardised{end}": table[name] * factor + 0.0 for name, end in _ENDS.items()}
     if ratio := problem.family.ratio_name:
         for name, end in _ENDS.items():
-            logs = table[f"{name}_given_inclusion"].iloc[1:].clip(-_LARGEST_LOG, _LARGEST_LOG)
-            more[ratio.replace(" ", "_") + end] = np.r_[np.nan, np.exp(logs)]
+            logs = table[f"{name}_given_inclusion"].clip(-_LARGEST_LOG, _LARGEST_LOG)
+            more[ratio.replace(" ", "_") + end] = np.exp(logs)
     for name in ("mcse", "r_hat", "ess") if solution.mixing else ():
         more[name] = by_column(getattr(solution.mixing, name), np.nan)
     table = table.assign(**more)
@@ -46,10 +47,11 @@ def summary_table(solution: Solution, ci_prob: float, parameters: Sequence[str])
 def standardising(problem: Problem) -> np.ndarray:
     """For each column of X, its sd over that of a continuous response, or else its sd."""
     r, table = problem.regression, problem.table
-    ratio = 1 / r.unit[problem.kernel_columns[1:]]
-    if problem.family.has_scale:
-        return ratio
-    return ratio * r.unit[0] / np.sqrt(len(table.y) - 1)
+    lengths = r.unit[0] / r.unit[problem.kernel_columns[1:]]
+    if not problem.family.has_scale:
+        return lengths / np.sqrt(len(table.y) - 1)
+    centred = table.y - np.average(table.y, weights=table.weights)
+    return lengths / norm(centred if table.weights is None else centred * np.sqrt(table.weights))
 
 
 def _coefficients(solution: Solution, levels: np.ndarray) -> pd.DataFrame:

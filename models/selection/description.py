@@ -78,6 +78,7 @@ def prior_from(base: type[T], described: Mapping[str, Any]) -> T:
 
 
 def _descendants(base: type) -> Iterator[type]:
+    child: type
     for child in base.__subclasses__():
         yield child
         yield from _descendants(child)

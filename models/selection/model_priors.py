@@ -78,7 +78,7 @@ class Bernoulli(ModelPrior):
                 )
             tau = np.array([given.get(i, self.default) for i in free])
         elif isinstance(self.tau, float) or len(self.tau) == len(free):
-            tau = np.broadcast_to(self.tau, len(free))
+            tau = np.broadcast_to(np.array(self.tau), len(free))
         elif len(self.tau) == len(design.terms):
             tau = np.array(self.tau)[free]
         else:
@@ -151,13 +151,13 @@ class SizeWeights(ModelPrior):
 
     def __post_init__(self) -> None:
         given = frozen_numbers(self.by_size, "SizeWeights")
-        weights = () if isinstance(given, dict) else tuple(np.trim_zeros(list(given), "b"))
+        weights = np.trim_zeros(np.array(() if isinstance(given, dict) else given), "b")
         if len(weights) < 2 or min(weights) <= 0:
             raise DataError(
                 "SizeWeights takes a list of positive weights for 0, 1, 2, ... terms, at least "
                 "two. Samplers pass through every size, so give a tiny weight in place of 0."
             )
-        object.__setattr__(self, "by_size", weights)
+        object.__setattr__(self, "by_size", tuple(weights.tolist()))
 
     def __str__(self) -> str:
         return f"weights on sizes 0 to {len(self.by_size) - 1}"

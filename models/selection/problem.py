@@ -217,6 +217,11 @@ def make_problem(
     chosen_family, y, rows = choose_family(family, table.y, table.rows, design.response)
     table = replace(table, y=y, rows=rows)
     prior = prior_named(prior, PRIORS, "prior")
+    if table.sample_size is not None and (prior.intercept_inside or prior.proper):
+        raise DataError(
+            f"The {prior.label} prior, as given, involves the intercept, and summary statistics "
+            "hold no means. Use one that does not, such as 'hyper-g/n'."
+        )
     parents = design.parents if heredity == "strong" else ((),) * len(design.terms)
     forced = term_numbers(table, () if always is None else always, "always")
     check_heredity(design, parents, forced, "always")

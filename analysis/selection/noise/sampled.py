@@ -78,7 +78,7 @@ class SampledSolution(CorrelatedSolution):
         if self.problem.listed is not None:
             return exact.solve(self.problem, self.options, self.lattice.centre).log_odds
         sure = np.flatnonzero(log_out < _SURE)
-        totals = run_jobs(self._log_total_without, sure, self.options.workers)
+        totals = run_jobs(self._log_total_without, sure.tolist(), self.options.workers)
         log_out[sure] = np.minimum(np.array(totals) - self.log_total, _SURE / 2)
         return self.findings.log_in - log_out
 

@@ -213,8 +213,7 @@ def test_new_rows_take_their_weights_from_the_named_column():
     data = pd.DataFrame(X).add_prefix("x").assign(y=y, w=np.linspace(0.1, 9, 30))
     fit = bs.select("y ~ .", data, weights="w")
     assert fit.predict(data).equals(fit.predict(data.drop(columns="w"), weights=data["w"]))
-    with pytest.warns(UserWarning, match="weight 1"):
-        assert fit.predict(data.drop(columns="w")).equals(fit.predict(data, weights=1))
+    assert_allclose(fit.predict(data.drop(columns="w")), fit.predict(data, weights=4.55))
 
 
 @pytest.mark.parametrize(

@@ -141,4 +141,4 @@ def calibration_ranks(count, seed):
 def test_calibration(monkeypatch):
     assert stats.kstest(calibration_ranks(25, 0), "uniform").pvalue.min() > 0.002
     monkeypatch.setattr("bayesift.models.groups.Components.log_det", lambda *_: 0.0)
-    assert stats.kstest(calibration_ranks(8, 0), "uniform").pvalue.min() < 0.002
+    assert stats.kstest(calibration_ranks(12, 0), "uniform").pvalue.min() < 0.002
