@@ -88,7 +88,7 @@ def fit_tecator() -> tuple[bs.FunctionalFit, float]:
     """The fit to the customary 172 training rows, and its error on the other 43."""
     meat = bs.datasets.tecator()
     spectra, fat = meat.drop(columns="fat"), meat["fat"]
-    fit = bs.functional(spectra[:172], fat[:172], random_seed=SEED)
+    fit = bs.functional(spectra[:172], fat[:172], preprocess="snv", random_seed=SEED)
     errors = fit.predict_mean(spectra[172:]) - fat[172:]
     return fit, float(np.sqrt(np.mean(errors**2)))
 
@@ -104,7 +104,7 @@ def functional_figure(fit: bs.FunctionalFit) -> Figure:
     figure, (left, right) = _two_panels("Fat in meat: which wavelengths matter (Tecator data)")
     fit.plot_curves(ax=left)
     fit.plot_coefficient(ax=right)
-    left.set(xlabel="Wavelength (nm)", ylabel="Absorbance")
+    left.set(xlabel="Wavelength (nm)", ylabel="Absorbance, standardised (SNV)")
     right.set(xlabel="Wavelength (nm)")
     return figure
 
