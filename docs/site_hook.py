@@ -16,7 +16,7 @@ NAMESPACES = {
     "bayesift": "src/bayesift/__init__.pyi",
     "bayesift.priors": "src/bayesift/priors.py",
     "bayesift.datasets": "src/bayesift/datasets/__init__.py",
-    "bayesift.estimators": "src/bayesift/estimators.py",
+    "bayesift.estimators": "src/bayesift/estimators/__init__.py",
     "bayesift.models": "models/__init__.pyi",
     "bayesift.custom_steps": "custom_steps/__init__.pyi",
     "bayesift.studies": "analysis/studies/__init__.py",

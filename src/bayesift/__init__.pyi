@@ -16,3 +16,4 @@ from .functional_call import functional as functional
 from .idata_call import from_idata as from_idata
 from .loading import load as load
 from .selection_call import select as select
+from .summary_call import select_summary as select_summary

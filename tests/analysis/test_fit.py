@@ -71,9 +71,18 @@ def test_predictions_follow_the_truth_and_cover_new_rows(fitted):
     found = fit.predict(new, **rows)
     assert fit.family == family
     assert np.corrcoef(found["mean"], mean)[0, 1] > 0.9
-    np.testing.assert_allclose(found["mean"], fit.predict_mean(new, **rows))
-    target = mean if family in ("bernoulli", "binomial") else y
-    assert np.mean((found["lower"] <= target) & (target <= found["upper"])) > 0.88
+    untried = {name: value for name, value in rows.items() if name != "trials"}
+    np.testing.assert_allclose(found["mean"], fit.predict_mean(new, **untried))
+    if family in ("bernoulli", "binomial"):
+        posterior = groups_of(fit.idata)["posterior"]
+        eta = (
+            posterior["beta"].to_numpy() @ new.T.to_numpy()
+            + posterior["intercept"].to_numpy()[..., None]
+        )
+        ends = np.quantile(expit(eta), [0.025, 0.975], axis=(0, 1)).T
+        np.testing.assert_allclose(found[["lower", "upper"]], ends, atol=0.02)
+    else:
+        assert np.mean((found["lower"] <= y) & (y <= found["upper"])) > 0.88
     drawn = fit.predict_draws(new.head(40), **{k: v[:40] for k, v in rows.items()}, random_seed=1)
     expected = (found["mean"] * rows.get("trials", 1)).head(40)
     assert (abs(drawn.mean(axis=1) - expected) < 5 * drawn.sem(axis=1) + 0.01).all()
