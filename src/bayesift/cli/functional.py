@@ -141,7 +141,7 @@ def functional(
 
 
 def _region(text: str, matters: bool, dayfirst: bool | None) -> Any:
-    from bayesift.data.curves.points import is_point, parse_points
+    from bayesift.data.points import is_point, parse_points
     from bayesift.models.functional.priors import Region
 
     option = "--region" if matters else "--no-effect"

@@ -14,8 +14,8 @@ import pandas as pd
 
 from bayesift.cli.cells import MISSING, Cells, is_number, missing_numbers, misspelt, tidy, to_number
 from bayesift.cli.sheet import check_no_totals, find_table
-from bayesift.data.curves.points import parse_points
 from bayesift.data.errors import DataError
+from bayesift.data.points import parse_points
 from bayesift.data.source import Source, listing, suggestion
 
 # In order of preference, for a file that reads equally well with several.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesift.data.curves.calendars import check_not_coded
-from bayesift.data.curves.points import kind_of, parse_points
+from bayesift.data.calendars import check_not_coded
 from bayesift.data.errors import DataError
+from bayesift.data.points import kind_of, parse_points
 
 # Times such as 2000.083 are rounded, so they may miss a whole step by this share of one.
 _SLACK = 0.02

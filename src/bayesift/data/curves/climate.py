@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from bayesift.data.arguments import check_count
-from bayesift.data.curves.calendars import YEAR, common_days, day_names, named_number
+from bayesift.data.calendars import YEAR, common_days, day_names, named_number
 from bayesift.data.curves.grid import Curves
-from bayesift.data.curves.points import parse_points
 from bayesift.data.errors import DataError
 from bayesift.data.groupings import grouping_of, label_texts
+from bayesift.data.points import parse_points
 from bayesift.data.rows import Grouping
 from bayesift.data.source import Source, as_frame, as_numbers, listing, where
 

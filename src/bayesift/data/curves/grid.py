@@ -7,21 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesift.data.curves.calendars import place_names
-from bayesift.data.curves.points import (
-    is_point,
-    kind_of,
-    locate,
-    parse_points,
-    show,
-    to_numbers,
-    to_points,
-)
+from bayesift.data.calendars import place_names
+from bayesift.data.curves.points import locate
 from bayesift.data.curves.preprocessing import Correction, correct
 from bayesift.data.curves.records import is_series_collection, long_columns, recorded, wide_values
 from bayesift.data.curves.resampling import FAIR_HOLD, Recorded
 from bayesift.data.errors import DataError
 from bayesift.data.labels import index_from_dict, index_to_dict
+from bayesift.data.points import is_point, kind_of, parse_points, show, to_numbers, to_points
 from bayesift.data.rows import Grouping
 from bayesift.data.source import as_frame, is_labelled, listing, where
 

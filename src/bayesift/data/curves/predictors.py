@@ -16,14 +16,13 @@ from bayesift.data.curves.matching import (
     unanswered,
     without_ids,
 )
-from bayesift.data.curves.points import is_point
 from bayesift.data.curves.records import long_columns
 from bayesift.data.curves.sharing import shared_groups_of_new, with_shared_groups
 from bayesift.data.errors import DataError
+from bayesift.data.points import is_point
 from bayesift.data.response import check_varies, check_varies_within, read_response
-from bayesift.data.roles import Roles
 from bayesift.data.row_labels import find_row_labels, row_label_notes
-from bayesift.data.row_reading import columns_for, find_labels, make_rows, new_rows
+from bayesift.data.row_reading import new_rows
 from bayesift.data.rows import Rows
 from bayesift.data.source import (
     Source,
@@ -38,6 +37,8 @@ from bayesift.data.source import (
 from bayesift.data.tables.design import Design, check_complete
 from bayesift.data.tables.factors import Factor
 from bayesift.data.tables.inputs import DROPNA, check_enough_rows, make_design
+from bayesift.data.tables.roles import Roles
+from bayesift.data.tables.row_building import columns_for, find_labels, make_rows
 
 #: The name of a curve that was given without one.
 LONE = "X"

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesift.data.curves.calendars import YEAR, common_days, day_names
-from bayesift.data.curves.points import kind_of, show, to_numbers, to_points
+from bayesift.data.calendars import YEAR, common_days, day_names
 from bayesift.data.errors import DataError
+from bayesift.data.points import kind_of, show, to_numbers, to_points
 from bayesift.data.source import listing
 
 # Every recorded point is kept up to this many, or twice those of the longest curve if more.

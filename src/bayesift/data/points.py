@@ -1,0 +1,156 @@
+"""Points on an axis: numbers, dates or durations, however they are written."""
+
+import datetime
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayesift.data.calendars import compact_dates
+from bayesift.data.errors import DataError
+from bayesift.data.source import listing
+
+_DAY = pd.Timedelta(days=1)
+_DATE = re.compile(
+    r"(?P<iso>\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}[-/]\d\d$)|(?P<digits>\d\d?[-/.]\d\d?[-/.]\d{2,4})"
+    r"|\d\d?[- ][A-Za-z]{3,9}\.?[-, ]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4}"
+    r"|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}[- ]\d{4}$"
+)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+# "nm850", "X850.5", "850 nm", "day_-3". A hyphen straight after a letter is part of the prefix.
+_LABELLED_NUMBER = re.compile(
+    r"(?P<before>\D*?)(?P<number>(?:(?<![^\W_])[-+])?\d+(?:\.\d+)?)(?P<after>\D*|.*1)"
+)
+_PREFIX = re.compile(r"\D*")
+# Falling numbers after these count up to zero, as in "t-3", or in the "X.3" that R makes of "-3".
+_COUNTDOWN = re.compile(r"(.*[\W_])?(t|time|d|days?|lags?|hours?|weeks?|months?|years?)-|X\.", re.I)
+
+
+def is_point(label: Any) -> bool:
+    """Whether a header is a number or a date."""
+    if isinstance(label, str):
+        return bool(_NUMBER.fullmatch(label.strip()) or _DATE.match(label.strip()))
+    return types.is_number(label) or isinstance(
+        label, datetime.date | datetime.timedelta | pd.Period | np.datetime64
+    )
+
+
+def parse_points(
+    values: Any, what: str, dayfirst: bool | None = None, kind: str | None = None
+) -> pd.Index:
+    """Read points as an index of numbers, dates or durations, with none missing.
+
+    Numbers such as 20240501 are dates, unless the ``kind`` that is expected is "numbers".
+    """
+    if not types.is_list_like(values) or np.ndim(values) != 1:
+        raise DataError(f"{what} must be a 1-D sequence of numbers or dates.")
+    points = pd.Index(np.asarray(values) if isinstance(values, range) else values, copy=True)
+    if isinstance(points, pd.CategoricalIndex | pd.RangeIndex):
+        points = pd.Index(np.asarray(points))
+    points = points.infer_objects()
+    if points.hasnans:
+        raise DataError(f"{what}: a point is missing. Fill it in, or remove its values.")
+    if isinstance(points, pd.PeriodIndex):
+        points = points.to_timestamp()
+    if not isinstance(points, pd.DatetimeIndex | pd.TimedeltaIndex):
+        if not types.is_numeric_dtype(points.dtype):
+            codes, distinct = points.factorize()
+            points = _from_text([str(label).strip() for label in distinct], what, dayfirst)[codes]
+        elif not np.isfinite(points.to_numpy(dtype=np.float64)).all():
+            raise DataError(f"{what}: a point is infinite. Correct it.")
+    if types.is_numeric_dtype(points.dtype) and kind != "numbers":
+        dates = compact_dates(points, expected=kind == "dates")
+        points = points if dates is None else dates
+    return points.rename("t")
+
+
+def _from_text(texts: list[str], what: str, dayfirst: bool | None) -> pd.Index:
+    texts = [text.replace("−", "-") for text in texts]
+    if all(map(_NUMBER.fullmatch, texts)):
+        return pd.Index([float(text) for text in texts])
+    prefix = _PREFIX.findall(texts[0])[0]
+    for dated in (texts, [text.removeprefix(prefix) for text in texts]):
+        if all(map(_DATE.match, dated)):
+            return _dates(dated, what, dayfirst)
+    parts = [match for text in texts if (match := _LABELLED_NUMBER.fullmatch(text))]
+    if len(parts) == len(texts) and len({part["after"] for part in parts}) == 1:
+        numbers = np.array([float(part["number"]) for part in parts])
+        before = [part["before"] for part in parts]
+        if len(set(before)) == 1:
+            down = len(texts) > 1 and numbers[0] > numbers[1] and _COUNTDOWN.fullmatch(before[0])
+            return pd.Index(0.0 - numbers if down else numbers)
+        # "t-1", "t0", "t+1": where only some have it, the hyphen is a sign.
+        if len({text.removesuffix("-").removesuffix("+") for text in before}) == 1:
+            return pd.Index(numbers * [-1 if text.endswith("-") else 1 for text in before])
+    odd = [text for text in texts if not is_point(text)] or texts
+    raise DataError(f"{what} must be all numbers or all dates, but they include {listing(odd)}.")
+
+
+def _dates(texts: list[str], what: str, dayfirst: bool | None) -> pd.Index:
+    forms = [_DATE.match(text) for text in texts]
+    readings = []
+    if all(form and form["digits"] for form in forms):
+        fields = [re.split(r"[-/.]", form["digits"]) for form in forms if form]
+        # Each order stands only if it can read every date.
+        for first, month in ((True, 1), (False, 0)):
+            if dayfirst in (None, first) and all(int(field[month]) <= 12 for field in fields):
+                readings.append(_to_dates(texts, what, first))
+    elif not any(form and form["digits"] for form in forms):
+        readings.append(_to_dates(texts, what, False))
+    if not readings:
+        raise DataError(
+            f"{what} mix ways of writing a date: {listing(texts)}. Write them as year-month-day."
+        )
+    if not readings[0].equals(readings[-1]):
+        doubtful = texts[int(np.argmax(readings[0] != readings[-1]))]
+        raise DataError(
+            f"{what} include {doubtful!r}, which could have the day or the month first. Write "
+            "the dates as year-month-day, or convert them with pandas.to_datetime (on the "
+            "command line: --dates day-first or --dates month-first)."
+        )
+    return readings[0]
+
+
+def _to_dates(texts: list[str], what: str, dayfirst: bool) -> pd.Index:
+    # Offsets change with daylight saving, so times that carry one are put on a single clock.
+    utc = any(re.search(r":\d\d(\.\d+)?\s*(Z|[-+]\d\d:?\d\d)$", text) for text in texts)
+    try:
+        return pd.DatetimeIndex(pd.to_datetime(texts, format="mixed", dayfirst=dayfirst, utc=utc))
+    except ValueError as error:
+        raise DataError(f"{what} cannot be read as dates: {error}") from error
+
+
+def kind_of(points: pd.Index) -> str:
+    """What the points are, in words. Points of different kinds cannot be compared."""
+    if isinstance(points, pd.DatetimeIndex):
+        return "dates" if points.tz is None else "dates with a time zone"
+    return "durations" if isinstance(points, pd.TimedeltaIndex) else "numbers"
+
+
+def to_numbers(points: pd.Index, axis: pd.Index, what: str) -> np.ndarray:
+    """Positions on an ascending axis: numbers as they are, dates as days since its first."""
+    if kind_of(points) != kind_of(axis):
+        raise DataError(
+            f"{what} are {kind_of(points)}, but the curves' t are {kind_of(axis)}. "
+            "Give both the same way."
+        )
+    if isinstance(points, pd.DatetimeIndex):
+        points = points - axis[0]
+    if isinstance(points, pd.TimedeltaIndex):
+        points = points / _DAY
+    return points.to_numpy(dtype=np.float64, copy=True)
+
+
+def to_points(numbers: np.ndarray, axis: pd.Index) -> pd.Index:
+    """Undo ``to_numbers``, to the microsecond."""
+    if kind_of(axis) == "numbers":
+        return pd.Index(numbers, dtype=np.float64, name="t")
+    spans = pd.to_timedelta(numbers, unit="D").round("us")
+    return (spans + axis[0] if isinstance(axis, pd.DatetimeIndex) else spans).rename("t")
+
+
+def show(point: Any) -> str:
+    """A point, for a message."""
+    return f"{point:.10g}" if types.is_number(point) else str(point).removesuffix(" 00:00:00")
