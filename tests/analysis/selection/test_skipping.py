@@ -95,7 +95,10 @@ def test_the_chance_that_any_of_a_set_is_in(options):
     X, y = simulate(3)
     listed = [tuple(int(name[1:]) for name in model) for model in options.get("models", ())]
     plain = Posterior(X, y, "hyper-g/n", allowed=lambda model: model in listed or not listed)
-    solution, sets = bs.select(X, y, **options)._solution, np.random.default_rng(0).random((9, 5))
+    solution, sets = (
+        bs.select(X, y, model_prior="beta-binomial", **options)._solution,
+        np.random.default_rng(0).random((9, 5)),
+    )
     found = solution.enumeration.any_of(sets < 0.4, float(solution.findings.log_total))
     assert_allclose(found, plain.probability @ (plain.held @ (sets < 0.4).T > 0), atol=1e-8)
 
