@@ -130,8 +130,8 @@ def priors(options: argparse.Namespace) -> None:
     for name, X in designs(options):
         (Y, causal), p = traits(X, options.traits), X.shape[1]
         print(f"{name}: the prior on the models")
-        means = {f"mean size {m}": bs.priors.BetaBinomial(1, p / m) for m in (1, 5, 20)}
-        for label, prior in {**means, "all sizes alike": "beta-binomial"}.items():
+        for a, b in ((1, p), (1, p / 5), (1, 1), (5, p)):
+            label, prior = f"BetaBinomial({a}, {b:g})", bs.priors.BetaBinomial(a, b)
             found, favoured, chance = [], 0, 0.0
             for i, y in enumerate(Y.T):
                 fit = bs.select(X, y, model_prior=prior, random_seed=i, progressbar=False)

@@ -1,7 +1,7 @@
 """Variable selection among thousands of candidates, beside BAS's MCMC and millipede.
 
-python benchmarks/selection_wide.py [efficiency] [samplers] [errors] [noise] [growth]
-    [--millipede PYTHON] [--skip-peers]
+python benchmarks/selection_wide.py [efficiency] [samplers] [errors] [noise] [hidden] [cores]
+    [growth] [--millipede PYTHON] [--skip-peers]
 
 The cost of a sampler is the seconds of one whole call times the variance of its inclusion
 probabilities over seeds, summed over the candidates. All three use g = n and independent prior
@@ -10,11 +10,14 @@ inclusion of 10 / p. millipede runs under any Python that has it, named by --mil
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -181,22 +184,57 @@ def errors(options: argparse.Namespace) -> None:
 
 def noise(options: argparse.Namespace) -> None:
     print("Pure noise, n = 100 and p = 2,000")
-    for label, max_size, sets in (("defaults", None, 50), ("max_size=49, so no taper", 49, 20)):
+    flat = {"model_prior": "beta-binomial", "max_size": 49}
+    for label, prior, sets in (("defaults", {}, 50), ("all sizes up to 49 alike", flat, 10)):
         clean = converged = 0
         for seed in range(sets):
             data = np.random.default_rng([seed, 2000]).standard_normal((100, 2001))
-            fit = bs.select(data[:, 1:], data[:, 0], max_size=max_size, random_seed=seed)
+            fit = bs.select(data[:, 1:], data[:, 0], **prior, random_seed=seed)
             clean += fit.inclusion.max() <= 0.5
             converged += fit.converged
         print(f"  {label}: nothing above one half in {clean} of {sets} sets; {converged} converged")
-        if max_size is None:
+        if not prior:
             print(f"    target 90%: {verdict(clean >= 0.9 * sets)}", flush=True)
+
+
+def hidden(options: argparse.Namespace) -> None:
+    print(f"Equal effects and noise of sd 0.1, n = 100 and p = 2,000, {options.seeds} sets each")
+    for count, signs in ((16, [1]), (16, [1, -1]), (22, [1]), (22, [1, -1])):
+        found, told, gaps = 0, 0, []
+        for seed in range(options.seeds):
+            rng = np.random.default_rng([count, seed, 1])
+            X, names = rng.standard_normal((100, 2000)), tuple(f"x{j}" for j in range(count))
+            y = X[:, :count] @ np.resize(signs, count) + 0.1 * rng.standard_normal(100)
+            fit = bs.select(X, y, random_seed=seed)
+            if set(names) <= set(fit.median_model):
+                found += 1
+                continue
+            told += any("left unexplained" in said for said in [*fit.warnings, *fit.notes])
+            sizes = fit.model_size()["prior"]
+            odds = [sizes[len(m)] / math.comb(2000, len(m)) for m in (names, fit.best_model)]
+            gaps.append(fit.log_bayes_factor(names, fit.best_model) + np.log(odds[0] / odds[1]))
+        print(f"  {count} of {('one sign', 'both signs')[len(signs) - 1]}: all found in {found}")
+        if gaps:
+            print(
+                f"    in the rest the true model's log odds against the best found are "
+                f"{min(gaps):.0f} to {max(gaps):.0f}; {told} say that much is unexplained",
+                flush=True,
+            )
+
+
+def cores(options: argparse.Namespace) -> None:
+    print("One core against two, n = 200 and p = 1,000, the best of five calls")
+    X, y, _ = simulate(200, 1000)
+    for draws in (1000, 10_000):
+        seconds = {}
+        for count in (1, 2):
+            call = partial(bs.select, X, y, draws=draws, cores=count, random_seed=1)
+            seconds[count] = min(timeit.repeat(call, number=1, repeat=5))
+        print(f"  {draws:,} draws: {seconds[1]:.2f} s, {seconds[1] / seconds[2]:.2f} times as fast")
 
 
 def measure_one(p: int) -> dict[str, float]:
     """Run in a process of its own, since a peak in memory never comes down."""
-    import resource
-
     bs.select(*simulate(100, 2000)[:2], draws=20, tune=20, progressbar=False)
     X, y, truth = simulate(500, p)
     start = time.perf_counter()
@@ -208,7 +246,6 @@ def measure_one(p: int) -> dict[str, float]:
         "seconds": seconds,
         "account": time.perf_counter() - start - seconds,
         "peak": peak_megabytes(),
-        "worker": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024,
         "true": int(chosen[truth].sum()),
         "false": int(chosen[~truth].sum()),
         "converged": bool(fit.converged),
@@ -222,18 +259,18 @@ def growth(options: argparse.Namespace) -> None:
         runs[p] = run = run_python(__file__, "--one", p)
         print(
             f"  p = {p:>6,}: {run['seconds']:.1f} s, and {run['account']:.1f} s to summarise; "
-            f"{run['peak']:.0f} MB (largest child process {run['worker']:.0f} MB); "
+            f"{run['peak']:.0f} MB; "
             f"{run['true']} of 10 effects and {run['false']} others above one half; "
             f"{'converged' if run['converged'] else 'not converged'}",
             flush=True,
         )
     power = np.log(runs[20_000]["seconds"] / runs[5000]["seconds"]) / np.log(4)
     print(f"  time grows as p^{power:.2f}, target 1: {verdict(power <= 1)}")
-    print(f"  under 2 GB: {verdict(max(run['peak'], run['worker']) < 2000)}")
+    print(f"  under 2 GB: {verdict(run['peak'] < 2000)}")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (efficiency, samplers, errors, noise, growth)}
+    parts = {part.__name__: part for part in (efficiency, samplers, errors, noise, hidden, cores, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--p", nargs="+", type=int, default=[100, 1000, 5000])

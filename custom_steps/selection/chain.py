@@ -16,10 +16,10 @@ from bayesift.custom_steps.selection.tuning import Surveys, draws_to_survey, joi
 SAMPLERS = ("auto", "gibbs", "collapsed", "wide")
 # "auto" uses working sets when there are more candidate columns than this.
 _WIDE_FROM = 128
-_SWEEPS = 2
+# The sweeps of a round, and the work of a draw, in about nanoseconds, up to which it has more
+# rounds. A new working set gains more than a second sweep of the old one.
+_ON_ALL, _ON_SETS = (4, 8e4), (1, 1.2e4)
 _MOST_ROUNDS = 4
-# The work of a draw, in about nanoseconds, up to which it is given more rounds.
-_WORK = 1.5e4
 _MOST_SCATTERED = 8
 
 
@@ -82,11 +82,12 @@ class GammaChain:
         self.evidence, self.sampler, self.listed = evidence, sampler, listed
         self._most_rounds = _MOST_ROUNDS if averages or sampler == "wide" else 1
         self._looks = sampler == "wide" or (averages and sampler != "gibbs")
-        self.plan = Plan(1, _SWEEPS, sampler != "gibbs", np.empty(0), evidence.space.log_odds)
+        sweeps, self._aim = _ON_SETS if sampler == "wide" else _ON_ALL
+        self.plan = Plan(1, sweeps, sampler != "gibbs", np.empty(0), evidence.space.log_odds)
         #: Tuning expects each term at least this often, and multiplies the rounds by the effort.
         self.hint, self.effort = np.zeros(evidence.p), 1
         #: The work done so far, in about nanoseconds.
-        self.spent, self._round_work = 0.0, _WORK
+        self.spent, self._round_work = 0.0, self._aim
         self._products, self._tuned = products, 0
         self._surveys, self._swapped_share = Surveys(evidence.p), np.zeros(evidence.p)
 
@@ -108,11 +109,13 @@ class GammaChain:
     def scatter(self, rng: np.random.Generator) -> np.ndarray:
         """A random model to start from, so that chains agree only if they mix."""
         space, p = self.evidence.space, self.evidence.p
+        terms = rng.permutation(p)[: rng.integers(min(p, _MOST_SCATTERED) + 1)]
         gamma = np.zeros(p, np.int8)
-        for term in rng.permutation(p)[: rng.integers(min(p, _MOST_SCATTERED) + 1)]:
-            larger = gamma | with_parents(space, term)
-            if 2 * larger.sum() <= space.max_columns + 1 and self.allows(larger):
-                gamma = larger
+        # Mostly they can all enter at once.
+        for more in (terms, *terms):
+            larger = gamma | with_parents(space, more)
+            small = gamma.sum() < larger.sum() <= (space.max_columns + 1) / 2
+            gamma = larger if small and self.allows(larger) else gamma
         return gamma
 
     def advance(
@@ -140,7 +143,7 @@ class GammaChain:
             self._tuned += draws
             rate = min(2 * draws / (self._tuned + 1), 1)
             self._round_work += rate * (outcome.work / (plan.rounds * draws) - self._round_work)
-            rounds = int(min(max(_WORK / self._round_work, 1), self._most_rounds)) * self.effort
+            rounds = int(min(max(self._aim / self._round_work, 1), self._most_rounds)) * self.effort
             self.plan = self.plan._replace(rounds=rounds)
         rounds = draws * plan.rounds
         flipped = sums.flipped / (rounds * plan.sweeps)

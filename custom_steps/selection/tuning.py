@@ -41,8 +41,8 @@ class Surveys:
 
 
 def draws_to_survey(tuned: int) -> int:
-    """How many more draws come before the terms are next surveyed. The gaps grow from 1 to 32."""
-    gap = min(1 << max(tuned.bit_length() - 2, 0), 32)
+    """How many more draws come before the terms are next surveyed. The gaps grow from 1 to 64."""
+    gap = min(1 << max(tuned.bit_length() - 2, 0), 64)
     return -tuned % gap
 
 

@@ -24,6 +24,8 @@ _MOST_MENDED = 0.15
 _MOST_REVERSED = 8
 # Noise under these τ and s changes little, so it is told in a note and not first.
 _SLIGHT_TAU, _SLIGHT_S = 1.1, 1e-3
+# An s above this is too much for any R with the right signs.
+_GROSS_S = 1.0
 _SAME = "If R and the scores do come from the same rows, pass reference='same'."
 
 
@@ -45,12 +47,7 @@ def summary_table(given: Marginals, reference: str | int) -> Table:
     scores = np.sqrt(n - 1) * (given.z / np.hypot(given.z, np.sqrt(n - 2)))
     doubting, warnings, notes = reference != "same", [], []
     if doubting and looks_squared(given.R, scores):
-        i, j = np.unravel_index(np.triu(given.R * (given.R < 0.98)).argmax(), given.R.shape)
-        raise DataError(
-            "R has no negative entry, and seems to hold squared or absolute correlations, such as "
-            f"{given.R[i, j]:.3g} between {names[i]!r} and {names[j]!r}. Pass the signed "
-            f"correlations: PLINK's --r, not --r2. {_SAME}"
-        )
+        raise _squared(given)
     spectrum, lowest, mended = _spectrum(given.R, names)
     if doubting and (wrong := flipped(given.R, spectrum, scores)).any():
         said = (
@@ -68,6 +65,8 @@ def summary_table(given: Marginals, reference: str | int) -> Table:
     root = _exact_root(spectrum, scores, n) if isinstance(reference, str) and not lowest else None
     if root is None or (doubting and agreement.disagrees(spectrum, scores, n)):
         root, tau, s, outlying = _noisy_root(spectrum, scores, n, reference)
+        if doubting and given.R.min() >= 0 and s > _GROSS_S:
+            raise _squared(given)
         sentence = (
             f"The scores are noisier than R allows, most of all at {listing(names[outlying])}"
             if isinstance(reference, str)
@@ -96,6 +95,15 @@ def summary_table(given: Marginals, reference: str | int) -> Table:
     table = _table(given, root)
     recipe = {**table.rows.recipe, "warnings": warnings, "notes": notes}
     return replace(table, rows=replace(table.rows, recipe=recipe), sample_size=n)
+
+
+def _squared(given: Marginals) -> DataError:
+    i, j = np.unravel_index(np.triu(given.R * (given.R < 0.98)).argmax(), given.R.shape)
+    return DataError(
+        "R has no negative entry, and seems to hold squared or absolute correlations, such as "
+        f"{given.R[i, j]:.3g} between {given.names[i]!r} and {given.names[j]!r}. Pass the "
+        f"signed correlations: PLINK's --r, not --r2. {_SAME}"
+    )
 
 
 def _spectrum(R: np.ndarray, names: np.ndarray) -> tuple[Spectrum, float, np.ndarray]:
