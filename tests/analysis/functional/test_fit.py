@@ -152,11 +152,15 @@ def test_chains_that_are_too_short_say_so():
     assert not fit.converged
 
 
-def test_a_full_run_that_has_not_converged_is_repeated_with_more_moves(monkeypatch):
+@pytest.mark.filterwarnings("ignore:The chains have not converged")
+def test_a_full_run_that_has_not_converged_goes_on_and_is_thinned(monkeypatch):
+    options = QUICK | {"draws": 10, "tune": 0}
+    trial = bs.functional(X, Y, T, **options).beta_draws()
     monkeypatch.setattr(functional_run, "_FULL_RUN", 10)
-    with pytest.warns(ConvergenceWarning):
-        fit = bs.functional(X, Y, T, **QUICK | {"draws": 10, "tune": 0})
-    assert (groups_of(fit.idata)["sample_stats"]["moves"] == 5000).all()
+    monkeypatch.setattr(functional_run, "_MOST_THINNING", 2)
+    longer = bs.functional(X, Y, T, **options).beta_draws()
+    assert longer.shape == trial.shape
+    assert any(np.array_equal(longer[:, :5], trial[:, first::2]) for first in (0, 1))
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
