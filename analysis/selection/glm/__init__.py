@@ -1,0 +1,1 @@
+"""Solutions of a selection whose response is not Gaussian."""

@@ -1,0 +1,127 @@
+"""One importance sample of the whole posterior, which corrects Laplace's approximation.
+
+Each model gets draws about in proportion to its weight. They give the corrections to the evidence,
+the coefficients' moments and, by resampling, the fit's draws.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.analysis.parallel import checkpoint, run_jobs
+from bayesift.analysis.selection.glm.solution import JOB, mean_columns
+from bayesift.analysis.selection.tally import log_sum
+from bayesift.custom_steps.kernels.selection.glm.laplace import Particles
+from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
+
+# The share of the draws that is spread over the terms, so that a rare one's estimate is known too.
+_BY_TERM = 0.15
+# A model's own draws count against the trend over models as if that had so many pairs.
+_TREND_PAIRS = 4
+_MOST_TREND_TERMS = 64
+
+
+class Corrected(NamedTuple):
+    #: By model: the log of its exact evidence over Laplace's.
+    log_correction: np.ndarray
+    #: By draw: its model, its log weight, and the draw in the kernels' units.
+    model: np.ndarray
+    log_weight: np.ndarray
+    theta: np.ndarray
+    g: np.ndarray
+    shape: np.ndarray
+    #: The greatest standard error of an inclusion probability, and the effective number of draws.
+    error: float
+    ess: float
+
+
+def log_by_term(models: np.ndarray, log_weight: np.ndarray, p: int) -> np.ndarray:
+    """The log of the total weight of the models that hold each term."""
+    model, slot = np.nonzero(models >= 0)
+    term, top = models[model, slot], np.full(p, -1e300)
+    np.maximum.at(top, term, log_weight[model])
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.bincount(term, np.exp(log_weight[model] - top[term]), p))
+
+
+def correct(
+    evidence: LaplaceEvidence,
+    models: np.ndarray,
+    log_evidence: np.ndarray,
+    log_weight: np.ndarray,
+    pairs: int,
+    workers: int,
+) -> Corrected:
+    """``log_weight`` is the normalised posterior by Laplace. The result depends on no seed."""
+    p, weight = evidence.target.p, np.exp(log_weight)
+    log_in = log_by_term(models, log_weight, p)
+    given = np.exp(log_weight[:, None] - np.r_[log_in, np.inf][models]).sum(axis=1)
+    expected = weight + _BY_TERM * given / max(given.sum(), 1)
+    expected *= pairs / expected.sum()
+    counts = np.diff(np.floor(np.cumsum(expected) + 0.5), prepend=0).astype(np.int64)
+    drawn = _draw(evidence, models, log_evidence, counts, workers)
+
+    model = np.repeat(np.arange(len(models)), counts)
+    ratios = np.exp(np.minimum(drawn.log_ratio, 300)).reshape(-1, 2).mean(axis=1)
+    # A model with several pairs is a stratum. The others stand for those that got none.
+    log_share = log_weight - np.log(
+        np.where(expected >= 1, np.maximum(counts, 1), expected + 1e-300)
+    )
+    share = np.exp(log_share)[model]
+    terms = np.argsort(-np.exp(log_in) * (1 - np.exp(log_in)), kind="stable")[:_MOST_TREND_TERMS]
+    held = np.column_stack([(models == term).any(axis=1) for term in terms]).astype(float)
+    held -= weight @ held
+
+    mean = share @ ratios / share.sum()
+    by_model = np.bincount(model, share, len(models))
+    spread = (held.T * by_model) @ held + 20 / pairs * np.eye(len(terms))
+    excess = share * (ratios / mean - 1)
+    slopes = np.linalg.solve(spread, np.bincount(model, excess, len(models)) @ held)
+    trend = mean * np.clip(1 + held @ slopes, 0.2, 5)
+    sums = np.bincount(model, ratios, len(models)) + _TREND_PAIRS * trend
+    variance = np.bincount(model, excess**2, len(models)) @ held**2
+
+    log_weights = np.repeat(log_share[model], 2) + drawn.log_ratio
+    log_weights -= log_sum(log_weights)
+    return Corrected(
+        np.log(sums / (counts + _TREND_PAIRS)),
+        np.repeat(model, 2),
+        log_weights,
+        drawn.theta,
+        drawn.g,
+        drawn.shape,
+        error=float(np.sqrt(variance.max())),
+        ess=float(1 / np.exp(2 * log_weights).sum()),
+    )
+
+
+def _draw(
+    evidence: LaplaceEvidence,
+    models: np.ndarray,
+    log_evidence: np.ndarray,
+    pairs: np.ndarray,
+    workers: int,
+) -> Particles:
+    target, rows = evidence.target, np.flatnonzero(pairs)
+    columns, members = mean_columns(target, models[rows]), target.members(models)
+    each = len(target.offset) * (60 + 4 * columns)
+    # A job takes a model more than once if it has too many draws for one.
+    most = max(int(JOB / each), 64)
+    parts = -(-pairs[rows] // most)
+    rows, counts = np.repeat(rows, parts), np.full(parts.sum(), most)
+    counts[np.cumsum(parts) - 1] = (pairs[pairs > 0] - 1) % most + 1
+    work = np.cumsum(counts * each + evidence.cost(columns))
+    splits = np.split(np.arange(len(rows)), np.flatnonzero(np.diff(work // (2 * JOB))) + 1)
+    jobs = [(members[rows[s]], log_evidence[rows[s]], counts[s], int(s[0])) for s in splits]
+    if len(jobs) == 1:
+        return evidence.particles(*jobs[0])
+    done = run_jobs(partial(_job, evidence), jobs, workers)
+    return Particles(*map(np.concatenate, zip(*done, strict=True)))
+
+
+def _job(
+    evidence: LaplaceEvidence, job: tuple[np.ndarray, np.ndarray, np.ndarray, int]
+) -> Particles:
+    checkpoint()
+    return evidence.particles(*job)

@@ -1,0 +1,148 @@
+"""Scored enumeration: screen every model, refine where the mass is, and correct by sampling."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.selection.glm.importance import Corrected, correct, log_by_term
+from bayesift.analysis.selection.glm.screening import Refined
+from bayesift.analysis.selection.glm.solution import GlmSolution, log_prior_of
+from bayesift.analysis.selection.posterior import Draws, Findings, Sample, distinct
+from bayesift.analysis.selection.solution import Solution
+from bayesift.analysis.selection.tally import log_sum
+from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
+from bayesift.models.selection.glm import glm_target
+from bayesift.models.selection.problem import Problem
+
+#: The importance sample grows until an inclusion probability has this standard error, and the
+#: coefficients this many effective draws. It has failed if it ends a few times short of either.
+_ERROR, _ESS = 0.0015, 4000
+_PAIRS, _MOST_PAIRS = 2**12, 2**16
+
+
+class LaplaceSolution(GlmSolution):
+    """``extras`` has the evidence of ``sample.models``, and the importance sample's quality."""
+
+    @cached_property
+    def evidence(self) -> LaplaceEvidence:
+        return LaplaceEvidence(self.target)
+
+    @property
+    def reliable(self) -> bool:
+        return bool(self.extras["error"] <= 3 * _ERROR and self.extras["ess"] >= _ESS / 4)
+
+    def log_evidence(self, models: np.ndarray) -> np.ndarray:
+        known, (refined, asked) = distinct(self.sample.models, models)
+        found = np.full(len(known), np.nan)
+        found[refined] = self.extras["log_evidence"]
+        if len(new := np.flatnonzero(np.isnan(found))):
+            found[new] = self.evidence.log_evidence(known[new])
+        return found[asked]
+
+    def given(self, model: np.ndarray) -> Solution:
+        problem = self.problem.only(model)
+        evidence = LaplaceEvidence(glm_target(problem))
+        assert problem.listed is not None
+        refined = Refined(problem.listed, evidence.log_evidence(problem.listed), 0.0)
+        return solve(problem, evidence, refined, self.options)
+
+    def description(self) -> str:
+        return (
+            f"The {len(self.sample.models):,} models that matter were scored by Laplace's method, "
+            "and corrected by importance sampling."
+        )
+
+    def warnings(self) -> list[str]:
+        if self.reliable:
+            return []
+        return [
+            "The posterior is too far from normal for Laplace's method to be corrected well: an "
+            f"inclusion probability has a standard error of up to {self.extras['error']:.3f}, and "
+            f"the coefficients rest on {self.extras['ess']:.0f} effective draws. Use method='mcmc'."
+        ]
+
+
+def solve(
+    problem: Problem, evidence: LaplaceEvidence, refined: Refined, options: SamplerOptions
+) -> LaplaceSolution:
+    """Only which of the importance sample's draws are kept depends on the seed."""
+    target, models = evidence.target, refined.models
+    log_prior = log_prior_of(problem.space, models)
+    log_weight = refined.log_evidence + log_prior
+    log_weight -= log_sum(log_weight)
+    pairs = max(_PAIRS, options.chains * options.draws)
+    while True:
+        found = correct(evidence, models, refined.log_evidence, log_weight, pairs, options.workers)
+        short = max((found.error / _ERROR) ** 2, _ESS / found.ess)
+        if not short > 1 or pairs >= _MOST_PAIRS:
+            break
+        pairs = min(int(pairs * max(1.5 * short, 2)), _MOST_PAIRS)
+
+    log_evidence = refined.log_evidence + found.log_correction
+    log_total = log_sum(log_evidence + log_prior)
+    log_weight = log_evidence + log_prior - log_total
+    members = target.members(models)[found.model]
+    values = target.in_data_units(members, found.theta)
+    findings = _findings(problem, models, log_weight, log_total, found, members, values)
+
+    rng, count = np.random.default_rng(options.random_seed), options.chains * options.draws
+    levels = (rng.permutation(count) + rng.random()) / count
+    running = np.cumsum(np.exp(found.log_weight))
+    kept = np.searchsorted(running, levels * running[-1])
+    scalars = {"g": found.g[kept]} | ({"r": found.shape[kept]} if problem.family.shape_name else {})
+    term_weight = np.exp(log_weight[:, None] - np.r_[findings.log_in, np.inf][models])
+    rows = found.model[kept].reshape(options.chains, -1)
+    extras = {"log_evidence": log_evidence, "error": found.error, "ess": found.ess}
+    solution = LaplaceSolution(
+        problem,
+        "laplace",
+        "auto",
+        options,
+        findings,
+        None,
+        {k: np.asarray(v) for k, v in extras.items()},
+    )
+    return solution.knowing(
+        target=target,
+        evidence=evidence,
+        sample=Sample(models, np.exp(log_weight), term_weight, rows),
+        draws=Draws(members[kept].astype(np.int32), values[kept], scalars),
+    )
+
+
+def _findings(
+    problem: Problem,
+    models: np.ndarray,
+    log_weight: np.ndarray,
+    log_total: np.ndarray,
+    found: Corrected,
+    members: np.ndarray,
+    values: np.ndarray,
+) -> Findings:
+    p, q, unit = len(problem.free), problem.form.base, problem.regression.unit
+    log_in = np.minimum(log_by_term(models, log_weight, p), 0)
+    with np.errstate(divide="ignore"):
+        log_out = np.log1p(-np.exp(log_in))
+    for sure in np.flatnonzero(log_in > -0.5):
+        log_out[sure] = log_sum(log_weight[(models != sure).all(axis=1)])
+    owners = np.r_[np.full(q, p), np.repeat(np.arange(p), np.diff(problem.space.starts))]
+
+    draw, slot = np.nonzero(members >= 0)
+    column, top = members[draw, slot], np.full(len(unit), -1e300)
+    np.maximum.at(top, column, found.log_weight[draw])
+    weight = np.exp(found.log_weight[draw] - top[column])
+    weight /= np.maximum(np.bincount(column, weight), 1e-300)[column]
+    scaled = (values[draw, slot] - problem.regression.y_centre * (column == 0)) / unit[column]
+    mean = np.bincount(column, weight * scaled, len(unit))
+    return Findings(
+        log_in=log_in,
+        log_out=log_out,
+        sizes=np.bincount((models >= 0).sum(axis=1), np.exp(log_weight), p + 1),
+        present=np.exp(np.r_[log_in, 0.0])[owners],
+        absent=np.exp(np.r_[log_out, -np.inf])[owners],
+        mean=mean,
+        variance=np.bincount(column, weight * (scaled - mean[column]) ** 2, len(unit)),
+        top=models[np.argsort(-log_weight, kind="stable")],
+        log_total=np.asarray(log_total),
+    )

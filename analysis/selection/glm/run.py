@@ -1,0 +1,68 @@
+"""Which method solves a selection whose response is not Gaussian."""
+
+from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.selection.glm import laplace, sampled
+from bayesift.analysis.selection.glm.screening import can_screen, refine
+from bayesift.analysis.selection.solution import Solution
+from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
+from bayesift.data.errors import DataError
+from bayesift.models.selection.glm import glm_target
+from bayesift.models.selection.problem import Problem
+
+#: The logarithms to base 2 of the most models that are enumerated, unasked and asked.
+AUTO_LIMIT, LIMIT = 20, 22
+# Unasked, enumeration may cost as much as fitting so many models of 8 columns by Laplace's method
+# at one r, which is about what sampling costs. Asked, it may take some minutes.
+_AUTO_MODELS, _MOST_OPERATIONS = 25_000, 4e12
+
+
+def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> Solution:
+    """``"auto"`` enumerates where that is the quicker, and can be corrected to be as right."""
+    _check(problem, method, sampler)
+    target, log2_count = glm_target(problem), problem.restricted.log2_count
+    asked = method == "laplace"
+    if asked or (method == "auto" and sampled.has_laplace(problem) and log2_count <= AUTO_LIMIT):
+        evidence, budget = LaplaceEvidence(target), _MOST_OPERATIONS
+        if not asked and problem.listed is None:
+            budget = _AUTO_MODELS * evidence.cost(8) / evidence.shapes
+        hopeless = not can_screen(target) and 2**log2_count * evidence.cost(1) > budget
+        refined = None if hopeless else refine(evidence, budget, options.workers)
+        if refined is not None:
+            solution = laplace.solve(problem, evidence, refined, options)
+            if asked or solution.reliable:
+                return solution
+        elif asked:
+            raise DataError(
+                "Too many models hold some probability for method='laplace' to score them in "
+                "minutes. Use method='mcmc', or lower max_size."
+            )
+    return sampled.solve(problem, target, options)
+
+
+def solution_type(method: str) -> type[Solution]:
+    """The class that a saved solution is rebuilt as."""
+    return laplace.LaplaceSolution if method == "laplace" else sampled.SampledSolution
+
+
+def _check(problem: Problem, method: str, sampler: str) -> None:
+    family = problem.family.name
+    if sampler != "auto":
+        raise DataError(
+            f"sampler={sampler!r} is for the gaussian family, and this response is {family}. Leave "
+            "it out, and pass method='mcmc' to sample."
+        )
+    if method == "exact":
+        raise DataError(
+            f"A {family} response has no evidence in closed form, so method='exact' does not "
+            "apply. Leave method out, or pass family='gaussian'."
+        )
+    if method != "laplace":
+        return
+    if not sampled.has_laplace(problem):
+        cause = "family='student'" if problem.family.has_scale else "a grouping"
+        raise DataError(f"method='laplace' does not apply to {cause}. Use method='mcmc'.")
+    if (log2_count := problem.restricted.log2_count) > LIMIT:
+        raise DataError(
+            f"method='laplace' lists at most 2^{LIMIT} models, and about 2^{log2_count:.0f} are "
+            "allowed. Use method='mcmc', or lower max_size."
+        )

@@ -1,0 +1,153 @@
+"""The exact posterior of these families, by sampling."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.analysis.diagnostics import R_HAT_LIMIT, convergence
+from bayesift.analysis.sampling import SamplerOptions, run_chains
+from bayesift.analysis.selection.conditionals import Batcher, Pooled, Report, pool
+from bayesift.analysis.selection.drawn import drawn_findings
+from bayesift.analysis.selection.glm.solution import (
+    GlmSolution,
+    laplace_evidence,
+    log_prior_of,
+    mean_columns,
+)
+from bayesift.analysis.selection.posterior import Draws, Sample
+from bayesift.analysis.selection.solution import Solution
+from bayesift.analysis.selection.tally import log_sum
+from bayesift.custom_steps.selection.glm.chain import GlmChain
+from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
+from bayesift.custom_steps.selection.glm.target import Target
+from bayesift.models.selection.glm import glm_target
+from bayesift.models.selection.problem import Problem, pad
+
+# Operations spent on scoring the visited models, about a tenth of a second, and the fewest scored.
+_SCORING, _FEWEST_SCORED = 1.5e9, 32
+_SURE, _SURE_MODELS = np.log(1e-4), 8
+
+
+class _Kept(NamedTuple):
+    report: Report
+    members: np.ndarray
+    theta: np.ndarray
+    values: dict[str, float | np.ndarray]
+
+
+class _ReportingChain:
+    def __init__(self, target: Target, draws: int, rng: np.random.Generator) -> None:
+        self.chain, self.batcher, self.count = GlmChain(target, rng), Batcher(draws), 0
+
+    def advance(self, tuning: bool) -> _Kept:
+        chain, batch = self.chain, None
+        chain.advance(tuning)
+        self.count += not tuning
+        if not tuning and self.count == self.batcher.room:
+            (inclusion, log_out), count, self.count = chain.take_sums(), self.count, 0
+            batch = self.batcher.add(inclusion / count, log_out - np.log(count), count)
+        return _Kept(Report(chain.gamma.nonzero()[0], batch), *chain.active(), chain.values())
+
+
+def has_laplace(problem: Problem) -> bool:
+    """Whether Laplace's method can score this problem's models."""
+    return not (problem.family.has_scale or problem.table.rows.groups)
+
+
+class SampledSolution(GlmSolution):
+    """Single models are scored by Laplace's method where it applies, and otherwise by their visits.
+
+    ``extras["r_hat"]`` is by name in ``draws.scalars``, in order of name, and then for mean η.
+    """
+
+    def log_evidence(self, models: np.ndarray) -> np.ndarray:
+        if has_laplace(self.problem):
+            return laplace_evidence(LaplaceEvidence(self.target), models, self.options.workers)
+        with np.errstate(divide="ignore"):
+            return np.log(self.frequency(models)) - log_prior_of(self.problem.space, models)
+
+    def given(self, model: np.ndarray) -> Solution:
+        problem = self.problem.only(model)
+        return solve(problem, glm_target(problem), replace(self.options, progressbar=False))
+
+    def unsettled(self) -> str | None:
+        names, r_hat = [*sorted(self.draws.scalars), "the intercept"], self.extras["r_hat"]
+        if (worst := r_hat.max()) <= R_HAT_LIMIT:
+            return None
+        return f"{names[r_hat.argmax()]} (R-hat {worst:.2f})"
+
+
+def solve(problem: Problem, target: Target, options: SamplerOptions) -> SampledSolution:
+    chains = run_chains(partial(_ReportingChain, target, options.draws), options)
+    pooled = pool([[kept.report for kept in chain] for chain in chains])
+    draws, levels = _draws(target, [kept for chain in chains for kept in chain])
+    sample = pooled.sample
+    top, log_total = sample.models[np.argsort(-sample.weight, kind="stable")], 0.0
+    if has_laplace(problem):
+        evidence = LaplaceEvidence(target)
+        top, log_total = _scored(evidence, sample, options.workers)
+        pooled = _with_sure_terms(problem, evidence, pooled, top, options.workers)
+    watched = [np.log(draws.scalars[name]) for name in sorted(draws.scalars)] + [levels]
+    r_hat = convergence(np.stack(watched, -1).reshape(*sample.draws.shape, -1)).r_hat
+    findings = drawn_findings(problem, pooled, draws, top, log_total)
+    extras = {"r_hat": r_hat}
+    solution = SampledSolution(problem, "mcmc", "auto", options, findings, pooled.mixing, extras)
+    return solution.knowing(target=target, sample=sample, draws=draws)
+
+
+def _draws(target: Target, kept: list[_Kept]) -> tuple[Draws, np.ndarray]:
+    """The draws, and the coefficient of the ones in each."""
+    members = pad([draw.members for draw in kept])
+    theta = np.zeros(members.shape)
+    theta[members >= 0] = np.concatenate([draw.theta for draw in kept])
+    scalars = {name: np.array([draw.values[name] for draw in kept]) for name in kept[0].values}
+    effects = scalars.pop("effects", None)
+    return Draws(members, target.in_data_units(members, theta), scalars, effects), theta[:, 0]
+
+
+def _scored(evidence: LaplaceEvidence, sample: Sample, workers: int) -> tuple[np.ndarray, float]:
+    """The most visited models in order of weight, and the log of the total weight of all models.
+
+    Those chosen by the first half of the draws have a known weight, and their probability is the
+    share of the second half that falls on them.
+    """
+    target, models = evidence.target, sample.models
+    count = max(int(_SCORING / evidence.cost(mean_columns(target, models))) // 2, _FEWEST_SCORED)
+    first, second = np.array_split(sample.draws.ravel(), 2)
+    visits = np.bincount(first, minlength=len(models))
+    chosen = np.argsort(-visits, kind="stable")[: min(count, np.count_nonzero(visits))]
+    rows = np.union1d(chosen, np.argsort(-sample.weight, kind="stable")[:count])
+    log_weight = laplace_evidence(evidence, models[rows], workers)
+    log_weight += log_prior_of(target.space, models[rows])
+    share = max(np.isin(second, chosen).sum(), 1) / max(len(second), 1)
+    log_total = max(log_sum(log_weight[np.isin(rows, chosen)]) - np.log(share), log_sum(log_weight))
+    return models[rows[np.argsort(-log_weight, kind="stable")]], float(log_total)
+
+
+def _with_sure_terms(
+    problem: Problem, evidence: LaplaceEvidence, pooled: Pooled, top: np.ndarray, workers: int
+) -> Pooled:
+    """Score the best models without each sure term.
+
+    The chain's own estimate holds the other coefficients still, and so overstates the loss.
+    """
+    sure, space, log_out = (
+        np.flatnonzero(pooled.log_out < _SURE),
+        problem.space,
+        pooled.log_out.copy(),
+    )
+    if problem.listed is not None or not len(sure):
+        return pooled
+    best = top[: max(min(_SURE_MODELS, 256 // len(sure)), 1)]
+    needing = np.repeat(np.arange(len(log_out)), np.diff(space.parent_starts))
+    lists = [best]
+    for term in sure:
+        lost = np.isin(best, np.r_[term, needing[space.parents == term]])
+        lists.append(np.where(lost, -1, best))
+    models = np.concatenate(lists)
+    log_weight = laplace_evidence(evidence, models, workers) + log_prior_of(space, models)
+    totals = log_sum(log_weight.reshape(len(lists), -1), axis=1)
+    log_out[sure] = np.maximum(log_out[sure], np.minimum(totals[1:] - totals[0], _SURE))
+    return pooled._replace(log_out=log_out)

@@ -1,0 +1,1 @@
+"""Variable selection for a response that is not Gaussian."""

@@ -1,0 +1,288 @@
+"""A model's evidence by Laplace's method at the nodes of a quadrature in g and r.
+
+The same walk over the nodes can draw from the mixture of their Gaussians, with the ratios that
+make those an importance sample of the exact posterior.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.likelihood import (
+    NEGATIVE_BINOMIAL,
+    row_constant,
+    shape_log_prior,
+)
+from bayesift.custom_steps.kernels.selection.glm.dense import (
+    extend,
+    log_diagonal,
+    row_dot,
+    solve_lower,
+    solve_upper,
+)
+from bayesift.custom_steps.kernels.selection.glm.newton import (
+    SPARE,
+    Expansion,
+    Response,
+    climb,
+    evaluate,
+    log_prior,
+    new_expansion,
+    newton_step,
+    place,
+)
+from bayesift.custom_steps.kernels.selection.glm.prior import GPrior, g_at, slab_log_density
+
+# A walk ends where the integrand has fallen by this much.
+_DEPTH = 8.0
+_TOLERANCE = 1e-5
+_MAX_LOG_SHAPE = 25.0
+# One pair of draws in so many has so many times the spread, which bounds the ratios.
+_WIDE_EVERY, _WIDE = 8, 2.0
+
+
+class Integrand(NamedTuple):
+    """``response.shape`` and ``start``, the base's coefficients, are where the searches begin."""
+
+    response: Response
+    columns: np.ndarray
+    offset: np.ndarray
+    prior: GPrior
+    c: float
+    start: np.ndarray
+    #: The distinct values of a count, and how often each occurs.
+    values: np.ndarray
+    times: np.ndarray
+
+
+class Particles(NamedTuple):
+    """Draws, in antithetic pairs. Those of model i are the rows ``starts[i]:starts[i + 1]``."""
+
+    starts: np.ndarray
+    theta: np.ndarray
+    g: np.ndarray
+    shape: np.ndarray
+    #: The exact density over the approximation's. Its mean corrects the model's evidence.
+    log_ratio: np.ndarray
+
+
+@kernel(error_model="numpy")
+def _with_shape(f: Integrand, log_shape: float) -> tuple[Response, float]:
+    """The response at log r, and the terms of the log density that vary with r alone."""
+    code, y, trials, _, sigma, _ = f.response
+    shape, constant = math.exp(log_shape), 0.0
+    if code == NEGATIVE_BINOMIAL:
+        constant = log_shape + shape_log_prior(code, shape)
+        for i in range(len(f.values)):
+            constant += f.times[i] * row_constant(code, f.values[i], 1.0, shape, sigma)
+    return Response(code, y, trials, shape, sigma, 0.0), constant
+
+
+@kernel(error_model="numpy")
+def _set_g(f: Integrand, e: Expansion, gram: np.ndarray, m: int, x: float) -> None:
+    q = len(f.start)
+    ridge = 1.0 / (g_at(f.prior, m - q, x) * f.c)
+    for a in range(q, m):
+        for b in range(q, m):
+            e.precision[a, b] = ridge * gram[a, b]
+
+
+@kernel(error_model="numpy")
+def _find_shape(
+    f: Integrand, index: np.ndarray, m: int, e: Expansion, point: np.ndarray
+) -> tuple[float, float]:
+    """Climb to the mode. Returns log r there, and a step for the quadrature in it."""
+    log_shape, step, around = math.log(f.response.shape), 1.0, np.empty(3)
+    for _ in range(40):
+        response = _with_shape(f, log_shape)[0]
+        value = place(response, f.columns, index, m, e.at, f.offset, point)
+        climb(response, f.columns, index, m, e, point, value, _TOLERANCE)
+        if response.code != NEGATIVE_BINOMIAL:
+            break
+        for j in range(3):
+            response, constant = _with_shape(f, log_shape + 0.25 * (j - 1))
+            around[j] = constant + evaluate(response, point)
+        curvature = max(16.0 * (2.0 * around[1] - around[0] - around[2]), 0.25)
+        move = max(min(2.0 * (around[2] - around[0]) / curvature, 2.0), -2.0)
+        log_shape, step = min(log_shape + move, _MAX_LOG_SHAPE), min(1.3 / curvature**0.5, 1.0)
+        if abs(move) < step:
+            break
+    return log_shape, step
+
+
+@kernel(error_model="numpy")
+def _draw_pair(
+    f: Integrand,
+    response: Response,
+    index: np.ndarray,
+    m: int,
+    e: Expansion,
+    point: np.ndarray,
+    peak: float,
+    out: Particles,
+    row: int,
+    wide: bool,
+    rng: np.random.Generator,
+) -> None:
+    """``peak`` is the log-likelihood plus ``log_prior`` that the expansion has at its mode."""
+    noise, squares = out.theta[row + 1], 0.0
+    for a in range(m):
+        noise[a] = rng.standard_normal() * (_WIDE if wide else 1.0)
+        squares += noise[a] ** 2
+    solve_upper(e.factor, m, noise)
+    for a in range(m):
+        mode = e.at[a] + e.step[a]
+        out.theta[row, a], noise[a] = mode + noise[a], mode - noise[a]
+    near = math.log(1.0 - 1.0 / _WIDE_EVERY) - 0.5 * squares
+    far = -math.log(_WIDE_EVERY) - m * math.log(_WIDE) - 0.5 * squares / _WIDE**2
+    proposal = max(near, far) + math.log1p(math.exp(-abs(near - far)))
+    for s in range(row, row + 2):
+        value = place(response, f.columns, index, m, out.theta[s], f.offset, point)
+        out.log_ratio[s] = value + log_prior(e, m, out.theta[s]) - peak - proposal
+
+
+@kernel(error_model="numpy")
+def integrate(
+    f: Integrand,
+    members: np.ndarray,
+    log_evidence: np.ndarray,
+    out: Particles,
+    rng: np.random.Generator,
+) -> None:
+    """Fill in the log evidence of each row of columns, padded with −1, the base's first.
+
+    A model that is to have particles must come with the evidence that an earlier call gave it.
+    """
+    width, q, prior = members.shape[1], len(f.start), f.prior
+    e, gram, points = (
+        new_expansion(width),
+        np.zeros((width, width)),
+        np.empty((2, 4, len(f.offset))),
+    )
+    point, trials, mode = points[0], f.response.trials, np.empty(width)
+    for a in range(q):
+        gram[a, a], e.precision[a, a] = 1.0, prior.base_precision[a] / f.c
+        e.pull[a] = e.precision[a, a] * prior.base_mean[a]
+    for model in range(len(members)):
+        index, m, spare = members[model], np.int64(0), point[SPARE]
+        while m < width and index[m] >= 0:
+            e.at[m] = f.start[m] if m < q else 0.0
+            if m >= q:
+                for i in range(len(spare)):
+                    spare[i] = trials[i] * f.columns[index[m], i]
+                for b in range(q, m + 1):
+                    gram[m, b] = gram[b, m] = row_dot(f.columns, index[b], spare)
+            m += 1
+        k = m - q
+        if k >= len(prior.least) or not extend(gram, e.identity, np.int64(0), m, e.factor):
+            log_evidence[model] = -np.inf
+            continue
+        fixed = log_diagonal(e.factor, m) + 0.5 * m * math.log(2.0 * math.pi)
+        # The nodes are the midpoints of cells that end where g is cut, and g starts near n.
+        x_step = min(0.6, 1.7 / math.sqrt(k + 3.0)) if len(prior.table) else 1.0
+        x_first = prior.top[k] - (int(4.6 / x_step) + 0.5) * x_step
+        _set_g(f, e, gram, m, x_first)
+        r_first, r_step = _find_shape(f, index, m, e, point)
+        for a in range(m):
+            mode[a] = e.at[a]
+
+        row, end, turn = out.starts[model], out.starts[model + 1], int(rng.random() * _WIDE_EVERY)
+        # Systematic sampling, with a margin so that rounding leaves no pair undrawn.
+        pairs, due = 0.5 * (end - row) * (1.0 + 1e-9), rng.random()
+        best, total, r_node, r_way, moved = -np.inf, 0.0, 0, 1, True
+        while True:
+            response, constant = _with_shape(f, r_first + r_node * r_step)
+            r_best, x_node, x_way, value, stale = -np.inf, 0, 1, 0.0, True
+            while True:
+                x = x_first + x_node * x_step
+                _set_g(f, e, gram, m, x)
+                level = constant + fixed + slab_log_density(prior, k, x, f.c, 0.0)
+                level += math.log(x_step * r_step)
+                log_weight = peak = -np.inf
+                for again in range(2 if level > -np.inf else 0):
+                    if stale or again:
+                        value = place(response, f.columns, index, m, e.at, f.offset, point)
+                        value = climb(response, f.columns, index, m, e, point, value, _TOLERANCE)
+                        moved |= again == 1
+                    decrement = newton_step(e, m)
+                    peak = value + log_prior(e, m, e.at) + 0.5 * decrement
+                    log_weight = level + peak - log_diagonal(e.factor, m)
+                    # One expansion serves the next node too, unless the mode moves and it matters.
+                    if stale or decrement * math.exp(min(log_weight - best, 0.0)) < 0.02:
+                        stale = False
+                        break
+                if log_weight > -np.inf:
+                    top = max(best, log_weight)
+                    total = total * math.exp(best - top) + math.exp(log_weight - top)
+                    best, r_best = top, max(r_best, log_weight)
+                    due += pairs * math.exp(log_weight - log_evidence[model]) if row < end else 0.0
+                while due >= 1.0 and row < end:
+                    wide = turn % _WIDE_EVERY == 0
+                    _draw_pair(f, response, index, m, e, points[1], peak, out, row, wide, rng)
+                    for s in range(row, row + 2):
+                        out.g[s] = g_at(prior, k, x + x_step * (rng.random() - 0.5))
+                        out.shape[s] = response.shape * math.exp(r_step * (rng.random() - 0.5))
+                    due, row, turn = due - 1.0, row + 2, turn + 1
+                fallen = log_weight < min(r_best, best - _DEPTH) or not log_weight > -np.inf
+                if not len(prior.table) or (fallen and x_way < 0):
+                    break
+                x_node += x_way
+                if fallen:
+                    x_node, x_way, stale = -1, -1, moved
+                    for a in range(m if moved else 0):
+                        e.at[a] = mode[a]
+                if x_node == 1:
+                    moved = False
+            for a in range(m):
+                e.at[a] = mode[a]
+            r_node += r_way
+            fallen = not r_best > best - _DEPTH or r_first + r_node * r_step > _MAX_LOG_SHAPE
+            if response.code != NEGATIVE_BINOMIAL or (fallen and r_way < 0):
+                break
+            if fallen:
+                r_node, r_way = -1, -1
+        log_evidence[model] = best + math.log(total)
+
+
+@kernel(error_model="numpy")
+def screen(
+    information: np.ndarray,
+    gram: np.ndarray,
+    score: np.ndarray,
+    starts: np.ndarray,
+    models: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """For one quadratic log-likelihood, each model's columns, χ², and ½ log |gram|/|information|.
+
+    A model reuses the factors of the terms that it shares with the one before. The last is −inf if
+    the columns are dependent.
+    """
+    size, depth = len(score), models.shape[1]
+    factors, solved = np.zeros((2, size, size)), np.zeros(size)
+    index, ends, sums = (
+        np.zeros(size, np.int64),
+        np.zeros(depth + 1, np.int64),
+        np.zeros((2, depth + 1)),
+    )
+    for model in range(len(models)):
+        t, same = 0, model > 0
+        while t < depth and models[model, t] >= 0:
+            term = models[model, t]
+            same = same and term == models[model - 1, t]
+            if not same:
+                first, end = ends[t], ends[t] + starts[term + 1] - starts[term]
+                for a in range(first, end):
+                    index[a] = starts[term] + a - first
+                    solved[a] = score[index[a]]
+                extend(information, index, first, end, factors[0])
+                ratio = 1.0 if extend(gram, index, first, end, factors[1]) else 0.0
+                for a in range(first, end):
+                    ratio *= factors[1, a, a] / factors[0, a, a]
+                ends[t + 1] = end
+                sums[0, t + 1] = sums[0, t] + solve_lower(factors[0], first, end, solved)
+                sums[1, t + 1] = sums[1, t] + math.log(ratio)
+            t += 1
+        out[0, model], out[1, model], out[2, model] = ends[t], sums[0, t], sums[1, t]

@@ -1,0 +1,144 @@
+"""Laplace's approximation to the evidence of models, and importance samples that correct it."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from bayesift.custom_steps.kernels.likelihood import BINOMIAL, NEGATIVE_BINOMIAL, POISSON
+from bayesift.custom_steps.kernels.selection.glm import newton
+from bayesift.custom_steps.kernels.selection.glm.laplace import (
+    Integrand,
+    Particles,
+    integrate,
+    screen,
+)
+from bayesift.custom_steps.kernels.selection.glm.prior import X_START, X_STEP
+from bayesift.custom_steps.selection.glm.target import Mode, Target
+
+
+class Quadratic(NamedTuple):
+    """The log-likelihood near the full model's mode, with the base maximised out."""
+
+    information: np.ndarray
+    gram: np.ndarray
+    score: np.ndarray
+    #: The full model's χ², and the information's size as a multiple of ``gram``.
+    whole: float
+    weight: float
+
+
+class LaplaceEvidence:
+    """For a family without a scale, and rows without groups. A constant is left out throughout."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        counted = target.likelihood.code == NEGATIVE_BINOMIAL
+        #: About how many times as long the integral over r makes a model take.
+        self.shapes = 8 if counted else 1
+        values, times = np.unique(target.likelihood.y[: None if counted else 0], return_counts=True)
+        self._integrand = Integrand(
+            response=target.response(1.0),
+            columns=target.columns.values,
+            offset=target.offset,
+            prior=target.prior,
+            c=target.c or 1.0,
+            start=target.rough_base(target.offset),
+            values=values,
+            times=times.astype(float),
+        )
+
+    def cost(self, columns: float) -> float:
+        """About how many operations a model of so many columns takes."""
+        m = columns + self.target.q
+        rows = len(self.target.offset) * (3 * m * m + 20 * m + 200)
+        return (rows + 30 * m**3 + 30_000) * self.shapes
+
+    def log_evidence(self, models: np.ndarray) -> np.ndarray:
+        """−inf for a model that cannot be fitted."""
+        members, found = self.target.members(models), np.zeros(len(models))
+        none = _particles(np.zeros(len(models), np.int64), members.shape[1])
+        integrate(self._integrand, members, found, none, np.random.default_rng(0))
+        return found
+
+    def particles(
+        self, members: np.ndarray, log_evidence: np.ndarray, pairs: np.ndarray, seed: int
+    ) -> Particles:
+        """So many pairs of draws from each model, given by its columns and its evidence."""
+        drawn = _particles(pairs, members.shape[1])
+        rng = np.random.default_rng(seed)
+        integrate(self._integrand, members, log_evidence.copy(), drawn, rng)
+        return drawn
+
+    def screened(self, models: np.ndarray) -> np.ndarray:
+        """A rough log evidence, up to another constant, at well under a microsecond a model."""
+        target, quadratic, found = self.target, self._quadratic, np.empty((3, len(models)))
+        screen(*quadratic[:3], target.space.starts, models, found)
+        size, fit, rough = found[0].astype(int), found[1], found[2]
+        loss, n = np.maximum(quadratic.whole - fit, 0), len(target.offset)
+        # r takes up what a model leaves unexplained, as σ does in a Gaussian one.
+        counted = target.likelihood.code == NEGATIVE_BINOMIAL
+        rough -= (n * np.log1p(loss / n) if counted else loss) / 2
+        rough[size >= len(target.prior.least)] = -np.inf
+        for k in range(min(size.max(initial=0) + 1, len(target.prior.least))):
+            rough[size == k] += self._occam(k, fit[size == k] / quadratic.weight)
+        return rough
+
+    def _occam(self, k: int, squares: np.ndarray) -> np.ndarray:
+        """The mean of N(β̂; 0, (g·c + 1/weight)·I) over g's prior, by ‖β̂‖², in logarithms."""
+        prior, stride = self.target.prior, 12
+        g, log_mass = prior.least[k : k + 1], np.zeros(1)
+        if len(prior.table):
+            end = int((prior.top[k] - X_START) / X_STEP)
+            nodes = np.arange(end, 0, -stride)
+            g = g + np.exp(X_START + X_STEP * nodes)
+            log_mass = prior.table[min(k, len(prior.table) - 1), nodes]
+        variance = g * self._integrand.c + 1 / self._quadratic.weight
+        scaled = np.log1p(squares * self._quadratic.weight)
+        grid = np.linspace(0, scaled.max(initial=0) + 1e-9, 48)
+        logs = np.expm1(grid)[:, None] / self._quadratic.weight / variance + k * np.log(variance)
+        return np.interp(scaled, grid, np.logaddexp.reduce(log_mass - logs / 2, axis=1))
+
+    @cached_property
+    def _quadratic(self) -> Quadratic:
+        target, q, values = self.target, self.target.q, self.target.columns.values
+        trials, mode = target.likelihood.trials, self._full_mode()
+        information = (values * mode.point[newton.WEIGHT]) @ values.T
+        score = values @ mode.point[newton.GRADIENT] + information @ mode.theta
+        gram, weight = (values[q:] * trials) @ values[q:].T, information[0, 0]
+        information += 1e-9 * weight * np.eye(len(values))
+        along = np.linalg.solve(information[:q, :q], information[:q, q:]).T
+        information = information[q:, q:] - along @ information[:q, q:]
+        score = score[q:] - along @ score[:q]
+        whole = score @ np.linalg.solve(information, score)
+        return Quadratic(information, gram, score, whole, weight)
+
+    def _full_mode(self) -> Mode:
+        target, members = self.target, np.arange(len(self.target.columns.values))
+        g, shape = target.likelihood.trials.sum(), 1.0
+        if target.likelihood.code == NEGATIVE_BINOMIAL and target.space.max_columns >= len(
+            target.owners
+        ):
+            full = np.arange(target.p)[None]
+            if np.isfinite(log_evidence := self.log_evidence(full)).all():
+                drawn = self.particles(members[None], log_evidence, np.array([8]), 0)
+                shape = float(np.median(drawn.shape))
+        return target.mode(members, target.response(shape), target.offset, g)
+
+
+def _particles(pairs: np.ndarray, width: int) -> Particles:
+    starts = np.r_[0, np.cumsum(2 * pairs)]
+    count = starts[-1]
+    return Particles(starts, np.zeros((count, width)), *np.zeros((3, count)))
+
+
+def saturated(target: Target, shape: float) -> float:
+    """The greatest log-likelihood that any η gives, on the scale of :attr:`Mode.value`."""
+    code, y, trials = target.likelihood
+    if code == POISSON:
+        return float((xlogy(y, y) - y).sum())
+    if code in (BINOMIAL, NEGATIVE_BINOMIAL):
+        size = trials if code == BINOMIAL else y + shape
+        return float((xlogy(y, y / size) + xlogy(size - y, 1 - y / size)).sum())
+    return 0.0

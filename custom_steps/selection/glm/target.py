@@ -1,0 +1,168 @@
+"""A generalised linear selection in the kernels' units.
+
+With T the diagonal matrix of trials, the *base* columns (the ones, then those that are always in)
+are made orthonormal under T. The candidates are made orthogonal to them, with unit length.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from bayesift.custom_steps.kernels.likelihood import BINOMIAL, STUDENT, Likelihood
+from bayesift.custom_steps.kernels.selection.glm import newton
+from bayesift.custom_steps.kernels.selection.glm.newton import Response
+from bayesift.custom_steps.kernels.selection.glm.prior import GPrior
+from bayesift.custom_steps.kernels.selection.list import Space
+from bayesift.data.rows import Grouping
+
+_BLOCK = 256
+# Less than this is left of a column that is a combination of the base.
+_NOTHING = 1e-10
+
+
+class Columns(NamedTuple):
+    """Row j of ``values`` is ``scale[j]`` times column j plus ``loadings[j]`` times the base's."""
+
+    values: np.ndarray
+    scale: np.ndarray
+    loadings: np.ndarray
+
+
+def standardise(X: np.ndarray, order: np.ndarray, q: int, trials: np.ndarray) -> Columns:
+    """The ones and then ``X[:, order]``, of which the first ``q`` are the base."""
+    values = np.ones((len(order) + 1, len(X)))
+    np.take(X.T, order, axis=0, out=values[1:], mode="clip")
+    centre = np.r_[0.0, values[1:] @ (trials / trials.sum())]
+    values -= centre[:, None]
+    largest = np.maximum(values.max(axis=1), -values.min(axis=1))
+    scale = 1 / np.where(largest > 0, largest, 1.0)
+    values *= scale[:, None]
+    before = np.sqrt(np.einsum("ji,ji,i->j", values, values, trials))
+    loadings = np.zeros((len(values), q))
+    loadings[:, 0] = -centre * scale
+    loadings[:q] += np.diag(scale[:q])
+    scale[:q] = 0.0
+    for first in [*range(q), *range(q, len(values), _BLOCK)]:
+        block, done = slice(first, first + (1 if first < q else _BLOCK)), min(first, q)
+        for _ in range(2):  # The second pass removes the first one's rounding.
+            along = values[block] @ (values[:done] * trials).T
+            values[block] -= along @ values[:done]
+            loadings[block] -= along @ loadings[:done]
+        length = np.sqrt(np.einsum("ji,ji,i->j", values[block], values[block], trials))
+        length[length <= _NOTHING * before[block]] = np.inf
+        values[block] /= length[:, None]
+        loadings[block] /= length[:, None]
+        scale[block] /= length
+    return Columns(values, scale, loadings)
+
+
+class Mode(NamedTuple):
+    theta: np.ndarray
+    #: The log-likelihood, but for terms free of η.
+    value: float
+    #: The rows ``newton.ETA``, ``GRADIENT`` and ``WEIGHT``.
+    point: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A response with a scale is held as (y − ``origin``)/``unit``, and its offset in that unit."""
+
+    likelihood: Likelihood
+    columns: Columns
+    offset: np.ndarray
+    origin: float
+    unit: float
+    #: The g-prior's covariance is g·c·(X'TX)⁻¹. None stands for σ².
+    c: float | None
+    prior: GPrior
+    #: σ² ~ InverseGamma of these. Zeros give the density 1/σ².
+    sigma_prior: tuple[float, float]
+    space: Space
+    listed: np.ndarray | None
+    groups: tuple[Grouping, ...]
+
+    @property
+    def q(self) -> int:
+        """The number of base columns."""
+        return len(self.prior.base_mean)
+
+    @property
+    def p(self) -> int:
+        """The number of candidate terms."""
+        return len(self.space.log_odds)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The term of each candidate column."""
+        return np.repeat(np.arange(self.p), np.diff(self.space.starts))
+
+    def response(self, shape: float, sigma: float = 1.0, effect_precision: float = 0.0) -> Response:
+        return Response(*self.likelihood, shape, sigma, effect_precision)
+
+    def members(self, models: np.ndarray) -> np.ndarray:
+        """The columns of each of a padded list of models, the base first, padded with −1."""
+        starts, q = self.space.starts, self.q
+        widths = np.r_[np.diff(starts), 0][models]
+        sizes, flat = widths.sum(axis=1), widths.ravel()
+        members = np.full((len(models), q + sizes.max(initial=0)), -1)
+        members[:, :q] = np.arange(q)
+        first = np.repeat(q + starts[models].ravel() - np.cumsum(flat) + flat, flat)
+        held = np.arange(members.shape[1] - q) < sizes[:, None]
+        members[:, q:][held] = first + np.arange(len(first))
+        return members
+
+    def in_data_units(self, members: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        """Rows of coefficients, padded with 0, as those of the columns as they were given."""
+        values = theta * self.columns.scale[members]
+        for base, loading in enumerate(self.columns.loadings.T):
+            values[:, base] = np.einsum("ij,ij->i", theta, loading[members])
+        values *= self.unit
+        values[:, 0] += self.origin
+        return values
+
+    def in_kernel_units(self, coefficients: np.ndarray) -> np.ndarray:
+        """The inverse of :meth:`in_data_units`, for a coefficient of every column."""
+        (_, scale, loadings), q = self.columns, self.q
+        values = np.r_[coefficients[0] - self.origin, coefficients[1:]] / self.unit
+        theta = np.divide(values, scale, out=np.zeros(len(scale)), where=scale > 0)
+        theta[:q] = solve_triangular(loadings[:q].T, values[:q] - theta @ loadings)
+        return theta
+
+    def rough_base(self, offset: np.ndarray) -> np.ndarray:
+        """Base coefficients that about match the mean of the response."""
+        (code, y, trials), theta = self.likelihood, np.zeros(self.q)
+        if code == STUDENT:
+            level = np.median(y - offset)
+        elif code == BINOMIAL:
+            level = np.log((y.sum() + 0.5) / ((trials - y).sum() + 0.5)) - offset.mean()
+        else:
+            level = (
+                np.log(y.sum() + 0.5) - offset.max() - np.log(np.exp(offset - offset.max()).sum())
+            )
+        theta[0] = level * np.sqrt(trials.sum())
+        return theta
+
+    def mode(
+        self,
+        members: np.ndarray,
+        response: Response,
+        offset: np.ndarray,
+        g: float,
+        start: np.ndarray | None = None,
+    ) -> Mode:
+        """The posterior mode of some columns' coefficients, which may be dependent, given g."""
+        m, q, values = len(members), self.q, self.columns.values
+        c, held = self.c or response.sigma**2, values[members[q:]]
+        e, point = newton.new_expansion(m), np.empty((4, len(offset)))
+        gram = (held * self.likelihood.trials) @ held.T + 1e-8 * np.eye(m - q)
+        e.precision[q:, q:] = gram / (g * c)
+        e.precision[:q, :q] = np.diag(self.prior.base_precision / c)
+        e.pull[:q] = self.prior.base_precision / c * self.prior.base_mean
+        e.at[:] = np.r_[self.rough_base(offset), np.zeros(m - q)] if start is None else start
+        value = newton.place(response, values, members, m, e.at, offset, point)
+        value = newton.climb(response, values, members, m, e, point, value, 1e-9)
+        return Mode(e.at, value, point)
