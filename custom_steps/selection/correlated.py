@@ -21,6 +21,8 @@ from bayesift.custom_steps.selection.regression import Form, Reduction, Regressi
 
 #: The regressions that are kept hold at most so many numbers, unless that is too few to keep.
 _KEPT_CELLS, _FEWEST_KEPT = 2**25, 6
+# Dropping fewer columns than this would gain less than the kept regressions are worth.
+_FEWEST_DROPPED = 16
 _SCORED_AT_ONCE = 2**16
 _KEEPING = threading.Lock()
 
@@ -140,7 +142,7 @@ class CorrelatedEvidence:
         if form.mean is not None:
             kept[owner[form.mean[1:][form.order[q - 1 :]] != 0]] = True
         columns = np.r_[np.arange(q), q + np.flatnonzero(kept[owner])]
-        if len(columns) == len(self.columns):
+        if len(self.columns) - len(columns) < _FEWEST_DROPPED:
             return self
         source = np.r_[0, form.order + 1][columns]
         taken = np.r_[source, -1]

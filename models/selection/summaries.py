@@ -17,12 +17,15 @@ from bayesift.models.groups import Autoregressive, Exchangeable, Noise
 def summarised(noise: Noise, columns: np.ndarray) -> Whitener:
     """The whitener of ``columns``, (n, k), from summaries where there are rows enough to gain."""
     n, width = columns.shape
-    if isinstance(noise, Exchangeable) and n > 2 * width:
+    # Without a triangle the groups' means are extra rows, which a few groups are still worth.
+    if isinstance(noise, Exchangeable) and n > min(2 * width, 4 * len(noise.sizes)):
         sizes = np.maximum(noise.sizes, 1)
         means = noise.summing @ columns / sizes[:, None]
-        within = np.linalg.qr(columns - means[noise.codes], mode="r")
+        within = columns - means[noise.codes]
+        within = np.linalg.qr(within, mode="r") if n > 2 * width else within
         between, group = _by_kind(means * np.sqrt(sizes)[:, None], sizes)
-        return partial(_grouped, np.vstack([within, between]), np.r_[np.zeros(width), sizes[group]])
+        rows = np.asfortranarray(np.vstack([within, between]))
+        return partial(_grouped, rows, np.r_[np.zeros(len(within)), sizes[group]])
     if isinstance(noise, Autoregressive) and n > 4 * width:
         # Differences keep their digits when φ is near 1.
         earlier = columns[noise.before]
@@ -32,7 +35,7 @@ def summarised(noise: Noise, columns: np.ndarray) -> Whitener:
 
 
 def _grouped(rows: np.ndarray, sizes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return rows / np.sqrt(1 - values[0] + values[0] * sizes)[:, None]
+    return rows * (1 - values[0] + values[0] * sizes[:, None]) ** -0.5
 
 
 def _serial(

@@ -22,12 +22,12 @@ from bayesift.custom_steps.selection.products import Products, whole_gram
 # θ moves once in so many draws: less often if it has one entry, which then moves freely.
 _OFTEN, _SELDOM, _FEWEST_MOVES = 4, 16, 60
 # A move chooses among so many nodes. One move in so many is to neighbours, as all are in tuning.
-_TRIES, _LOCAL = 6, 4
+_TRIES, _LOCAL = 5, 4
 _NODES_PER_AXIS = 10
 
 
 @dataclass(frozen=True)
-class Run:
+class LatticeRun:
     """What the chains of one run share."""
 
     joint: CorrelatedEvidence
@@ -47,7 +47,7 @@ class Run:
         return bool(self.joint.room >= _NODES_PER_AXIS ** len(self.lattice.centre))
 
 
-class Step(NamedTuple):
+class LatticeBatch(NamedTuple):
     """One batch of draws."""
 
     reports: list[Report]
@@ -58,7 +58,7 @@ class Step(NamedTuple):
 
 
 class LatticeChain:
-    def __init__(self, run: Run, options: SamplerOptions, rng: np.random.Generator) -> None:
+    def __init__(self, run: LatticeRun, options: SamplerOptions, rng: np.random.Generator) -> None:
         self.run, self.rng, self.batcher, self.tune = run, rng, Batcher(options.draws), options.tune
         self.index = rng.integers(-1, 2, len(run.lattice.centre))
         every = min(_SELDOM if len(self.index) == 1 else _OFTEN, options.draws // _FEWEST_MOVES)
@@ -73,7 +73,7 @@ class LatticeChain:
         self.gamma = run.starts[number] if number < len(run.starts) else self.chain.scatter(rng)
         self.due = self.every
 
-    def advance(self, tuning: bool) -> Step:
+    def advance(self, tuning: bool) -> LatticeBatch:
         reports: list[Report] = []
         indices = []
         while self.tune:
@@ -83,7 +83,7 @@ class LatticeChain:
             batch = self.batcher.add(made.inclusion, made.log_out, len(made.models))
             reports.append(Report(made.models, batch))
             indices += [index] * len(made.models)
-        return Step(reports, np.array(indices), self.gamma, self.chain.spent)
+        return LatticeBatch(reports, np.array(indices), self.gamma, self.chain.spent)
 
     def _draw(self, tuning: bool, most: int) -> Stretch:
         checkpoint()

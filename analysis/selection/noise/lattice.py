@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesift.analysis.parallel import checkpoint
 from bayesift.analysis.selection.tally import log_sum
 
 Integrand = Callable[[np.ndarray], np.ndarray]
@@ -33,6 +34,8 @@ class _Accuracy(NamedTuple):
 
 # The nodes multiply with each dimension, so several are spaced more widely than one.
 _ONE, _SEVERAL = _Accuracy(0.85, 0.6, 13.0, 0.04), _Accuracy(1.2, 0.9, 11.0, 0.25)
+# Bayes factors take a lattice each, so in three dimensions or more they settle for about 1%.
+_ROUGH = _Accuracy(1.6, 1.2, 7.5, 0.6)
 
 
 def _accuracy(dimensions: int) -> _Accuracy:
@@ -101,14 +104,19 @@ def fit_lattice(
     ]
 
 
-def cover(f: Integrand, lattice: Lattice, seeds: list[np.ndarray], only: int | None = None) -> Rule:
-    """The nodes round ``seeds`` that the sum of the functions needs, or that one of them does."""
-    chosen = slice(None) if only is None else slice(only, only + 1)
+def cover(f: Integrand, lattice: Lattice, seeds: list[np.ndarray]) -> Rule:
+    """The nodes round ``seeds`` that the sum of the functions needs."""
+    return _cover(f, lattice, seeds, slice(None), _accuracy(len(lattice.centre)))
+
+
+def _cover(
+    f: Integrand, lattice: Lattice, seeds: list[np.ndarray], chosen: slice, accuracy: _Accuracy
+) -> Rule:
     for _ in range(_MOST_HALVINGS + 1):
-        rule = _flood(f, lattice, seeds, chosen)
+        rule = _flood(f, lattice, seeds, chosen, accuracy.depth)
         totals = log_sum(rule.logs[:, chosen], axis=0)
         coarse = rule.imbalance()[:, chosen] @ np.exp(totals - log_sum(totals))
-        if not (coarse := coarse > _accuracy(len(coarse)).imbalance).any():
+        if not (coarse := coarse > accuracy.imbalance).any():
             break
         lattice = lattice.halved(coarse)
     return rule
@@ -119,14 +127,15 @@ def log_integrals(f: Integrand, lattice: Lattice) -> np.ndarray:
 
     ``lattice`` is the first guess. Functions that it does not suit get lattices of their own.
     """
-    accuracy, first = _accuracy(len(lattice.centre)), f(lattice.centre)
+    dimensions, first = len(lattice.centre), f(lattice.centre)
+    accuracy = _accuracy(dimensions) if dimensions < 3 else _ROUGH
     found, wanting = np.full(len(first), -np.inf), np.isfinite(first)
     while wanting.any():
         best = int(np.where(wanting, first, -np.inf).argmax())
         own = lattice
-        if np.isfinite(found).any() or _is_far(_one_of(f, best), lattice):
+        if accuracy is _ROUGH or np.isfinite(found).any() or _is_far(_one_of(f, best), lattice):
             own = _lattice([_climb(_one_of(f, best), lattice.centre)], accuracy)
-        rule = cover(f, own, [own.centre], best)
+        rule = _cover(f, own, [own.centre], slice(best, best + 1), accuracy)
         totals = log_sum(rule.logs, axis=0)
         suited = rule.logs[rule.edge].max(axis=0) < totals - 0.75 * accuracy.depth
         suited &= rule.imbalance().max(axis=0) < accuracy.imbalance
@@ -216,13 +225,14 @@ def _hoped_for(f: Integrand, peak: _Peak) -> np.ndarray:
     return np.where(far & np.isfinite(gain), middle + gain, -np.inf)
 
 
-def _flood(f: Integrand, lattice: Lattice, seeds: list[np.ndarray], chosen: slice) -> Rule:
+def _flood(f: Integrand, lattice: Lattice, seeds: list[np.ndarray], chosen: slice, depth: float) -> Rule:
     """Spread from the seeds, always from the highest node, until all that are left are low."""
     logs: dict[Index, np.ndarray] = {}
     waiting: list[tuple[float, Index]] = []
-    top, depth = -np.inf, _accuracy(len(lattice.centre)).depth
+    top = -np.inf
     fresh = [lattice.nearest(seed) for seed in seeds]
     while True:
+        checkpoint()
         for index in fresh:
             if index not in logs:
                 logs[index] = f(lattice.theta(index)) + lattice.log_volume(index)

@@ -12,7 +12,7 @@ from bayesift.analysis.selection import reweighing
 from bayesift.analysis.selection.conditionals import Pooled, batch_lengths, pool
 from bayesift.analysis.selection.drawn import Entries, pooled_findings
 from bayesift.analysis.selection.noise import exact
-from bayesift.analysis.selection.noise.chain import LatticeChain, Run
+from bayesift.analysis.selection.noise.chain import LatticeChain, LatticeRun
 from bayesift.analysis.selection.noise.lattice import Lattice, fit_lattice
 from bayesift.analysis.selection.noise.solution import (
     CorrelatedSolution,
@@ -126,7 +126,7 @@ def solve(problem: Problem, sampler: str, options: SamplerOptions) -> SampledSol
     return solution.knowing(sample=pooled.sample, joint_evidence=joint)
 
 
-def _first_run(problem: Problem, joint: CorrelatedEvidence, sampler: str) -> Run:
+def _first_run(problem: Problem, joint: CorrelatedEvidence, sampler: str) -> LatticeRun:
     """An even lattice round the best θ of a good model, which is sought at the best θ so far."""
     listed, gamma = possible_models(problem), np.zeros(len(problem.free), np.int8)
 
@@ -144,11 +144,11 @@ def _first_run(problem: Problem, joint: CorrelatedEvidence, sampler: str) -> Run
         lattice = lattice_for(as_models(gamma[None]), before.centre)
         if (np.abs(lattice.centre - before.centre) < 4 * lattice.step).all():
             break
-    return Run(joint, lattice, sampler, listed, [gamma])
+    return LatticeRun(joint, lattice, sampler, listed, [gamma])
 
 
 def _sample(
-    problem: Problem, run: Run, options: SamplerOptions
+    problem: Problem, run: LatticeRun, options: SamplerOptions
 ) -> tuple[Lattice, Pooled, np.ndarray]:
     """Run chains until they agree, or until that would cost too much. θ is (chain, draw, axis)."""
     batches = replace(options, tune=0, draws=len(batch_lengths(options.draws)))

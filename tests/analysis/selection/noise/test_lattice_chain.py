@@ -74,6 +74,7 @@ def test_a_sure_term_is_weighed_against_the_best_rho_without_it():
 
 def test_data_too_wide_to_keep_every_node_give_the_same_posterior(monkeypatch):
     monkeypatch.setattr(correlated, "_KEPT_CELLS", 1)
+    monkeypatch.setattr(correlated, "_FEWEST_DROPPED", 1)
     fit = bs.select(GROUPED, table(), sampler="wide", **SHORT)
     assert worst_error(fit, bs.select(GROUPED, table())) < 4.5
 

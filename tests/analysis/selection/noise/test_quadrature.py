@@ -115,6 +115,15 @@ def test_a_proper_informative_prior_matches_the_multivariate_t():
     assert_allclose(bs.select(GROUPED, data, prior=prior).inclusion, wanted, atol=2e-5)
 
 
+def test_dropping_unused_columns_changes_nothing(monkeypatch):
+    options = {"prior": bs.priors.HyperG(mean={"b": 0.3}), "models": [["c"], []]}
+    whole = bs.select(GROUPED, sites(5), **options)
+    monkeypatch.setattr(correlated, "_FEWEST_DROPPED", 1)
+    narrow = bs.select(GROUPED, sites(5), **options)
+    pd.testing.assert_frame_equal(narrow.summary(), whole.summary(), rtol=1e-6)
+    assert_allclose(narrow.draws_of("c"), whole.draws_of("c"), rtol=1e-4)
+
+
 def test_a_lattice_placed_on_a_few_models_serves_them_all(monkeypatch):
     data = sites(6, 20)
     whole = bs.select(GROUPED, data)
