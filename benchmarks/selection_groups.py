@@ -57,7 +57,9 @@ def false_positives(sets: int = 200) -> None:
         designs = (by_site, {"groups": site}), (walks, {"time": year})
         for shares, (data, structure) in zip(found, designs, strict=True):
             noise, real, useless = data[:, 0], data[:, 1], data[:, 2:]
-            shares[:2] += [(select(useless, noise, **s).inclusion > 0.5).mean() for s in ({}, structure)]
+            shares[:2] += [
+                (select(useless, noise, **s).inclusion > 0.5).mean() for s in ({}, structure)
+            ]
             shares[2] += select(data[:, 1:], noise + real, **structure).inclusion.iloc[0] > 0.5
     print("| design | useless, independent | useless, structured | real effect found |")
     for name, shares in zip(["15 sites of 8 rows", "80 years"], found / sets, strict=True):

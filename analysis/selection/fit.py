@@ -66,7 +66,11 @@ class SelectionFit(Estimates):
         method = changes.pop("method", "auto" if foreign or other_family else self.method)
         kept = "auto" if foreign or method != self.method else solution.sampler
         sampler, options = changes.pop("sampler", kept), changes.pop("options", solution.options)
-        same: dict[str, Any] = {"family": self.family, "prior": self.prior, "model_prior": self.model_prior}
+        same: dict[str, Any] = {
+            "family": self.family,
+            "prior": self.prior,
+            "model_prior": self.model_prior,
+        }
         problem = make_problem(table or self.table, **same | self._problem.restrictions | changes)
         return type(self)(solve(problem, method, sampler, options), problem.prior)
 

@@ -17,9 +17,12 @@ from bayesift.analysis.selection.unexplained import Remarks, unexplained
 from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.models.selection.problem import Problem
 
+_MOST_UNCOMPILED = 14
 
-def evidence_of(problem: Problem) -> Evidence:
-    return Evidence(problem.prior, problem.regression, problem.space)
+
+def evidence_of(problem: Problem, method: str = "mcmc") -> Evidence:
+    plain = method == "exact" and len(problem.free) <= _MOST_UNCOMPILED
+    return Evidence(problem.prior, problem.regression, problem.space, plain=plain)
 
 
 class GaussianSolution(ScaledSolution):
@@ -27,12 +30,16 @@ class GaussianSolution(ScaledSolution):
 
     @cached_property
     def evidence(self) -> Evidence:
-        return evidence_of(self.problem)
+        return evidence_of(self.problem, self.method)
 
     @cached_property
     def any_size(self) -> Evidence:
         """The evidence of any model that can be fitted, allowed by the prior or not."""
-        return evidence_of(self.problem.uncapped) if self.problem.capped else self.evidence
+        return (
+            evidence_of(self.problem.uncapped, self.method)
+            if self.problem.capped
+            else self.evidence
+        )
 
     @cached_property
     def enumeration(self) -> Enumeration:
@@ -118,7 +125,7 @@ class GaussianSolution(ScaledSolution):
 
 def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> GaussianSolution:
     """``method`` is ``"exact"`` or ``"mcmc"``."""
-    evidence = evidence_of(problem)
+    evidence = evidence_of(problem, method)
     if method == "exact":
         enumeration = Enumeration(problem, evidence, options)
         findings = enumeration.findings(options.random_seed)

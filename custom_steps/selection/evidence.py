@@ -73,12 +73,17 @@ def variance_factor(dof: np.ndarray) -> np.ndarray:
 
 
 class Evidence:
-    """One regression, under one prior on g and one on the models."""
+    """One regression, under one prior on g and one on the models.
 
-    def __init__(self, prior: Scorer, regression: Regression, space: Space) -> None:
+    ``plain`` scores in NumPy, which spares a few short lists the compiler.
+    """
+
+    def __init__(
+        self, prior: Scorer, regression: Regression, space: Space, *, plain: bool = False
+    ) -> None:
         q = len(regression.base)
         columns = max(min(space.max_columns, regression.n - q - 1), 0)
-        self.prior, self.regression = prior, regression
+        self.prior, self.regression, self.plain = prior, regression, plain
         self.space = space._replace(max_columns=columns, max_terms=min(space.max_terms, columns))
         self.p = len(space.log_odds)
         # The last entries serve the padding of a list of models.
@@ -121,7 +126,7 @@ class Evidence:
         alive = size >= 0
         self.table.cover(size[alive], self.odds(rss, fit)[alive])
         out = np.empty((5, len(size)))
-        score_models(self.scores(), size, rss, fit, out)
+        (score_models.py_func if self.plain else score_models)(self.scores(), size, rss, fit, out)
         return out
 
     def _solve(

@@ -225,7 +225,9 @@ def _hoped_for(f: Integrand, peak: _Peak) -> np.ndarray:
     return np.where(far & np.isfinite(gain), middle + gain, -np.inf)
 
 
-def _flood(f: Integrand, lattice: Lattice, seeds: list[np.ndarray], chosen: slice, depth: float) -> Rule:
+def _flood(
+    f: Integrand, lattice: Lattice, seeds: list[np.ndarray], chosen: slice, depth: float
+) -> Rule:
     """Spread from the seeds, always from the highest node, until all that are left are low."""
     logs: dict[Index, np.ndarray] = {}
     waiting: list[tuple[float, Index]] = []

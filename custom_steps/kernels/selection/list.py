@@ -103,7 +103,9 @@ def fit_models(
     solution = np.zeros((width + 1, 4, width))
     inverse = np.zeros((width, width))
     above = np.empty(width)
-    current = np.full(width, -1)
+    current = np.empty(width, np.int64)
+    for j in range(width):
+        current[j] = -1
     running[q, 2] = 1.0
     for i in range(rows):
         residual[q, i] = responses[1, i]

@@ -224,7 +224,12 @@ def test_the_reference_level_changes_nothing(heredity, options):
 def test_listed_models_are_the_only_ones():
     X, y = simulate(8)
     listed = [(), (0,), (0, 1), (1, 2, 4), (3,)]
-    fit = bs.select(X, y, models=[[f"x{j}" for j in model] for model in [*listed, (1, 0)]], model_prior="beta-binomial")
+    fit = bs.select(
+        X,
+        y,
+        models=[[f"x{j}" for j in model] for model in [*listed, (1, 0)]],
+        model_prior="beta-binomial",
+    )
     assert_agrees(fit, Posterior(X, y, "hyper-g/n", allowed=listed.__contains__))
 
 
