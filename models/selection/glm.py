@@ -15,7 +15,7 @@ from bayesift.data.errors import DataError
 from bayesift.models.selection.priors import Mixture, Zellner
 from bayesift.models.selection.problem import Problem, possible_models
 
-_CUT, _ALWAYS_G = 100.0, 4.0
+G_CUT, ALWAYS_G = 100.0, 4.0
 # Where g is not cut, its table ends at a signal that double precision cannot tell from exact.
 _LAST_X = 90.0
 
@@ -58,7 +58,7 @@ def g_shape(problem: Problem, k: int) -> Shape:
 
 def g_limit(problem: Problem) -> float:
     """Where a density on g is cut."""
-    return np.inf if problem.family.has_scale else _CUT * g_shape(problem, 0).n
+    return np.inf if problem.family.has_scale else G_CUT * g_shape(problem, 0).n
 
 
 def log_kept_mass(problem: Problem) -> np.ndarray:
@@ -81,7 +81,7 @@ def glm_target(problem: Problem) -> Target:
     likelihood = family.likelihood((table.y - origin) / unit, table.rows.trials)
     total, offset = likelihood.trials.sum(), table.rows.offset
     mean, precision = np.zeros(q), np.zeros(q)
-    precision[1:] = 0.0 if family.has_scale else 1 / (_ALWAYS_G * total)
+    precision[1:] = 0.0 if family.has_scale else 1 / (ALWAYS_G * total)
     if proper is not None:
         mean[0] = (proper.intercept_mean - origin) / unit * np.sqrt(total)
         precision[0] = 1 / (proper.intercept_variance * total)
