@@ -27,15 +27,9 @@ _IN_RESPONSE_UNITS = (
 class FunctionalChain:
     """A Markov chain. Inside, the response and the offset are in the layout's unit.
 
-    Attributes
-    ----------
-    n_moves
-        The moves, or the sweeps, of a draw.
-    acceptance
-        The share of the latest moves that were kept.
+    ``acceptance`` is the share of its latest moves that were kept.
     """
 
-    n_moves: int
     acceptance = 0.0
 
     def __init__(
@@ -43,6 +37,11 @@ class FunctionalChain:
     ) -> None:
         self._layout, self._y, self._rng = layout, y / layout.response_unit, rng
         self._offset = np.zeros(len(y)) + (0 if offset is None else offset / layout.response_unit)
+
+    @property
+    def n_moves(self) -> int:
+        """The moves, or the sweeps, of a draw."""
+        raise NotImplementedError
 
     def shift(self, offset: np.ndarray) -> None:
         """Follow an offset that has moved."""

@@ -3,14 +3,21 @@
 import numpy as np
 
 from bayesift.custom_steps.functional.base import Draws, FunctionalChain
-from bayesift.custom_steps.functional.effort import Effort
+from bayesift.custom_steps.functional.effort import EffortTuner
 from bayesift.custom_steps.functional.layout import SHARED, Layout
 from bayesift.custom_steps.functional.published import Centres
 from bayesift.custom_steps.functional.target import Collapsed
 from bayesift.custom_steps.kernels.functional import proposals as moves
 from bayesift.custom_steps.kernels.functional.collapsed import RESCALE, SELECT, toggle
 from bayesift.custom_steps.kernels.functional.signs import wander_signed
-from bayesift.custom_steps.kernels.functional.slots import Slots, empty_slots, scatter, transitions
+from bayesift.custom_steps.kernels.functional.slots import (
+    Effort,
+    Slots,
+    Tally,
+    empty_slots,
+    scatter,
+    transitions,
+)
 from bayesift.custom_steps.kernels.functional.state import (
     CEILING,
     COVARIATE,
@@ -26,14 +33,14 @@ from bayesift.custom_steps.kernels.functional.state import (
 
 # How often each move is tried.
 _SAME_COUNT = {
-    moves.STRETCH: 8,
-    moves.SHIFT: 4,
-    moves.RELOCATE: 4,
+    moves.STRETCH: 10,
+    moves.SHIFT: 3,
+    moves.RELOCATE: 3,
     moves.REPAIR: 4,
-    moves.SHIFT_PAIR: 3,
+    moves.SHIFT_PAIR: 2,
     moves.STRETCH_PAIR: 5,
 }
-_NEW_COUNT = {moves.BIRTH: 12, moves.SPLIT: 4, moves.CUT: 6}
+_NEW_COUNT = {moves.BIRTH: 12, moves.SPLIT: 6, moves.CUT: 3}
 
 SETTLING = 20_000
 
@@ -49,6 +56,8 @@ def _menu(layout: Layout, births: bool) -> np.ndarray:
 class CollapsedChain(FunctionalChain):
     """With `n_moves` None, tuning sets the moves to a draw."""
 
+    _MOST_MOVES = 12_000
+
     def __init__(
         self,
         regression: Collapsed,
@@ -59,10 +68,14 @@ class CollapsedChain(FunctionalChain):
     ) -> None:
         super().__init__(layout := regression.layout, y, offset, rng)
         self._regression, self._menu = regression, _menu(layout, births=True)
-        self._effort = None if n_moves else Effort(layout)
-        self.n_moves = n_moves or Effort.START
+        self._tuner = None if n_moves else EffortTuner(layout, self._MOST_MOVES)
+        self._effort = Effort(n_moves or 0)
         self._centres = layout.published and Centres(layout.published.lo, layout.published.hi)
         self._start()
+
+    @property
+    def n_moves(self) -> int:
+        return self._effort.n_moves
 
     def shift_intercept(self, change: float) -> None:
         self._state.fixed[0] += change / self._layout.response_unit
@@ -93,14 +106,14 @@ class CollapsedChain(FunctionalChain):
         for term in np.flatnonzero(rng.random(layout.n_terms) < 5 / (10 + layout.n_terms)):
             toggle(target, state, term)
         scatter(target, state, counts, rng)
-        transitions(
-            target, state, _menu(layout, False), SETTLING, empty_slots(target, 1), 0, 1, rng
+        self._transitions(
+            target, _menu(layout, False), Effort(SETTLING), empty_slots(target, 1), 0, 1
         )
 
     def _settle(self, target: Target, n_moves: int) -> None:
         """Move without regard to signs, and then mend any that the prior forbids."""
         state = self._state
-        transitions(target, state, self._menu, n_moves, empty_slots(target, 1), 0, 1, self._rng)
+        self._transitions(target, self._menu, Effort(n_moves), empty_slots(target, 1), 0, 1)
         if len(target.positive):
             rows = slice(state.sizes[1], state.sizes[0])
             kind, lo, hi = state.items[rows].T
@@ -115,33 +128,42 @@ class CollapsedChain(FunctionalChain):
         scale = np.where(kind == COVARIATE, -1, self._layout.kinds[kind, CURVE])
         return float(np.sum(state.heights[: len(kind)] ** 2 / state.g[scale]))
 
-    def _move(self, target: Target, slots: Slots, first: int, stop: int) -> int:
-        """Write some draws for a Gaussian target, and return how many moves were kept."""
-        state, menu, rng = self._state, self._menu, self._rng
+    def _transitions(
+        self, target: Target, menu: np.ndarray, effort: Effort, slots: Slots, first: int, stop: int
+    ) -> Tally:
+        return transitions(
+            target, self._state, self._trial, menu, effort, slots, first, stop, self._rng
+        )
+
+    def _move(self, target: Target, slots: Slots, first: int, stop: int) -> Tally:
+        """Write some draws for a Gaussian target."""
         if not len(target.positive):
-            return transitions(target, state, menu, self.n_moves, slots, first, stop, rng)
+            return self._transitions(target, self._menu, self._effort, slots, first, stop)
         accepted = 0
         for at in range(first, stop):
-            accepted += wander_signed(target, state, self._trial, menu, self.n_moves, rng)
+            accepted += wander_signed(
+                target, self._state, self._trial, self._menu, self.n_moves, self._rng
+            )
             self._record(target, slots, at)
-        return accepted
+        return Tally(accepted)
 
     def _record(self, target: Target, slots: Slots, at: int) -> None:
-        transitions(target, self._state, self._menu, 0, slots, at, at + 1, self._rng)
+        self._transitions(target, self._menu, Effort(0), slots, at, at + 1)
 
-    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[int, Draws]:
-        """Write the draws. Returns how many moves were kept, and the variables beyond the slots."""
-        accepted = self._move(self._target, slots, 0, count)
-        return accepted, {
+    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[Tally, Draws]:
+        """Write the draws. Also returns the variables beyond the slots."""
+        return self._move(self._target, slots, 0, count), {
             "sigma": np.sqrt(slots.variance),
             "peak": slots.height if len(self._target.positive) else slots.peak,
             "log_posterior": slots.log_prior + slots.log_evidence,
         }
 
     def _run(self, count: int, tuning: bool) -> Draws:
+        if self._tuner:
+            self._effort = self._tuner.effort(tuning)
         slots, units = empty_slots(self._target, count), self._layout.unit_of_slot
-        accepted, draws = self._fill(slots, count, tuning)
-        self.acceptance = accepted / (count * self.n_moves)
+        tally, draws = self._fill(slots, count, tuning)
+        self.acceptance = tally.accepted / (count * self.n_moves)
         draws |= {
             "height": slots.height * units,
             "peak": draws.get("peak", slots.height) * units,
@@ -156,6 +178,6 @@ class CollapsedChain(FunctionalChain):
             draws |= {"gamma": slots.gamma, "slope_raw": slots.slope_raw}
         if len(self._layout.always):
             draws["slope_always"] = slots.fixed[:, 1:]
-        if tuning and self._effort:
-            self.n_moves = self._effort.update(slots)
+        if tuning and self._tuner:
+            self._tuner.observe(slots, tally)
         return draws

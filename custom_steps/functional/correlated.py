@@ -5,7 +5,7 @@ nearby V₀, scaled to have V's determinant, and their draw is accepted on the r
 likelihoods. V's parameters then move given the residuals, with σ² integrated out.
 """
 
-from dataclasses import dataclass
+import math
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -16,11 +16,13 @@ from bayesift.custom_steps.functional.chain import SETTLING, CollapsedChain
 from bayesift.custom_steps.functional.effort import WINDOW
 from bayesift.custom_steps.functional.surrogates import Surrogates
 from bayesift.custom_steps.functional.target import Collapsed
-from bayesift.custom_steps.kernels.functional.slots import Slots
-from bayesift.custom_steps.kernels.functional.state import SLACK, VARIANCE, Target
+from bayesift.custom_steps.kernels.functional.slots import Slots, Tally
+from bayesift.custom_steps.kernels.functional.state import SLACK, VARIANCE, ActiveSet, Target
 
 # The degrees of freedom of the t that proposes V's parameters.
-_TAILS = 4
+_TAILS = 5
+# How often they are drawn from it. Otherwise they take a step from where they are.
+_FRESH = 0.8
 
 
 class NoiseStructure(Protocol):
@@ -43,14 +45,35 @@ class _Correlation(NamedTuple):
     log_prior: float
 
 
-@dataclass
-class _Whitened:
-    """The regression under some V₀, and its target for one offset."""
+class _Aimed(NamedTuple):
+    """The regression under some V₀, with its response and its target for one offset."""
 
-    correlation: _Correlation
+    log_det: float
     regression: Collapsed
-    offset: np.ndarray | None = None
-    target: Target | None = None
+    offset: np.ndarray
+    response: np.ndarray
+    target: Target
+
+    def squares(self, state: ActiveSet) -> float:
+        residuals = self.response - self.regression.fit(state)
+        return float(residuals @ residuals) + 2 * self.regression.sigma_prior[1]
+
+
+class _Whitened:
+    """The regression under some V₀."""
+
+    def __init__(self, plain: Collapsed, noise: NoiseStructure, theta: np.ndarray) -> None:
+        values = noise.constrain(theta)
+        self._whiten, self._log_det = partial(noise.whiten, values), noise.log_det(values)
+        self._regression = plain.whitened(self._whiten)
+        self._aimed: _Aimed | None = None
+
+    def given(self, y: np.ndarray, offset: np.ndarray) -> _Aimed:
+        if self._aimed is None or self._aimed.offset is not offset:
+            regression, white = self._regression, self._whiten(y - offset)
+            response, target = regression.extended(white), regression.given(white)
+            self._aimed = _Aimed(self._log_det, regression, offset, response, target)
+        return self._aimed
 
 
 class CorrelatedChain(CollapsedChain):
@@ -70,18 +93,20 @@ class CorrelatedChain(CollapsedChain):
 
     def _start(self) -> None:
         theta = self._rng.normal(size=len(self._noise.names))
-        self._V, self._centre, self._spread = self._correlation(theta), theta, np.eye(len(theta))
-        self._surrogates = Surrogates(self._whitened, self._regression.nbytes, theta)
+        self._V = self._correlation(theta)
+        build = partial(_Whitened, self._regression, self._noise)
+        self._surrogates = Surrogates(build, self._regression.nbytes, theta)
         self._aim()
-        self._scatter(self._nearest()[1])
+        self._scatter(self._nearest().target)
         for _ in range(2):
-            self._settle(self._nearest()[1], SETTLING // 2)
+            self._settle(self._nearest().target, SETTLING // 2)
             residuals = self._residuals()
-            for step in np.tile(np.geomspace(2, 0.02, 8), 3 * len(theta)):
+            squares = self._squares(self._V, residuals)
+            for step in np.tile(np.geomspace(2, 0.02, 8), 4 * len(theta)):
                 self._spread = step * np.eye(len(theta))
-                self._update_noise(residuals, self._squares(self._V, residuals))
+                squares = self._update_noise(residuals, squares, fresh=False)
             self._surrogates.place(self._V.theta[None])
-        self._centre, self._spread = self._V.theta, np.eye(len(theta)) * 4 / np.sqrt(len(self._y))
+        self._propose_about(self._V.theta, np.eye(len(theta)) * 25 / len(self._y))
         for _ in range(3):
             self._run(WINDOW, tuning=True)
 
@@ -94,17 +119,14 @@ class CorrelatedChain(CollapsedChain):
             theta, values, self._noise.log_det(values), self._noise.log_prior(theta)
         )
 
-    def _whitened(self, theta: np.ndarray) -> _Whitened:
-        V = self._correlation(theta)
-        return _Whitened(V, self._regression.whitened(partial(self._noise.whiten, V.values)))
+    def _propose_about(self, centre: np.ndarray, covariance: np.ndarray) -> None:
+        self._centre, self._spread = centre, np.linalg.cholesky(covariance)
+        self._inverse = np.linalg.inv(self._spread)
 
-    def _nearest(self) -> tuple[_Correlation, Target]:
-        near = self._surrogates.nearest(self._V.theta)
-        if near.target is None or near.offset is not self._offset:
-            white = self._noise.whiten(near.correlation.values, self._y - self._offset)
-            near.offset, near.target = self._offset, near.regression.given(white)
+    def _nearest(self) -> _Aimed:
+        near = self._surrogates.nearest(self._V.theta).given(self._y, self._offset)
         self._target = near.target
-        return near.correlation, near.target
+        return near
 
     def _residuals(self) -> np.ndarray:
         return self._response - self._regression.fit(self._state)
@@ -115,62 +137,60 @@ class CorrelatedChain(CollapsedChain):
         white, prior = self._noise.whiten(V.values, residuals[:n]), residuals[n:]
         return float(white @ white + prior @ prior + 2 * self._regression.sigma_prior[1])
 
-    def _update_noise(self, residuals: np.ndarray, squares: float) -> float:
-        """Move V by a fresh draw and by a random walk, then draw σ². Returns the new `squares`."""
-        rng, state, size = self._rng, self._state, len(self._centre)
-        shape = self._regression.sigma_prior[0] + (len(residuals) + state.sizes[0]) / 2
-        heights = self._height_squares()
-        for fresh in (True, False):
-            old, step, log_ratio = self._V, rng.standard_normal(size), 0.0
-            if fresh:
-                step /= np.sqrt(rng.chisquare(_TAILS) / _TAILS)
-                back = np.linalg.solve(self._spread, old.theta - self._centre)
-                odds = (_TAILS + step @ step) / (_TAILS + back @ back)
-                log_ratio = (_TAILS + size) / 2 * np.log(odds)
-            new = self._correlation((self._centre if fresh else old.theta) + self._spread @ step)
-            proposed = self._squares(new, residuals)
-            log_ratio += new.log_prior - old.log_prior - (new.log_det - old.log_det) / 2
-            log_ratio -= shape * np.log((proposed + heights) / (squares + heights))
-            if log_ratio > -rng.standard_exponential():
-                self._V, squares = new, proposed
+    def _update_noise(self, residuals: np.ndarray, squares: float, fresh: bool) -> float:
+        """Move V, by a fresh draw or a random walk, and then draw σ². Returns the new `squares`."""
+        rng, state, old, size = self._rng, self._state, self._V, len(self._spread)
+        shape = self._regression.sigma_prior[0] + (len(residuals) + int(state.sizes[0])) / 2
+        heights, step, log_ratio = self._height_squares(), rng.standard_normal(size), 0.0
+        if fresh:
+            step /= math.sqrt(rng.chisquare(_TAILS) / _TAILS)
+            back = self._inverse @ (old.theta - self._centre)
+            odds = (_TAILS + step @ step) / (_TAILS + back @ back)
+            log_ratio = (_TAILS + size) / 2 * math.log(odds)
+        new = self._correlation((self._centre if fresh else old.theta) + self._spread @ step)
+        proposed = self._squares(new, residuals)
+        log_ratio += new.log_prior - old.log_prior - (new.log_det - old.log_det) / 2
+        log_ratio -= shape * math.log((proposed + heights) / (squares + heights))
+        if log_ratio > -rng.standard_exponential():
+            self._V, squares = new, proposed
         state.noise[VARIANCE] = (squares + heights) / 2 / rng.standard_gamma(shape)
         return squares
 
-    def _log_weight(self, near: _Correlation, residuals: np.ndarray, squares: float) -> float:
+    def _log_weight(self, near: _Aimed, squares: float) -> float:
         """The log of the true density over the surrogate's, up to a constant."""
-        variance, slack = self._state.noise
-        return float(self._squares(near, residuals) / slack - squares) / (2 * variance)
+        variance, slack = self._state.noise.tolist()
+        return float((near.squares(self._state) / slack - squares) / (2 * variance))
 
-    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[int, Draws]:
-        state, n, accepted = self._state, len(self._y), 0
-        values, score = np.empty((len(self._centre), count)), np.empty(count)
+    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[Tally, Draws]:
+        state, rng, n, tallies, kept = self._state, self._rng, len(self._y), [], []
         residuals = self._residuals()
         squares = self._squares(self._V, residuals)
         for at in range(count):
-            squares = self._update_noise(residuals, squares)
-            near, target = self._nearest()
-            state.noise[SLACK] = np.exp((self._V.log_det - near.log_det) / n)
-            weight, before = self._log_weight(near, residuals, squares), [a.copy() for a in state]
-            moved = self._move(target, slots, at, at + 1)
+            for _ in range(len(self._centre)):
+                squares = self._update_noise(residuals, squares, rng.random() < _FRESH)
+            near = self._nearest()
+            state.noise[SLACK] = math.exp((self._V.log_det - near.log_det) / n)
+            weight, before = self._log_weight(near, squares), [array.copy() for array in state]
+            tally = self._move(near.target, slots, at, at + 1)
             new = self._residuals()
             proposed = self._squares(self._V, new)
-            if self._log_weight(near, new, proposed) - weight > -self._rng.standard_exponential():
-                residuals, squares, accepted = new, proposed, accepted + moved
+            if self._log_weight(near, proposed) - weight > -rng.standard_exponential():
+                residuals, squares = new, proposed
             else:
                 for array, old in zip(state, before, strict=True):
                     array[:] = old
-                self._record(target, slots, at)
-            values[:, at], variance = self._V.values, state.noise[VARIANCE]
-            score[at] = -(self._V.log_det + n * np.log(variance) + squares / variance) / 2
+                self._record(near.target, slots, at)
+                tally = tally._replace(accepted=0)
+            tallies.append(tally)
+            kept.append((self._V.log_det, squares, *self._V.values))
             if tuning and (seen := self._surrogates.observe(self._V.theta)) is not None:
-                self._adapt(seen)
-        return accepted, {
+                # Some of the old spread keeps the new from vanishing where nothing was accepted.
+                old = self._spread @ self._spread.T / len(seen)
+                self._propose_about(seen.mean(axis=0), 1.1 * (np.cov(seen.T) + old))
+        log_det, misfit, *values = np.transpose(kept)
+        score = -(log_det + n * np.log(slots.variance) + misfit / slots.variance) / 2
+        return Tally(*np.sum(tallies, axis=0)), {
             **dict(zip(self._noise.names, values, strict=True)),
             "sigma": np.sqrt(slots.variance),
             "log_posterior": score + slots.log_prior + slots.log_heights,
         }
-
-    def _adapt(self, seen: np.ndarray) -> None:
-        # A little of the old spread keeps the new one from vanishing where no move was accepted.
-        covariance = np.cov(seen.T) + self._spread @ self._spread.T / len(seen)
-        self._centre, self._spread = seen.mean(axis=0), 1.1 * np.linalg.cholesky(covariance)

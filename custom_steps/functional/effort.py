@@ -3,45 +3,71 @@
 import numpy as np
 
 from bayesift.custom_steps.functional.layout import Layout
-from bayesift.custom_steps.kernels.functional.slots import Slots
+from bayesift.custom_steps.kernels.functional.collapsed import Crowding
+from bayesift.custom_steps.kernels.functional.slots import Effort, Slots, Tally
 from bayesift.custom_steps.kernels.functional.state import CURVE
 
 #: The draws between two changes.
 WINDOW = 25
 _PROBES = 50
-_FEWEST, _MOST = 150, 15_000
+_START, _FEWEST = 250, 150
+# The correlation between draws that tuning aims at.
+_CORRELATION = 0.08
+# Tuning makes at most this many moves a draw. A chain that needs them all is slow.
+_SLOW = 2_500
+# The share of a slow chain's states that should count, under its bonus for more intervals.
+_COUNTED = 0.4
 
 
-class Effort:
+class EffortTuner:
     """Raises the number of moves until the sign of β(t) is nearly uncorrelated between draws.
 
     The share of accepted moves would mislead: spare intervals move freely while the ones that
-    matter stand still.
+    matter stand still. A slow chain gets a bonus for more intervals and, once tuning is over, up
+    to `most` moves in proportion to the correlation that is left.
     """
 
-    START = 250
-
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, most: int) -> None:
         blocks = sorted(set(zip(layout.kinds[:, CURVE], layout.level, strict=True)))
         self._blocks = [(layout.slots(c, level), len(layout.weights[c])) for c, level in blocks]
         self._seen: list[Slots] = []
-        self._moves = float(self.START)
+        self._left: list[float] = []
+        self._counts, self._effort, self._most = np.zeros(2), Effort(_START), most
 
-    def update(self, slots: Slots) -> int:
-        """Take note of some draws, and return the number of moves for the next."""
+    def effort(self, tuning: bool) -> Effort:
+        """The work of the next draws."""
+        if tuning or len(self._left) < 2:
+            return self._effort
+        factor = max(np.mean(self._left) / _CORRELATION, 1)
+        return self._effort._replace(n_moves=min(int(factor * self._effort.n_moves), self._most))
+
+    def observe(self, slots: Slots, tally: Tally) -> None:
+        """Take note of some tuning draws."""
+        self._counts += tally.counted, tally.blocks
         self._seen.append(slots)
-        if sum(len(some.g) for some in self._seen) >= WINDOW:
-            seen = Slots(*map(np.concatenate, zip(*self._seen, strict=True)))
-            signs = np.hstack([*(_signs(seen, *block) for block in self._blocks), seen.gamma])
-            variance = signs.var(axis=0, ddof=1).mean()
-            correlation = (
-                1 - np.mean(np.diff(signs, axis=0) ** 2) / (2 * variance) if variance else 0
-            )
-            self._moves *= np.clip(np.exp(4 * (correlation - 0.08)), 0.9, 3.0)
-            # Slow chains would take any number. Those with many intervals need the most.
-            most = np.clip(80 * (seen.active.sum(axis=1).mean() + 1) ** 2, 3_500, _MOST)
-            self._moves, self._seen = float(np.clip(self._moves, _FEWEST, most)), []
-        return int(self._moves)
+        if sum(len(some.g) for some in self._seen) < WINDOW:
+            return
+        seen = Slots(*map(np.concatenate, zip(*self._seen, strict=True)))
+        signs = np.hstack([*(_signs(seen, *block) for block in self._blocks), seen.gamma])
+        variance = signs.var(axis=0, ddof=1).mean()
+        correlation = 1 - np.mean(np.diff(signs, axis=0) ** 2) / (2 * variance) if variance else 0
+        moves = self._effort.n_moves
+        if moves > 0.8 * _SLOW:
+            self._left.append(correlation)
+        moves *= np.clip(np.exp(4 * (correlation - _CORRELATION)), 0.9, 3.0)
+        bonus = self._bonus(seen.active.sum(axis=1).mean()) if len(self._left) > 1 else ()
+        self._effort = Effort(int(np.clip(moves, _FEWEST, _SLOW)), *bonus)
+        self._seen, self._counts = [], np.zeros(2)
+
+    def _bonus(self, intervals: float) -> tuple[Crowding, float]:
+        """It starts just above the usual number of intervals, and flattens that number's tail."""
+        (start, slope), (counted, blocks) = self._effort.crowding, self._counts
+        if not blocks:
+            return Crowding(round(intervals) + 1, 0.6), _COUNTED
+        excess = np.log(max(counted / blocks, 0.05) / _COUNTED)
+        start = round(intervals) + 1 if abs(intervals + 1 - start) > 1 else start
+        share = max(0.7 * self._effort.share + 0.3 * counted / blocks, 0.2)
+        return Crowding(start, float(np.clip(slope + 0.15 * excess, 0.05, 1.5))), float(share)
 
 
 def _signs(seen: Slots, slots: np.ndarray, size: int) -> np.ndarray:

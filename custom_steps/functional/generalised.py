@@ -25,7 +25,7 @@ from bayesift.custom_steps.kernels.functional.corrected import (
     Working,
     wander_corrected,
 )
-from bayesift.custom_steps.kernels.functional.slots import Slots
+from bayesift.custom_steps.kernels.functional.slots import Slots, Tally
 from bayesift.custom_steps.kernels.functional.state import VARIANCE
 from bayesift.custom_steps.kernels.likelihood import Likelihood, fill_log_likelihood
 from bayesift.data.rows import Grouping
@@ -36,6 +36,8 @@ _TIMID_ACCEPTANCE = 0.3
 
 class GeneralisedChain(CollapsedChain):
     """Its draws have the family's parameters too, and their score is the joint density."""
+
+    _MOST_MOVES = 5_000
 
     def __init__(
         self,
@@ -133,7 +135,7 @@ class GeneralisedChain(CollapsedChain):
         family = nuisance.likelihood, nuisance.shape, nuisance.sigma
         return Truth(*family, precision, groups.effect, effects)
 
-    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[int, Draws]:
+    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[Tally, Draws]:
         nuisance, work, accepted, draws = self._nuisance, self._work, 0, list[Draw]()
         plan, pointwise = self._plan(), np.empty((len(self._y), 1))
         has_parameters = bool(nuisance.values())
@@ -158,7 +160,7 @@ class GeneralisedChain(CollapsedChain):
             work.tried[:] = work.kept[:] = 0
         found = stacked(draws)
         found["log_posterior"] += slots.log_prior + slots.log_heights
-        return accepted, found
+        return Tally(accepted), found
 
     def _learn(self, eta: np.ndarray) -> None:
         tried, kept = self._work.tried, self._work.kept

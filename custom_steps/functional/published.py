@@ -47,13 +47,17 @@ class GibbsChain(FunctionalChain):
         offset: np.ndarray | None = None,
     ) -> None:
         super().__init__(regression.layout, y, offset, rng)
-        self._regression, self.n_moves = regression, n_sweeps or _SWEEPS
+        self._regression, self._n_sweeps = regression, n_sweeps or _SWEEPS
         self._aim()
         target = self._target
         K, (size, most) = len(target.eta), target.lo.shape
         self._center, self._half_width = rng.integers(size, size=K), 1 + rng.integers(most, size=K)
         self._height = target.eta.copy()
         self._variance = (target.squares + 2 * target.b) / target.n
+
+    @property
+    def n_moves(self) -> int:
+        return self._n_sweeps
 
     def _aim(self) -> None:
         self._target = self._regression.given(self._y - self._offset)

@@ -1,6 +1,7 @@
 """Moves with the intercept, the heights and σ² integrated out. None of them touches the n rows."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from bayesift.custom_steps.kernels.functional.proposals import (
     below,
     log_prior_ratio,
     propose,
+    wrap,
 )
 from bayesift.custom_steps.kernels.functional.state import (
     CEILING,
@@ -20,6 +22,7 @@ from bayesift.custom_steps.kernels.functional.state import (
     SHAPE,
     ActiveSet,
     Target,
+    apart,
     entry,
     extend,
     lean,
@@ -32,14 +35,31 @@ from bayesift.custom_steps.kernels.functional.state import (
 )
 
 RESCALE, SELECT = N_MOVES, N_MOVES + 1
+_CROWD = 8
+
+
+class Crowding(NamedTuple):
+    """A bonus on the log posterior: `slope` for each interval beyond `start`, for a few of them."""
+
+    start: int
+    slope: float
 
 
 @lean
-def move_intervals(target: Target, state: ActiveSet, move: int, rng: np.random.Generator) -> bool:
+def log_bonus(crowding: Crowding, count: int) -> float:
+    """Return the bonus of that many intervals."""
+    return crowding.slope * min(max(count - crowding.start, 0), _CROWD)
+
+
+@lean
+def move_intervals(
+    target: Target, state: ActiveSet, move: int, crowding: Crowding, rng: np.random.Generator
+) -> bool:
     """Make one Metropolis-Hastings move in O(K²), and say whether it was accepted."""
     i, j, added, ratio = propose(target, state, move, rng)
     if ratio == 0.0:
         return False
+    wrap(target.kinds, state.items, added)
     log_ratio = log_prior_ratio(target, state, i, j, added)
     if log_ratio == -np.inf:
         return False
@@ -51,6 +71,8 @@ def move_intervals(target: Target, state: ActiveSet, move: int, rng: np.random.G
         if row >= 0:
             move_to_end(state, row)
             base -= 1
+    kept = base - state.sizes[1]
+    log_ratio += log_bonus(crowding, kept + added) - log_bonus(crowding, kept + size - base)
     old = new = residual(target, state, base)
     occam = 1.0
     for row in range(base, size):
@@ -77,7 +99,7 @@ def move_intervals(target: Target, state: ActiveSet, move: int, rng: np.random.G
     return True
 
 
-@lean
+@apart
 def rescale(target: Target, state: ActiveSet, rng: np.random.Generator) -> None:
     """Take a random-walk step in one log g."""
     which = below(rng, len(state.g))
@@ -127,7 +149,7 @@ def n_included(state: ActiveSet) -> int:
     return count
 
 
-@lean
+@apart
 def select(target: Target, state: ActiveSet, rng: np.random.Generator) -> None:
     """Draw one γⱼ from its conditional, or likewise swap two terms of which one is in."""
     included = state.included
@@ -146,12 +168,13 @@ def select(target: Target, state: ActiveSet, rng: np.random.Generator) -> None:
             return
 
 
-@lean
+@apart
 def wander(
     target: Target,
     state: ActiveSet,
     menu: np.ndarray,
     n_moves: int,
+    crowding: Crowding,
     rng: np.random.Generator,
 ) -> int:
     """Make moves drawn at random from `menu`, which keeps the whole run of them reversible.
@@ -166,5 +189,5 @@ def wander(
         elif move == SELECT:
             select(target, state, rng)
         else:
-            accepted += move_intervals(target, state, move, rng)
+            accepted += move_intervals(target, state, move, crowding, rng)
     return accepted

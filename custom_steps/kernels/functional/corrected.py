@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.functional.collapsed import wander
+from bayesift.custom_steps.kernels.functional.collapsed import Crowding, wander
 from bayesift.custom_steps.kernels.functional.signs import tilt
 from bayesift.custom_steps.kernels.functional.state import (
     CEILING,
@@ -32,12 +32,12 @@ from bayesift.custom_steps.kernels.functional.state import (
     VARIANCE,
     ActiveSet,
     Target,
+    apart,
     copy,
     copy_state,
     displaced,
     draw_heights,
     entry,
-    lean,
     refactor,
 )
 from bayesift.custom_steps.kernels.likelihood import Likelihood, row_terms
@@ -99,7 +99,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
     return total
 
 
-@lean
+@apart
 def _fit(
     working: Working, state: ActiveSet, v: np.ndarray, rest: np.ndarray, a: np.ndarray
 ) -> None:
@@ -116,7 +116,7 @@ def _fit(
             a[i] += size * (hi[i] - lo[i])
 
 
-@lean
+@apart
 def _log_true(
     target: Target, state: ActiveSet, working: Working, truth: Truth, a: np.ndarray
 ) -> float:
@@ -131,7 +131,7 @@ def _log_true(
     return total
 
 
-@lean
+@apart
 def _stretch(target: Target, state: ActiveSet, v: np.ndarray, step: float) -> float:
     """Multiply by e to the `step`, and return the log of the prior ratio times the Jacobian."""
     factor, log_ratio = math.exp(step), len(v) * step
@@ -149,7 +149,7 @@ def _stretch(target: Target, state: ActiveSet, v: np.ndarray, step: float) -> fl
     return log_ratio
 
 
-@lean
+@apart
 def _enter(target: Target, state: ActiveSet, working: Working, truth: Truth, work: Work) -> None:
     """Find v, the rest and the fit, from the coefficients and the group effects."""
     v, a, rest, n = work.along[0], work.fits[0], work.fits[2], len(work.eta)
@@ -171,7 +171,7 @@ def _enter(target: Target, state: ActiveSet, working: Working, truth: Truth, wor
         a[i] += rest[i]
 
 
-@lean
+@apart
 def _leave(target: Target, state: ActiveSet, working: Working, truth: Truth, work: Work) -> None:
     """Undo :func:`_enter`, and write η."""
     v, a, n = work.along[0], work.fits[0], len(work.eta)
@@ -219,7 +219,7 @@ def wander_corrected(
                 for column in range(len(target.cross)):
                     target.cross[column] = _dot(working.columns[column], new_a)
             refactor(target, trial)
-            moved = wander(target, trial, menu, plan.n_moves, rng)
+            moved = wander(target, trial, menu, plan.n_moves, Crowding(0, 0.0), rng)
             draw_heights(target, trial, rng)
             for j in range(len(v)):
                 if rng.random() * len(v) < _REDRAWN:

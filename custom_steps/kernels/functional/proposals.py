@@ -30,9 +30,9 @@ from bayesift.custom_steps.kernels.functional.state import (
 )
 
 # Those before SPLIT change one interval at a time.
-N_MOVES = 13
+N_MOVES = 10
 BIRTH, STRETCH, SHIFT, RELOCATE, TRANSFER = range(5)
-SPLIT, CUT, REPAIR, SHIFT_PAIR, STRETCH_PAIR, TWINS, COMPANION, HINGE = range(5, N_MOVES)
+SPLIT, CUT, REPAIR, SHIFT_PAIR, STRETCH_PAIR = range(5, N_MOVES)
 
 Proposal = tuple[int, int, int, float]
 NOTHING = (-1, -1, 0, 0.0)
@@ -54,20 +54,19 @@ def _jump(rng: np.random.Generator, n_points: int) -> int:
 
 
 @lean
-def _fresh(
-    kinds: np.ndarray, items: np.ndarray, kind: int, most: int, rng: np.random.Generator
-) -> float:
-    """Propose an interval anywhere, of log-uniform length up to `most`. Returns its probability."""
+def _fresh(kinds: np.ndarray, items: np.ndarray, kind: int, rng: np.random.Generator) -> float:
+    """Propose an interval of log-uniform length anywhere, and return its probability."""
+    most = kinds[kind, MAX_LENGTH]
     length = min(int(math.exp(rng.random() * math.log(most + 1.0))), most)
     lo = kinds[kind, FIRST] + below(rng, kinds[kind, N_STARTS])
     put(items, len(items) - 2, kind, lo, lo + length)
-    return _fresh_probability(kinds, kind, length, most)
+    return _fresh_probability(kinds, kind, length)
 
 
 @lean
-def _fresh_probability(kinds: np.ndarray, kind: int, length: int, most: int) -> float:
-    cells = math.log(most + 1.0) * kinds[kind, N_STARTS]
-    return math.log1p(1.0 / length) / cells if length <= most else 0.0
+def _fresh_probability(kinds: np.ndarray, kind: int, length: int) -> float:
+    cells = math.log(kinds[kind, MAX_LENGTH] + 1.0) * kinds[kind, N_STARTS]
+    return math.log1p(1.0 / length) / cells
 
 
 @lean
@@ -77,70 +76,35 @@ def _turns(period: int, lo: int, start: int) -> int:
 
 
 @lean
-def _radius(period: int, length: int) -> int:
-    """Return how far the ends of an interval's twin may be from its own."""
-    return min(length + 1, (period - 1) // 2) if period else length + 1
-
-
-@lean
-def _longest_twin(kinds: np.ndarray, kind: int) -> int:
-    return min(kinds[kind, MAX_LENGTH], 4 + kinds[kind, MAX_LENGTH] // 8)
-
-
-@lean
-def _twin(
-    kinds: np.ndarray, items: np.ndarray, of: int, row: int, rng: np.random.Generator
-) -> float:
-    """Propose an interval near item `of`, and return its probability."""
-    kind, lo, hi = items[of, KIND], items[of, LO], items[of, HI]
-    radius = _radius(kinds[kind, PERIOD], hi - lo)
-    choices = 2 * radius + 1
-    put(items, row, kind, lo - radius + below(rng, choices), hi - radius + below(rng, choices))
-    return 1.0 / choices**2
-
-
-@lean
-def propose(target: Target, state: ActiveSet, move: int, rng: np.random.Generator) -> Proposal:
-    """Make the proposal that `move` names."""
-    kinds, items = target.kinds, state.items
-    proposal = _unwrapped(target, state, move, rng)
-    for row in range(len(items) - 2, len(items) - 2 + proposal[2]):
+def wrap(kinds: np.ndarray, items: np.ndarray, added: int) -> None:
+    """On a circle, bring the starts of the proposed intervals into their tables' turn."""
+    for row in range(len(items) - 2, len(items) - 2 + added):
         kind = items[row, KIND]
         turns = _turns(kinds[kind, PERIOD], items[row, LO], kinds[kind, FIRST])
         items[row, LO] += turns
         items[row, HI] += turns
-    return proposal
 
 
 @lean
-def _unwrapped(target: Target, state: ActiveSet, move: int, rng: np.random.Generator) -> Proposal:
+def propose(target: Target, state: ActiveSet, move: int, rng: np.random.Generator) -> Proposal:
+    """Make the proposal that `move` names. :func:`wrap` has to follow."""
     kinds, items = target.kinds, state.items
     first = state.sizes[1]
     n = state.sizes[0] - first
     a, b = len(items) - 2, len(items) - 1
     heads = rng.random() < 0.5
     if move == BIRTH and heads:
-        kind = below(rng, len(kinds))
-        chance = _fresh(kinds, items, kind, kinds[kind, MAX_LENGTH], rng) / len(kinds)
+        chance = _fresh(kinds, items, below(rng, len(kinds)), rng) / len(kinds)
         return -1, -1, 1, 1.0 / ((n + 1) * chance)
-    if move == TWINS and heads:
-        # On smooth curves a contrast of two short intervals can pay where neither does alone.
-        kind = below(rng, len(kinds))
-        chance = _fresh(kinds, items, kind, _longest_twin(kinds, kind), rng) / len(kinds)
-        return -1, -1, 2, 1.0 / ((n + 1) * (n + 2) * chance * _twin(kinds, items, a, b, rng))
     if n == 0:
         return NOTHING
 
     i = first + below(rng, n)
     kind, lo, hi = items[i, KIND], items[i, LO], items[i, HI]
-    most, period = kinds[kind, MAX_LENGTH], kinds[kind, PERIOD]
     if move == BIRTH:
-        return i, -1, 0, n * _fresh_probability(kinds, kind, hi - lo, most) / len(kinds)
+        return i, -1, 0, n * _fresh_probability(kinds, kind, hi - lo) / len(kinds)
     if move == RELOCATE:
-        back = _fresh_probability(kinds, kind, hi - lo, most)
-        return i, -1, 1, back / _fresh(kinds, items, kind, most, rng)
-    if move == COMPANION and heads:
-        return -1, -1, 1, 1.0 / ((n + 1) * _twin(kinds, items, i, a, rng))
+        return i, -1, 1, _fresh_probability(kinds, kind, hi - lo) / _fresh(kinds, items, kind, rng)
     if move == TRANSFER:
         other = below(rng, len(kinds))
         if other == kind or kinds[other, CURVE] != kinds[kind, CURVE]:
@@ -169,20 +133,6 @@ def _unwrapped(target: Target, state: ActiveSet, move: int, rng: np.random.Gener
         return i, -1, 1, 1.0
     if n == 1:
         return NOTHING
-    if move == HINGE:
-        at = lo if heads else hi
-        here, there, j, side = 0, 0, 0, 0
-        for row in range(first, first + n):
-            for end in range(LO, HI + 1):
-                there += items[row, end] == at + step
-                if items[row, end] == at and row != i:
-                    here, j, side = here + 1, row, end
-        if here != 1 or there:
-            return NOTHING
-        put(items, a, kind, lo + step * heads, hi + step * (not heads))
-        put(items, b, items[j, KIND], items[j, LO], items[j, HI])
-        items[b, side] += step
-        return i, j, 2, 1.0
 
     j = first + below(rng, n - 1)
     j += j >= i
@@ -198,6 +148,7 @@ def _unwrapped(target: Target, state: ActiveSet, move: int, rng: np.random.Gener
         heads = rng.random() < 0.5
         put(items, b, kind2, lo2 + step * heads, hi2 + step * (not heads))
         return i, j, 2, 1.0
+    period = kinds[kind, PERIOD]
     if move == REPAIR:
         if period:
             # The circle is cut at random, and neither interval may cross the cut.
@@ -216,22 +167,10 @@ def _unwrapped(target: Target, state: ActiveSet, move: int, rng: np.random.Gener
         put(items, b, kind2, min(y, z), max(y, z))
         return i, j, 2, 1.0
 
-    if kind2 != kind:
-        return NOTHING
-    if move == TWINS or move == COMPANION:  # noqa: SIM109
-        radius = _radius(period, hi - lo)
-        turns = _turns(period, lo2, lo - radius)
-        if max(abs(lo2 + turns - lo), abs(hi2 + turns - hi)) > radius:
-            return NOTHING
-        if move == COMPANION:
-            return j, -1, 0, n / (2 * radius + 1.0) ** 2
-        chance = _fresh_probability(kinds, kind, hi - lo, _longest_twin(kinds, kind)) / len(kinds)
-        return i, j, 0, n * (n - 1) * chance / (2 * radius + 1.0) ** 2
-
     # What is left undoes a split or a cut.
     turns = _turns(period, lo2, lo)
     lo2, hi2 = lo2 + turns, hi2 + turns
-    if lo2 < lo or hi2 < hi or (move == CUT and hi != lo2):
+    if kind2 != kind or lo2 < lo or hi2 < hi or (move == CUT and hi != lo2):
         return NOTHING
     put(items, a, kind, lo, hi2)
     return i, j, 1, n / (hi2 - lo - 1.0 if move == CUT else (hi2 - lo) ** 2.0)

@@ -11,12 +11,13 @@ import math
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.functional.collapsed import wander
+from bayesift.custom_steps.kernels.functional.collapsed import Crowding, wander
 from bayesift.custom_steps.kernels.functional.proposals import (
     SPLIT,
     below,
     log_prior_ratio,
     propose,
+    wrap,
 )
 from bayesift.custom_steps.kernels.functional.state import (
     COVARIATE,
@@ -27,6 +28,7 @@ from bayesift.custom_steps.kernels.functional.state import (
     VARIANCE,
     ActiveSet,
     Target,
+    apart,
     copy_state,
     draw_fixed,
     draw_heights,
@@ -62,7 +64,7 @@ def tilt(target: Target, state: ActiveSet) -> float:
     return value
 
 
-@lean
+@apart
 def _wander_tilted(
     target: Target,
     state: ActiveSet,
@@ -75,7 +77,7 @@ def _wander_tilted(
     accepted = 0
     copy_state(state, trial)
     for _ in range(1 + n_moves // _RUN):
-        moved = wander(target, trial, menu, _RUN, rng)
+        moved = wander(target, trial, menu, _RUN, Crowding(0, 0.0), rng)
         draw_heights(target, trial, rng)
         if rng.random() * tilt(target, state) < tilt(target, trial):
             copy_state(trial, state)
@@ -106,7 +108,7 @@ def _positive_normal(rng: np.random.Generator, mean: float) -> float:
             return value
 
 
-@lean
+@apart
 def _given_others(
     target: Target, state: ActiveSet, row: int, skip: int, rng: np.random.Generator
 ) -> tuple[float, float]:
@@ -128,7 +130,7 @@ def _given_others(
     return 0.5 * math.log(ridge / precision) + either, height
 
 
-@lean
+@apart
 def _wander_given_heights(
     target: Target, state: ActiveSet, menu: np.ndarray, n_moves: int, rng: np.random.Generator
 ) -> None:
@@ -145,6 +147,7 @@ def _wander_given_heights(
         i, _, added, ratio = propose(target, state, move, rng)
         if ratio == 0.0:
             continue
+        wrap(target.kinds, items, added)
         log_ratio = math.log(ratio) + log_prior_ratio(target, state, i, -1, added)
         if log_ratio == -np.inf:
             continue
@@ -165,7 +168,7 @@ def _wander_given_heights(
             sizes[0] += 1
 
 
-@lean
+@apart
 def _draw_variance(target: Target, state: ActiveSet, rng: np.random.Generator) -> None:
     """Factor the items, and draw σ² given the heights."""
     refactor(target, state)

@@ -2,6 +2,11 @@
 
 The model gives each kind a number of *slots*. The items take slots at random, and each slot left
 over is drawn from its prior, which is its conditional: the likelihood does not see it.
+
+On collinear curves, the way from one explanation to another leads through states that hold the
+intervals of both. So the moves may run under a bonus w ≥ 1 for having more intervals. After each
+block of them, the state *counts* with probability 1/w. The states that count form a reversible
+chain for the posterior itself, and a draw is a fixed number of them.
 """
 
 import math
@@ -9,7 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.functional.collapsed import n_included, wander
+from bayesift.custom_steps.kernels.functional.collapsed import (
+    Crowding,
+    log_bonus,
+    n_included,
+    wander,
+)
 from bayesift.custom_steps.kernels.functional.proposals import below
 from bayesift.custom_steps.kernels.functional.state import (
     CURVE,
@@ -27,18 +37,40 @@ from bayesift.custom_steps.kernels.functional.state import (
     VARIANCE,
     ActiveSet,
     Target,
+    apart,
     back_substitute,
     copy,
+    copy_state,
     draw_fixed,
     draw_heights,
     entry,
-    lean,
     log_evidence,
     put,
     refactor,
     scale_of,
     table_index,
 )
+
+_BLOCK = 25
+# A draw that takes this many times its moves, and some more, is given up. A path and its reverse
+# are equally long, so that keeps the posterior. Some draws have no bonus, and cannot be given up.
+_PATIENCE, _SPARE_BLOCKS, _WITHOUT_BONUS = 3, 800, 0.1
+
+
+class Effort(NamedTuple):
+    """The work of one draw: about `n_moves` moves, if the given `share` of the states count."""
+
+    n_moves: int
+    crowding: Crowding = Crowding(0, 0.0)
+    share: float = 1.0
+
+
+class Tally(NamedTuple):
+    """The moves accepted. Of the blocks under a bonus, how many were made, and how many counted."""
+
+    accepted: int
+    blocks: int = 0
+    counted: int = 0
 
 
 class Slots(NamedTuple):
@@ -110,7 +142,7 @@ def scatter(target: Target, state: ActiveSet, counts: np.ndarray, rng: np.random
             state.counts[kind] += 1
 
 
-@lean
+@apart
 def _score(target: Target, state: ActiveSet, out: Slots, at: int) -> None:
     items, kinds, value, heights = state.items, target.kinds, 0.0, 0.0
     for kind in range(len(kinds)):
@@ -129,7 +161,7 @@ def _score(target: Target, state: ActiveSet, out: Slots, at: int) -> None:
     out.log_evidence[at], out.log_heights[at] = log_evidence(target, state), heights
 
 
-@lean
+@apart
 def _record(
     target: Target, state: ActiveSet, out: Slots, at: int, rng: np.random.Generator
 ) -> None:
@@ -180,24 +212,39 @@ def _record(
 def transitions(
     target: Target,
     state: ActiveSet,
+    before: ActiveSet,
     menu: np.ndarray,
-    n_moves: int,
+    effort: Effort,
     out: Slots,
     first: int,
     stop: int,
     rng: np.random.Generator,
-) -> int:
-    """Write the draws from `first` to before `stop`, and return how many moves were accepted.
+) -> Tally:
+    """Write the draws from `first` to before `stop`. `before` is room for a copy of the state.
 
-    Each follows `n_moves` collapsed moves and a new draw of what they integrate out. With 0, the
+    Each follows the collapsed moves and a new draw of what they integrate out. With no moves, the
     state is written as it is.
     """
-    accepted = 0
+    accepted, all_blocks, all_counted = 0, 0, 0
     for at in range(first, stop):
         refactor(target, state)
-        if n_moves:
-            accepted += wander(target, state, menu, n_moves, rng)
+        crowding, size, wanted, limit = Crowding(0, 0.0), effort.n_moves, 1, 1
+        if effort.crowding.slope > 0.0 and rng.random() > _WITHOUT_BONUS:
+            crowding, size = effort.crowding, _BLOCK
+            wanted = 1 + int(effort.share * effort.n_moves / _BLOCK)
+            limit = _PATIENCE * effort.n_moves // _BLOCK + _SPARE_BLOCKS
+        if size:
+            copy_state(state, before)
+            blocks, counted = 0, 0
+            while counted < wanted and blocks < limit:
+                accepted += wander(target, state, menu, size, crowding, rng)
+                bonus = log_bonus(crowding, state.sizes[0] - state.sizes[1])
+                blocks, counted = blocks + 1, counted + (bonus <= rng.standard_exponential())
+            if counted < wanted:
+                copy_state(before, state)
+            if limit > 1:
+                all_blocks, all_counted = all_blocks + blocks, all_counted + counted
             draw_heights(target, state, rng)
             draw_fixed(target, state, rng)
         _record(target, state, out, at, rng)
-    return accepted
+    return Tally(accepted, all_blocks, all_counted)

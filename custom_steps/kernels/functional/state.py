@@ -27,9 +27,10 @@ from bayesift.custom_steps.kernels.compiling import kernel
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract", "arcp"}}
 entry = kernel(**_OPTIONS)
 # For compiled callers only. Code to unpack a Python call would double the time to compile.
-lean = kernel(
-    cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
-)
+_INTERNAL = {"cache": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+lean = kernel(forceinline=True, **_INTERNAL)
+# For what runs seldom or for long, so that a call costs less than compiling it into each caller.
+apart = kernel(**_INTERNAL)
 
 KIND, LO, HI = range(3)
 COVARIATE = -1
@@ -194,7 +195,7 @@ def log_fit(target: Target, state: ActiveSet, new: float, old: float) -> float:
     return -target.shape * math.log(floored(target, new) / floored(target, old))
 
 
-@lean
+@apart
 def log_evidence(target: Target, state: ActiveSet) -> float:
     """Return the log Bayes factor of the factored items against none."""
     size = state.sizes[0]
@@ -204,11 +205,11 @@ def log_evidence(target: Target, state: ActiveSet) -> float:
     return value
 
 
-@lean
+@apart
 def refactor(target: Target, state: ActiveSet) -> None:
     """Factor the items from scratch, which also clears what rounding has built up."""
     for row in range(state.sizes[0]):
-        extend(target, state, row, row, -1)
+        extend(target, state, row, row, np.int64(-1))  # a literal would compile it a second time
 
 
 @lean
@@ -232,7 +233,7 @@ def move_to_end(state: ActiveSet, p: int) -> None:
         z[j], z[j + 1] = cos * z[j] + sin * z[j + 1], sin * z[j] - cos * z[j + 1]
 
 
-@lean
+@apart
 def draw_heights(target: Target, state: ActiveSet, rng: np.random.Generator) -> None:
     """Draw σ², unless it is known, and then the heights, from their conditionals."""
     size, noise = state.sizes[0], state.noise
@@ -245,7 +246,7 @@ def draw_heights(target: Target, state: ActiveSet, rng: np.random.Generator) -> 
     back_substitute(state.factor, state.heights, size)
 
 
-@lean
+@apart
 def back_substitute(L: np.ndarray, b: np.ndarray, size: int) -> None:
     """Overwrite the first `size` entries of b with the solution x of L'x = b."""
     for j in range(size - 1, -1, -1):
@@ -254,7 +255,7 @@ def back_substitute(L: np.ndarray, b: np.ndarray, size: int) -> None:
         b[j] /= L[j, j]
 
 
-@lean
+@apart
 def displaced(target: Target, state: ActiveSet, j: int) -> float:
     """Return the coefficient of the items' sum on the always-in column j."""
     items, total = state.items, 0.0
@@ -264,7 +265,7 @@ def displaced(target: Target, state: ActiveSet, j: int) -> float:
     return total
 
 
-@lean
+@apart
 def draw_fixed(target: Target, state: ActiveSet, rng: np.random.Generator) -> None:
     """Draw the always-in coefficients, given σ and the heights."""
     sd = math.sqrt(state.noise[VARIANCE] * state.noise[SLACK])
@@ -282,7 +283,7 @@ def copy(source: np.ndarray, to: np.ndarray, size: int) -> None:
         to[i] = source[i]
 
 
-@lean
+@apart
 def copy_state(source: ActiveSet, to: ActiveSet) -> None:
     """Make `to` equal to `source` but for `fixed`, touching only the rows in use."""
     size = source.sizes[0]

@@ -29,8 +29,9 @@ from hypothesis import strategies as st
 import bayesift as bs
 from bayesift.analysis.functional.steps import project, step_functions
 from bayesift.custom_steps.kernels.functional import proposals as moves
-from bayesift.custom_steps.kernels.functional.collapsed import RESCALE
+from bayesift.custom_steps.kernels.functional.collapsed import RESCALE, Crowding
 from bayesift.custom_steps.kernels.functional.projection import best_disjoint
+from bayesift.custom_steps.kernels.functional.slots import Effort
 from bayesift.priors import NIG, Adaptive, Proper, Region
 
 PUBLISHED = NIG([0.3, -0.2], [[1.0, 0.3], [0.3, 0.5]], 2.0, 1.5, 0.5, 2.0)
@@ -72,8 +73,6 @@ def one_circle():
         "REPAIR",
         "SHIFT_PAIR",
         "STRETCH_PAIR",
-        "TWINS",
-        "COMPANION",
     ],
 )
 def test_each_move_keeps_the_posterior(move, domain):
@@ -81,6 +80,15 @@ def test_each_move_keeps_the_posterior(move, domain):
     chain = chain_of(data, layout, y, moves=150)
     chain._menu = np.array([getattr(moves, move)] * 12 + [moves.BIRTH] * 2 + [RESCALE])
     assert worst_z(statistics(sample(chain, layout, 6000)), means) < Z_LIMIT
+
+
+@pytest.mark.parametrize(("slope", "share"), [(1.5, 0.4), (3.5, 0.2)])
+def test_a_bonus_for_more_intervals_leaves_the_posterior_as_it_is(slope, share):
+    """Under the steeper one, many draws are given up."""
+    data, layout, y, means = one_curve()
+    chain = chain_of(data, layout, y)
+    chain._effort = Effort(50, Crowding(0, slope), share)
+    assert worst_z(statistics(sample(chain, layout, 1600 if slope > 2 else 8000)), means) < Z_LIMIT
 
 
 @pytest.mark.parametrize("fault", ["birth ratio", "degrees of freedom"])
