@@ -10,9 +10,9 @@ import pandas as pd
 
 from bayesift.data.arguments import check_choice
 from bayesift.data.curves.grid import Curves
-from bayesift.data.curves.points import kind_of, show
 from bayesift.data.curves.predictors import MAX_POINTS, Predictors, per_curve
 from bayesift.data.errors import DataError
+from bayesift.data.points import kind_of, show
 from bayesift.models.families import FAMILIES
 from bayesift.models.functional.priors import NIG, Adaptive, Region, check_count, check_number
 from bayesift.models.proper import Proper
