@@ -80,7 +80,9 @@ class SampledPart:
         sources = ancestors([offset, model[self._name]], blockers=model.basic_RVs)
         rvs = [rv for rv in model.basic_RVs if rv in sources]
         unchanged = all(
-            np.array_equal(np.ravel(present_value(data)), np.ravel(self._constants.get(data.name)))
+            np.array_equal(
+                np.ravel(present_value(data)), np.ravel(self._constants.get(data.name, ()))
+            )
             for data in sources.intersection(model.data_vars)
         )
         if not unchanged or any(rv.name not in self._posterior for rv in rvs):

@@ -200,5 +200,6 @@ class ResponseModel:
             }
             serial = distributions.SerialNormal(self.part)
             return part_variable(names("y"), self.part, serial, eta, given, dims, data["y"])
-        response = self.family.declare(data.get("trials"), eta, self._shape, sd)
+        trials = data["trials"].astype("int64") if "trials" in data else None
+        response = self.family.declare(trials, eta, self._shape, sd)
         return names.model.register_rv(response, names("y"), observed=data["y"], dims=dims)

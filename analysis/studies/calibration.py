@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 #: The chance that a right sampler is said to fail, given many simulations.
 FALSE_ALARM = 0.001
+_MOST_TRIES = 1000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -100,6 +101,7 @@ def calibrate(
     quantities: Mapping[str, Any] | None = None,
     *,
     step: Any = None,
+    keep: Callable[..., bool] | None = None,
     simulations: int = 500,
     draws: int = 50,
     thin: int = 5,
@@ -121,6 +123,9 @@ def calibrate(
         is always added, since it alone exposes a sampler that ignores the data.
     step : step or list of steps, optional
         As in ``pm.sample``, which assigns the remaining variables.
+    keep : function of the simulated values of each observed variable, optional
+        Data for which it is false, or that are too large to draw, are drawn again. The ranks stay
+        uniform, since it sees the data alone.
     simulations : int, default 500
     draws, thin, tune : int, default 50, 5 and 200
         A chain tunes, then keeps every `thin`-th point until it has `draws`. Kept points must be
@@ -149,7 +154,7 @@ def calibrate(
     try:
         with progress("calibration", simulations, progressbar) as advance:
             for _ in range(simulations):
-                values = simulate()
+                values = simulate() if keep is None else _kept(simulate, keep, len(start))
                 for data, observed in zip(held, values[len(start) :], strict=True):
                     data.set_value(observed.astype(data.dtype))
                 truth = measure(dict(zip((v.name for v in model.value_vars), values, strict=False)))
@@ -165,6 +170,20 @@ def calibrate(
         for data, observed in zip(held, original, strict=True):
             data.set_value(observed)
     return Calibration(pd.DataFrame(ranks, columns=[*quantities, "log-likelihood"]))
+
+
+def _kept(simulate: Callable, keep: Callable[..., bool], skipped: int) -> list[np.ndarray]:
+    """A simulation that passes. Its first values, which are parameters, are not shown to `keep`."""
+    for _ in range(_MOST_TRIES):
+        try:
+            values = simulate()
+        except DataError:
+            raise
+        except ValueError:  # NumPy's, at a rate past what it can draw
+            continue
+        if keep(*values[skipped:]):
+            return values
+    raise DataError(f"keep refused {_MOST_TRIES} simulations in a row. Narrow the prior.")
 
 
 def _held_data(model: Any) -> list[Any]:

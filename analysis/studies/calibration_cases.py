@@ -26,6 +26,23 @@ from bayesift.models.selection.priors import HyperG, HyperGN, Proper, Robust, Ze
 ROWS = 30
 PROPER = Proper(a=3, b=2, intercept_mean=1, intercept_variance=2)
 PUBLISHED = NIG(height_variance=16, a=3, b=2, intercept_mean=1, intercept_variance=2)
+COUNTS = "poisson", "negative-binomial"
+# On the scale of a link.
+LINKED = Proper(intercept_mean=0.5, intercept_variance=0.25)
+SITE, YEAR = np.arange(ROWS) % 6, np.arange(ROWS) // 8
+TIME = np.arange(ROWS) * 7 % 37
+
+#: What each family and each noise structure adds to a case. Both methods get them all.
+RESPONSES: dict[str, dict[str, Any]] = {
+    "student": {"family": "student"},
+    "bernoulli": {"family": "bernoulli"},
+    "binomial, groups": {"family": "binomial", "trials": 2 + np.arange(ROWS) % 4, "groups": SITE},
+    "poisson + NUTS": {"family": "poisson", "offset": True},
+    "negative binomial": {"family": "negative-binomial"},
+    "one grouping": {"groups": SITE},
+    "time": {"time": TIME},
+    "two groupings and time": {"groups": {"site": SITE, "year": YEAR}, "time": TIME},
+}
 
 
 class Case(NamedTuple):
@@ -36,6 +53,8 @@ class Case(NamedTuple):
     step: Any = None
     thin: int = 2
     tune: int = 50
+    keep: Callable[..., bool] | None = None
+    draws: int = 50
 
 
 def _columns(p: int, rng: np.random.Generator) -> np.ndarray:
@@ -45,28 +64,56 @@ def _columns(p: int, rng: np.random.Generator) -> np.ndarray:
 def _offset(X: np.ndarray) -> tuple[Any, dict[str, Any]]:
     """Five random effects whose groups follow a column, so that they compete with it."""
     spread = pm.LogNormal("spread", -0.5, 0.3)
-    effects = pm.Normal("effects", 0, spread, shape=5)
+    effects = pm.Normal("site", 0, spread, shape=5)
     group = np.argsort(np.argsort(X[:, 0])) * 5 // len(X)
     return effects[group], {"spread": spread, "effect 1": effects[0]}
 
 
-def selection_case(sampler: str, prior: Any, p: int = 8, offset: bool = False) -> Case:
+def _shared_quantities(model: Any) -> dict[str, Any]:
+    """The intercept, and those that the model has of the family's and the noise's parameters."""
+    names = "intercept", "sigma", "nu", "r", "rho", "rho_site", "rho_year", "phi", "tau"
+    found = {name: model[name] for name in names if name in model}
+    return found | ({"group 1": model["effects"][0]} if "effects" in model else {})
+
+
+def _moderate(y: np.ndarray) -> bool:
+    """The priors have heavy tails, and under a log link those give counts past any integer."""
+    return bool(np.abs(y).max() < 1e4)
+
+
+def _response(family: str, rng: np.random.Generator) -> np.ndarray:
+    """Any response that the family accepts. Each simulation replaces it."""
+    most = {"bernoulli": 2, "binomial": 3, "poisson": 5, "negative-binomial": 5}.get(family)
+    return rng.normal(size=ROWS) if most is None else np.arange(ROWS) * 7 % 11 % most
+
+
+def selection_case(
+    sampler: str,
+    prior: Any,
+    p: int = 8,
+    offset: bool = False,
+    family: str = "gaussian",
+    **rows: Any,
+) -> Case:
     """Declare variable selection among `p` columns."""
     rng = np.random.default_rng(0)
     X = _columns(p, rng)
     with pm.Model() as model:
         shift, quantities = _offset(X) if offset else (None, {})
         sizes = BetaBinomial(1, 1 if p < ROWS else p / 2)
-        y = rng.normal(size=ROWS)
-        add_zellner(X, y, prior=prior, model_prior=sizes, max_size=min(p, 8), offset=shift)
+        choices: dict[str, Any] = {"model_prior": sizes, "max_size": min(p, 8)}
+        y = _response(family, rng)
+        add_zellner(X, y, prior=prior, family=family, offset=shift, **choices, **rows)
         step = None if offset else ZellnerStep(sampler=sampler)
-    quantities |= {name: model[name] for name in ("intercept", "sigma", "g")}
+    quantities |= _shared_quantities(model) | {"g": model["g"]}
     quantities |= {"size": model["gamma"].sum(), "beta 1": model["beta"][0]}
     quantities["positions"] = pt.dot(model["gamma"], np.arange(p))
     return Case(model, quantities, step, *((6, 150) if offset else (2, 50)))
 
 
-def functional_case(prior: Any, offset: bool = False, extras: bool = False, **options: Any) -> Case:
+def functional_case(
+    prior: Any, offset: bool = False, extras: bool = False, family: str = "gaussian", **options: Any
+) -> Case:
     """Declare functional regression on 16 uneven points."""
     rng = np.random.default_rng(0)
     grid = np.linspace(0, 1, 16) ** 1.3
@@ -76,9 +123,10 @@ def functional_case(prior: Any, offset: bool = False, extras: bool = False, **op
         options["regions"] = [Region(0.2, 0.4, 0.5, sign=1)]
     with pm.Model() as model:
         shift, quantities = _offset(X) if offset else (None, {})
-        add_histogram(X, rng.normal(size=ROWS), grid, prior=prior, offset=shift, **options)
+        y = _response(family, rng)
+        add_histogram(X, y, grid, prior=prior, family=family, offset=shift, **options)
     beta = model["beta"]
-    quantities |= {name: model[name] for name in ("intercept", "sigma")}
+    quantities |= _shared_quantities(model)
     quantities |= {"beta, t 1": beta[0], "beta, t 8": beta[7], "support": pt.neq(beta, 0).sum()}
     if isinstance(prior, Adaptive):
         quantities |= {"intervals": model["active"].sum(), "g": model["g"][0]}
@@ -120,4 +168,24 @@ CASES: dict[str, Callable[[], Case]] = {
     "add_histogram + NUTS": partial(functional_case, Adaptive(0.2, proper=PROPER), offset=True),
     "BinaryGibbs + NUTS": logistic_case,
     "GridGibbs": change_point_case,
+}
+
+
+def response_case(method: str, name: str) -> Case:
+    """Declare one of ``RESPONSES`` for one method. There are many, so their chains are short."""
+    options = RESPONSES[name]
+    proper = PROPER if options.get("family", "student") == "student" else LINKED
+    if method == "selection":
+        case = selection_case("auto", HyperGN(proper=proper), p=5, **options)
+    else:
+        case = functional_case(Adaptive(0.2, proper=proper), **options)
+    thin, tune = (6, 60) if options.get("offset") else (4, 40) if "family" in options else (2, 15)
+    keep = _moderate if options.get("family") in COUNTS else None
+    return case._replace(thin=thin, tune=tune, keep=keep, draws=15)
+
+
+CASES |= {
+    f"{method}, {name}": partial(response_case, method, name)
+    for method in ("selection", "functional")
+    for name in RESPONSES
 }

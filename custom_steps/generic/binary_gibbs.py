@@ -74,7 +74,7 @@ class BinaryGibbs(TrialStep):
                 point = self._flip(point, jointly)
             # Exchanges keep the number of ones, so the number of rounds may depend on it.
             state = _joined(point, self._indicators)
-            ones, wanted = np.count_nonzero(state), -(-len(state) // _ELEMENTS_AN_EXCHANGE)
+            ones, wanted = int(state.sum()), -(-len(state) // _ELEMENTS_AN_EXCHANGE)
             count = min(ones, len(state) - ones, wanted)
             for _ in range(
                 min(wanted // count, 1 + len(state) // _ELEMENTS_A_ROUND) if count else 0

@@ -137,7 +137,7 @@ class TrialLoop:
     def __call__(self, point: Point, trials: Trials) -> Point:
         if not len(trials.bonus):
             return point
-        ends = self._run(point, *trials[: 3 if trials.follows is None else 4])
+        ends = self._run(point, *(array for array in trials if array is not None))
         return {**point, **dict(zip(self.names, ends, strict=True))}
 
 

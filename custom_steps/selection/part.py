@@ -1,5 +1,6 @@
 """What a selection's declaration tells its step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from bayesift.custom_steps.base.variables import Part
 from bayesift.custom_steps.kernels.selection.list import Space
+from bayesift.custom_steps.selection.glm.target import Target
 from bayesift.custom_steps.selection.regression import Form
 from bayesift.custom_steps.selection.table import Scorer
+from bayesift.data.rows import Rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,6 +26,8 @@ class ZellnerPart(Part):
         The standard deviation of each entry of ``beta_raw`` while its term is out.
     tolerance
         A column is dependent on others if they leave less than this share of its length.
+    target_of
+        From X, the response and its rows to what a non-Gaussian family's chain samples.
     """
 
     prior: Scorer
@@ -32,6 +37,7 @@ class ZellnerPart(Part):
     centre: np.ndarray
     idle_sd: np.ndarray
     tolerance: float
+    target_of: Callable[[np.ndarray, np.ndarray, Rows], Target]
 
     @cached_property
     def term_of_column(self) -> np.ndarray:

@@ -59,8 +59,8 @@ def _add_prior(
 ) -> None:
     """Add about the g-prior on the columns ``Z``. The acceptance makes up for what is left out."""
     _, weights, rows, _ = ridge.bound.observed
-    weights = next((w for w in (weights, rows.trials) if w is not None), 1.0)
-    weighted = Z.T * weights / (drawn["g"] * (part.family.c or drawn["sigma"] ** 2))
+    counts = next((w for w in (weights, rows.trials) if w is not None), 1.0)
+    weighted = Z.T * counts / (drawn["g"] * (part.family.c or drawn["sigma"] ** 2))
     walk.precision += weighted @ Z
     if (mean := part.form.mean) is not None:
         walk.pull += weighted @ (mean[0] + ridge.bound.data("X") @ mean[1:])

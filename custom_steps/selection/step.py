@@ -60,7 +60,7 @@ class ZellnerStep(PartStep):
             if ridge is not None and ridge.due(point):
                 point = move_along_ridge(ridge, point, drawn, self.rng, self.tune)
                 updater.follow(point)
-            size += np.count_nonzero(point[bound.keys["gamma"]])
+            size += int(np.count_nonzero(point[bound.keys["gamma"]]))
         return point, {"model_size": size}
 
 

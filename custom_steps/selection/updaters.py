@@ -1,6 +1,7 @@
 """Between a PyMC point and the chain that serves a selection's family and noise."""
 
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayesift.custom_steps.base.parts import BoundPart
 from bayesift.custom_steps.selection.chain import GammaChain, as_models
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence, centred_rows
 from bayesift.custom_steps.selection.evidence import Evidence, Parameters
+from bayesift.custom_steps.selection.glm.chain import GlmChain
 from bayesift.custom_steps.selection.part import ZellnerPart
 from bayesift.custom_steps.selection.regression import Reduction
 from bayesift.custom_steps.selection.search import search
@@ -89,7 +91,7 @@ class GaussianUpdater(Updater):
         if not self._ahead:
             if self.bound.moving and point:
                 self._respond(self.observed.y - self.bound.offset(point))
-            self._run(given, tuning, min(1 + self._streak, self._most))
+            self._run(given, tuning, min(1 + 8 * self._streak, self._most))
         drawn, changes = self._ahead.popleft()
         self._expected, self._streak, self._tuning = (
             changes[key].tobytes(),
@@ -117,7 +119,14 @@ class GaussianUpdater(Updater):
         self.chain.evidence = self.chain.evidence.responding(self.reduction.regression(response))
 
     def _run(self, gamma: np.ndarray, tuning: bool, count: int) -> None:
-        self._queue(self.chain.run(gamma, self.rng, tuning, count).models, {})
+        lists = []
+        while count:
+            gamma, models, *_ = self.chain.run(gamma, self.rng, tuning, count)
+            lists.append(models)
+            count -= len(models)
+        width = max(models.shape[1] for models in lists)
+        padded = [np.pad(m, [(0, 0), (0, width - m.shape[1])], constant_values=-1) for m in lists]
+        self._queue(np.concatenate(padded), {})
 
     def _queue(self, models: np.ndarray, others: dict[str, Any]) -> None:
         parameters = self.chain.evidence.draw(models, self.rng) if self.part.derived else None
@@ -129,10 +138,9 @@ class GaussianUpdater(Updater):
         packed = self.bound.pack(values)
         # Only a ridge move or the groups' effects read the values by role.
         read = values if self.bound.moving or others else {}
-        self._ahead.extend(
-            ({k: v[i] for k, v in read.items()}, {k: v[i, ...] for k, v in packed.items()})
-            for i in range(len(models))
-        )
+        for i in range(len(models)):
+            drawn = read and {role: value[i] for role, value in read.items()}
+            self._ahead.append((drawn, {key: value[i, ...] for key, value in packed.items()}))
 
 
 class CorrelatedUpdater(GaussianUpdater):
@@ -159,11 +167,40 @@ class CorrelatedUpdater(GaussianUpdater):
         self._queue(self.chain.run(gamma, self.rng, tuning).models, values)
 
 
+class GlmUpdater(Updater):
+    """Runs the chain of the other families, which holds all the part's variables itself."""
+
+    def __init__(self, bound: BoundPart, rng: np.random.Generator, point: Point | None) -> None:
+        super().__init__(bound, rng, point)
+        rows = replace(self.observed.rows, offset=self.offset)
+        self.chain = GlmChain(self.part.target_of(self.X, self.observed.y, rows), rng)
+
+    def draw(self, point: Point, tuning: bool) -> Drawn:
+        chain = self.chain
+        if self.bound.moving and point:
+            chain.respond(self.bound.offset(point))
+        chain.advance(tuning)
+        members = chain.active()[0]
+        lists = np.flatnonzero(chain.gamma), members, chain.coefficients()[members]
+        expanded = self.expanded(*(values[None] for values in lists))
+        drawn = {role: values[0] for role, values in expanded.items()} | chain.values()
+        return drawn, self.bound.pack(drawn)
+
+    def follow(self, point: Point) -> None:
+        part, keys = self.part, self.bound.keys
+        gamma = point[keys["gamma"]]
+        beta = np.r_[gamma, 1][part.term_of_column] * point[keys["beta_raw"]]
+        intercept = point[keys["centred_intercept"]] - part.centre @ beta
+        self.chain.write(gamma, np.r_[intercept, beta[part.form.order]], {})
+
+
 def updater_of(
     bound: BoundPart, sampler: str, rng: np.random.Generator, point: Point | None
 ) -> Updater:
     """A new chain for a part, on the model's present data."""
     if bound.part.family.name != "gaussian":
-        raise NotImplementedError
+        if sampler != "auto":
+            raise DataError(f"sampler={sampler!r} is for the gaussian family. Leave it out.")
+        return GlmUpdater(bound, rng, point)
     correlated = bound.part.rows.groups or bound.part.rows.time
     return (CorrelatedUpdater if correlated else GaussianUpdater)(bound, sampler, rng, point)

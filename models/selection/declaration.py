@@ -1,5 +1,7 @@
 """The PyMC declaration of variable selection."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +10,12 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.base.held_data import stand_in
+from bayesift.custom_steps.selection.glm.target import Target
 from bayesift.custom_steps.selection.part import ZellnerPart
 from bayesift.custom_steps.selection.step import ZellnerStep
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
+from bayesift.data.rows import Rows
 from bayesift.data.tables.inputs import make_table
 from bayesift.models.distributions import NoiseScale
 from bayesift.models.parts import PartNames, offset_tensor, split_offset
@@ -19,6 +23,7 @@ from bayesift.models.response import ResponseModel
 from bayesift.models.selection import distributions
 from bayesift.models.selection.description import describe
 from bayesift.models.selection.distributions import PriorDesign
+from bayesift.models.selection.glm import check_glm, glm_target
 from bayesift.models.selection.priors import EBGlobal, Mixture, Plugin, Zellner
 from bayesift.models.selection.problem import Problem, make_problem, possible_models
 from bayesift.models.selection.restricted_prior import indicators
@@ -94,15 +99,17 @@ def _checked(X: Any, y: Any, offset: Any, options: dict[str, Any]) -> tuple[Prob
 
 def _check_declarable(problem: Problem) -> None:
     prior = problem.prior
+    if problem.family.name != "gaussian":
+        check_glm(problem)
     if isinstance(prior, EBGlobal):
         raise DataError(
             "prior='eb-global' fits g to the data. Use bs.select(..., prior='eb-global').model, "
             "which is the Zellner model at that g."
         )
-    if not prior.joint and (problem.family.name != "gaussian" or problem.noise.names):
+    if not prior.joint and problem.noise.names:
         raise DataError(
-            f"prior={prior.label!r} has no joint density, so it has a PyMC model only for a "
-            "Gaussian response with independent rows. Use 'hyper-g/n', or bs.priors.Zellner(g)."
+            f"prior={prior.label!r} has no joint density, so it has a PyMC model only for "
+            "independent rows. Use 'hyper-g/n', or bs.priors.Zellner(g)."
         )
 
 
@@ -125,6 +132,7 @@ def declare(problem: Problem, offset: Any = None, prefix: str = "") -> TensorVar
         centre=problem.centre,
         idle_sd=problem.idle_sd,
         tolerance=problem.regression.tolerance,
+        target_of=partial(_target, problem),
     )
     coords = {"term": problem.free_names, "coefficient": list(table.design.columns)}
     names.add_coords(coords | response.coords, table.y)
@@ -142,7 +150,7 @@ def declare(problem: Problem, offset: Any = None, prefix: str = "") -> TensorVar
         evidence = _log_evidence(design, gamma, y, problem.regression.floor)
         return pm.Potential(names("evidence"), evidence)
 
-    proper = prior.proper and (prior.proper.a, prior.proper.b)
+    proper = (prior.proper.a, prior.proper.b) if prior.proper else None
     sigma = NoiseScale(proper, distributions.IMPROPER.format("sigma"))
     response.declare(sigma, problem.regression.unit[0] / np.sqrt(len(table.y)))
     design = PriorDesign(part, pt, {**response.given, "X": held})
@@ -166,6 +174,11 @@ def declare(problem: Problem, offset: Any = None, prefix: str = "") -> TensorVar
     # An intervention on beta may bring in columns that gamma has not.
     used = (pt.neq(mask, 0) | pt.neq(beta, 0)).nonzero()[0]
     return response.observe(intercept + pt.dot(X[:, used], beta[used]))
+
+
+def _target(problem: Problem, X: np.ndarray, y: np.ndarray, rows: Rows) -> Target:
+    """The declared problem on the model's present data."""
+    return glm_target(replace(problem, table=replace(problem.table, X=X, y=y, rows=rows)))
 
 
 def _log_evidence(design: PriorDesign, gamma: Any, y: Any, floor: float) -> Any:
