@@ -13,7 +13,7 @@ from bayesift.custom_steps.selection.part import ZellnerPart
 from bayesift.custom_steps.selection.table import Shape
 from bayesift.data.errors import DataError
 from bayesift.models.distributions import Positive, Whiten, log_normal
-from bayesift.models.selection.glm import _ALWAYS_G, _CUT
+from bayesift.models.selection.glm import ALWAYS_G, G_CUT
 from bayesift.models.selection.priors import Mixture
 from bayesift.models.selection.restricted_prior import RestrictedPrior, indicators
 
@@ -138,7 +138,7 @@ class MixingG(Positive):
     prior: Mixture
 
     def _most(self, shape: Shape) -> Any:
-        return np.inf if self.part.family.has_scale else _CUT * shape.n
+        return np.inf if self.part.family.has_scale else G_CUT * shape.n
 
     def _log_mass(self, shape: Shape) -> Any:
         """Of the uncut prior below the cut, by Gauss-Legendre quadrature in log(g − least)."""
@@ -179,7 +179,7 @@ class Coefficients(PartDistribution):
         form, xp, qr = self.part.form, design.xp, design.factor(gamma)
         shrunk = (xp.arange(qr.columns.shape[0]) >= form.base - 1) | np.array(form.intercept_inside)
         if not self.part.family.has_scale:
-            proper, variance = True, _ALWAYS_G * design.shape(gamma).n
+            proper, variance = True, ALWAYS_G * design.shape(gamma).n
         else:
             proper, variance = bool(form.proper), qr.total * (form.proper or [1.0] * 4)[3]
         sd = scale * xp.sqrt(xp.where(shrunk, g, variance))
