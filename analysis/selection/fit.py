@@ -20,7 +20,7 @@ from bayesift.analysis.selection.remarks import warn_unless_converged
 from bayesift.analysis.selection.sensitivity import Sensitivity, sensitivity
 from bayesift.data.record import Record
 from bayesift.data.tables.design import Table
-from bayesift.models.selection.model_priors import ModelPrior
+from bayesift.models.selection.model_priors import ModelPrior, default_model_prior
 from bayesift.models.selection.priors import Prior
 from bayesift.models.selection.problem import make_problem
 
@@ -71,6 +71,9 @@ class SelectionFit(Estimates):
             "prior": self.prior,
             "model_prior": self.model_prior,
         }
+        usual = default_model_prior(solution.p, listed=self._problem.listed is not None)
+        if "models" in changes and self.model_prior == usual:
+            same["model_prior"] = None
         problem = make_problem(table or self.table, **same | self._problem.restrictions | changes)
         return type(self)(solve(problem, method, sampler, options), problem.prior)
 

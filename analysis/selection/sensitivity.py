@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 _USUAL = ("hyper-g/n", "hyper-g", "zellner-siow", "robust", "unit-information", "bric", "eb-local")
 _MANY_TERMS = 15
+# Up to 2 to this power, exact refits end before a progress bar could be read.
+_QUICK_MODELS = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -128,7 +130,8 @@ def sensitivity(
     jobs = [*changes.values(), *({"prior": Zellner(value, **options)} for value in values)][1:]
 
     settings = fit._solution.options
-    with progress("Refitting", len(jobs), settings.shows_progress) as advance:
+    slow = fit.method != "exact" or fit._problem.restricted.log2_count > _QUICK_MODELS
+    with progress("Refitting", len(jobs), slow and settings.shows_progress) as advance:
         refits = run_jobs(partial(_inclusion, refit), jobs, settings.workers, advance)
     found, converged = zip((fit.inclusion, fit.converged), *refits, strict=True)
     table = pd.concat(found, axis=1).drop(list(fit.always))

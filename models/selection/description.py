@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 from bayesift.data.errors import DataError
 from bayesift.data.tables.design import Table
+from bayesift.models.proper import Proper
 from bayesift.models.selection import model_priors, priors
 from bayesift.models.selection.model_priors import ModelPrior
-from bayesift.models.selection.priors import Prior, Proper
+from bayesift.models.selection.priors import Prior
 from bayesift.models.selection.problem import Problem, make_problem
 
 T = TypeVar("T", Prior, ModelPrior)

@@ -10,7 +10,7 @@ from scipy.special import betaln, gammaln, logit, logsumexp
 from bayesift.data.arguments import check_above, check_share
 from bayesift.data.errors import DataError
 from bayesift.data.tables.design import Design
-from bayesift.models.selection.priors import frozen_numbers
+from bayesift.models.selection.g_prior import frozen_numbers
 
 #: With more candidates than this, the default expects ``_EXPECTED_TERMS`` of them, not half.
 WIDE_FROM, _EXPECTED_TERMS = 128, 5

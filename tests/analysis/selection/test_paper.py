@@ -76,6 +76,8 @@ def test_listed_models_have_equal_odds_and_may_be_named_formulas(tmp_path):
     top = fit.top_models().set_index("name")
     assert_allclose(top["probability"], special.softmax(top["log_bf"].to_numpy()))
     assert top.loc["crossed", "terms"] == ("a", "b", "a:b")
+    again = bs.select("y ~ a * b + c + d", table()).refit(models=models)
+    assert_allclose(again.inclusion, fit.inclusion)
     gap = top.loc["full", "log_bf"] - top.loc["small", "log_bf"]
     assert_allclose(fit.log_bayes_factor("full", against="small"), gap)
     assert "equal odds, on the 4 models listed" in " ".join(str(fit).split())
