@@ -97,6 +97,8 @@ def progress(label: str, total: float | None, shown: bool) -> Iterator[Callable[
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    # In a notebook, rich's own display would need ipywidgets.
+    console = Console(stderr=True, force_jupyter=False)
+    with Progress(console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=total)
         yield lambda steps: bar.advance(task, steps)

@@ -68,11 +68,12 @@ def doubts(responses: Responses, formulas: bool) -> Iterator[str]:
             f"The counts are overdispersed: they vary more than the {seen.family.name} family "
             f"allows, so every probability here is too sure. Refit with {remedy}."
         )
-    if rows.groups or rows.time:
+    if rows.time:
         return
     # Ranks keep the tests' levels under heavy tails.
     scores = ndtri((pd.Series(residuals).rank().to_numpy() - 0.5) / len(residuals))
-    if said := _clustering(scores, seen, formulas) or _serial(scores, seen, formulas):
+    serial = _serial_within if rows.groups else _serial
+    if said := _clustering(scores, seen, formulas) or serial(scores, seen, formulas):
         yield said
 
 
@@ -105,6 +106,10 @@ def _advice(seen: Observations, term: str, argument: str, formulas: bool) -> str
     return f"{argument}, or + {term} in a formula" if formulas else argument
 
 
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() else f"`{name}`"
+
+
 def _clustering(scores: np.ndarray, seen: Observations, formulas: bool) -> str | None:
     """The analysis of variance by each column of labels."""
     labels = seen.cases.rows.labels
@@ -112,7 +117,7 @@ def _clustering(scores: np.ndarray, seen: Observations, formulas: bool) -> str |
     chance, ratio, name = min(found, default=(1.0, 1.0, ""))
     if chance * len(labels) > _FALSE_ALARM or ratio < _LEAST_INFLATION:
         return None
-    term = f"(1 | {name if name.isidentifier() else f'`{name}`'})"
+    term = f"(1 | {_quoted(name)})"
     return (
         f"Rows with the same {name!r} have like residuals, so they are not independent and every "
         f"probability here may be too sure. Refit with {_advice(seen, term, 'groups=', formulas)}."
@@ -133,14 +138,34 @@ def _anova(scores: np.ndarray, grouping: Grouping) -> tuple[float, float]:
     return float(fdtrc(*dof, ratio)), float(ratio)
 
 
-def _serial(scores: np.ndarray, seen: Observations, formulas: bool) -> str | None:
+def _lag_correlation(scores: np.ndarray, y: np.ndarray, codes: np.ndarray) -> float | None:
+    """That of each row with the next of the same code, if it is too large to be chance."""
+    order = np.argsort(codes, kind="stable")
+    follows = np.flatnonzero(np.diff(codes[order]) == 0)
+    earlier, later = order[follows], order[follows + 1]
     # Rows that were sorted by the response follow each other whatever the noise.
-    response = pd.Index(seen.y)
-    if response.is_monotonic_increasing or response.is_monotonic_decreasing:
+    if (y[later] >= y[earlier]).all() or (y[later] <= y[earlier]).all():
         return None
+    correlation = np.mean(scores[earlier] * scores[later]) / max(np.mean(scores**2), 1e-300)
+    chance = ndtr(-(correlation + 1 / len(y)) * np.sqrt(len(later)))
+    return correlation if correlation > _LEAST_CORRELATION and chance < _FALSE_ALARM else None
+
+
+def _serial_within(scores: np.ndarray, seen: Observations, formulas: bool) -> str | None:
+    for grouping in seen.cases.rows.groups if seen.family.name == "gaussian" else ():
+        if correlation := _lag_correlation(scores, seen.y, grouping.codes):
+            term = f"ar(time, {_quoted(grouping.name)})"
+            return (
+                f"Within each {grouping.name!r}, the residuals show serial correlation: "
+                f"{correlation:.2f} between neighbours. Every probability here may be too sure. If "
+                f"the rows follow in time, refit with {_advice(seen, term, 'time=', formulas)}."
+            )
+    return None
+
+
+def _serial(scores: np.ndarray, seen: Observations, formulas: bool) -> str | None:
     n = len(scores)
-    correlation = scores[1:] @ scores[:-1] / max(scores @ scores, 1e-300)
-    if correlation < _LEAST_CORRELATION or ndtr(-(correlation + 1 / n) * np.sqrt(n)) > _FALSE_ALARM:
+    if not (correlation := _lag_correlation(scores, seen.y, np.zeros(n))):
         return None
     remedy = f"if they share a site, with {_advice(seen, '(1 | site)', 'groups=', formulas)}"
     if seen.family.name == "gaussian":

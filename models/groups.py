@@ -6,10 +6,10 @@ by √w first. A new structure is a subclass of :class:`Noise` that :func:`noise
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import cho_solve, cholesky, solve_banded, solve_triangular
 from scipy.special import expit, gammaln, log_expit, log_softmax, logit, softmax
 
@@ -120,13 +120,15 @@ class Simple(Noise):
 
 def indicators(grouping: Grouping) -> Any:
     """The sparse matrix (rows, levels). A row of a new group is all zeros."""
+    from scipy import sparse
+
     (known,) = np.nonzero(grouping.codes != NEW)
     shape = len(grouping.codes), len(grouping.levels)
     return sparse.csr_array((np.ones(len(known)), (known, grouping.codes[known])), shape)
 
 
 def _dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def _by_row(factors: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -323,9 +325,22 @@ class Components(Noise):
             else Exchangeable(rows.groups[self._largest], self._largest)
         )
         self._Z = self._indicators(rows)
-        self._last: tuple[bytes, _Factored] | None = None
+        self._remember()
+
+    def _remember(self) -> None:
+        # Each chain goes back and forth between its present values and a proposal.
+        self._recent = lru_cache(16 if len(self._owner) < 500 else 4)(self._factor)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_recent": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._remember()
 
     def _indicators(self, rows: Rows) -> Any:
+        from scipy import sparse
+
         return sparse.hstack([indicators(rows.groups[j]) for j in self._further], format="csr")
 
     def constrain(self, theta: np.ndarray) -> np.ndarray:
@@ -342,10 +357,10 @@ class Components(Noise):
         return float(shares + (self.simple.log_prior(theta[-1:]) if self._timed else 0))
 
     def _factored(self, values: np.ndarray) -> _Factored:
-        # Read once: threads share the structure.
-        last, key = self._last, values.tobytes()
-        if last is not None and last[0] == key:
-            return last[1]
+        return self._recent(tuple(values))
+
+    def _factor(self, key: tuple[float, ...]) -> _Factored:
+        values = np.array(key)
         share = max(1 - values[self._further].sum(), 1e-14)
         inner = (
             values[-1:] if self._timed else np.minimum(values[[self._largest]] / share, 1 - 1e-14)
@@ -354,9 +369,7 @@ class Components(Noise):
         matrix = sd[:, None] * self.simple.gram(inner, self._Z) * sd
         # The second term covers the Gram matrix's rounding when the noise is all but nil.
         ridge = 1 + 1e-13 * matrix.diagonal().max()
-        found = _Factored(inner, share, sd, cholesky(matrix + ridge * np.eye(len(sd)), lower=True))
-        self._last = key, found
-        return found
+        return _Factored(inner, share, sd, cholesky(matrix + ridge * np.eye(len(sd)), lower=True))
 
     def _effects(self, f: _Factored, columns: np.ndarray) -> np.ndarray:
         """The posterior mean of the further effects, if ``columns`` were the residuals."""

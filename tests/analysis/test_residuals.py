@@ -54,3 +54,11 @@ def test_overdispersion_is_named_first():
     assert not bs.select("y ~ a + b", data, family="negative-binomial").warnings
     data["y"] = rng.binomial(20, rng.beta(2, 2, 120))
     assert "overdispersed" in bs.select("y ~ a + b", data, trials=20).warnings[0]
+
+
+def test_serial_correlation_within_groups_is_named():
+    formula = "y ~ a + b + (1 | site)"
+    assert sum(bool(bs.select(formula, table(seed)[0]).warnings) for seed in range(25)) <= 1
+    data = table(0)[0]
+    data["y"] = data.a + (data.y - data.a).groupby(data.site).cumsum()
+    assert f"{formula} + ar(time, site)" in bs.select(formula, data).warnings[0]
