@@ -17,6 +17,8 @@ _CORRELATION = 0.08
 _SLOW = 2_500
 # The share of a slow chain's states that should count, under its bonus for more intervals.
 _COUNTED = 0.4
+# Under a steeper bonus, excursions are so rare and long that tuning misjudges their cost.
+_STEEPEST = 0.85
 
 
 class EffortTuner:
@@ -67,7 +69,7 @@ class EffortTuner:
         excess = np.log(max(counted / blocks, 0.05) / _COUNTED)
         start = round(intervals) + 1 if abs(intervals + 1 - start) > 1 else start
         share = max(0.7 * self._effort.share + 0.3 * counted / blocks, 0.2)
-        return Crowding(start, float(np.clip(slope + 0.15 * excess, 0.05, 1.5))), float(share)
+        return Crowding(start, float(np.clip(slope + 0.15 * excess, 0.05, _STEEPEST))), float(share)
 
 
 def _signs(seen: Slots, slots: np.ndarray, size: int) -> np.ndarray:
