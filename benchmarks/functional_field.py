@@ -1,6 +1,6 @@
-"""Several curves, covariates, levels and regions, each on a simulated truth.
+"""Several curves, covariates, levels, regions and groups, each on a simulated truth.
 
-python benchmarks/functional_field.py [curves] [covariates] [levels] [regions] [--sets 20]
+python benchmarks/functional_field.py [curves] [covariates] [levels] [regions] [birds] [--sets 20]
 """
 
 import argparse
@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 import pandas as pd
 from functional_accuracy import distance, show
-from peers import verdict
+from peers import chosen_parts, verdict
 
 import bayesift as bs
 from bayesift.analysis.studies.functional_regression import designs as functional_designs
@@ -105,11 +105,34 @@ def regions(sets: int) -> None:
             print("a right belief lowers the error:", verdict(means["right"] < means["none"]))
 
 
+def birds(sets: int) -> None:
+    """20 years of 6 birds. The years differ, but not because of their curves."""
+    rows, year = [], np.arange(120) // 6
+    for seed in range(sets):
+        rng, X = np.random.default_rng([seed, 2]), simulate(seed, 20).X[year]
+        luck = rng.normal(size=20)[year]
+        weight, eggs = rng.normal(luck), rng.poisson(np.exp(2 + luck / 2))
+        cases = {
+            "independent": (weight, {"groups": False}),
+            "grouped": (weight, {}),
+            "grouped counts": (eggs, {"family": "poisson"}),
+        }
+        rows.append(
+            {
+                name: bs.functional(
+                    X, y, random_seed=seed, chains=2, **RUN, **choices
+                ).probability_no_effect
+                > 0.5
+                for name, (y, choices) in cases.items()
+            }
+        )
+    found = show("Birds: P(no effect) is above one half", rows)
+    print("in 8 sets of 10:", verdict(found["grouped"] >= 0.8))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (curves, covariates, levels, regions)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--sets", type=int, default=20)
-    arguments = parser.parse_args()
-    for name in arguments.parts:
-        parts[name](arguments.sets)
+    arguments, parts = chosen_parts(parser, curves, covariates, levels, regions, birds)
+    for part in parts:
+        part(arguments.sets)

@@ -16,17 +16,20 @@ SIGNAL = (X @ BETA - X.mean(axis=0) @ BETA) / (X @ BETA).std()
 SITE = np.arange(len(Y)) % 8
 
 
-@pytest.mark.parametrize("factor", [1e160, 1e-160])
 @pytest.mark.parametrize(
     "options",
     [{}, {"prior": bs.priors.NIG()}, {"sampler": "gibbs"}, {"groups": SITE}, {"family": "student"}],
     ids=["default", "NIG", "gibbs", "groups", "student"],
 )
 @pytest.mark.filterwarnings("ignore::bayesift.analysis.diagnostics.ConvergenceWarning")
-def test_the_size_of_the_response_changes_nothing(factor, options):
-    fit = bs.functional(X, Y * factor, T, **options, **QUICK | {"draws": 100})
-    assert np.std(fit.fitted / factor - Y) < 0.7
-    assert fit.summary().loc["sigma", "mean"] / factor == pytest.approx(0.5, rel=0.3)
+def test_the_size_of_the_response_changes_nothing(options):
+    options = options | QUICK | {"draws": 50, "tune": 25}
+    plain = bs.functional(X, Y, T, **options)
+    for factor in (1e160, 1e-160):
+        fit = bs.functional(X, Y * factor, T, **options)
+        np.testing.assert_allclose(fit.fitted / factor, plain.fitted, atol=0.15)
+        sigmas = [some.summary().loc["sigma", "mean"] for some in (fit, plain)]
+        assert sigmas[0] / factor == pytest.approx(sigmas[1], rel=0.05)
 
 
 def test_the_last_month_counts_like_any_other():
@@ -56,7 +59,7 @@ def test_levels_of_one_and_three_rows_follow_the_shared_function():
 
 
 def test_separated_classes_give_a_finite_answer_with_the_right_signs():
-    fit = bs.functional(X, SIGNAL > 0, T, **QUICK)
+    fit = bs.functional(X, SIGNAL > 0, T, **QUICK | {"draws": 600})
     mean = fit.coefficient()["mean"].to_numpy()
     assert np.corrcoef(mean, BETA)[0, 1] > 0.9
     assert np.abs(mean).max() < 100

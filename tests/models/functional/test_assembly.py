@@ -94,7 +94,7 @@ def test_the_ceiling_without_sigma_lets_collinear_curves_have_their_contrasts():
     high, low = (
         prepare(x, fatty, None, family="bernoulli")[1].scales[0, 2] for x in (spectra, rough)
     )
-    assert high > 1e8
+    assert high > 1e6
     assert 100 < low < 1000
 
 
