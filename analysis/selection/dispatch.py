@@ -30,9 +30,9 @@ def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) 
     unseeded, seed = options.random_seed is None, np.random.default_rng(options.random_seed)
     options = replace(options, random_seed=int(seed.integers(2**53)))
     if problem.family.name != "gaussian":
-        from bayesift.analysis.selection.glm import run
+        from bayesift.analysis.selection.glm.run import solve as solve_glm
 
-        return run.solve(problem, method, sampler, options)
+        return solve_glm(problem, method, sampler, options)
 
     method = _gaussian_method(problem, method, sampler)
     if problem.noise.names:
@@ -55,9 +55,9 @@ def solution_type(problem: Problem, method: str, sampler: str) -> type[Solution]
     if sampler == FOREIGN:
         return DrawnSolution
     if problem.family.name != "gaussian":
-        from bayesift.analysis.selection.glm import run
+        from bayesift.analysis.selection.glm.run import solution_type as glm_type
 
-        return run.solution_type(method)
+        return glm_type(method)
     if not problem.noise.names:
         return gaussian.GaussianSolution
     return noise_exact.QuadratureSolution if method == "exact" else noise_sampled.SampledSolution
