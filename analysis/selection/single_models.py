@@ -33,7 +33,7 @@ def predictive_model(solution: Solution) -> np.ndarray:
 
     def distance(model: tuple[int, ...]) -> float:
         if model not in known:
-            gap = (points.linear(solution.model_means(np.array(model, int))) - average) / unit
+            gap = (points.linear(solution.rough_means(np.array(model, int))) - average) / unit
             known[model] = float(np.average(gap**2, weights=table.weights))
         return known[model]
 

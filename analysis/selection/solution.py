@@ -84,6 +84,10 @@ class Solution(ABC):
         """:attr:`means` within one model."""
         return self.given(model).means
 
+    def rough_means(self, model: np.ndarray) -> np.ndarray:
+        """:meth:`model_means`, or something near that is quick enough for a search."""
+        return self.model_means(model)
+
     def best(self, count: int) -> np.ndarray:
         """The ``count`` best models, or as many as are known."""
         return self.findings.top[:count]
