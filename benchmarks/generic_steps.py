@@ -1,10 +1,10 @@
 """BinaryGibbs and GridGibbs beside PyMC's own steps for discrete variables.
 
-python benchmarks/generic_steps.py [logistic] [network] [change_point]
+python benchmarks/generic_steps.py [logistic] [network] [change_point] [sweeps]
 
 Every run is `pm.sample` with 4 chains in one process, and NUTS for the continuous variables.
 Times are processor seconds. Sampling includes tuning, and the whole call adds building the steps,
-with PyTensor's cache warm.
+with PyTensor's cache warm. `sweeps` times one sweep of the binary steps alone.
 """
 
 import sys
@@ -99,7 +99,26 @@ def compare(problem: Callable[[], tuple[pm.Model, Steps]]) -> None:
         )
 
 
+def sweeps() -> None:
+    print(f"Microseconds a sweep under PyMC {pm.__version__}")
+    for problem in logistic, network:
+        model, makers = problem()
+        with model:
+            steps = {name: makers[name]() for name in ("BinaryGibbsMetropolis", "BinaryGibbs")}
+        point, best = model.initial_point(), dict.fromkeys(steps, np.inf)
+        if "beta" in point:
+            point["beta"] = np.random.default_rng(0).normal(0, 2.5, 20)
+            point["beta"][[2, 9, 16]] = 1.0, -0.7, 0.5
+        for _ in range(6):
+            for name, step in steps.items():
+                start = time.process_time()
+                for _ in range(100):
+                    point, _ = step.step(point)
+                best[name] = min(best[name], (time.process_time() - start) * 1e4)
+        print(f"  {problem.__name__}: " + ", ".join(f"{k} {v:.0f}" for k, v in best.items()))
+
+
 if __name__ == "__main__":
     problems = {problem.__name__: problem for problem in (logistic, network, change_point)}
-    for name in sys.argv[1:] or problems:
-        compare(problems[name])
+    for name in sys.argv[1:] or [*problems, "sweeps"]:
+        sweeps() if name == "sweeps" else compare(problems[name])

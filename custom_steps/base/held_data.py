@@ -55,4 +55,11 @@ class _BindStandIns(GraphRewriter):
 
 
 logprob_rewrites_db.register("bayesift_stand_ins", _BindStandIns(), "basic", position=-1)
-optdb.register("bayesift_stand_ins", _BindStandIns(), "fast_run", "fast_compile", position=-1)
+optdb.register(
+    "bayesift_stand_ins",
+    _BindStandIns(),
+    "fast_run",
+    "fast_compile",
+    "minimum_compile",
+    position=-1,
+)

@@ -9,7 +9,7 @@ from pymc.util import get_value_vars_from_user_vars
 from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.base.chain_step import Point
-from bayesift.custom_steps.generic.trials import TrialLoop, Trials, TrialStep
+from bayesift.custom_steps.generic.trials import Flips, TrialLoop, Trials, TrialStep
 
 # A sweep offers at most one exchange, and one compiled call for them, for this many elements.
 _ELEMENTS_AN_EXCHANGE, _ELEMENTS_A_ROUND = 6, 32
@@ -18,8 +18,8 @@ _ELEMENTS_AN_EXCHANGE, _ELEMENTS_A_ROUND = 6, 32
 class BinaryGibbs(TrialStep):
     """Update variables that are 0 or 1, from the model's log-density alone.
 
-    A sweep visits each element in random order, then offers to exchange ones with zeros, which
-    carries a chain between indicators that stand in for each other.
+    A sweep offers to exchange ones with zeros, which carries a chain between indicators that stand
+    in for each other, and visits each element in random order.
 
     Parameters
     ----------
@@ -52,7 +52,7 @@ class BinaryGibbs(TrialStep):
         self.sweeps = sweeps
         self._indicators = [value.name for value in self.vars]
         self._slabs = [value.name for value in slabs]
-        self._loop = TrialLoop(self, self.vars + slabs, runs=False)
+        self._loop = TrialLoop(self, self.vars + slabs, flips=not slabs)
 
     def begin(self, point: Point) -> None:
         super().begin(point)
@@ -70,16 +70,22 @@ class BinaryGibbs(TrialStep):
         if self._slabs and self.tune:
             self._proposal.learn(_joined(point, self._indicators), _joined(point, self._slabs))
         for _ in range(self.sweeps):
-            for jointly in (False, True) if self._slabs else (False,):
-                point = self._flip(point, jointly)
             # Exchanges keep the number of ones, so the number of rounds may depend on it.
             state = _joined(point, self._indicators)
-            ones, wanted = int(state.sum()), -(-len(state) // _ELEMENTS_AN_EXCHANGE)
-            count = min(ones, len(state) - ones, wanted)
-            for _ in range(
-                min(wanted // count, 1 + len(state) // _ELEMENTS_A_ROUND) if count else 0
-            ):
+            size, ones = len(state), int(state.sum())
+            wanted = -(-size // _ELEMENTS_AN_EXCHANGE)
+            count = min(ones, size - ones, wanted)
+            rounds = min(wanted // count, 1 + size // _ELEMENTS_A_ROUND) if count else 0
+            for _ in range(rounds if self._slabs else rounds - 1):
                 point = self._exchange(point, count)
+            if self._slabs:
+                point = self._flip(self._flip(point, jointly=False), jointly=True)
+            else:
+                # One call makes the last exchanges and then the flips, which name an element twice.
+                singles = self.rng.permutation(size).repeat(2).reshape(size, 2)
+                pairs = self._matching(_joined(point, self._indicators), count)
+                where = np.concatenate([pairs, singles])
+                point = self._loop(point, Flips(where, self._leeway(len(where))))
         return point
 
     def _flip(self, point: Point, jointly: bool) -> Point:
@@ -92,16 +98,20 @@ class BinaryGibbs(TrialStep):
         where = np.column_stack([order, order + len(state)])
         return self._offer(point, where, np.column_stack([1 - state, new])[order], log_ratio[order])
 
-    def _exchange(self, point: Point, count: int) -> Point:
-        """Match ones with zeros, and offer each pair to change places, coefficients included.
+    def _matching(self, indicators: np.ndarray, count: int) -> np.ndarray:
+        """Pairs of a zero and a one.
 
         A matching is as likely after any of its exchanges as before, so they are symmetric.
         """
+        order = self.rng.permutation(len(indicators))
+        on = indicators[order] != 0
+        return np.array([order[~on][:count], order[on][:count]]).T.copy()
+
+    def _exchange(self, point: Point, count: int) -> Point:
+        """Offer each of some pairs to change places, coefficients included."""
         state = _joined(point, self._indicators + self._slabs)
         size = len(state) // 2 if self._slabs else len(state)
-        order = self.rng.permutation(size)
-        on = state[order] != 0
-        pairs = np.array([order[~on][:count], order[on][:count]]).T.copy()
+        pairs = self._matching(state[:size], count)
         where = np.hstack([pairs, pairs + size]) if self._slabs else pairs
         partners = np.arange(where.shape[1]) ^ 1
         return self._offer(point, where, state[where][:, partners], 0.0)
@@ -110,7 +120,9 @@ class BinaryGibbs(TrialStep):
         self, point: Point, where: np.ndarray, values: np.ndarray, log_ratio: np.ndarray | float
     ) -> Point:
         bonus = log_ratio + self._leeway(len(where))
-        return self._loop(point, Trials(where, values, bonus))
+        if not self._slabs:
+            return self._loop(point, Flips(where, bonus))
+        return self._loop(point, Trials(where, values, bonus, np.zeros(len(where), bool)))
 
     def _leeway(self, count: int) -> np.ndarray:
         """Noise under which a change of odds r is taken with probability (r + r²) / (1 + r + r²).

@@ -64,21 +64,27 @@ class Trials(NamedTuple):
 
     Trial ``m`` writes ``values[m]`` at the positions ``where[m]``, and scores the log-density there
     plus ``bonus[m]``. A trial that ``follows`` has to beat the best score of the run of trials that
-    it continues. Any other has to beat the log-density of the state as it then stands. ``follows``
-    is None for a loop that has no runs.
+    it continues. Any other has to beat the log-density of the state as it then stands.
     """
 
     where: np.ndarray
     values: np.ndarray
     bonus: np.ndarray
-    follows: np.ndarray | None = None
+    follows: np.ndarray
+
+
+class Flips(NamedTuple):
+    """Trials that stand alone, and swap 0 and 1 at the one or two positions ``where[m]``."""
+
+    where: np.ndarray
+    bonus: np.ndarray
 
 
 class TrialLoop:
     """Runs `Trials` on the value variables ``values``, flattened and joined in that order.
 
     With ``untransformed``, the state and the density are on the variables' own scale. That needs
-    transforms that act on each element alone. A loop without ``runs`` is quicker.
+    transforms that act on each element alone. A loop of ``flips`` runs `Flips` instead.
     """
 
     def __init__(
@@ -86,7 +92,7 @@ class TrialLoop:
         step: TrialStep,
         values: Sequence[TensorVariable],
         untransformed: bool = False,
-        runs: bool = True,
+        flips: bool = False,
     ) -> None:
         model = step.model
         rvs = [model.values_to_rvs[value] for value in values]
@@ -103,28 +109,32 @@ class TrialLoop:
                 first = first + value.size
             return parts
 
-        def tried(where: TensorVariable, new: TensorVariable, state: TensorVariable) -> Any:
-            changed = state[where].set(new)
-            return changed, graph_replace(density, dict(zip(values, split(changed), strict=True)))
+        def density_at(state: TensorVariable) -> TensorVariable:
+            return graph_replace(density, dict(zip(values, split(state), strict=True)))
 
         # NaN compares false, so a point where the density is undefined never wins.
-        def alone(where: Any, new: Any, bonus: Any, state: Any, held: Any) -> list[TensorVariable]:
-            changed, found = tried(where, new, state)
+        def flip(one: Any, other: Any, bonus: Any, state: Any, held: Any) -> list[TensorVariable]:
+            # Comparisons fuse into one pass, where indexing would take three.
+            changed = pt.switch(pt.eq(places, one) | pt.eq(places, other), 1 - state, state)
+            found = density_at(changed)
             wins = found + bonus > held
             return [pt.switch(wins, changed, state), pt.switch(wins, found, held)]
 
-        def in_a_run(*arguments: TensorVariable) -> list[TensorVariable]:
+        def write(*arguments: TensorVariable) -> list[TensorVariable]:
             where, new, bonus, follows, state, held, lead = arguments
-            (changed, found), lead = tried(where, new, state), pt.switch(follows, lead, held)
+            changed, lead = state[where].set(new), pt.switch(follows, lead, held)
+            found = density_at(changed)
             wins = found + bonus > lead
             pairs = (changed, state), (found, held), (found + bonus, lead)
             return [pt.switch(wins, *pair) for pair in pairs]
 
-        trials = [pt.lmatrix(), pt.dmatrix(), pt.dvector(), *[pt.vector(dtype="bool")] * runs]
-        carried = [start, density, *[density] * runs]
+        where, bonus, places = pt.lmatrix(), pt.dvector(), pt.arange(start.size)
+        trials = [where, bonus] if flips else [where, pt.dmatrix(), bonus, pt.vector(dtype="bool")]
+        sequences = [where[:, 0, None], where[:, -1, None], bonus] if flips else trials
+        carried = [start, density] if flips else [start, density, density]
         # Scan lifts whatever does not depend on the state out of the loop.
         states, *_ = pytensor.scan(
-            in_a_run if runs else alone, trials, carried, return_updates=False
+            flip if flips else write, sequences, carried, return_updates=False
         )
         # An element that kept its value skips the round trip through the transform.
         ends = [
@@ -134,10 +144,10 @@ class TrialLoop:
         self.names = [value.name for value in values]
         self._run = PointFunction(step.model, ends, step.compile_kwargs, trials)
 
-    def __call__(self, point: Point, trials: Trials) -> Point:
+    def __call__(self, point: Point, trials: Trials | Flips) -> Point:
         if not len(trials.bonus):
             return point
-        ends = self._run(point, *(array for array in trials if array is not None))
+        ends = self._run(point, *trials)
         return {**point, **dict(zip(self.names, ends, strict=True))}
 
 

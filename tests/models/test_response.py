@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from plain_selection import simulate
 from scipy import special, stats
 
@@ -167,6 +169,43 @@ def test_a_formula_declares_its_groups_and_its_offset_beside_the_users():
         formula = "n ~ a + b + (1 | site) + offset(log(area))"
         add_zellner(formula, table, family="poisson", offset=pm.Normal("u") * X[:, 2])
     effects = np.array([0.1, 0.2, -0.4])
-    given = {"gamma": [0, 0], "beta_raw": [1, 1], "g": 1, "tau": 1, "effects": effects, "u": 0.5}
+    values = {"gamma": [0, 0], "beta_raw": [1, 1], "g": 1, "tau": 1, "effects": effects, "u": 0.5}
     rate = TRIALS * np.exp(0.2 + effects[SITE] + 0.5 * X[:, 2])
-    assert terms(model, **given)["y"] == pytest.approx(stats.poisson.logpmf(COUNTS, rate))
+    assert terms(model, **values)["y"] == pytest.approx(stats.poisson.logpmf(COUNTS, rate))
+
+
+@pytest.fixture(scope="module")
+def in_time():
+    model = zellner(X, Y, groups=SITE, time=(TIME, YEAR), weights=np.linspace(1, 2, N))
+    data = {d.name: d.get_value() for d in model.data_vars if d.name != "bayesift_manifest"}
+    point = model.initial_point() | {"gamma": GAMMA, "beta_raw": RAW, "effects": RAW}
+    logp = model.compile_logp(**PYTHON)
+    return model, data, lambda: logp(point), logp(point)
+
+
+@given(st.permutations(range(N)))
+def test_the_density_ignores_the_order_of_the_rows(in_time, order):
+    model, data, logp, wanted = in_time
+    pm.set_data({name: values[order] for name, values in data.items()}, model=model)
+    assert logp() == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "pointwise"),
+    [
+        (COUNTS, {"trials": TRIALS, "offset": OFFSET, "groups": SITE}, True),
+        (Y, {"groups": SITE, "time": TIME}, False),
+    ],
+)
+@pytest.mark.parametrize("fit_with", [bs.select, bs.functional])
+@pytest.mark.filterwarnings("ignore::bayesift.analysis.diagnostics.ConvergenceWarning")
+def test_pymc_scores_and_replicates_a_fits_own_draws(fit_with, y, options, pointwise):
+    fit = fit_with(X, y, draws=10, tune=10, chains=1, random_seed=0, **options)
+    quiet = {"progressbar": False, "compile_kwargs": PYTHON}
+    with fit.model:
+        found = pm.compute_log_likelihood(fit.idata, extend_inferencedata=False, **quiet)["y"]
+        drawn = pm.sample_posterior_predictive(fit.idata, **quiet).posterior_predictive["y"]
+    assert found.shape == drawn.shape == (1, 10, N)
+    assert np.isfinite(found).all()
+    # A fit conditions a row of a series on all the others, and PyMC on the earlier ones.
+    assert np.allclose(found, fit.idata.log_likelihood["y"]) == pointwise

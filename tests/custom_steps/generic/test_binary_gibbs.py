@@ -9,7 +9,7 @@ from scipy.special import log_expit, logsumexp, softmax
 
 from bayesift.custom_steps import BinaryGibbs
 from bayesift.custom_steps.generic import binary_gibbs
-from bayesift.custom_steps.generic.trials import TrialLoop, Trials
+from bayesift.custom_steps.generic.trials import Trials
 
 rng = np.random.default_rng(3)
 X = rng.standard_normal((50, 3))
@@ -115,10 +115,8 @@ def test_one_seed_gives_one_chain_even_after_pickling(spike_and_slab):
     assert (run_chain(step, start, "beta", 50, tune=30, seed=1) != first).any()
 
 
-@pytest.mark.parametrize("runs", [False, True])
-def test_compiled_loop_matches_a_plain_one(spike_and_slab, runs):
+def test_compiled_loop_matches_a_plain_one(spike_and_slab):
     model, step = spike_and_slab
-    loop = TrialLoop(step, model.value_vars) if runs else step._loop
     rng = np.random.default_rng(0)
 
     def density(state):
@@ -128,7 +126,7 @@ def test_compiled_loop_matches_a_plain_one(spike_and_slab, runs):
     for _ in range(20):
         where = rng.integers(3, size=(12, 1)) + np.array([0, 3])
         values = np.column_stack([rng.integers(2, size=12), rng.standard_normal(12)])
-        trials = Trials(where, values, rng.gumbel(size=12), rng.random(12) < 0.5 * runs)
+        trials = Trials(where, values, rng.gumbel(size=12), rng.random(12) < 0.5)
         state = np.zeros(6)
         best = density(state)
         for positions, new, bonus, follows in zip(*trials, strict=True):
@@ -137,7 +135,7 @@ def test_compiled_loop_matches_a_plain_one(spike_and_slab, runs):
             changed[positions] = new
             if density(changed) + bonus > best:
                 state, best = changed, density(changed) + bonus
-        point = loop(model.initial_point(), trials if runs else Trials(*trials[:3]))
+        point = step._loop(model.initial_point(), trials)
         np.testing.assert_array_equal(np.r_[point["gamma"], point["beta"]], state)
 
 
