@@ -20,6 +20,7 @@ _BY_TERM = 0.15
 # A model's own draws count against the trend over models as if that had so many pairs.
 _TREND_PAIRS = 4
 _MOST_TREND_TERMS = 64
+_BY_DRAW = ("theta", "g", "shape", "log_ratio")
 
 
 class Corrected(NamedTuple):
@@ -51,6 +52,7 @@ def correct(
     log_evidence: np.ndarray,
     log_weight: np.ndarray,
     pairs: int,
+    wide_every: int,
     workers: int,
 ) -> Corrected:
     """``log_weight`` is the normalised posterior by Laplace. The result depends on no seed."""
@@ -60,7 +62,7 @@ def correct(
     expected = weight + _BY_TERM * given / max(given.sum(), 1)
     expected *= pairs / expected.sum()
     counts = np.diff(np.floor(np.cumsum(expected) + 0.5), prepend=0).astype(np.int64)
-    drawn = _draw(evidence, models, log_evidence, counts, workers)
+    drawn = _draw(evidence, models, log_evidence, counts, wide_every, workers)
 
     model = np.repeat(np.arange(len(models)), counts)
     ratios = np.exp(np.minimum(drawn.log_ratio, 300)).reshape(-1, 2).mean(axis=1)
@@ -101,6 +103,7 @@ def _draw(
     models: np.ndarray,
     log_evidence: np.ndarray,
     pairs: np.ndarray,
+    wide_every: int,
     workers: int,
 ) -> Particles:
     target, rows = evidence.target, np.flatnonzero(pairs)
@@ -113,15 +116,19 @@ def _draw(
     counts[np.cumsum(parts) - 1] = (pairs[pairs > 0] - 1) % most + 1
     work = np.cumsum(counts * each + evidence.cost(columns))
     splits = np.split(np.arange(len(rows)), np.flatnonzero(np.diff(work // (2 * JOB))) + 1)
-    jobs = [(members[rows[s]], log_evidence[rows[s]], counts[s], int(s[0])) for s in splits]
+    jobs = [
+        (members[rows[s]], log_evidence[rows[s]], counts[s], wide_every, int(s[0])) for s in splits
+    ]
     if len(jobs) == 1:
         return evidence.particles(*jobs[0])
     done = run_jobs(partial(_job, evidence), jobs, workers)
-    return Particles(*map(np.concatenate, zip(*done, strict=True)))
+    return done[0]._replace(
+        **{name: np.concatenate([getattr(part, name) for part in done]) for name in _BY_DRAW}
+    )
 
 
 def _job(
-    evidence: LaplaceEvidence, job: tuple[np.ndarray, np.ndarray, np.ndarray, int]
+    evidence: LaplaceEvidence, job: tuple[np.ndarray, np.ndarray, np.ndarray, int, int]
 ) -> Particles:
     checkpoint()
     return evidence.particles(*job)

@@ -64,20 +64,33 @@ class LaplaceSolution(GlmSolution):
 
 
 def solve(
-    problem: Problem, evidence: LaplaceEvidence, refined: Refined, options: SamplerOptions
+    problem: Problem,
+    evidence: LaplaceEvidence,
+    refined: Refined,
+    options: SamplerOptions,
+    persist: bool = True,
 ) -> LaplaceSolution:
-    """Only which of the importance sample's draws are kept depends on the seed."""
+    """Only which of the importance sample's draws are kept depends on the seed.
+
+    Unless it is to ``persist``, it gives up as soon as sampling would be the quicker.
+    """
     target, models = evidence.target, refined.models
     log_prior = log_prior_of(problem.space, models)
     log_weight = refined.log_evidence + log_prior
     log_weight -= log_sum(log_weight)
-    pairs = max(_PAIRS, options.chains * options.draws)
+    pairs, wide_every = max(_PAIRS, options.chains * options.draws), 64
     while True:
-        found = correct(evidence, models, refined.log_evidence, log_weight, pairs, options.workers)
+        found = correct(
+            evidence, models, refined.log_evidence, log_weight, pairs, wide_every, options.workers
+        )
         short = max((found.error / _ERROR) ** 2, _ESS / found.ess)
-        if not short > 1 or pairs >= _MOST_PAIRS:
+        if (
+            not short > 1
+            or pairs >= _MOST_PAIRS
+            or (short * pairs > 8 * _MOST_PAIRS and not persist)
+        ):
             break
-        pairs = min(int(pairs * max(1.5 * short, 2)), _MOST_PAIRS)
+        pairs, wide_every = min(int(pairs * max(1.5 * short, 2)), _MOST_PAIRS), 6
 
     log_evidence = refined.log_evidence + found.log_correction
     log_total = log_sum(log_evidence + log_prior)

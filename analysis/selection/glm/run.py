@@ -2,7 +2,7 @@
 
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.glm import laplace, sampled
-from bayesift.analysis.selection.glm.screening import can_screen, refine
+from bayesift.analysis.selection.glm.screening import refine
 from bayesift.analysis.selection.solution import Solution
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
 from bayesift.data.errors import DataError
@@ -25,10 +25,12 @@ def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) 
         evidence, budget = LaplaceEvidence(target), _MOST_OPERATIONS
         if not asked and problem.listed is None:
             budget = _AUTO_MODELS * evidence.cost(8) / evidence.shapes
-        hopeless = not can_screen(target) and 2**log2_count * evidence.cost(1) > budget
+        hopeless = not evidence.can_screen and 2**log2_count * evidence.cost(1) > budget
         refined = None if hopeless else refine(evidence, budget, options.workers)
         if refined is not None:
-            solution = laplace.solve(problem, evidence, refined, options)
+            solution = laplace.solve(
+                problem, evidence, refined, options, persist=asked or problem.listed is not None
+            )
             if asked or solution.reliable:
                 return solution
         elif asked:

@@ -7,13 +7,13 @@ import numpy as np
 from bayesift.analysis.selection.glm.solution import laplace_evidence, log_prior_of, mean_columns
 from bayesift.analysis.selection.tally import heaviest, log_sum
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
-from bayesift.custom_steps.selection.glm.target import Target
+from bayesift.data.errors import DataError
+from bayesift.models.selection.problem import NO_POSSIBLE_MODEL
 from bayesift.models.selection.restricted_prior import allowed_models
 
 #: The models that are left unrefined weigh less than this, as far as the screen can tell.
 LEFT = 1e-4
 _FIRST = 128
-_MOST_SCREENED_COLUMNS = 128
 _BATCH = 2**16
 # The screen's error is judged on the refined models within this much of the best.
 _NEAR = 10.0
@@ -25,13 +25,6 @@ class Refined(NamedTuple):
     models: np.ndarray
     log_evidence: np.ndarray
     left: float
-
-
-def can_screen(target: Target) -> bool:
-    """Whether the full model is small enough to stand in for the others."""
-    columns = len(target.columns.values)
-    few = columns <= min(_MOST_SCREENED_COLUMNS, target.likelihood.trials.sum() / 2)
-    return target.listed is None and few and columns < len(target.offset)
 
 
 def refine(evidence: LaplaceEvidence, budget: float, workers: int) -> Refined | None:
@@ -48,7 +41,7 @@ def refine(evidence: LaplaceEvidence, budget: float, workers: int) -> Refined | 
     )
     log_evidence, done = np.full(len(models), -np.inf), np.zeros(len(models), bool)
     rough, wanted, left = None, np.flatnonzero(log_prior > -np.inf), 0.0
-    if len(models) > _FIRST and can_screen(target):
+    if len(models) > _FIRST and evidence.can_screen:
         rough = evidence.screened(models) + log_prior
         wanted = np.union1d(heaviest(rough, _FIRST), _best_by_term(models, rough, target.p))
     while len(wanted):
@@ -59,11 +52,12 @@ def refine(evidence: LaplaceEvidence, budget: float, workers: int) -> Refined | 
         if rough is None:
             break
         wanted, left = _next(rough, log_evidence + log_prior, done)
-        # Far fewer are often needed once these are known, but never a hundredth as many.
-        if cost(wanted) > 30 * budget:
+        # Fewer are often needed once these are known, but seldom under a third.
+        if cost(wanted) > 3 * budget:
             return None
         wanted = np.sort(wanted[: 3 * np.count_nonzero(done)])
-    kept = log_evidence > -np.inf
+    if not (kept := log_evidence > -np.inf).any():
+        raise DataError(NO_POSSIBLE_MODEL)
     padded = np.where(models[kept] < 0, target.p, models[kept])
     ordered = np.sort(padded, axis=1)[:, : (models[kept] >= 0).sum(axis=1).max(initial=0)]
     ordered = np.where(ordered == target.p, -1, ordered).astype(np.int32)

@@ -60,8 +60,8 @@ class GlmSolution(ScaledSolution):
         r2 = np.clip(gains / max(best - empty, 1e-300), 0, 1)
         return ModelScores(self.log_evidence(models), log_prior_of(self.problem.space, models), r2)
 
-    def model_modes(self, model: np.ndarray) -> np.ndarray:
-        """A quick stand-in for :meth:`model_means`."""
+    def rough_means(self, model: np.ndarray) -> np.ndarray:
+        """The mode, with the other parameters at typical values."""
         members, dense = self.target.members(model[None]), np.zeros(len(self.findings.mean))
         values = self.target.in_data_units(members, self._mode(model).theta[None])
         dense[np.r_[0, self.problem.form.order + 1][members[0]]] = values[0]

@@ -132,7 +132,6 @@ class GlmChain:
             if (
                 larger.sum() <= space.max_terms
                 and len(held) <= space.max_columns
-                and np.isfinite(space.size_log_prior[larger.sum()])
                 and np.linalg.eigvalsh((held * target.likelihood.trials) @ held.T)[0] > 1e-8
             ):
                 gamma = larger
@@ -206,7 +205,12 @@ def _new_sums(p: int) -> tuple[np.ndarray, np.ndarray]:
 def _workspace(target: Target) -> list[jumps.Held]:
     """Room for a sweep with each grouping. Pages that no model reaches are never touched."""
     space, n = target.space, len(target.offset)
-    changing = 2 * int(np.diff(space.starts).max())
+    widths, needing = (
+        np.diff(space.starts),
+        np.repeat(np.arange(target.p), np.diff(space.parent_starts)),
+    )
+    with_parents = widths + np.bincount(needing, widths[space.parents], target.p)
+    changing = int(max(2 * widths.max(), with_parents.max()))
     most = space.max_columns
     if target.listed is not None:
         changing = most = max(target.members(target.listed).shape[1] - target.q, 1)

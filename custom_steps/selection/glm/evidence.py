@@ -12,10 +12,12 @@ from bayesift.custom_steps.kernels.selection.glm.laplace import (
     Integrand,
     Particles,
     integrate,
-    screen,
 )
 from bayesift.custom_steps.kernels.selection.glm.prior import X_START, X_STEP
-from bayesift.custom_steps.selection.glm.target import Mode, Target
+from bayesift.custom_steps.kernels.selection.glm.screen import screen
+from bayesift.custom_steps.selection.glm.target import Target
+
+_MOST_SCREENED_COLUMNS = 128
 
 
 class Quadratic(NamedTuple):
@@ -41,32 +43,48 @@ class LaplaceEvidence:
         self._integrand = Integrand(
             response=target.response(1.0),
             columns=target.columns.values,
+            reach=np.maximum(target.columns.values.max(axis=1), -target.columns.values.min(axis=1)),
             offset=target.offset,
             prior=target.prior,
             c=target.c or 1.0,
             start=target.rough_base(target.offset),
             values=values,
             times=times.astype(float),
+            information=np.zeros((0, 0)),
+            score=np.zeros(0),
+            eta=np.zeros(0),
+            gram=np.zeros((0, 0)),
         )
+        columns, total = len(target.columns.values), target.likelihood.trials.sum()
+        few = columns <= min(_MOST_SCREENED_COLUMNS, total / 2, len(target.offset) - 1)
+        #: Whether the full model is small enough to stand in for the others.
+        self.can_screen = bool(few and target.listed is None)
+        if self.can_screen:
+            self._integrand = self._guided()
 
     def cost(self, columns: float) -> float:
         """About how many operations a model of so many columns takes."""
         m = columns + self.target.q
-        rows = len(self.target.offset) * (3 * m * m + 20 * m + 200)
+        rows = len(self.target.offset) * (2 * m * m + 20 * m + 150)
         return (rows + 30 * m**3 + 30_000) * self.shapes
 
     def log_evidence(self, models: np.ndarray) -> np.ndarray:
         """−inf for a model that cannot be fitted."""
         members, found = self.target.members(models), np.zeros(len(models))
-        none = _particles(np.zeros(len(models), np.int64), members.shape[1])
+        none = _particles(np.zeros(len(models), np.int64), members.shape[1], 2)
         integrate(self._integrand, members, found, none, np.random.default_rng(0))
         return found
 
     def particles(
-        self, members: np.ndarray, log_evidence: np.ndarray, pairs: np.ndarray, seed: int
+        self,
+        members: np.ndarray,
+        log_evidence: np.ndarray,
+        pairs: np.ndarray,
+        wide_every: int,
+        seed: int,
     ) -> Particles:
         """So many pairs of draws from each model, given by its columns and its evidence."""
-        drawn = _particles(pairs, members.shape[1])
+        drawn = _particles(pairs, members.shape[1], wide_every)
         rng = np.random.default_rng(seed)
         integrate(self._integrand, members, log_evidence.copy(), drawn, rng)
         return drawn
@@ -102,35 +120,48 @@ class LaplaceEvidence:
 
     @cached_property
     def _quadratic(self) -> Quadratic:
-        target, q, values = self.target, self.target.q, self.target.columns.values
-        trials, mode = target.likelihood.trials, self._full_mode()
-        information = (values * mode.point[newton.WEIGHT]) @ values.T
-        score = values @ mode.point[newton.GRADIENT] + information @ mode.theta
-        gram, weight = (values[q:] * trials) @ values[q:].T, information[0, 0]
-        information += 1e-9 * weight * np.eye(len(values))
+        q, values = self.target.q, self.target.columns.values
+        information, score = self._integrand.information, self._integrand.score
+        gram, weight = self._integrand.gram[q:, q:].copy(), information[0, 0]
+        information = information + 1e-9 * weight * np.eye(len(values))
         along = np.linalg.solve(information[:q, :q], information[:q, q:]).T
         information = information[q:, q:] - along @ information[:q, q:]
         score = score[q:] - along @ score[:q]
         whole = score @ np.linalg.solve(information, score)
         return Quadratic(information, gram, score, whole, weight)
 
-    def _full_mode(self) -> Mode:
-        target, members = self.target, np.arange(len(self.target.columns.values))
-        g, shape = target.likelihood.trials.sum(), 1.0
-        if target.likelihood.code == NEGATIVE_BINOMIAL and target.space.max_columns >= len(
-            target.owners
-        ):
+    def _guided(self) -> Integrand:
+        """The integrand with the expansion about the full model's mode."""
+        target, values, shape = self.target, self.target.columns.values, 1.0
+        if target.likelihood.code == NEGATIVE_BINOMIAL:
             full = np.arange(target.p)[None]
             if np.isfinite(log_evidence := self.log_evidence(full)).all():
-                drawn = self.particles(members[None], log_evidence, np.array([8]), 0)
+                drawn = self.particles(target.members(full), log_evidence, np.array([8]), 2, 0)
                 shape = float(np.median(drawn.shape))
-        return target.mode(members, target.response(shape), target.offset, g)
+        response, g = target.response(shape), target.likelihood.trials.sum()
+        mode = target.mode(np.arange(len(values)), response, target.offset, g)
+        information = (values * mode.point[newton.WEIGHT]) @ values.T
+        score = values @ mode.point[newton.GRADIENT] + information @ mode.theta
+        return self._integrand._replace(
+            response=response,
+            information=information,
+            score=score,
+            eta=mode.point[newton.ETA],
+            gram=(values * target.likelihood.trials) @ values.T,
+        )
 
 
-def _particles(pairs: np.ndarray, width: int) -> Particles:
+def _particles(pairs: np.ndarray, width: int, wide_every: int) -> Particles:
     starts = np.r_[0, np.cumsum(2 * pairs)]
     count = starts[-1]
-    return Particles(starts, np.zeros((count, width)), *np.zeros((3, count)))
+    return Particles(
+        starts,
+        np.zeros((count, width)),
+        np.zeros(count),
+        np.zeros(count),
+        np.zeros(count),
+        wide_every,
+    )
 
 
 def saturated(target: Target, shape: float) -> float:

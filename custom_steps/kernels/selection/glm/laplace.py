@@ -19,10 +19,11 @@ from bayesift.custom_steps.kernels.selection.glm.dense import (
     extend,
     log_diagonal,
     row_dot,
-    solve_lower,
     solve_upper,
 )
 from bayesift.custom_steps.kernels.selection.glm.newton import (
+    ETA,
+    GRADIENT,
     SPARE,
     Expansion,
     Response,
@@ -36,11 +37,13 @@ from bayesift.custom_steps.kernels.selection.glm.newton import (
 from bayesift.custom_steps.kernels.selection.glm.prior import GPrior, g_at, slab_log_density
 
 # A walk ends where the integrand has fallen by this much.
-_DEPTH = 8.0
-_TOLERANCE = 1e-5
+_DEPTH = 7.0
+_TOLERANCE = 0.003
 _MAX_LOG_SHAPE = 25.0
-# One pair of draws in so many has so many times the spread, which bounds the ratios.
-_WIDE_EVERY, _WIDE = 8, 2.0
+# A model whose η is within this of the full model's, in every row, shares its information.
+_NEAR = 0.3
+# Some pairs of draws have so many times the spread, which bounds the ratios.
+_WIDE = 2.0
 
 
 class Integrand(NamedTuple):
@@ -48,6 +51,8 @@ class Integrand(NamedTuple):
 
     response: Response
     columns: np.ndarray
+    #: Each column's greatest absolute entry.
+    reach: np.ndarray
     offset: np.ndarray
     prior: GPrior
     c: float
@@ -55,6 +60,12 @@ class Integrand(NamedTuple):
     #: The distinct values of a count, and how often each occurs.
     values: np.ndarray
     times: np.ndarray
+    #: The log-likelihood of all the columns, b'score − ½ b'information·b, about the mode ``eta``,
+    #: which suggests a better start; and their products under the prior. All may be empty.
+    information: np.ndarray
+    score: np.ndarray
+    eta: np.ndarray
+    gram: np.ndarray
 
 
 class Particles(NamedTuple):
@@ -66,6 +77,8 @@ class Particles(NamedTuple):
     shape: np.ndarray
     #: The exact density over the approximation's. Its mean corrects the model's evidence.
     log_ratio: np.ndarray
+    #: One pair in so many is drawn wide.
+    wide_every: int
 
 
 @kernel(error_model="numpy")
@@ -90,15 +103,40 @@ def _set_g(f: Integrand, e: Expansion, gram: np.ndarray, m: int, x: float) -> No
 
 
 @kernel(error_model="numpy")
-def _find_shape(
-    f: Integrand, index: np.ndarray, m: int, e: Expansion, point: np.ndarray
-) -> tuple[float, float]:
-    """Climb to the mode. Returns log r there, and a step for the quadrature in it."""
-    log_shape, step, around = math.log(f.response.shape), 1.0, np.empty(3)
-    for _ in range(40):
-        response = _with_shape(f, log_shape)[0]
+def _find_mode(
+    f: Integrand, index: np.ndarray, m: int, e: Expansion, point: np.ndarray, least: float
+) -> tuple[float, float, float]:
+    """Climb to the mode, from ``f.start`` if the suggestion's log-likelihood is below ``least``.
+
+    Returns log r there, a step for the quadrature in it, and the expansion's log-likelihood.
+    """
+    log_shape, step, response, value = math.log(f.response.shape), 1.0, f.response, -np.inf
+    if len(f.score):
+        for a in range(m):
+            e.at[a], e.slope[a] = 0.0, f.score[index[a]]
+            for b in range(m):
+                e.information[a, b] = f.information[index[a], index[b]]
+        newton_step(e, m)
+        for a in range(m):
+            e.at[a] = e.step[a]
         value = place(response, f.columns, index, m, e.at, f.offset, point)
-        climb(response, f.columns, index, m, e, point, value, _TOLERANCE)
+        far = 0
+        for i in range(len(f.eta)):
+            far += abs(point[ETA, i] - f.eta[i]) > _NEAR
+        if not far and response.code != NEGATIVE_BINOMIAL:
+            for a in range(m):
+                e.slope[a] = row_dot(f.columns, index[a], point[GRADIENT])
+            return log_shape, step, value
+    if not value > least:
+        for a in range(m):
+            e.at[a] = f.start[a] if a < len(f.start) else 0.0
+        value = place(response, f.columns, index, m, e.at, f.offset, point)
+    around = np.empty(3)
+    for turn in range(40):
+        if turn:
+            response = _with_shape(f, log_shape)[0]
+            value = evaluate(response, point)
+        value = climb(response, f.columns, index, m, e, point, value, _TOLERANCE)
         if response.code != NEGATIVE_BINOMIAL:
             break
         for j in range(3):
@@ -109,7 +147,7 @@ def _find_shape(
         log_shape, step = min(log_shape + move, _MAX_LOG_SHAPE), min(1.3 / curvature**0.5, 1.0)
         if abs(move) < step:
             break
-    return log_shape, step
+    return log_shape, step, value
 
 
 @kernel(error_model="numpy")
@@ -135,8 +173,8 @@ def _draw_pair(
     for a in range(m):
         mode = e.at[a] + e.step[a]
         out.theta[row, a], noise[a] = mode + noise[a], mode - noise[a]
-    near = math.log(1.0 - 1.0 / _WIDE_EVERY) - 0.5 * squares
-    far = -math.log(_WIDE_EVERY) - m * math.log(_WIDE) - 0.5 * squares / _WIDE**2
+    near = math.log(1.0 - 1.0 / out.wide_every) - 0.5 * squares
+    far = -math.log(out.wide_every) - m * math.log(_WIDE) - 0.5 * squares / _WIDE**2
     proposal = max(near, far) + math.log1p(math.exp(-abs(near - far)))
     for s in range(row, row + 2):
         value = place(response, f.columns, index, m, out.theta[s], f.offset, point)
@@ -165,15 +203,18 @@ def integrate(
     for a in range(q):
         gram[a, a], e.precision[a, a] = 1.0, prior.base_precision[a] / f.c
         e.pull[a] = e.precision[a, a] * prior.base_mean[a]
+    least = place(f.response, f.columns, e.identity, q, f.start, f.offset, point)
     for model in range(len(members)):
         index, m, spare = members[model], np.int64(0), point[SPARE]
         while m < width and index[m] >= 0:
-            e.at[m] = f.start[m] if m < q else 0.0
             if m >= q:
-                for i in range(len(spare)):
+                for i in range(0 if len(f.gram) else len(spare)):
                     spare[i] = trials[i] * f.columns[index[m], i]
                 for b in range(q, m + 1):
-                    gram[m, b] = gram[b, m] = row_dot(f.columns, index[b], spare)
+                    if len(f.gram):
+                        gram[m, b] = gram[b, m] = f.gram[index[m], index[b]]
+                    else:
+                        gram[m, b] = gram[b, m] = row_dot(f.columns, index[b], spare)
             m += 1
         k = m - q
         if k >= len(prior.least) or not extend(gram, e.identity, np.int64(0), m, e.factor):
@@ -181,20 +222,24 @@ def integrate(
             continue
         fixed = log_diagonal(e.factor, m) + 0.5 * m * math.log(2.0 * math.pi)
         # The nodes are the midpoints of cells that end where g is cut, and g starts near n.
-        x_step = min(0.6, 1.7 / math.sqrt(k + 3.0)) if len(prior.table) else 1.0
+        x_step = min(0.7, 2.1 / math.sqrt(k + 3.0)) if len(prior.table) else 1.0
         x_first = prior.top[k] - (int(4.6 / x_step) + 0.5) * x_step
         _set_g(f, e, gram, m, x_first)
-        r_first, r_step = _find_shape(f, index, m, e, point)
+        r_first, r_step, value = _find_mode(f, index, m, e, point, least)
         for a in range(m):
             mode[a] = e.at[a]
 
-        row, end, turn = out.starts[model], out.starts[model + 1], int(rng.random() * _WIDE_EVERY)
+        row, end, turn = (
+            out.starts[model],
+            out.starts[model + 1],
+            int(rng.random() * out.wide_every),
+        )
         # Systematic sampling, with a margin so that rounding leaves no pair undrawn.
         pairs, due = 0.5 * (end - row) * (1.0 + 1e-9), rng.random()
-        best, total, r_node, r_way, moved = -np.inf, 0.0, 0, 1, True
+        best, total, r_node, r_way, moved = -np.inf, 0.0, 0, 1, False
         while True:
             response, constant = _with_shape(f, r_first + r_node * r_step)
-            r_best, x_node, x_way, value, stale = -np.inf, 0, 1, 0.0, True
+            r_best, x_node, x_way, stale = -np.inf, 0, 1, response.code == NEGATIVE_BINOMIAL
             while True:
                 x = x_first + x_node * x_step
                 _set_g(f, e, gram, m, x)
@@ -210,7 +255,11 @@ def integrate(
                     peak = value + log_prior(e, m, e.at) + 0.5 * decrement
                     log_weight = level + peak - log_diagonal(e.factor, m)
                     # One expansion serves the next node too, unless the mode moves and it matters.
-                    if stale or decrement * math.exp(min(log_weight - best, 0.0)) < 0.02:
+                    change = 0.0
+                    for a in range(m):
+                        change += abs(e.step[a]) * f.reach[index[a]]
+                    matters = decrement * math.exp(min(log_weight - best, 0.0))
+                    if stale or matters < 0.1 or (change < _NEAR and change * matters < 0.3):
                         stale = False
                         break
                 if log_weight > -np.inf:
@@ -219,7 +268,7 @@ def integrate(
                     best, r_best = top, max(r_best, log_weight)
                     due += pairs * math.exp(log_weight - log_evidence[model]) if row < end else 0.0
                 while due >= 1.0 and row < end:
-                    wide = turn % _WIDE_EVERY == 0
+                    wide = turn % out.wide_every == 0
                     _draw_pair(f, response, index, m, e, points[1], peak, out, row, wide, rng)
                     for s in range(row, row + 2):
                         out.g[s] = g_at(prior, k, x + x_step * (rng.random() - 0.5))
@@ -233,10 +282,9 @@ def integrate(
                     x_node, x_way, stale = -1, -1, moved
                     for a in range(m if moved else 0):
                         e.at[a] = mode[a]
-                if x_node == 1:
-                    moved = False
             for a in range(m):
                 e.at[a] = mode[a]
+            moved = False
             r_node += r_way
             fallen = not r_best > best - _DEPTH or r_first + r_node * r_step > _MAX_LOG_SHAPE
             if response.code != NEGATIVE_BINOMIAL or (fallen and r_way < 0):
@@ -244,45 +292,3 @@ def integrate(
             if fallen:
                 r_node, r_way = -1, -1
         log_evidence[model] = best + math.log(total)
-
-
-@kernel(error_model="numpy")
-def screen(
-    information: np.ndarray,
-    gram: np.ndarray,
-    score: np.ndarray,
-    starts: np.ndarray,
-    models: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """For one quadratic log-likelihood, each model's columns, χ², and ½ log |gram|/|information|.
-
-    A model reuses the factors of the terms that it shares with the one before. The last is −inf if
-    the columns are dependent.
-    """
-    size, depth = len(score), models.shape[1]
-    factors, solved = np.zeros((2, size, size)), np.zeros(size)
-    index, ends, sums = (
-        np.zeros(size, np.int64),
-        np.zeros(depth + 1, np.int64),
-        np.zeros((2, depth + 1)),
-    )
-    for model in range(len(models)):
-        t, same = 0, model > 0
-        while t < depth and models[model, t] >= 0:
-            term = models[model, t]
-            same = same and term == models[model - 1, t]
-            if not same:
-                first, end = ends[t], ends[t] + starts[term + 1] - starts[term]
-                for a in range(first, end):
-                    index[a] = starts[term] + a - first
-                    solved[a] = score[index[a]]
-                extend(information, index, first, end, factors[0])
-                ratio = 1.0 if extend(gram, index, first, end, factors[1]) else 0.0
-                for a in range(first, end):
-                    ratio *= factors[1, a, a] / factors[0, a, a]
-                ends[t + 1] = end
-                sums[0, t + 1] = sums[0, t] + solve_lower(factors[0], first, end, solved)
-                sums[1, t + 1] = sums[1, t] + math.log(ratio)
-            t += 1
-        out[0, model], out[1, model], out[2, model] = ends[t], sums[0, t], sums[1, t]

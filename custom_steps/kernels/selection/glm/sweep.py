@@ -208,6 +208,16 @@ def sweep(
                 _record(position, term, sign * ratio, 1.0, plan.visit[term])
             else:
                 position.inclusion[term] += inside
+        # An interaction enters with all the parents that it lacks, and leaves with any of them.
+        for term in range(p):
+            parents = space.parents[space.parent_starts[term] : space.parent_starts[term + 1]]
+            if len(parents) and rng.random() < plan.joining[term]:
+                terms[0], count = term, one
+                for parent in parents:
+                    if rng.random() < 0.5 if gamma[term] else not gamma[parent]:
+                        terms[count], count = parent, count + 1
+                if count > 1:
+                    _flip(*shared, count, (2 * gamma[term] - 1) * len(parents) * math.log(2), rng)
         count = 0
         for term in range(p):
             if gamma[term]:
