@@ -73,8 +73,9 @@ def traits(X: np.ndarray, count: int) -> tuple[np.ndarray, list[np.ndarray]]:
     return Y, causal
 
 
-def sets_of(fit: bs.SelectionFit) -> Sets:
-    return [np.array([int(term[1:]) for term in terms]) for terms in fit.credible_sets()["terms"]]
+def sets_of(fit: bs.SelectionFit, level: float = 0.95) -> Sets:
+    sets = fit.credible_sets(level)["terms"]
+    return [np.array([int(term[1:]) for term in terms]) for terms in sets]
 
 
 def tally(found: list[Sets], causal: list[np.ndarray]) -> tuple[int, int, int, float]:
@@ -132,14 +133,16 @@ def priors(options: argparse.Namespace) -> None:
         print(f"{name}: the prior on the models")
         for a, b in ((1, p), (1, p / 5), (1, 1), (5, p)):
             label, prior = f"BetaBinomial({a}, {b:g})", bs.priors.BetaBinomial(a, b)
-            found, favoured, chance = [], 0, 0.0
+            found, wider, favoured, chance = [], [], 0, 0.0
             for i, y in enumerate(Y.T):
                 fit = bs.select(X, y, model_prior=prior, random_seed=i, progressbar=False)
                 chance = chance or fit.prior_inclusion.mean()
                 found.append(sets_of(fit))
+                wider.append(sets_of(fit, 0.9))
                 favoured += (fit.inclusion.iloc[causal[i]] > chance).sum()
             odds = f"prior inclusion {chance:.2g}, exceeded by {favoured} causal columns"
-            print(f"{line(label, tally(found, causal))}; {odds}", flush=True)
+            print(f"{line(label, tally(found, causal))}; {odds}")
+            print(f"  {line('at level 0.9', tally(wider, causal))}", flush=True)
 
 
 def summary(options: argparse.Namespace) -> None:

@@ -270,7 +270,9 @@ def growth(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (efficiency, samplers, errors, noise, hidden, cores, growth)}
+    parts = {
+        part.__name__: part for part in (efficiency, samplers, errors, noise, hidden, cores, growth)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--p", nargs="+", type=int, default=[100, 1000, 5000])

@@ -50,9 +50,9 @@ def plot_positions(
         # A set of many terms lies low, so a bar above the plot shows where it is.
         height = 1.06 + 0.03 * (i % 3)
         axes.plot([xs.min(), xs.max()], [height] * 2, color=colour, linewidth=3, marker="|")
-    name = getattr(position, "name", None)
+    along = getattr(position, "name", None)
     axes.set(ylim=(-0.03, 1.16), yticks=np.linspace(0, 1, 6), ylabel="Probability of inclusion")
-    axes.set_xlabel("Position" if name is None else drawing.label(name))
+    axes.set_xlabel("Position" if along is None else drawing.label(along))
     axes.spines["left"].set_bounds(0, 1)
     named = f", the first {_MOST_NAMED} named" if len(sets) > _MOST_NAMED else ""
     found = counted(len(sets), "credible set") if len(sets) else "No credible set"

@@ -28,6 +28,8 @@ _SETTLED, _MOST_RUNGS = 0.25, 200
 # Below this log probability of being out, chains have seen too little of the models without a term.
 _SURE = -7.0
 _TUNE, _LEAST_DRAWS = 24, 48
+# A ladder's rungs are shortened until it takes about this many nanoseconds for each draw asked for.
+_WORK_A_DRAW = 1e6
 _BARRED = -1e30
 
 
@@ -118,15 +120,18 @@ def _log_share(
     gamma, total = np.zeros(len(signs), np.int8), 0.0
     gamma[models[-1]] = 1
     gamma, distance = gamma[:-1], best.sum() + signs[models].sum(axis=1)
+    rungs = 2 + 3 * np.sqrt(distance.mean())
+    draws = max(int(len(models) * min(_WORK_A_DRAW / (rungs * chain.work), 1)), _LEAST_DRAWS)
     for _ in range(_MOST_RUNGS):
         if np.mean(distance == 0) >= _SETTLED:
             break
         checkpoint()
         step = 1 / max(distance.std(), 1.0)
         chain.plan = chain.plan._replace(log_odds=chain.plan.log_odds - step * signs[:-1])
-        made = chain.run(chain.run(gamma, rng, False, 8).gamma, rng, False, len(models))
+        made = chain.run(chain.run(gamma, rng, False, 8).gamma, rng, False, draws)
         gamma, nearer = made.gamma, best.sum() + signs[made.models].sum(axis=1)
         # Both rungs are reweighted to the one halfway between them.
         total += float(log_sum(-step / 2 * distance) - log_sum(step / 2 * nearer))
+        total += float(np.log(len(nearer) / len(distance)))
         distance = nearer
     return total + float(np.log(max(np.mean(distance == 0), 1 / len(distance))))

@@ -66,8 +66,8 @@ def _find(solution: Solution, level: float, purity: float) -> list[CredibleSet]:
     growth = _Growth(solution, terms, level, doubt)
     while candidates := growth.candidates(purity):
         marked = np.zeros((len(candidates), solution.p), bool)
-        for row, members in zip(marked, candidates, strict=True):
-            row[terms[list(members)]] = True
+        for row, candidate in zip(marked, candidates, strict=True):
+            row[terms[list(candidate)]] = True
         chances = np.minimum(solution.any_of(marked), 1)
         reached = np.flatnonzero(chances >= level - _ROUNDING)
         if not len(reached):

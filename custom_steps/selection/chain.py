@@ -155,7 +155,7 @@ class GammaChain:
         space = self.evidence.space
         self._known().keep(np.flatnonzero(np.repeat(gamma, self.evidence.widths[:-1])))
         sums = self._call(Plan(0, 1, True, np.empty(0), space.log_odds), gamma, rng, 1)[2]
-        self._surveys.count_in(sums.flipped, sums.swapped, np.count_nonzero(gamma))
+        self._surveys.count_in(sums.flipped, sums.swapped, int(gamma.sum()))
         self._swapped_share = self._surveys.swapped_share()
         if self.sampler == "wide":
             chance = joining_chances(

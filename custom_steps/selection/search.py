@@ -62,7 +62,8 @@ class _Searcher:
         most = self.most if whole is not None else min(self.most, int(_MOST_WORK / columns.size))
         coordinates, by_y, rss = np.empty((most, len(norms))), columns @ self.y, self.total
         chosen: list[int] = []
-        best, peak, due = self.score([], rss), 0, []
+        due: list[int] = []
+        best, peak = self.score([], rss), 0
         while len(chosen) < most:
             k, usable = len(chosen), norms > _LEAST_NORM
             if not due:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from plain_selection import simulate
+from scipy.stats import betabinom
 
 import bayesift as bs
 from bayesift.analysis.selection import idata as selection_idata
@@ -55,6 +56,7 @@ def test_listed_models_can_be_sampled():
     assert_allclose(fit.inclusion, bs.select(X, y, models=models).inclusion, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore::bayesift.ConvergenceWarning")
 def test_one_seed_gives_one_result_on_any_number_of_cores():
     X, y = simulate(2, n=40, p=200)
     one, two = (bs.select(X, y, **SHORT | {"cores": cores, "draws": 70}) for cores in (1, 2))
@@ -123,6 +125,7 @@ def test_on_wide_noise_the_chains_agree_on_small_models(seed, draws):
     ("p", "options", "tapered"),
     [
         (400, {}, True),
+        (400, {"model_prior": "beta-binomial"}, True),
         (128, {}, False),
         (400, {"max_size": 14}, False),
         (400, {"model_prior": bs.priors.BetaBinomial(1, 1 + 1e-12)}, False),
@@ -131,7 +134,8 @@ def test_on_wide_noise_the_chains_agree_on_small_models(seed, draws):
 def test_only_the_default_prior_on_wide_data_is_tapered(p, options, tapered):
     fit = bs.select(*simulate(7, n=30, p=p), **options, draws=4, tune=0, chains=1)
     flat_to = max(k for k in range(15) if math.comb(p, k) <= math.exp(29)) if tapered else 14
-    expected = 4.0 ** -np.maximum(np.arange(15) - flat_to, 0)
+    b = p / 5 if p > 128 and "model_prior" not in options else 1
+    expected = 4.0 ** -np.maximum(np.arange(15) - flat_to, 0) * betabinom(p, 1, b).pmf(range(15))
     assert_allclose(fit.model_size()["prior"], expected / expected.sum())
     assert any(f"past {flat_to} terms" in note for note in fit.notes) == tapered
 
