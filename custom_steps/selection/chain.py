@@ -96,6 +96,10 @@ class GammaChain:
         """The mean work of a draw of late, in about nanoseconds."""
         return self._round_work * self.plan.rounds
 
+    def use(self, evidence: Evidence, products: Products) -> None:
+        """Go on with another regression of the same shape, and what is known of it."""
+        self.evidence, self._products = evidence, products
+
     def allows(self, gamma: np.ndarray) -> bool:
         """Whether a model has any posterior probability."""
         space = self.evidence.space

@@ -12,15 +12,18 @@ import numpy as np
 # The priors tried: the number of effects, over about the most that the rows can resolve; and how
 # alike their sizes are, from 0 (normal) to 1 (equal).
 _PRIORS = np.array([(0.75, 0.0), (0.8, 0.9), (1.2, 0.9), (1.0, 0.98)])
-_STEPS, _DAMPING = 50, 0.6
+_STEPS, _DAMPING, _FAVOUR = 50, 0.6, 0.7
 # The share of the response that is taken for noise.
 _NOISE = 0.005
 # Nothing is tried if it would take more multiplications than this.
 _MOST_WORK = 4e10
 
 
-def likely_columns(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Each column's chance of having an effect, a row for each prior. ``columns`` is (p, n)."""
+def likely_columns(columns: np.ndarray, y: np.ndarray, attempt: int = 0) -> np.ndarray:
+    """Each column's chance of having an effect, a row for each prior. ``columns`` is (p, n).
+
+    Every ``attempt`` but the first gives the columns random prior odds, to settle elsewhere.
+    """
     p, n = columns.shape
     if p * n * (n + _STEPS * 8) > _MOST_WORK or not y.any():
         return np.empty((0, p))
@@ -33,6 +36,7 @@ def likely_columns(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
     # The prior chances of a positive and of a negative effect. Their ratio is learnt.
     rates = np.stack([count / (2 * p)] * 2)
     guess, spread = np.zeros((len(count), p)), np.full(count.shape, 1 / p)
+    favour = np.random.default_rng(attempt).normal(0, _FAVOUR * (attempt > 0), guess.shape)
     for _ in range(_STEPS):
         gain = spread / (spread * values + _NOISE / n)
         seen = (gain * values).sum(axis=1, keepdims=True) / p
@@ -40,7 +44,7 @@ def likely_columns(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
         message = guess + (X @ (vectors @ (gain * residual).T).astype(np.float32)).T / seen
         noise = spread * (1 / seen - 1)
 
-        logs = np.log(rates / (1 - count / p)) - np.log1p(slab / noise) / 2
+        logs = favour + np.log(rates / (1 - count / p)) - np.log1p(slab / noise) / 2
         logs = logs + message**2 / (2 * noise) - (message - centres) ** 2 / (2 * (noise + slab))
         chances = np.exp(np.clip(logs, -100, 100))
         chances /= 1 + chances.sum(axis=0)

@@ -24,19 +24,32 @@ _LEAST_NORM = 1e-8
 # matrix they are sought among so many following columns.
 _PAIRED, _MOST_PAIRS, _NEIGHBOURS = 0.6, 32, 128
 _PURSUITS = 4
+# Small problems get several attempts at message passing, until a model leaves under this share.
+_RETRIED_CELLS, _MOST_ATTEMPTS, _LITTLE_LEFT = 1.2e6, 6, 0.3
 
 
 def search(evidence: Evidence, whole: np.ndarray | None) -> np.ndarray:
     """The indicators of the best allowed model found. ``whole`` is the Gram matrix, if at hand."""
     searcher = _Searcher(evidence, whole)
-    found = [searcher.backward(searcher.forward())]
-    if len(searcher.columns) >= 2 * searcher.power and searcher.most >= 8:
-        for chance in likely_columns(searcher.columns, searcher.y):
-            found.append(searcher.pursue(np.argsort(-chance, kind="stable")[: searcher.most]))
-    gammas = [with_parents(evidence.space, searcher.owners[columns]) for columns in found]
-    gammas = [np.zeros(evidence.p, np.int8), *gammas]
-    allowed = np.array([gamma for gamma in gammas if gamma.sum() <= evidence.space.max_terms])
-    return np.array(allowed[evidence.fit(as_models(allowed), solve=False).log_weight.argmax()])
+    empty, columns = np.zeros(evidence.p, np.int8), searcher.columns
+
+    def best_of(known: np.ndarray, found: list[list[int]]) -> tuple[np.ndarray, float]:
+        """The best model, and the share of the response that it leaves."""
+        gammas = [known, *(with_parents(evidence.space, searcher.owners[c]) for c in found)]
+        allowed = np.array([gamma for gamma in gammas if gamma.sum() <= evidence.space.max_terms])
+        fits = evidence.fit(as_models(allowed), solve=False)
+        return allowed[fits.log_weight.argmax()], fits.rss[
+            fits.log_weight.argmax()
+        ] / searcher.total
+
+    best, _ = best_of(empty, [searcher.backward(searcher.forward())])
+    if len(columns) >= 2 * searcher.power and searcher.most >= 8:
+        for attempt in range(int(np.clip(_RETRIED_CELLS // columns.size, 1, _MOST_ATTEMPTS))):
+            order = np.argsort(-likely_columns(columns, searcher.y, attempt), kind="stable")
+            best, left = best_of(best, [searcher.pursue(row[: searcher.most]) for row in order])
+            if left < _LITTLE_LEFT:
+                break
+    return best
 
 
 class _Searcher:
