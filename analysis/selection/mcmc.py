@@ -24,7 +24,7 @@ _SPELL = 1e8
 # Chains whose errors or R-hats are above these are run again with more rounds to a draw,
 _MCSE, _R_HAT = 0.02, 1.02
 # if they have this many draws in all, and while the next run would take less work than this.
-_LEAST_DRAWS, _MOST_WORK, _MOST_RUNS = 400, 3e9, 5
+_LEAST_DRAWS, _MOST_WORK, _MOST_RUNS = 400, 1.5e10, 5
 # A chain whose models weigh less than another's, by this much in logarithms, is stranded.
 _STRANDED = 6.0
 
@@ -132,10 +132,13 @@ def _sample(
         kept = _not_stranded(run, pooled.sample, options) if mixing.r_hat.max() > 1.1 else []
         if 0 < len(kept) < len(ends):
             run = replace(run, starts=[ends[kept[i % len(kept)]] for i in range(len(ends))])
-        elif 4 * sum(chain[-1].spent for chain in chains) <= _MOST_WORK:
-            run = replace(run, starts=ends, effort=4 * run.effort, hint=np.exp(pooled.log_in))
-        else:
+            continue
+        # The error falls as the square root of the work.
+        wanted = np.clip(2 * (mixing.mcse.max() / _MCSE) ** 2, 4, 16)
+        more = int(min(wanted, _MOST_WORK / sum(chain[-1].spent for chain in chains)))
+        if more < 3:
             break
+        run = replace(run, starts=ends, effort=more * run.effort, hint=np.exp(pooled.log_in))
     return pooled
 
 
