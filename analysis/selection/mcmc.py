@@ -1,7 +1,7 @@
 """The Gaussian posterior over models by sampling, with no dense trace."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from bayesift.analysis.sampling import SamplerOptions, run_chains
 from bayesift.analysis.selection.conditionals import Batcher, Pooled, Report, batch_lengths, pool
 from bayesift.analysis.selection.posterior import Findings, Mixing, Sample
 from bayesift.analysis.selection.reweighing import Scales
-from bayesift.analysis.selection.tally import column_owners, heaviest, log_sum, tally_models
+from bayesift.analysis.selection.tally import Tally, column_owners, heaviest, log_sum, tally_models
 from bayesift.analysis.selection.total import recaptured_total
 from bayesift.custom_steps.selection.chain import GammaChain, Stretch
 from bayesift.custom_steps.selection.evidence import Evidence
@@ -27,6 +27,8 @@ _MCSE, _R_HAT = 0.02, 1.02
 _LEAST_DRAWS, _MOST_WORK, _MOST_RUNS = 400, 1.5e10, 5
 # A chain whose models weigh less than another's, by this much in logarithms, is stranded.
 _STRANDED = 6.0
+# The visited models are fitted so many at a time.
+_CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -85,13 +87,21 @@ def sample_models(
 ) -> tuple[Findings, Sample, Mixing]:
     listed = possible_models(problem)
     sample, log_in, log_out, mixing = _sample(evidence, sampler, listed, options)
-    fits = evidence.fit(sample.models)
+    owners = column_owners(evidence)
+
+    def summarise(first: int) -> tuple[np.ndarray, Tally]:
+        models, weight = (a[first : first + _CHUNK] for a in (sample.models, sample.weight))
+        fits = evidence.fit(models)
+        return fits.log_weight, tally_models(evidence, models, fits, np.log(weight), 1).tally
+
+    firsts = range(0, len(sample.models), _CHUNK)
+    parts = run_jobs(summarise, firsts, options.workers) if len(firsts) > 1 else [summarise(0)]
+    log_weight = np.concatenate([part[0] for part in parts])
+    tally = reduce(lambda a, b: a.merged(b, owners, 1), (part[1] for part in parts))
     if listed is None:
-        log_total = recaptured_total(fits.log_weight, sample.draws)
+        log_total = recaptured_total(log_weight, sample.draws)
     else:
         log_total = float(log_sum(evidence.fit(listed, solve=False).log_weight))
-    tally = tally_models(evidence, sample.models, fits, np.log(sample.weight), 1).tally
-    owners = column_owners(evidence)
     findings = Findings(
         log_in=log_in,
         log_out=log_out,
@@ -100,7 +110,7 @@ def sample_models(
         absent=np.r_[np.exp(tally.log_out), 0.0][owners],
         mean=tally.mean,
         variance=tally.variance,
-        top=sample.models[heaviest(fits.log_weight, len(sample.models))],
+        top=sample.models[heaviest(log_weight, len(sample.models))],
         log_total=np.array(log_total),
     )
     return findings, sample, mixing

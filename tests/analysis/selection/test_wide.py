@@ -143,3 +143,12 @@ def test_threads_that_fill_one_table_give_one_result():
     fits = [bs.select(X, y, draws=64, chains=8, cores=c, random_seed=1) for c in (1, 8)]
     assert fits[0].diagnostics().equals(fits[1].diagnostics())
     assert fits[0].inclusion_log_bf.equals(fits[1].inclusion_log_bf)
+
+
+def test_the_visited_models_may_be_summed_in_pieces(monkeypatch):
+    X, y = simulate(0, n=60, p=30)
+    whole = bs.select(X, y, draws=200, random_seed=1)
+    monkeypatch.setattr(mcmc, "_CHUNK", 16)
+    pieces = bs.select(X, y, draws=200, random_seed=1)
+    assert_allclose(pieces.summary()[["mean", "sd"]], whole.summary()[["mean", "sd"]], atol=1e-12)
+    assert_allclose(pieces.model_size(), whole.model_size(), atol=1e-12)
