@@ -40,7 +40,7 @@ SHAPES = {
     "functional": ((40, 20), (150, 60), (1500, 60)),
 }
 #: About how many fits a job takes, if more than none.
-FITS = {"cross-validate": 5, "sensitivity": 10, "pm.sample": 3}
+FITS = {"cross-validate": 5, "sensitivity": 6, "pm.sample": 3}
 FITS |= {"formula": 1, "scikit-learn": 1, "command line": 1}
 
 

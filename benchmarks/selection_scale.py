@@ -36,7 +36,7 @@ def probe(label: str, X: np.ndarray, y: np.ndarray, **priors: str) -> None:
     heavy = np.count_nonzero(totals >= limits.solved)
     print(
         f"  {label}: {len(totals) / PROBES:.1%} of 2^{evidence.p} models are walked, and "
-        f"{heavy / PROBES:.1%} are in subtrees that weigh too much for any bound to skip"
+        f"{heavy / PROBES:.1%} are in subtrees whose exact weight is over the limit"
     )
 
 
