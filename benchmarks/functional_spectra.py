@@ -144,6 +144,6 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--alone", action="store_true", help="leave out bliss, which takes minutes")
     arguments, parts = chosen_parts(parser, convergence, prediction)
-    warnings.simplefilter("ignore", bs.ConvergenceWarning)
+    warnings.simplefilter("ignore")  # of short runs, and of test curves that are far out
     for part in parts:
         part(arguments)

@@ -7,28 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from bayesift.data.arguments import check_above, check_share
 from bayesift.data.errors import DataError
 from bayesift.models.proper import Proper
 
 MAX_INTERVALS = 100
 
 
-def check_number(
-    name: str, value: Any, low: float = -math.inf, high: float = math.inf, closed: bool = False
-) -> float:
-    """Return a finite number between the bounds, which count only if `closed`."""
-    if isinstance(value, Real) and not isinstance(value, bool):
-        number = float(value)
-        if low < number < high or (closed and number in (low, high)):
-            return number
-    wanted = "a finite number" if low == -math.inf else f"a finite number above {low:g}"
-    if high < math.inf:
-        wanted = f"a number {'from' if closed else 'between'} {low:g} {'to' if closed else 'and'} "
-        wanted += f"{high:g}"
-    raise DataError(f"{name} must be {wanted}, not {value!r}.")
-
-
-def check_count(name: str, value: Any, least: int, other: str = "") -> int:
+def check_intervals(name: str, value: Any, least: int, other: str = "") -> int:
     """Return a number of intervals."""
     if isinstance(value, Integral) and not isinstance(value, bool):
         count = int(value)
@@ -68,10 +54,10 @@ class Adaptive:
     proper: Proper | None = None
 
     def __post_init__(self) -> None:
-        check_number("no_effect", self.no_effect, 0, 1)
-        check_number("decay", self.decay, 0, 1)
-        check_number("width", self.width, 0)
-        check_count("max_intervals", self.max_intervals, 1)
+        check_share("no_effect", self.no_effect)
+        check_share("decay", self.decay)
+        check_above("width", self.width, 0)
+        check_intervals("max_intervals", self.max_intervals, 1)
         if self.proper is not None and not isinstance(self.proper, Proper):
             raise DataError(f"proper must be bs.priors.Proper(...) or None, not {self.proper!r}.")
 
@@ -107,10 +93,10 @@ class NIG:
     intercept_variance: float | None = None
 
     def __post_init__(self) -> None:
-        check_number("a", self.a, 0)
+        check_above("a", self.a, 0)
         for name, low in (("b", 0), ("intercept_mean", -math.inf), ("intercept_variance", 0)):
             if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), low)
+                check_above(name, getattr(self, name), low)
         self._freeze("height_mean", 1)
         if self.height_variance is not None:
             V = self._freeze("height_variance", 2)
@@ -181,7 +167,13 @@ class Region:
     curve: str | None = None
 
     def __post_init__(self) -> None:
-        check_number("A region's strength", self.strength, 0, 1, closed=True)
+        strength = self.strength
+        if (
+            isinstance(strength, bool)
+            or not isinstance(strength, Real)
+            or not 0 <= float(strength) <= 1
+        ):
+            raise DataError(f"A region's strength must be a number from 0 to 1, not {strength!r}.")
         signs: dict[Any, int | None]
         signs = {None: None, 0: None, 1: 1, -1: -1, "+": 1, "-": -1, "positive": 1, "negative": -1}
         if not (self.sign is None or np.isscalar(self.sign)) or self.sign not in signs:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesift.data.arguments import check_choice
+from bayesift.data.arguments import check_above, check_choice
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.predictors import MAX_POINTS, Predictors, per_curve
 from bayesift.data.errors import DataError
 from bayesift.data.points import kind_of, show
 from bayesift.models.families import FAMILIES
-from bayesift.models.functional.priors import NIG, Adaptive, Region, check_count, check_number
+from bayesift.models.functional.priors import NIG, Adaptive, Region, check_intervals
 from bayesift.models.proper import Proper
 
 #: The number of intervals under the published prior, where nothing else sets it.
@@ -107,7 +107,7 @@ def make_settings(
     counts = [
         None
         if isinstance(value, str) and value == "auto"
-        else check_count("n_intervals", value, int(isinstance(prior, NIG)), "'auto' or ")
+        else check_intervals("n_intervals", value, int(isinstance(prior, NIG)), "'auto' or ")
         for value in per_curve(n_intervals, names, "n_intervals", "auto").values()
     ]
     widths = per_curve(max_half_width, names, "max_half_width")
@@ -120,7 +120,7 @@ def make_settings(
             raise DataError(
                 f"n_intervals is {counts[0]}, and the prior is for {prior.size}. Make them agree."
             )
-        counts = [counts[0] or check_count("K", prior.size or PUBLISHED_INTERVALS, 1)]
+        counts = [counts[0] or check_intervals("K", prior.size or PUBLISHED_INTERVALS, 1)]
     elif sampler == "gibbs":
         raise DataError(
             "sampler='gibbs' is the published sampler, for the published prior. Pass "
@@ -158,7 +158,8 @@ def _length(name: str, value: Any, curves: Curves) -> float:
     """A length in the units of the grid, which for dates are days."""
     if kind_of(curves.labels) != "numbers" and isinstance(value, timedelta | np.timedelta64):
         value = pd.Timedelta(value) / pd.Timedelta(days=1)
-    return check_number(name, value, 0)
+    check_above(name, value, 0)
+    return float(value)
 
 
 def _periods(period: Any, data: Predictors) -> dict[str, float | None]:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.functional.state import back_substitute
 
 
 class GibbsTarget(NamedTuple):
@@ -80,15 +81,6 @@ def cholesky_solve(A: np.ndarray, b: np.ndarray, size: int) -> None:
 
 
 @kernel()
-def back_solve(L: np.ndarray, b: np.ndarray) -> None:
-    """Overwrite b with the solution x of L'x = b."""
-    for j in range(len(b) - 1, -1, -1):
-        for i in range(j + 1, len(b)):
-            b[j] -= L[i, j] * b[i]
-        b[j] /= L[j, j]
-
-
-@kernel()
 def _spread(t: GibbsTarget, lo: np.ndarray, hi: np.ndarray, beta: np.ndarray, mu: float) -> float:
     """Return 2b + r'r + (μ − η₀)²/v₀ + (β − η)'V⁻¹(β − η)."""
     centred, gap, prior = t.squares, t.level - mu, 2.0 * t.b + (mu - t.eta0) ** 2 / t.v0
@@ -143,7 +135,7 @@ def gibbs_sweeps(
         cholesky_solve(A, beta, K)
         for k in range(K):
             beta[k] += math.sqrt(variance) * rng.standard_normal()
-        back_solve(A, beta)
+        back_substitute(A, beta, K)
 
         variance = 0.5 * _spread(t, lo, hi, beta, mu) / rng.standard_gamma(shape)
 

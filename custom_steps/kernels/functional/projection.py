@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.functional.gibbs import back_solve, cholesky_solve
+from bayesift.custom_steps.kernels.functional.gibbs import cholesky_solve
+from bayesift.custom_steps.kernels.functional.state import back_substitute
 
 
 @kernel()
@@ -115,5 +116,5 @@ def anneal(
                 if gain > record + margin:
                     record, best = gain, ends.copy()
     _gain(W, F, best, A, b)
-    back_solve(A, b)
+    back_substitute(A, b, len(b))
     return best, b

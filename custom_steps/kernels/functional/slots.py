@@ -95,8 +95,9 @@ def empty_slots(target: Target, count: int) -> Slots:
     shape, terms = (count, int(target.kinds[:, N_SLOTS].sum())), target.terms
     return Slots(
         np.empty((*shape, 2), np.int64),
-        np.zeros(shape, np.int8),
-        *np.zeros((2, *shape)),
+        np.empty(shape, np.int8),
+        np.empty(shape),
+        np.empty(shape),
         np.empty((count, terms[-1] - terms[0])),
         np.empty((count, len(target.root))),
         np.empty((count, len(target.scales))),

@@ -16,7 +16,7 @@ multiple of the prior's σ², the *slack*, which then multiplies R.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from bayesift.custom_steps.kernels.compiling import kernel
 
 # Nothing decorated with these allocates, so reference counts can go: on structures of many arrays
 # they cost more than the arithmetic. Infinities mark impossible states, and have to survive.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract", "arcp"}}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract", "arcp"}}
 entry = kernel(**_OPTIONS)
 # For compiled callers only. Code to unpack a Python call would double the time to compile.
 _INTERNAL = {"cache": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
