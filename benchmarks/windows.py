@@ -1,6 +1,6 @@
 """How often windows are right, and how often forecasts from part of a curve cover.
 
-python benchmarks/windows.py [steps] [noise] [crop] [regions] [forecast] [spectra] [--sets 60]
+python benchmarks/windows.py [steps] [noise] [crop] [regions] [forecast] [spectra] [--sets 100]
 """
 
 import argparse
@@ -144,14 +144,19 @@ def spectra(_: int) -> None:
         found = run_r('g <- pls::gasoline; put("X", unclass(g$NIR)); put("y", g$octane)')
         data["octane"] = found["X"], found["y"], np.arange(900, 1701, 2)
     for name, arguments in data.items():
-        print(name, bs.functional(*arguments, random_seed=0).sensitivity(), sep="\n", flush=True)
+        print(
+            name,
+            bs.functional(*arguments, draws=800, random_seed=0).sensitivity(),
+            sep="\n",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (steps, noise, crop, regions, forecast, spectra)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--sets", type=int, default=60)
+    parser.add_argument("--sets", type=int, default=100)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     for name in arguments.parts:

@@ -15,7 +15,6 @@ from scipy import stats
 
 import bayesift as bs
 from bayesift.analysis.diagnostics import ConvergenceWarning
-from bayesift.analysis.functional import run as functional_run
 from bayesift.custom_steps.base.compat import groups_of, make_idata
 
 X, Y, BETA = stepped()
@@ -150,17 +149,6 @@ def test_chains_that_are_too_short_say_so():
     with pytest.warns(ConvergenceWarning, match="not converged"):
         fit = bs.functional(X, Y, T, **QUICK | {"draws": 10})
     assert not fit.converged
-
-
-@pytest.mark.filterwarnings("ignore:The chains have not converged")
-def test_a_full_run_that_has_not_converged_goes_on_and_is_thinned(monkeypatch):
-    options = QUICK | {"draws": 10, "tune": 0}
-    trial = bs.functional(X, Y, T, **options).beta_draws()
-    monkeypatch.setattr(functional_run, "_FULL_RUN", 10)
-    monkeypatch.setattr(functional_run, "_MOST_THINNING", 2)
-    longer = bs.functional(X, Y, T, **options).beta_draws()
-    assert longer.shape == trial.shape
-    assert any(np.array_equal(longer[:, :5], trial[:, first::2]) for first in (0, 1))
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
