@@ -217,7 +217,7 @@ def _time_axis(ax: Axes, axis: Axis) -> np.ndarray:
     ax.set_xlabel(name)
     if axis.names is not None:
         ticks = np.arange(0, axis.size, 1 if axis.size <= 12 else -(-axis.size // 7))
-        ax.set_xticks(axis.curves.grid[ticks], drawing.labels(map(axis.show, ticks), 9))
+        ax.set_xticks(axis.curves.grid[ticks], drawing.labels(map(axis.show, ticks.tolist()), 9))
         return axis.curves.grid
     if isinstance(index, pd.TimedeltaIndex):
         units = ("days", "hours", "minutes", "seconds")
