@@ -24,13 +24,13 @@ plugins:
             merge_init_into_class: true
             inherited_members: true
             filters: ["!^_"]
-# The hook makes the home page, the notebooks' pages and the API reference. A page of docs/ that
-# is missing from nav joins its last section.
+# The hook makes the home page, the notebooks' pages and the API reference.
 hooks: [docs/site_hook.py]
 exclude_docs: |
   *.py
   __pycache__/
 validation:
+  omitted_files: warn
   anchors: warn
 nav:
   - index.md
@@ -39,25 +39,34 @@ nav:
       - data.md
       - priors.md
       - wide.md
-      - checking.md
-      - selection-method.md
+      - fine-mapping.md
   - Functional regression:
       - functional.md
       - curves.md
-      - functional-studies.md
-      - functional-method.md
+      - covariates.md
+      - spectra.md
+      - seasons.md
+  - Both methods:
+      - families.md
+      - groups.md
+  - Results:
+      - checking.md
+      - plots.md
+      - saving.md
   - PyMC:
       - pymc.md
       - steps.md
+  - Reference:
+      - command-line.md
+      - scikit-learn.md
+      - cluster.md
+      - from-r.md
+      - selection-method.md
+      - functional-method.md
+      - architecture.md
   - Evidence:
+      - speed.md
       - selection-benchmarks.md
       - functional-benchmarks.md
       - studies.md
       - calibration.md
-  - General:
-      - plots.md
-      - saving.md
-      - command-line.md
-      - scikit-learn.md
-      - from-r.md
-      - architecture.md

@@ -26,9 +26,6 @@ NAMESPACES = {
 @event_priority(100)
 def on_config(config):
     """Add the generated pages to the navigation."""
-    listed = set(re.findall(r"[\w-]+\.md", str(config.nav)))
-    others = sorted({page.name for page in (ROOT / "docs").glob("*.md")} - listed)
-    config.nav[-1]["General"] += others
     config.nav.insert(1, {"Notebooks": [f"notebooks/{path.stem}.md" for path in NOTEBOOKS]})
     config.nav.append({"API reference": [f"reference/{name}.md" for name in NAMESPACES]})
 

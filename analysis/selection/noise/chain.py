@@ -134,5 +134,5 @@ class LatticeChain:
                 wanted = run.keeps_nodes and run.listed is None
                 run.grams[key] = whole_gram(evidence.regression.columns) if wanted else None
             self.products[key] = Products(evidence.regression, run.grams[key])
-        self.chain.evidence = run.joint.evidence.responding(self.products[key].regression)
-        self.chain._products = self.products[key]
+        products = self.products[key]
+        self.chain.use(run.joint.evidence.responding(products.regression), products)
