@@ -29,7 +29,7 @@ from bayesift.models.selection.restricted_prior import allowed_models, indicator
 _CELLS_PER_BATCH = 2**18
 _BATCHES_PER_JOB = 4
 # A tree has 2 to the power of half its head's terms, less this, jobs. So both their number and
-# their length grow: 4 of some milliseconds at p = 20, and 16,384 of half a minute at p = 45.
+# their length grow: 4 of some milliseconds at p = 20, and 16,384 of under a minute at p = 45.
 _FEWER_JOBS = 3
 _TASKS_AT_ONCE = 2**16
 _PROBES = 2048
