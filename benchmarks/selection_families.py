@@ -98,6 +98,11 @@ def timed(*data: Any, **options: Any) -> tuple[Any, np.ndarray]:
     return fit, np.array([time.perf_counter(), time.process_time()]) - start
 
 
+def warm_up(*data: Any, **options: Any) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        timed(*data, **options, draws=10, tune=0, chains=1)
+
+
 def shown(pair: np.ndarray, form: str = ".2f") -> str:
     return f"{pair[0]:{form}} elapsed, {pair[1]:{form}} processor"
 
@@ -129,7 +134,7 @@ def efficiency(options: argparse.Namespace) -> None:
     for p, counts in (100, False), (1000, False), (1000, True):
         X, y, truth = simulate(500, p, counts)
         priors = {"prior": "unit-information", "model_prior": bs.priors.Bernoulli(10 / p)}
-        bs.select(X, y, **priors, draws=100, tune=10, chains=1, progressbar=False)
+        warm_up(X, y, **priors)
         runs = [timed(X, y, **priors, random_seed=seed) for seed in range(options.seeds)]
         ours = [seconds for _, seconds in runs], [fit.inclusion for fit, _ in runs]
         print(f"  {runs[0][0].family}, p = {p}: {shown(np.mean(ours[0], axis=0))}")
@@ -174,7 +179,7 @@ def groups(options: argparse.Namespace) -> None:
     X, _, truth = simulate(816, 30)
     rng, site = np.random.default_rng(0), np.arange(816) % 48
     y = rng.random(816) < expit(X[:, truth] @ EFFECTS + rng.standard_normal(48)[site])
-    bs.select(X, y, groups=site, draws=100, tune=10, chains=1, progressbar=False)
+    warm_up(X, y, groups=site)
     (_, plain), (fit, grouped) = timed(X, y), timed(X, y, groups=site)
     ratio = grouped / plain
     print(f"Logistic, 816 rows in 48 groups, p = 30: {shown(grouped)}, converged: {fit.converged}")
@@ -204,11 +209,11 @@ def sites(options: argparse.Namespace) -> None:
 def rare(options: argparse.Namespace) -> None:
     rng, y, tops = np.random.default_rng(0), 1.0 * (np.arange(1000) < 10), []
     for seed in range(20):
-        X = 1.0 * (rng.random((1000, 15)) < 0.02)
+        X = 1.0 * rng.permuted(np.tile(np.arange(1000) < 5, (15, 1)), axis=1).T
         fits = [timed(X, y, family=name, random_seed=seed)[0] for name in ("auto", "gaussian")]
         tops.append([fit.inclusion.max() for fit in fits])
     ours, gaussian = (np.array(tops) > 0.95).sum(axis=0)
-    print(f"10 events in 1,000 rows, 15 rare indicators of noise: one is above 0.95 in {ours} of")
+    print(f"10 events in 1,000 rows, 15 noise indicators of 5 rows: one is above 0.95 in {ours} of")
     print(f"  20 sets ({gaussian} under family='gaussian'); target 1: {verdict(ours <= 1)}")
 
 

@@ -16,13 +16,15 @@ from bayesift.models.selection.glm import glm_target
 from bayesift.models.selection.problem import Problem
 
 #: The importance sample grows until an inclusion probability has this standard error, and the
-#: coefficients this many effective draws. It has failed if it ends a few times short of either.
+#: coefficients this many effective draws. It has failed if it ends with thrice that error.
 _ERROR, _ESS = 0.0015, 4000
-_PAIRS, _MOST_PAIRS = 2**12, 2**16
+# With a smaller share of effective draws, the ratios are too uneven for the error to be known.
+_EFFICIENCY = 0.15
+_PAIRS, _MOST_PAIRS = 2**12, 2**17
 
 
 class LaplaceSolution(GlmSolution):
-    """``extras`` has the evidence of ``sample.models``, and the importance sample's quality."""
+    """``extras`` has the evidence of the refined ``sample.models``, and the sample's quality."""
 
     @cached_property
     def evidence(self) -> LaplaceEvidence:
@@ -30,7 +32,8 @@ class LaplaceSolution(GlmSolution):
 
     @property
     def reliable(self) -> bool:
-        return bool(self.extras["error"] <= 3 * _ERROR and self.extras["ess"] >= _ESS / 4)
+        error, ess, draws = (self.extras[name] for name in ("error", "ess", "draws"))
+        return bool(error <= 3 * _ERROR and ess >= _EFFICIENCY * draws)
 
     def log_evidence(self, models: np.ndarray) -> np.ndarray:
         known, (refined, asked) = distinct(self.sample.models, models)
@@ -44,22 +47,22 @@ class LaplaceSolution(GlmSolution):
         problem = self.problem.only(model)
         evidence = LaplaceEvidence(glm_target(problem))
         assert problem.listed is not None
-        refined = Refined(problem.listed, evidence.log_evidence(problem.listed), 0.0)
+        refined = Refined(problem.listed, evidence.log_evidence(problem.listed), np.zeros(1, bool))
         return solve(problem, evidence, refined, self.options)
 
     def description(self) -> str:
         return (
-            f"The {len(self.sample.models):,} models that matter were scored by Laplace's method, "
-            "and corrected by importance sampling."
+            "Every model was scored, those that matter by Laplace's method with a correction by "
+            "importance sampling."
         )
 
     def warnings(self) -> list[str]:
         if self.reliable:
             return []
         return [
-            "The posterior is too far from normal for Laplace's method to be corrected well: an "
-            f"inclusion probability has a standard error of up to {self.extras['error']:.3f}, and "
-            f"the coefficients rest on {self.extras['ess']:.0f} effective draws. Use method='mcmc'."
+            "The posterior is too far from normal for Laplace's method to be corrected well: "
+            f"{self.extras['ess'] / self.extras['draws']:.0%} of its draws are effective, "
+            "so inclusion probabilities may be off by a few hundredths. Use method='mcmc'."
         ]
 
 
@@ -80,22 +83,21 @@ def solve(
     log_weight -= log_sum(log_weight)
     pairs, wide_every = max(_PAIRS, options.chains * options.draws), 64
     while True:
-        found = correct(
-            evidence, models, refined.log_evidence, log_weight, pairs, wide_every, options.workers
-        )
+        found = correct(evidence, refined, log_weight, pairs, wide_every, options.workers)
         short = max((found.error / _ERROR) ** 2, _ESS / found.ess)
         if (
             not short > 1
             or pairs >= _MOST_PAIRS
-            or (short * pairs > 8 * _MOST_PAIRS and not persist)
+            or (short * pairs > 4 * _MOST_PAIRS and not persist)
         ):
             break
-        pairs, wide_every = min(int(pairs * max(1.5 * short, 2)), _MOST_PAIRS), 6
+        wide_every = 6 if found.ess > pairs / 2 else 2
+        pairs = min(int(pairs * max(1.5 * short, 2)), _MOST_PAIRS)
 
     log_evidence = refined.log_evidence + found.log_correction
     log_total = log_sum(log_evidence + log_prior)
     log_weight = log_evidence + log_prior - log_total
-    members = target.members(models)[found.model]
+    members = target.members(models[found.model])
     values = target.in_data_units(members, found.theta)
     findings = _findings(problem, models, log_weight, log_total, found, members, values)
 
@@ -106,7 +108,12 @@ def solve(
     scalars = {"g": found.g[kept]} | ({"r": found.shape[kept]} if problem.family.shape_name else {})
     term_weight = np.exp(log_weight[:, None] - np.r_[findings.log_in, np.inf][models])
     rows = found.model[kept].reshape(options.chains, -1)
-    extras = {"log_evidence": log_evidence, "error": found.error, "ess": found.ess}
+    extras = {
+        "log_evidence": np.where(refined.estimated, np.nan, log_evidence),
+        "error": found.error,
+        "ess": found.ess,
+        "draws": 2 * pairs,
+    }
     solution = LaplaceSolution(
         problem,
         "laplace",

@@ -28,9 +28,7 @@ def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) 
         hopeless = not evidence.can_screen and 2**log2_count * evidence.cost(1) > budget
         refined = None if hopeless else refine(evidence, budget, options.workers)
         if refined is not None:
-            solution = laplace.solve(
-                problem, evidence, refined, options, persist=asked or problem.listed is not None
-            )
+            solution = laplace.solve(problem, evidence, refined, options, persist=asked)
             if asked or solution.reliable:
                 return solution
         elif asked:

@@ -121,7 +121,7 @@ def _scored(evidence: LaplaceEvidence, sample: Sample, workers: int) -> tuple[np
     rows = np.union1d(chosen, np.argsort(-sample.weight, kind="stable")[:count])
     log_weight = laplace_evidence(evidence, models[rows], workers)
     log_weight += log_prior_of(target.space, models[rows])
-    share = max(np.isin(second, chosen).sum(), 1) / max(len(second), 1)
+    share = max(int(np.isin(second, chosen).sum()), 1) / max(len(second), 1)
     log_total = max(log_sum(log_weight[np.isin(rows, chosen)]) - np.log(share), log_sum(log_weight))
     return models[rows[np.argsort(-log_weight, kind="stable")]], float(log_total)
 

@@ -1,4 +1,4 @@
-"""Which of the allowed models need their evidence worked out."""
+"""Which of the allowed models matter, and which of those need their evidence worked out."""
 
 from typing import NamedTuple
 
@@ -11,8 +11,11 @@ from bayesift.data.errors import DataError
 from bayesift.models.selection.problem import NO_POSSIBLE_MODEL
 from bayesift.models.selection.restricted_prior import allowed_models
 
-#: The models that are left unrefined weigh less than this, as far as the screen can tell.
+#: The models that are left out weigh less than this, as far as the screen can tell.
 LEFT = 1e-4
+# Light models keep the screen's calibrated score. They weigh at most the first of these, and their
+# weight times the screen's typical error is at most the second.
+_MOST_ESTIMATED, _MOST_MISPLACED = 0.02, 0.003
 _FIRST = 128
 _BATCH = 2**16
 # The screen's error is judged on the refined models within this much of the best.
@@ -20,11 +23,11 @@ _NEAR = 10.0
 
 
 class Refined(NamedTuple):
-    """Models that can be fitted, with their Laplace evidence, and the share left to the others."""
+    """The models that matter. Their evidence is Laplace's, unless it is ``estimated``."""
 
     models: np.ndarray
     log_evidence: np.ndarray
-    left: float
+    estimated: np.ndarray
 
 
 def refine(evidence: LaplaceEvidence, budget: float, workers: int) -> Refined | None:
@@ -40,54 +43,74 @@ def refine(evidence: LaplaceEvidence, budget: float, workers: int) -> Refined | 
         [log_prior_of(target.space, models[i : i + _BATCH]) for i in range(0, len(models), _BATCH)]
     )
     log_evidence, done = np.full(len(models), -np.inf), np.zeros(len(models), bool)
-    rough, wanted, left = None, np.flatnonzero(log_prior > -np.inf), 0.0
+    screen, wanted = None, np.arange(len(models))
     if len(models) > _FIRST and evidence.can_screen:
-        rough = evidence.screened(models) + log_prior
-        wanted = np.union1d(heaviest(rough, _FIRST), _best_by_term(models, rough, target.p))
+        screen = _Screen(models, evidence.screened(models) + log_prior, target.p)
+        wanted = screen.first()
     while len(wanted):
         if (budget := budget - cost(wanted)) < 0:
             return None
         log_evidence[wanted] = laplace_evidence(evidence, models[wanted], workers)
         done[wanted] = True
-        if rough is None:
+        if screen is None:
             break
-        wanted, left = _next(rough, log_evidence + log_prior, done)
+        wanted, light, log_weight = screen.next(log_evidence + log_prior, done)
+        if not len(wanted):
+            log_evidence[light] = log_weight - log_prior[light]
         # Fewer are often needed once these are known, but seldom under a third.
         if cost(wanted) > 3 * budget:
             return None
         wanted = np.sort(wanted[: 3 * np.count_nonzero(done)])
     if not (kept := log_evidence > -np.inf).any():
         raise DataError(NO_POSSIBLE_MODEL)
-    padded = np.where(models[kept] < 0, target.p, models[kept])
-    ordered = np.sort(padded, axis=1)[:, : (models[kept] >= 0).sum(axis=1).max(initial=0)]
-    ordered = np.where(ordered == target.p, -1, ordered).astype(np.int32)
-    return Refined(ordered, log_evidence[kept], left)
+    ordered = np.sort(np.where(models[kept] < 0, target.p, models[kept]), axis=1)
+    ordered = ordered[:, : np.count_nonzero(ordered.min(axis=0, initial=target.p) < target.p)]
+    ordered[ordered == target.p] = -1
+    return Refined(ordered, log_evidence[kept], ~done[kept])
 
 
-def _best_by_term(models: np.ndarray, rough: np.ndarray, p: int) -> np.ndarray:
-    """The few best models with each term and without it, which decide its Bayes factor."""
-    held = np.zeros((p + 1, len(models)), bool)
-    for terms in models.T:
-        held[terms, np.arange(len(models))] = True
-    found = [
-        heaviest(np.where(held[term] == inside, rough, -np.inf), 8)
-        for term in range(p)
-        for inside in (True, False)
-    ]
-    return np.concatenate(found)
+class _Screen:
+    """Every model's ``rough`` log weight."""
+
+    def __init__(self, models: np.ndarray, rough: np.ndarray, p: int) -> None:
+        self.rough, self.order = rough, heaviest(rough, len(rough))
+        held, every = np.zeros((p + 1, len(models)), bool), np.arange(len(models))
+        for terms in models.T:
+            held[terms, every] = True
+        self.held = held[:p]
+
+    def first(self) -> np.ndarray:
+        """The best models, and the best with and without each term, which give its Bayes factor."""
+        found = [self.order[:_FIRST]]
+        for holds in self.held:
+            ranked = holds[self.order]
+            found += [self.order[np.flatnonzero(side)[:8]] for side in (ranked, ~ranked)]
+        return np.unique(np.concatenate(found))
+
+    def next(
+        self, log_weight: np.ndarray, done: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The models still to refine, best first; the light ones after them, and their weights.
+
+        A model is left out only if it could gain as much from refinement as any good one has.
+        """
+        near = np.flatnonzero(log_weight > log_weight.max() - _NEAR)
+        gains = log_weight[near] - self.rough[near]
+        usual = self.held[:, near].mean(axis=1)
+        terms = self.held[:, near].T - usual
+        ridged = terms.T @ terms + np.eye(len(usual))
+        slopes = np.linalg.solve(ridged, terms.T @ (gains - gains.mean()))
+        error = np.std(gains - terms @ slopes)
+        allowed = np.clip(_MOST_MISPLACED / (error + 1e-9), LEFT, _MOST_ESTIMATED)
+
+        rest, log_total = self.order[~done[self.order]], log_sum(log_weight[done])
+        rest = rest[: np.argmax(_tails(self.rough[rest] + gains.max() - log_total) <= LEFT)]
+        calibrated = self.rough[rest] + gains.mean() + (self.held[:, rest].T - usual) @ slopes
+        tails = _tails(calibrated + error - log_total)
+        count = 0 if tails[0] <= allowed else np.argmax(tails <= 0.8 * allowed)
+        return rest[:count], rest[count:], calibrated[count:]
 
 
-def _next(rough: np.ndarray, log_weight: np.ndarray, done: np.ndarray) -> tuple[np.ndarray, float]:
-    """The models that may still matter, best first, and the share of those after them.
-
-    Every unrefined model is taken to gain from refinement as much as any good one has.
-    """
-    near = log_weight > log_weight.max() - _NEAR
-    gain = (log_weight[near] - rough[near]).max() - log_sum(log_weight[done])
-    rest = np.flatnonzero(~done)
-    share = np.exp(np.minimum(rough[rest] + gain, 0))
-    small = share < 0.1 * LEFT / max(len(rest), 1)
-    order = np.argsort(-rough[rest[~small]], kind="stable")
-    tail = np.r_[np.cumsum(share[~small][order][::-1])[::-1], 0.0] + share[small].sum()
-    count = 0 if tail[0] <= LEFT else int(np.argmax(tail <= 0.7 * LEFT))
-    return rest[~small][order[:count]], float(tail[count])
+def _tails(log_share: np.ndarray) -> np.ndarray:
+    """The sum of the shares from each on, and last 0."""
+    return np.asarray(np.r_[np.cumsum(np.exp(np.minimum(log_share, 0))[::-1])[::-1], 0.0])

@@ -14,7 +14,7 @@ from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence, satura
 from bayesift.custom_steps.selection.glm.target import Mode, Target
 from bayesift.models.selection.glm import glm_target
 
-#: About 20 ms of operations. Less than this is not worth a thread.
+#: Some 50 ms of operations. Less than this is not worth a thread.
 JOB = 3e8
 
 

@@ -218,7 +218,7 @@ def sweep(
                         terms[count], count = parent, count + 1
                 if count > 1:
                     _flip(*shared, count, (2 * gamma[term] - 1) * len(parents) * math.log(2), rng)
-        count = 0
+        count = np.int64(0)
         for term in range(p):
             if gamma[term]:
                 members[count], count = term, count + 1

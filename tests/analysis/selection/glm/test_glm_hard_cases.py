@@ -55,6 +55,13 @@ def test_rare_indicators_of_noise_are_not_found(rng):
     assert bs.select(X, y, family="gaussian").inclusion.max() > 0.2
 
 
+def test_a_posterior_far_from_normal_is_sampled_unasked(rng):
+    X = rng.normal(size=(50, 12))
+    y, models = X[:, :3].sum(axis=1) > 0, [[f"x{j}" for j in range(k)] for k in (11, 12)]
+    assert "too far from normal" in bs.select(X, y, models=models, method="laplace").warnings[0]
+    assert bs.select(X, y, models=models, **SHORT | {"draws": 1000}).method == "mcmc"
+
+
 def test_overdispersed_noise_finds_nothing(rng):
     X, y = rng.normal(size=(200, 6)), rng.negative_binomial(0.4, 0.04, 200)
     assert bs.select(X, y).inclusion.max() < 0.3

@@ -135,6 +135,7 @@ def test_screening_leaves_out_nothing_that_matters(monkeypatch):
     whole = bs.select(X, y, family="poisson")
     refined = screened._solution.sample.models
     assert len(refined) < 2**10
+    assert np.isnan(screened._solution.extras["log_evidence"]).any()
     assert whole._solution.frequency(refined).sum() > 1 - 1e-4
     np.testing.assert_allclose(screened.inclusion, whole.inclusion, atol=0.005)
 
