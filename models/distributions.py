@@ -84,6 +84,10 @@ class Effects(PartDistribution):
     def draw(self, rng: np.random.Generator, sd: Any, **_: Any) -> Any:
         return rng.normal(0, sd)
 
+    def support_point(self, start: Any, sd: Any, **_: Any) -> Any:
+        """Not zeros: given those, the scale has no proper conditional, and runs off to 0."""
+        return sd * (pt.arange(start.shape[0]) % 2 - np.float64(0.5))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Correlation(PartDistribution):

@@ -50,7 +50,7 @@ def test_summaries_and_plots(kind):
     assert np.isfinite(az.loo(idata, pointwise=True).pareto_k).any()
     # A plot fails on the name or the labels of a dimension, so one entry along each will do.
     by_dims = {posterior[name].dims: name for name in reversed(names) if posterior[name].std() > 0}
-    first = idata.isel({dim: [0] for dim in posterior.dims if dim not in ("chain", "draw", "t")})
+    first = idata.isel(**{dim: [0] for dim in posterior.dims if dim not in ("chain", "draw", "t")})
     az.plot_forest(first, var_names=list(by_dims.values()))
     beta = [next(name for name in names if name.startswith("beta"))]
     for plot in ridge, az.plot_trace, az.plot_rank:

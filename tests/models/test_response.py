@@ -209,3 +209,9 @@ def test_pymc_scores_and_replicates_a_fits_own_draws(fit_with, y, options, point
     assert np.isfinite(found).all()
     # A fit conditions a row of a series on all the others, and PyMC on the earlier ones.
     assert np.allclose(found, fit.idata.log_likelihood["y"]) == pointwise
+
+
+def test_the_effects_start_where_their_scale_has_a_proper_conditional():
+    model = zellner(X, Y, groups=SITE)
+    start, logp = model.initial_point(), model.compile_logp(**PYTHON)
+    assert logp(start | {"rho_interval__": -30.0}) < logp(start)
