@@ -140,19 +140,21 @@ def _leave_out(fit: Fit, codes: np.ndarray, fold: tuple[int, object]) -> _Fold:
     except DataError as error:
         raise DataError(f"The rows outside fold {name} cannot be fitted. {error}") from error
     family, weights = seen.family, None if seen.weights is None else seen.weights[test]
-    link, mean, scores, first = [], [], [], 0
+    others, linear = part._other_estimators(cases), part._linear_mean(cases)
+    tables, scores, first = [], [], 0
     for forecast in part._responses.forecasts(cases, weights):
-        y = seen.y[test[first : (first := first + len(forecast.eta))]]
+        rows = slice(first, first := first + len(forecast.eta))
+        y = seen.y[test[rows]]
         scores.append(np.c_[forecast.log_density(y), forecast.covered(y, tails(0.95))])
-        link.append(forecast.eta.mean(axis=1))
-        mean.append(forecast.mean())
-    # The other estimators get the same offset, and the same allowance for groups and time.
-    rest = np.concatenate(link) - part._linear_mean(cases)
-    others = {key: eta + rest for key, eta in part._other_estimators(cases).items()}
-    others[_BASELINE] = _intercept(seen, train) + offset_of(cases)
-    columns = {key: family.inverse_link(eta) for key, eta in others.items()}
+        # The other estimators get the same offset, and the same allowance for groups and time.
+        rest = forecast.eta if cases.rows.groups else forecast.eta.mean(axis=1, keepdims=True)
+        columns = {"average": forecast.mean()}
+        for key, eta in others.items():
+            columns[key] = family.inverse_link(rest + (eta - linear)[rows, None]).mean(axis=1)
+        tables.append(pd.DataFrame(columns))
+    table = pd.concat(tables)
+    table[_BASELINE] = family.inverse_link(_intercept(seen, train) + offset_of(cases))
     checkpoint(1)
-    table = pd.DataFrame({"average": np.concatenate(mean), **columns})
     return _Fold(table, np.concatenate(scores), part.converged)
 
 
