@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from bayesift.analysis import residuals
-from bayesift.analysis.display.account import Account, Displayed, counted
-from bayesift.analysis.responses import Cases, Observations, Responses
+from bayesift.analysis.display.account import counted
+from bayesift.analysis.fit_hooks import FitHooks
+from bayesift.analysis.responses import Cases, Responses
 from bayesift.analysis.sampling import Seed
 from bayesift.analysis.t_mixture import tails
 from bayesift.custom_steps.base.nuisance import names_by_grouping
@@ -27,99 +28,13 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from bayesift.analysis.cross_validation import CrossValidation
-    from bayesift.data.record import Record
 
-Target = Literal["observation", "mean"]
+IntervalFor = Literal["observation", "mean"]
 Scale = Literal["response", "link"]
 
 
-class Fit(Displayed):
+class Fit(FitHooks):
     """The base of :class:`~bayesift.SelectionFit` and :class:`~bayesift.FunctionalFit`."""
-
-    #: Its name in a saved file.
-    kind: ClassVar[str]
-    #: Whether the method takes formulas, so that advice may be one.
-    _takes_formulas: ClassVar[bool] = False
-
-    # What a method supplies, besides ``account``
-
-    @property
-    def _observations(self) -> Observations:
-        """The data, the family, the noise, and the numbers of chains and draws."""
-        raise NotImplementedError
-
-    def _linear_mean(self, cases: Any) -> np.ndarray:
-        """The posterior mean of intercept + Xβ for some rows: no offset, and no group effects."""
-        raise NotImplementedError
-
-    def _linear_draws(self, cases: Any, draws: np.ndarray) -> np.ndarray:
-        """The same at some draws, which are counted chain after chain: (rows, draws)."""
-        raise NotImplementedError
-
-    def _parameters(self) -> Mapping[str, np.ndarray]:
-        """Those that the model has of sigma, nu, r, the noise's names, the taus and ``effects``.
-
-        Each is (chain, draw), and ``effects`` has a third axis. Other names are ignored.
-        """
-        raise NotImplementedError
-
-    def _held_out(self, train: np.ndarray, test: np.ndarray) -> tuple[Fit, Cases]:
-        """The same analysis of the rows at ``train``, and the rows at ``test`` as it takes them."""
-        raise NotImplementedError
-
-    def _other_estimators(self, cases: Any) -> dict[str, np.ndarray]:
-        """Like ``_linear_mean``, for each estimator but the average."""
-        return {}
-
-    def _draw_groups(self) -> dict[str, xr.Dataset]:
-        """``posterior`` and any ``sample_stats``."""
-        raise NotImplementedError
-
-    def _declare(self) -> pm.Model:
-        raise NotImplementedError
-
-    def _own_warnings(self) -> list[str]:
-        """The method's own, such as chains that disagree."""
-        return []
-
-    def _own_figures(self) -> dict[str, Callable[[], Any]]:
-        """The method's plots for the report, by caption."""
-        return {}
-
-    def _full_account(self) -> Account:
-        """The account for the report, which has room for longer tables."""
-        return self.account()
-
-    def to_record(self) -> Record:
-        """The fit as plain data."""
-        raise NotImplementedError
-
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        """The fit that :meth:`to_record` described."""
-        raise NotImplementedError
-
-    def _saved_groups(self) -> dict[str, xr.Dataset]:
-        """The groups that ArviZ finds in a saved file. ``load`` needs none of them."""
-        from bayesift.analysis.row_draws import observed_group
-
-        observed = {"observed_data": observed_group(self._observations)} if self.has_rows else {}
-        return self._draw_groups() | observed
-
-    @property
-    def converged(self) -> bool:
-        """Whether the chains, if there are any, agree and are long enough."""
-        raise NotImplementedError
-
-    @property
-    def _why_no_rows(self) -> str | None:
-        """What a fit that has no residuals lacks, to follow "outliers needs"."""
-        return None
-
-    @property
-    def has_rows(self) -> bool:
-        """False for a fit that has no residuals, such as one of summary statistics."""
-        return self._why_no_rows is None
 
     # The model
 
@@ -409,6 +324,13 @@ class Fit(Displayed):
         return figures
 
     # Files
+
+    def _saved_groups(self) -> dict[str, xr.Dataset]:
+        """The groups that ArviZ finds in a saved file. ``load`` needs none of them."""
+        from bayesift.analysis.row_draws import observed_group
+
+        observed = {"observed_data": observed_group(self._observations)} if self.has_rows else {}
+        return self._draw_groups() | observed
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one NetCDF file, data included, that :func:`bayesift.load` and ArviZ can open."""

@@ -90,7 +90,7 @@ class Effects(PartDistribution):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Correlation(PartDistribution):
+class NoiseParameter(PartDistribution):
     """ρ or φ: Beta(1, ``later`` + 1), stretched from ``least`` to what is ``left``.
 
     Shares drawn in turn, each from what the earlier ones left, are jointly uniform.

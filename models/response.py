@@ -141,12 +141,14 @@ class ResponseModel:
         sds = [self.add(role, tau, start, sigma=self._sigma) for role in self._taus]
         values = []
         for j, role in enumerate(self.noise.names[:count]):
-            share = distributions.Correlation(later=count - 1 - j)
+            share = distributions.NoiseParameter(later=count - 1 - j)
             values.append(self.add(role, share, 1 / (count + 1), left=self._left))
             sds.append(self._sigma * pt.sqrt(values[-1]))
             self._left = self._left - values[-1]
         if self.rows.time is not None:
-            serial = distributions.Correlation(-1.0 if Autoregressive(self.rows.time).signed else 0)
+            serial = distributions.NoiseParameter(
+                -1.0 if Autoregressive(self.rows.time).signed else 0
+            )
             values.append(phi := self.add("phi", serial, 0.3, left=np.float64(1)))
             self._phi = phi
         if values:

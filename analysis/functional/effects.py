@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.functional.axis import Axis, Point
-from bayesift.analysis.functional.estimates import Estimates
+from bayesift.analysis.functional.estimates import CoefficientEstimates
 from bayesift.analysis.functional.posterior import Posterior, View
 from bayesift.analysis.functional.regions import draw_prior, region_table
 from bayesift.analysis.functional.steps import runs
@@ -31,7 +31,7 @@ class CurveEffects:
 
     def __init__(self, data: Predictors, settings: Settings, posterior: Posterior) -> None:
         self.data, self.settings, self._posterior = data, settings, posterior
-        self._estimates: dict[View, Estimates] = {}
+        self._estimates: dict[View, CoefficientEstimates] = {}
 
     @property
     def curves(self) -> dict[str, Curves]:
@@ -64,11 +64,11 @@ class CurveEffects:
     def _before(self) -> Posterior:
         return draw_prior(self._posterior.layout)
 
-    def _of(self, view: View) -> Estimates:
+    def _of(self, view: View) -> CoefficientEstimates:
         if view not in self._estimates:
             c = view[0]
             raised = any(belief.matters for belief in self.settings.beliefs[c])
-            self._estimates[view] = Estimates(
+            self._estimates[view] = CoefficientEstimates(
                 self._posterior,
                 view,
                 self.axis(self.curve_names[c]),

@@ -19,7 +19,7 @@ _NO_EFFECT = 0.25
 _SUPPORTED = 0.05
 
 
-class Estimates:
+class CoefficientEstimates:
     """One coefficient function. Its draws are expanded from the intervals only while needed.
 
     `prior` holds draws of its intervals from before the data, if an expert has raised that prior.

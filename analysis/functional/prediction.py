@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesift.analysis.fit import Fit, Scale, Target
+from bayesift.analysis.fit import Fit, IntervalFor, Scale
 from bayesift.analysis.functional.data_types import CurveData, RowData, TableData
 from bayesift.analysis.functional.effects import CurveEffects
 from bayesift.analysis.functional.forecast import draw_unknown
@@ -30,7 +30,7 @@ class CurvePredictions(CurveEffects, Fit):
         by: ArrayLike | Hashable = None,
         *,
         ci_prob: float = 0.95,
-        target: Target = "observation",
+        target: IntervalFor = "observation",
         scale: Scale = "response",
         trials: RowData = None,
         offset: RowData = None,
@@ -66,7 +66,7 @@ class CurvePredictions(CurveEffects, Fit):
         by: ArrayLike | Hashable = None,
         *,
         ci_prob: float = 0.95,
-        target: Target = "observation",
+        target: IntervalFor = "observation",
         scale: Scale = "response",
         trials: RowData = None,
         offset: RowData = None,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesift.analysis.fit import Scale, Target
+from bayesift.analysis.fit import IntervalFor, Scale
 from bayesift.analysis.responses import Observations, offset_of
 from bayesift.analysis.sampling import Seed
 from bayesift.analysis.selection.linear import DrawnCoefficients, Points
@@ -99,7 +99,7 @@ class Estimates(TermTables):
         ci_prob: float = 0.95,
         *,
         estimator: Estimator = "average",
-        target: Target = "observation",
+        target: IntervalFor = "observation",
         scale: Scale = "response",
         weights: ArrayLike | None = None,
         trials: ArrayLike | None = None,

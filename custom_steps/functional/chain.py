@@ -12,8 +12,8 @@ from bayesift.custom_steps.kernels.functional.collapsed import RESCALE, SELECT, 
 from bayesift.custom_steps.kernels.functional.signs import wander_signed
 from bayesift.custom_steps.kernels.functional.slots import (
     Effort,
+    MoveCounts,
     Slots,
-    Tally,
     empty_slots,
     scatter,
     transitions,
@@ -130,12 +130,12 @@ class CollapsedChain(FunctionalChain):
 
     def _transitions(
         self, target: Target, menu: np.ndarray, effort: Effort, slots: Slots, first: int, stop: int
-    ) -> Tally:
+    ) -> MoveCounts:
         return transitions(
             target, self._state, self._trial, menu, effort, slots, first, stop, self._rng
         )
 
-    def _move(self, target: Target, slots: Slots, first: int, stop: int) -> Tally:
+    def _move(self, target: Target, slots: Slots, first: int, stop: int) -> MoveCounts:
         """Write some draws for a Gaussian target."""
         if not len(target.positive):
             return self._transitions(target, self._menu, self._effort, slots, first, stop)
@@ -145,12 +145,12 @@ class CollapsedChain(FunctionalChain):
                 target, self._state, self._trial, self._menu, self.n_moves, self._rng
             )
             self._record(target, slots, at)
-        return Tally(accepted)
+        return MoveCounts(accepted)
 
     def _record(self, target: Target, slots: Slots, at: int) -> None:
         self._transitions(target, self._menu, Effort(0), slots, at, at + 1)
 
-    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[Tally, Draws]:
+    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[MoveCounts, Draws]:
         """Write the draws. Also returns the variables beyond the slots."""
         return self._move(self._target, slots, 0, count), {
             "sigma": np.sqrt(slots.variance),

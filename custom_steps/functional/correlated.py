@@ -16,7 +16,7 @@ from bayesift.custom_steps.functional.chain import SETTLING, CollapsedChain
 from bayesift.custom_steps.functional.effort import WINDOW
 from bayesift.custom_steps.functional.surrogates import Surrogates
 from bayesift.custom_steps.functional.target import Collapsed
-from bayesift.custom_steps.kernels.functional.slots import Slots, Tally
+from bayesift.custom_steps.kernels.functional.slots import MoveCounts, Slots
 from bayesift.custom_steps.kernels.functional.state import SLACK, VARIANCE, ActiveSet, Target
 
 # The degrees of freedom of the t that proposes V's parameters.
@@ -161,7 +161,7 @@ class CorrelatedChain(CollapsedChain):
         variance, slack = self._state.noise.tolist()
         return float((near.squares(self._state) / slack - squares) / (2 * variance))
 
-    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[Tally, Draws]:
+    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[MoveCounts, Draws]:
         state, rng, n, tallies, kept = self._state, self._rng, len(self._y), [], []
         residuals = self._residuals()
         squares = self._squares(self._V, residuals)
@@ -189,7 +189,7 @@ class CorrelatedChain(CollapsedChain):
                 self._propose_about(seen.mean(axis=0), 1.1 * (np.cov(seen.T) + old))
         log_det, misfit, *values = np.transpose(kept)
         score = -(log_det + n * np.log(slots.variance) + misfit / slots.variance) / 2
-        return Tally(*np.sum(tallies, axis=0)), {
+        return MoveCounts(*np.sum(tallies, axis=0)), {
             **dict(zip(self._noise.names, values, strict=True)),
             "sigma": np.sqrt(slots.variance),
             "log_posterior": score + slots.log_prior + slots.log_heights,

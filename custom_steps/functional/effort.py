@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesift.custom_steps.functional.layout import Layout
 from bayesift.custom_steps.kernels.functional.collapsed import Crowding
-from bayesift.custom_steps.kernels.functional.slots import Effort, Slots, Tally
+from bayesift.custom_steps.kernels.functional.slots import Effort, MoveCounts, Slots
 from bayesift.custom_steps.kernels.functional.state import CURVE
 
 #: The draws between two changes.
@@ -43,7 +43,7 @@ class EffortTuner:
         factor = max(np.mean(self._left) / _CORRELATION, 1)
         return self._effort._replace(n_moves=min(int(factor * self._effort.n_moves), self._most))
 
-    def observe(self, slots: Slots, tally: Tally) -> None:
+    def observe(self, slots: Slots, tally: MoveCounts) -> None:
         """Take note of some tuning draws."""
         self._counts += tally.counted, tally.blocks
         self._seen.append(slots)

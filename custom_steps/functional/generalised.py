@@ -15,17 +15,22 @@ from bayesift.custom_steps.functional.chain import SETTLING, CollapsedChain
 from bayesift.custom_steps.functional.effort import WINDOW
 from bayesift.custom_steps.functional.surrogates import Surrogates
 from bayesift.custom_steps.functional.target import Collapsed
-from bayesift.custom_steps.functional.working import Expansion, WorkingRegression, expand, saturated
+from bayesift.custom_steps.functional.working import (
+    QuadraticFit,
+    WorkingRegression,
+    expand,
+    saturated,
+)
 from bayesift.custom_steps.kernels.functional.corrected import (
     BOLD,
     TIMID,
-    Plan,
+    RunPlan,
     Truth,
     Work,
     Working,
     wander_corrected,
 )
-from bayesift.custom_steps.kernels.functional.slots import Slots, Tally
+from bayesift.custom_steps.kernels.functional.slots import MoveCounts, Slots
 from bayesift.custom_steps.kernels.functional.state import VARIANCE
 from bayesift.custom_steps.kernels.likelihood import Likelihood, fill_log_likelihood
 from bayesift.data.rows import Grouping
@@ -62,7 +67,7 @@ class GeneralisedChain(CollapsedChain):
     def _log_tau(self) -> np.ndarray:
         return np.log(self._nuisance.state.tau / np.sqrt(self._variance))
 
-    def _expand(self, eta: np.ndarray) -> Expansion:
+    def _expand(self, eta: np.ndarray) -> QuadraticFit:
         nuisance = self._nuisance
         return expand(nuisance.likelihood, eta, nuisance.shape, nuisance.sigma, self._variance)
 
@@ -117,13 +122,13 @@ class GeneralisedChain(CollapsedChain):
         self._nuisance.update(eta, self._rng, count, squares)
         self._state.noise[VARIANCE] = self._variance
 
-    def _plan(self) -> Plan:
+    def _plan(self) -> RunPlan:
         """Enough runs that a draw seldom stands still, each about as costly as its correction."""
         bold, length = self._bold_acceptance, max(20, len(self._y) // 8)
         runs = max(int(3 / max(bold, 0.15)), self.n_moves // length)
         timid = max(0.7 * (1 - bold) ** 2, 0.05)
         stretch = 0.3 * timid if self._layout.dispersion else 0.0
-        return Plan(runs, max(self.n_moves // runs, 1), timid, stretch, np.exp(self._log_slack))
+        return RunPlan(runs, max(self.n_moves // runs, 1), timid, stretch, np.exp(self._log_slack))
 
     def _truth(self, working: Working) -> Truth:
         nuisance, n = self._nuisance, len(self._y)
@@ -135,7 +140,7 @@ class GeneralisedChain(CollapsedChain):
         family = nuisance.likelihood, nuisance.shape, nuisance.sigma
         return Truth(*family, precision, groups.effect, effects)
 
-    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[Tally, Draws]:
+    def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[MoveCounts, Draws]:
         nuisance, work, accepted, draws = self._nuisance, self._work, 0, list[Draw]()
         plan, pointwise = self._plan(), np.empty((len(self._y), 1))
         has_parameters = bool(nuisance.values())
@@ -160,7 +165,7 @@ class GeneralisedChain(CollapsedChain):
             work.tried[:] = work.kept[:] = 0
         found = stacked(draws)
         found["log_posterior"] += slots.log_prior + slots.log_heights
-        return Tally(accepted), found
+        return MoveCounts(accepted), found
 
     def _learn(self, eta: np.ndarray) -> None:
         tried, kept = self._work.tried, self._work.kept
@@ -171,4 +176,4 @@ class GeneralisedChain(CollapsedChain):
             self._log_slack = min(max(self._log_slack + step, -12.0), 3.0)
         self._sums = self._sums + np.array(self._expand(eta))
         if (seen := self._surrogates.observe(self._log_tau())) is not None:
-            self._about, self._sums = Expansion(*np.divide(self._sums, len(seen))), 0.0
+            self._about, self._sums = QuadraticFit(*np.divide(self._sums, len(seen))), 0.0

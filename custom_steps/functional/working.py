@@ -16,7 +16,7 @@ from bayesift.custom_steps.kernels.nuisance import Membership
 _STEP = 0.1
 
 
-class Expansion(NamedTuple):
+class QuadraticFit(NamedTuple):
     """The log-likelihood about η, to second order and times σ². It may be a mean over draws."""
 
     eta: np.ndarray
@@ -26,7 +26,7 @@ class Expansion(NamedTuple):
 
 def expand(
     likelihood: Likelihood, eta: np.ndarray, shape: float, sigma: float, variance: float
-) -> Expansion:
+) -> QuadraticFit:
     """`variance` is the prior's σ², and `sigma` the family's own scale."""
     gradients, weight = np.empty((3, len(eta))), np.empty(len(eta))
     for gradient, step in zip(gradients, (-_STEP, _STEP, 0.0), strict=True):
@@ -35,7 +35,7 @@ def expand(
     curvature = np.clip((gradients[0] - gradients[1]) / (2 * _STEP * sigma), weight / 10, weight)
     # Rows far beyond a boundary between classes still object if their η changes by its own size.
     least = 4 / len(eta) / (sigma**2 + eta**2)
-    return Expansion(eta, gradients[2] * variance, (curvature + least) * variance)
+    return QuadraticFit(eta, gradients[2] * variance, (curvature + least) * variance)
 
 
 def saturated(likelihood: Likelihood, shape: float) -> np.ndarray:
@@ -56,7 +56,7 @@ class WorkingRegression:
     """
 
     def __init__(
-        self, plain: Collapsed, about: Expansion, groups: Membership, log_tau: np.ndarray
+        self, plain: Collapsed, about: QuadraticFit, groups: Membership, log_tau: np.ndarray
     ) -> None:
         self.response = about.eta + about.gradient / about.weight
         self.root_weight = np.append(

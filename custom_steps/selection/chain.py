@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from bayesift.custom_steps.kernels.selection.gibbs import Outcome, Plan, Sums, run
+from bayesift.custom_steps.kernels.selection.gibbs import Plan, Sums, SweepReport, run
 from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.custom_steps.selection.products import Products, whole_gram
@@ -178,7 +178,7 @@ class GammaChain:
 
     def _call(
         self, plan: Plan, gamma: np.ndarray, rng: np.random.Generator, draws: int
-    ) -> tuple[np.ndarray, np.ndarray, Sums, Outcome]:
+    ) -> tuple[np.ndarray, np.ndarray, Sums, SweepReport]:
         evidence, gram, before = self.evidence, self._known().gram, rng.bit_generator.state
         space, reflect = evidence.space, False
         while True:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesift.custom_steps.base.variables import Part
 from bayesift.custom_steps.kernels.selection.list import Space
-from bayesift.custom_steps.selection.glm.target import Target
+from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.custom_steps.selection.regression import Form
 from bayesift.custom_steps.selection.table import Scorer
 from bayesift.data.rows import Rows
@@ -37,7 +37,7 @@ class ZellnerPart(Part):
     centre: np.ndarray
     idle_sd: np.ndarray
     tolerance: float
-    target_of: Callable[[np.ndarray, np.ndarray, Rows], Target]
+    target_of: Callable[[np.ndarray, np.ndarray, Rows], GlmTarget]
 
     @cached_property
     def term_of_column(self) -> np.ndarray:

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.base.held_data import stand_in
-from bayesift.custom_steps.selection.glm.target import Target
+from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.custom_steps.selection.part import ZellnerPart
 from bayesift.custom_steps.selection.step import ZellnerStep
 from bayesift.data.errors import DataError
@@ -176,7 +176,7 @@ def declare(problem: Problem, offset: Any = None, prefix: str = "") -> TensorVar
     return response.observe(intercept + pt.dot(X[:, used], beta[used]))
 
 
-def _target(problem: Problem, X: np.ndarray, y: np.ndarray, rows: Rows) -> Target:
+def _target(problem: Problem, X: np.ndarray, y: np.ndarray, rows: Rows) -> GlmTarget:
     """The declared problem on the model's present data."""
     return glm_target(replace(problem, table=replace(problem.table, X=X, y=y, rows=rows)))
 

@@ -9,7 +9,7 @@ finite when a column separates the classes. ``student`` has the Gaussian family'
 import numpy as np
 
 from bayesift.custom_steps.kernels.selection.glm.prior import X_START, X_STEP, GPrior
-from bayesift.custom_steps.selection.glm.target import Target, standardise
+from bayesift.custom_steps.selection.glm.target import GlmTarget, standardise
 from bayesift.custom_steps.selection.table import Shape
 from bayesift.data.errors import DataError
 from bayesift.models.selection.priors import Mixture, Zellner
@@ -69,7 +69,7 @@ def log_kept_mass(problem: Problem) -> np.ndarray:
     return log_mass[np.minimum(np.arange(_most_columns(problem) + 1), len(log_mass) - 1)]
 
 
-def glm_target(problem: Problem) -> Target:
+def glm_target(problem: Problem) -> GlmTarget:
     """The problem as the kernels take it."""
     check_glm(problem)
     table, family, q = problem.table, problem.family, problem.form.base
@@ -93,7 +93,7 @@ def glm_target(problem: Problem) -> Target:
         assert isinstance(problem.prior, Zellner)
         least = np.full(most + 1, problem.prior.value(g_shape(problem, 0)))
         prior = GPrior(least, np.zeros(most + 1), np.zeros((0, 0)), mean, precision)
-    return Target(
+    return GlmTarget(
         likelihood=likelihood,
         columns=standardise(table.X, problem.form.order, q, likelihood.trials),
         offset=np.zeros(len(table.y)) if offset is None else offset / unit,

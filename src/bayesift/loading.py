@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-from bayesift.analysis.storage import netcdf as storage
+from bayesift.analysis.storage import netcdf
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def load(path: str | os.PathLike[str]) -> "SelectionFit | FunctionalFit":
     DataError
         If the file is missing, cut off, not a saved fit, or in a newer format.
     """
-    record = storage.read(path)
+    record = netcdf.read(path)
     try:
         if record.kind == "selection":
             from bayesift.analysis.selection.fit import SelectionFit
@@ -34,7 +34,7 @@ def load(path: str | os.PathLike[str]) -> "SelectionFit | FunctionalFit":
     except DataError:
         raise
     except (KeyError, IndexError, TypeError, ValueError) as error:
-        raise storage.damaged(path, error) from error
+        raise netcdf.damaged(path, error) from error
     raise DataError(
         f"{path} holds a fit of kind {record.kind!r}, from a newer bayesift. Upgrade bayesift."
     )

@@ -41,7 +41,7 @@ def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) 
 
 def solution_type(method: str) -> type[Solution]:
     """The class that a saved solution is rebuilt as."""
-    return laplace.LaplaceSolution if method == "laplace" else sampled.SampledSolution
+    return laplace.LaplaceSolution if method == "laplace" else sampled.SampledGlmSolution
 
 
 def _check(problem: Problem, method: str, sampler: str) -> None:

@@ -21,7 +21,7 @@ from bayesift.analysis.selection.solution import Solution
 from bayesift.analysis.selection.tally import log_sum
 from bayesift.custom_steps.selection.glm.chain import GlmChain
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
-from bayesift.custom_steps.selection.glm.target import Target
+from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.models.selection.glm import glm_target
 from bayesift.models.selection.problem import Problem, pad
 
@@ -38,7 +38,7 @@ class _Kept(NamedTuple):
 
 
 class _ReportingChain:
-    def __init__(self, target: Target, draws: int, rng: np.random.Generator) -> None:
+    def __init__(self, target: GlmTarget, draws: int, rng: np.random.Generator) -> None:
         self.chain, self.batcher, self.count = GlmChain(target, rng), Batcher(draws), 0
 
     def advance(self, tuning: bool) -> _Kept:
@@ -56,7 +56,7 @@ def has_laplace(problem: Problem) -> bool:
     return not (problem.family.has_scale or problem.table.rows.groups)
 
 
-class SampledSolution(GlmSolution):
+class SampledGlmSolution(GlmSolution):
     """Single models are scored by Laplace's method where it applies, and otherwise by their visits.
 
     ``extras["r_hat"]`` is by name in ``draws.scalars``, in order of name, and then for mean η.
@@ -79,7 +79,7 @@ class SampledSolution(GlmSolution):
         return f"{names[r_hat.argmax()]} (R-hat {worst:.2f})"
 
 
-def solve(problem: Problem, target: Target, options: SamplerOptions) -> SampledSolution:
+def solve(problem: Problem, target: GlmTarget, options: SamplerOptions) -> SampledGlmSolution:
     chains = run_chains(partial(_ReportingChain, target, options.draws), options)
     pooled = pool([[kept.report for kept in chain] for chain in chains])
     draws, levels = _draws(target, [kept for chain in chains for kept in chain])
@@ -93,11 +93,11 @@ def solve(problem: Problem, target: Target, options: SamplerOptions) -> SampledS
     r_hat = convergence(np.stack(watched, -1).reshape(*sample.draws.shape, -1)).r_hat
     findings = drawn_findings(problem, pooled, draws, top, log_total)
     extras = {"r_hat": r_hat}
-    solution = SampledSolution(problem, "mcmc", "auto", options, findings, pooled.mixing, extras)
+    solution = SampledGlmSolution(problem, "mcmc", "auto", options, findings, pooled.mixing, extras)
     return solution.knowing(target=target, sample=sample, draws=draws)
 
 
-def _draws(target: Target, kept: list[_Kept]) -> tuple[Draws, np.ndarray]:
+def _draws(target: GlmTarget, kept: list[_Kept]) -> tuple[Draws, np.ndarray]:
     """The draws, and the coefficient of the ones in each."""
     members = pad([draw.members for draw in kept])
     theta = np.zeros(members.shape)

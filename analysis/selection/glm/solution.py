@@ -11,7 +11,7 @@ from bayesift.custom_steps.base.nuisance import membership
 from bayesift.custom_steps.kernels.selection.glm.newton import Response
 from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence, saturated
-from bayesift.custom_steps.selection.glm.target import Mode, Target
+from bayesift.custom_steps.selection.glm.target import GlmTarget, Mode
 from bayesift.models.selection.glm import glm_target
 
 #: Some 50 ms of operations. Less than this is not worth a thread.
@@ -24,7 +24,7 @@ def log_prior_of(space: Space, models: np.ndarray) -> np.ndarray:
     return np.asarray(by_size + np.r_[space.log_odds, 0.0][models].sum(axis=1))
 
 
-def mean_columns(target: Target, models: np.ndarray) -> float:
+def mean_columns(target: GlmTarget, models: np.ndarray) -> float:
     return float(np.r_[np.diff(target.space.starts), 0][models].sum() / max(len(models), 1))
 
 
@@ -46,7 +46,7 @@ class GlmSolution(ScaledSolution):
     """A subclass gives :meth:`log_evidence`."""
 
     @cached_property
-    def target(self) -> Target:
+    def target(self) -> GlmTarget:
         return glm_target(self.problem)
 
     def log_evidence(self, models: np.ndarray) -> np.ndarray:

@@ -70,7 +70,7 @@ class Truth(NamedTuple):
     effects: np.ndarray  # updated in place
 
 
-class Plan(NamedTuple):
+class RunPlan(NamedTuple):
     """The runs of one draw."""
 
     runs: int
@@ -190,7 +190,7 @@ def wander_corrected(
     state: ActiveSet,
     working: Working,
     truth: Truth,
-    plan: Plan,
+    plan: RunPlan,
     work: Work,
     menu: np.ndarray,
     rng: np.random.Generator,

@@ -65,7 +65,7 @@ class Effort(NamedTuple):
     share: float = 1.0
 
 
-class Tally(NamedTuple):
+class MoveCounts(NamedTuple):
     """The moves accepted. Of the blocks under a bonus, how many were made, and how many counted."""
 
     accepted: int
@@ -220,7 +220,7 @@ def transitions(
     first: int,
     stop: int,
     rng: np.random.Generator,
-) -> Tally:
+) -> MoveCounts:
     """Write the draws from `first` to before `stop`. `before` is room for a copy of the state.
 
     Each follows the collapsed moves and a new draw of what they integrate out. With no moves, the
@@ -248,4 +248,4 @@ def transitions(
             draw_heights(target, state, rng)
             draw_fixed(target, state, rng)
         _record(target, state, out, at, rng)
-    return Tally(accepted, all_blocks, all_counted)
+    return MoveCounts(accepted, all_blocks, all_counted)

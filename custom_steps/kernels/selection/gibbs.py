@@ -50,7 +50,7 @@ class Sums(NamedTuple):
     swapped: np.ndarray
 
 
-class Outcome(NamedTuple):
+class SweepReport(NamedTuple):
     #: False if cross-products left a doubt, or the table of scores was too short.
     finished: bool
     doubted: bool
@@ -134,7 +134,7 @@ def run(
     models: np.ndarray,
     sums: Sums,
     rng: np.random.Generator,
-) -> Outcome:
+) -> SweepReport:
     """Advance ``gamma`` in place, and write a draw's terms in each row of ``models``.
 
     Every round fits the model afresh, so rounding errors cannot build up. A call that does not
@@ -183,7 +183,7 @@ def run(
 
         # A survey only steers the tuning, so it can bear any doubt but one of its model.
         if tally[DOUBTS]:
-            return Outcome(False, True, widest, work)
+            return SweepReport(False, True, widest, work)
         for lap in range(plan.sweeps):
             for slot in range(count):
                 uniforms[slot] = rng.random() if plan.rounds else np.nan
@@ -203,10 +203,10 @@ def run(
             k = state.counts[ACTIVE]
             work += 20.0 * count * (1 + held) + 0.7 * held * size * k + k**3 / 16
         if plan.rounds and tally[DOUBTS]:
-            return Outcome(False, True, widest, work)
+            return SweepReport(False, True, widest, work)
         for k in range(scores.wanted.shape[0]):
             if scores.wanted[k]:
-                return Outcome(False, False, widest, work)
+                return SweepReport(False, False, widest, work)
 
         held, columns = 0, state.counts[ACTIVE]
         dots = 3 * tally[ADDED] if reflect else tally[UNCACHED]
@@ -219,4 +219,4 @@ def run(
             widest = max(widest, held)
             for i in range(held):
                 models[turn // rounds, i] = model[i]
-    return Outcome(True, False, widest, work)
+    return SweepReport(True, False, widest, work)

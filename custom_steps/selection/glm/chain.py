@@ -9,7 +9,7 @@ from bayesift.custom_steps.kernels.likelihood import NEGATIVE_BINOMIAL, STUDENT
 from bayesift.custom_steps.kernels.selection.glm import jumps, newton
 from bayesift.custom_steps.kernels.selection.glm.prior import X_START
 from bayesift.custom_steps.kernels.selection.glm.sweep import Position, Swept, sweep
-from bayesift.custom_steps.selection.glm.target import Target
+from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.custom_steps.selection.glm.tuning import Planner, survey
 from bayesift.custom_steps.selection.tuning import draws_to_survey
 
@@ -23,7 +23,7 @@ _MOST_SCATTERED = 30
 class GlmChain:
     """Starts itself from a random model. ``gamma`` is its present model, by free term."""
 
-    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+    def __init__(self, target: GlmTarget, rng: np.random.Generator) -> None:
         self.target, self._rng, self._offset = target, rng, target.offset
         self.nuisance = Nuisance(target.likelihood, target.groups, rng)
         self.gamma, self._held = self._scatter(), _workspace(target)
@@ -202,7 +202,7 @@ def _new_sums(p: int) -> tuple[np.ndarray, np.ndarray]:
     return np.zeros(p), np.full(p, -np.inf)
 
 
-def _workspace(target: Target) -> list[jumps.Held]:
+def _workspace(target: GlmTarget) -> list[jumps.Held]:
     """Room for a sweep with each grouping. Pages that no model reaches are never touched."""
     space, n = target.space, len(target.offset)
     widths, needing = (

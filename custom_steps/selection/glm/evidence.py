@@ -15,7 +15,7 @@ from bayesift.custom_steps.kernels.selection.glm.laplace import (
 )
 from bayesift.custom_steps.kernels.selection.glm.prior import X_START, X_STEP
 from bayesift.custom_steps.kernels.selection.glm.screen import screen
-from bayesift.custom_steps.selection.glm.target import Target
+from bayesift.custom_steps.selection.glm.target import GlmTarget
 
 _MOST_SCREENED_COLUMNS = 128
 
@@ -34,7 +34,7 @@ class Quadratic(NamedTuple):
 class LaplaceEvidence:
     """For a family without a scale, and rows without groups. A constant is left out throughout."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: GlmTarget) -> None:
         self.target = target
         counted = target.likelihood.code == NEGATIVE_BINOMIAL
         #: About how many times as long the integral over r makes a model take.
@@ -164,7 +164,7 @@ def _particles(pairs: np.ndarray, width: int, wide_every: int) -> Particles:
     )
 
 
-def saturated(target: Target, shape: float) -> float:
+def saturated(target: GlmTarget, shape: float) -> float:
     """The greatest log-likelihood that any η gives, on the scale of :attr:`Mode.value`."""
     code, y, trials = target.likelihood
     if code == POISSON:

@@ -68,7 +68,7 @@ class Mode(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class GlmTarget:
     """A response with a scale is held as (y − ``origin``)/``unit``, and its offset in that unit."""
 
     likelihood: Likelihood

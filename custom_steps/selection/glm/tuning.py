@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from bayesift.custom_steps.kernels.selection.glm.sweep import Proposals
-from bayesift.custom_steps.selection.glm.target import Target
+from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.custom_steps.selection.tuning import joining_chances
 
 # A term that is this often in the model gets partners: at most so many, that correlate so well.
@@ -16,7 +16,7 @@ _BLOCK = 1024
 
 
 def survey(
-    target: Target,
+    target: GlmTarget,
     gamma: np.ndarray,
     members: np.ndarray,
     gradient: np.ndarray,
@@ -44,7 +44,7 @@ def survey(
 class Planner:
     """Turns surveys and visits into :class:`Proposals`."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: GlmTarget) -> None:
         self.target, self._surveys = target, 0
         self._expected, self._known = np.zeros(target.p), np.zeros(target.p, bool)
         self._affinity = sparse.csr_array((target.p, target.p))

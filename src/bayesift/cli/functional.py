@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from bayesift.cli import options as shared
-from bayesift.cli.options import Form, columns, given, read_prior, split_names
+from bayesift.cli.options import OutputForm, columns, given, read_prior, split_names
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def functional(
     file: shared.File,
     *,
     response: Annotated[str, Option(metavar="NAME", help="The column to explain.")],
-    form: shared.Format = Form.table,
+    form: shared.Format = OutputForm.table,
     report: shared.Report = None,
     save: shared.Save = None,
     curve: shared.CurveSpecs = None,
@@ -69,7 +69,7 @@ def functional(
 ) -> None:
     """Find which stretches of a curve explain a response."""
     import bayesift
-    from bayesift.cli import output as cli_output
+    from bayesift.cli import output
     from bayesift.cli.curves import curve_files, gather, read_curve_files, split_times
     from bayesift.cli.reader import read_file
     from bayesift.cli.roles import label_names, row_arguments
@@ -77,7 +77,7 @@ def functional(
 
     files = curve_files(curve)
     inputs = [file, *filter(None, [*files.values(), weather.weather])]
-    cli_output.check_outputs(inputs, report, save)
+    output.check_outputs(inputs, report, save)
     if independent and rows.group:
         raise DataError("--independent and --group contradict each other. Keep one.")
     dialect = reading.dialect()
@@ -115,7 +115,7 @@ def functional(
         curves, table, unused = gather(data, sources, scalars, layout, along, dialect.dayfirst)
     if unused:
         data.notes.append(f"Not used: {listing(unused)}. To use a column, pass --covariate.")
-    cli_output.tell(data.notes)
+    output.tell(data.notes)
     if times:
         # Given by name, a time in numbers would be a covariate too.
         time = data.spelled(times[0])
@@ -125,7 +125,7 @@ def functional(
         raise DataError(
             f"{both[0]!r} is both a covariate and a grouping, offset or trials. Choose."
         )
-    with cli_output.fitting(scheduler):
+    with output.fitting(scheduler):
         fit = bayesift.functional(
             curves.get("", curves),
             table[response],
@@ -136,7 +136,7 @@ def functional(
             **roles,
             **options,
         )
-    cli_output.write_outputs(fit, report, save)
+    output.write_outputs(fit, report, save)
     _print(fit, form)
 
 
@@ -180,15 +180,15 @@ def _stacked(fit: "FunctionalFit", part: str) -> "pd.DataFrame":
     return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
 
 
-def _print(fit: "FunctionalFit", form: Form) -> None:
+def _print(fit: "FunctionalFit", form: OutputForm) -> None:
     from bayesift.cli.output import about, in_options, print_csv, print_json, tell
 
-    if form is Form.table:
+    if form is OutputForm.table:
         print(in_options(str(fit)))
         return
     tell(fit.warnings, "Warning")
     tell(fit.notes)
-    if form is Form.csv:
+    if form is OutputForm.csv:
         print_csv(_stacked(fit, "coefficient"))
         return
     result = {

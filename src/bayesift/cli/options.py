@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from bayesift.cli.reader import DataFile, Dialect
 
 
-class Form(StrEnum):
+class OutputForm(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
 
 
-class Ends(StrEnum):
+class EndRule(StrEnum):
     error = "error"
     trim = "trim"
     hold = "hold"
@@ -35,7 +35,7 @@ class Dates(StrEnum):
 
 
 File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet file.")]
-Format = Annotated[Form, Option("--format", help="What to print.")]
+Format = Annotated[OutputForm, Option("--format", help="What to print.")]
 Report = Annotated[Path | None, Option(help="Also write a self-contained HTML report.")]
 Save = Annotated[Path | None, Option(help="Also save the fit, for predict and bayesift.load.")]
 Factors = Annotated[
@@ -90,7 +90,7 @@ class CurveLayout:
         bool, Option("--interpolate", help="Fill gaps in wide curves linearly.")
     ] = False
     ends: Annotated[
-        Ends | None,
+        EndRule | None,
         Option(help="For curves that start late or end early: refuse, trim all, or hold the ends."),
     ] = None
     max_gap: Annotated[

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from bayesift.cli import options as shared
-from bayesift.cli.options import CurveLayout, Form, RowOptions, Weather, given
+from bayesift.cli.options import CurveLayout, OutputForm, RowOptions, Weather, given
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def predict(
     saved: Annotated[Path, Argument(metavar="FIT", help="A fit written by --save or fit.save.")],
     file: shared.File,
     *,
-    form: shared.Format = Form.table,
+    form: shared.Format = OutputForm.table,
     ci_prob: Annotated[float, Option(help="The probability of each interval.")] = 0.95,
     target: Annotated[
         str | None, Option(help="An interval for a new observation (default), or for the mean.")
@@ -52,7 +52,7 @@ def predict(
     reading: shared.Reading,
 ) -> None:
     """Predict the rows of a file from a saved fit."""
-    from bayesift.cli import output as cli_output
+    from bayesift.cli import output
     from bayesift.loading import load
 
     dialect = reading.dialect()
@@ -61,7 +61,7 @@ def predict(
     options = given(ci_prob=ci_prob, target=target, scale=scale, estimator=estimator)
     options |= {"groups": False} if new_groups else {}
     fit = load(saved)
-    with cli_output.telling_warnings():
+    with output.telling_warnings():
         if hasattr(fit, "curve_names"):
             if estimator is not None:
                 raise DataError(f"--estimator is for selections, and {saved} is a fit of curves.")
@@ -71,15 +71,15 @@ def predict(
             raise DataError(f"{saved} holds a selection. Leave out the options for curves.")
         else:
             result = _selection(fit, _Request(file, dialect, layout, rows, options))
-    cli_output.tell(fit.warnings, "Warning")
-    if form is Form.table:
-        print(result.rename(index=lambda row: cli_output.printable(str(row))).to_string())
+    output.tell(fit.warnings, "Warning")
+    if form is OutputForm.table:
+        print(result.rename(index=lambda row: output.printable(str(row))).to_string())
         return
     result = result.reset_index(drop=layout.label is None, allow_duplicates=True)
-    if form is Form.csv:
-        cli_output.print_csv(result)
+    if form is OutputForm.csv:
+        output.print_csv(result)
     else:
-        cli_output.print_json({"ci_prob": ci_prob, "predictions": result})
+        output.print_json({"ci_prob": ci_prob, "predictions": result})
 
 
 @dataclass(frozen=True)

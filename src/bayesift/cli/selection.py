@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from bayesift.cli import options as shared
-from bayesift.cli.options import Form, columns, given, read_prior, split_names
+from bayesift.cli.options import OutputForm, columns, given, read_prior, split_names
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def select(
         str | None, Option(metavar="NAME", help="The column to explain by all the others.")
     ] = None,
     formula: Annotated[str | None, Option(help="Such as 'y ~ a * b + log(c)'.")] = None,
-    form: shared.Format = Form.table,
+    form: shared.Format = OutputForm.table,
     report: shared.Report = None,
     save: shared.Save = None,
     family: shared.FamilyName = None,
@@ -74,11 +74,11 @@ def select(
     if (response is None) == (formula is None):
         raise DataError("Give either --response NAME or --formula TEXT.")
     import bayesift
-    from bayesift.cli import output as cli_output
+    from bayesift.cli import output
     from bayesift.cli.reader import read_file
     from bayesift.cli.roles import label_names, row_arguments
 
-    cli_output.check_outputs([file], report, save)
+    output.check_outputs([file], report, save)
     options = given(
         prior=read_prior(prior, "--prior"),
         model_prior=read_prior(model_prior, "--model-prior"),
@@ -116,10 +116,10 @@ def select(
     kept += [t for terms in options.get("models", ()) if isinstance(terms, tuple) for t in terms]
     needed = [*role_columns, *filter(None, [options.get("weights")])]
     X, y = _arguments(data, response, formula, needed, dropped, kept)
-    cli_output.tell(data.notes)
-    with cli_output.fitting(scheduler):
+    output.tell(data.notes)
+    with output.fitting(scheduler):
         fit = bayesift.select(X, y, dropna=dropna, **roles, **options)
-    cli_output.write_outputs(fit, report, save)
+    output.write_outputs(fit, report, save)
     _print(fit, form, top)
 
 
@@ -180,16 +180,16 @@ def _arguments(
     return (frame, str(response)) if formula is None else (formula, frame)
 
 
-def _print(fit: "SelectionFit", form: Form, top: int) -> None:
+def _print(fit: "SelectionFit", form: OutputForm, top: int) -> None:
     from bayesift.cli.output import about, in_options, print_csv, print_json, tell
 
-    if form is Form.table:
+    if form is OutputForm.table:
         print(in_options(str(fit)))
         return
     tell(fit.warnings, "Warning")
     tell(fit.notes)
     summary = fit.summary().rename_axis("column").reset_index()
-    if form is Form.csv:
+    if form is OutputForm.csv:
         print_csv(summary)
         return
     result: dict[str, Any] = {
