@@ -78,7 +78,8 @@ def cluster(options: argparse.Namespace) -> None:
             scheduler_kwargs=quiet,
         )
         with local, Client(local), joblib.parallel_config(backend="dask"):
-            answer(*simulate(200, 24))
+            # Enough jobs that every worker has imported the package and loaded the kernels.
+            answer(*simulate(200, 27))
             start = time.perf_counter()
             found[workers] = answer(*data)
             seconds[workers] = time.perf_counter() - start

@@ -1,4 +1,4 @@
-"""Fits of both kinds through a file, and files of format 1 that must stay readable."""
+"""Fits of both kinds through a file, and files of every format that must stay readable."""
 
 import json
 from pathlib import Path
@@ -120,6 +120,48 @@ def test_files_of_format_1_give_their_values(name):
     expected = json.loads((SAVED / "values.json").read_text())[name]
     for key, values in answers(bs.load(SAVED / f"{name}.nc")).items():
         assert_allclose(values, expected[key], rtol=1e-6, atol=1e-9, err_msg=key)
+
+
+def format_2():
+    """By name: how the kept file was made, and the rows that it predicts."""
+    data, (new, y) = people().assign(day=range(40)), season()
+    data["ill"] = np.where(data["y"] > data["y"].median(), "Yes", "No")
+    plots, rain = np.arange(30) % 5, new["X"]["light/lux"].set_axis(range(5), axis=1)
+    curves = {"groups": plots, "period": 5, "preprocess": "snv", "family": "poisson"}
+    return {
+        "grouped": (lambda: bs.select("y ~ âge + w + (1 | site)", data, **QUICK), data, {}),
+        "serial": (lambda: bs.select("y ~ w + (1 | site) + ar(day)", data, **QUICK), data, {}),
+        "binary": (lambda: bs.select("ill ~ âge + w", data, **QUICK), data, {}),
+        "student": (
+            lambda: bs.select("y ~ âge + (1 | site)", data, family="student", **QUICK),
+            data,
+            {},
+        ),
+        "counts": (
+            lambda: bs.functional(rain, y.abs().round(), **curves, **QUICK),
+            rain,
+            {"groups": plots},
+        ),
+    }
+
+
+def later_answers(fit, new, options):
+    predicted = fit.predict(new, target="mean", **options)[:4]
+    return {
+        "summary": fit.summary()[["inclusion", "mean"]].to_numpy(),
+        "predicted": predicted.to_numpy(),
+    }
+
+
+@pytest.mark.parametrize("name", ["grouped", "serial", "binary", "student", "counts"])
+def test_files_of_format_2_give_their_values(name):
+    with h5py.File(SAVED / f"2-{name}.nc") as file:
+        assert file.attrs["bayesift_format"] == 2
+    expected = json.loads((SAVED / "2-values.json").read_text())[name]
+    for key, values in later_answers(
+        bs.load(SAVED / f"2-{name}.nc"), *format_2()[name][1:]
+    ).items():
+        assert_allclose(values, expected[key], rtol=1e-5, atol=1e-8, err_msg=key)
 
 
 def test_a_record_that_lacks_a_part_is_damaged(tmp_path):
