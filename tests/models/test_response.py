@@ -201,7 +201,8 @@ def test_the_density_ignores_the_order_of_the_rows(in_time, order):
 @pytest.mark.filterwarnings("ignore::bayesift.analysis.diagnostics.ConvergenceWarning")
 def test_pymc_scores_and_replicates_a_fits_own_draws(fit_with, y, options, pointwise):
     fit = fit_with(X, y, draws=10, tune=10, chains=1, random_seed=0, **options)
-    quiet = {"progressbar": False, "compile_kwargs": PYTHON}
+    # PyMC 5 writes into the dict that it is given.
+    quiet = {"progressbar": False, "compile_kwargs": dict(PYTHON)}
     with fit.model:
         found = pm.compute_log_likelihood(fit.idata, extend_inferencedata=False, **quiet)["y"]
         drawn = pm.sample_posterior_predictive(fit.idata, **quiet).posterior_predictive["y"]
