@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pymc.util import get_value_vars_from_user_vars
+from pytensor.compile.mode import get_mode
+from pytensor.link.numba.linker import NumbaLinker
 from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.base.chain_step import Point
 from bayesift.custom_steps.generic.trials import Flips, TrialLoop, Trials, TrialStep
 
-# A sweep offers at most one exchange, and one compiled call for them, for this many elements.
-_ELEMENTS_AN_EXCHANGE, _ELEMENTS_A_ROUND = 6, 32
+# A sweep offers one exchange, and one compiled call for them, for about so many elements. Outside
+# numba each trial of the loop costs far more, and plain flips would then outrun many exchanges.
+_GENEROUS, _THRIFTY = (2, 4), (6, 32)
+_MOST_ROUNDS = 8
 
 
 class BinaryGibbs(TrialStep):
@@ -53,6 +57,8 @@ class BinaryGibbs(TrialStep):
         self._indicators = [value.name for value in self.vars]
         self._slabs = [value.name for value in slabs]
         self._loop = TrialLoop(self, self.vars + slabs, flips=not slabs)
+        in_numba = isinstance(get_mode(self.compile_kwargs.get("mode")).linker, NumbaLinker)
+        self._an_exchange, self._a_round = _GENEROUS if in_numba or slabs else _THRIFTY
 
     def begin(self, point: Point) -> None:
         super().begin(point)
@@ -73,9 +79,9 @@ class BinaryGibbs(TrialStep):
             # Exchanges keep the number of ones, so the number of rounds may depend on it.
             state = _joined(point, self._indicators)
             size, ones = len(state), int(state.sum())
-            wanted = -(-size // _ELEMENTS_AN_EXCHANGE)
+            wanted = -(-size // self._an_exchange)
             count = min(ones, size - ones, wanted)
-            rounds = min(wanted // count, 1 + size // _ELEMENTS_A_ROUND) if count else 0
+            rounds = min(wanted // count, 1 + size // self._a_round, _MOST_ROUNDS) if count else 0
             for _ in range(rounds if self._slabs else rounds - 1):
                 point = self._exchange(point, count)
             if self._slabs:
