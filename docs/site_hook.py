@@ -62,7 +62,7 @@ def reference(namespace):
     names = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
     if not names:
         imports = [node for node in body if isinstance(node, ast.ImportFrom) and node.module]
-        names = [alias.name for node in imports for alias in node.names]
+        names = [alias.asname or alias.name for node in imports for alias in node.names]
     public = [name for name in names if name[0] != "_" and f"{namespace}.{name}" not in NAMESPACES]
     public.sort(key=lambda name: (name[0].isupper(), name))
     entries = [f"::: {namespace}.{name}" for name in public]
