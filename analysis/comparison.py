@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesift.analysis.cross_validation import mean_error
+from bayesift.analysis.cross_validation import folds_of, mean_error
 from bayesift.analysis.diagnostics import ConvergenceWarning
 from bayesift.analysis.fit import Fit
-from bayesift.analysis.folds import fold_labels
 from bayesift.analysis.responses import Observations
-from bayesift.analysis.sampling import SamplerOptions, Seed
+from bayesift.analysis.sampling import Seed
 from bayesift.data.errors import DataError
 
 
@@ -52,8 +51,7 @@ def compare(
     seen = {name: fit._with_rows("compare").observations for name, fit in fits.items()}
     _check_comparable(seen)
     lead = max(seen.values(), key=lambda s: (bool(s.cases.rows.groups), bool(s.cases.rows.time)))
-    rng = np.random.default_rng(SamplerOptions(random_seed=random_seed).random_seed)
-    labels = fold_labels(folds, lead.y, lead.cases.rows, lead.cases.index, rng).to_numpy()
+    labels = folds_of(lead, folds, random_seed).to_numpy()
     results = {name: fit.cross_validate(labels) for name, fit in fits.items()}
     best = max(results.values(), key=lambda result: result.log_score).pointwise["log_score"]
     rows = []

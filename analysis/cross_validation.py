@@ -104,12 +104,17 @@ class _Fold(NamedTuple):
     converged: bool
 
 
+def folds_of(seen: Observations, folds: int | ArrayLike, random_seed: Seed) -> pd.Series:
+    """The fold of each of a fit's rows, from the user's arguments, which are checked."""
+    rng = np.random.default_rng(SamplerOptions(random_seed=random_seed).random_seed)
+    return fold_labels(folds, seen.y, seen.cases.rows, seen.cases.index, rng)
+
+
 def cross_validate(fit: Fit, folds: int | ArrayLike, random_seed: Seed) -> CrossValidation:
     """See ``Fit.cross_validate``."""
     seen = fit._observations
     rows, index, options = seen.cases.rows, seen.cases.index, seen.options
-    rng = np.random.default_rng(SamplerOptions(random_seed=random_seed).random_seed)
-    labels = fold_labels(folds, seen.y, rows, index, rng)
+    labels = folds_of(seen, folds, random_seed)
     codes, names = pd.factorize(labels)
     with progress("Cross-validating", len(names), options.shows_progress) as advance:
         done = run_jobs(partial(_leave_out, fit, codes), enumerate(names), options.workers, advance)
@@ -186,7 +191,7 @@ def mean_error(values: np.ndarray, seen: Observations) -> float:
 def _errors(predictions: pd.DataFrame, seen: Observations) -> pd.DataFrame:
     trials = seen.cases.rows.trials
     weights = seen.root_weights**2 if trials is None else trials
-    gaps = predictions.sub(seen.y if trials is None else seen.y / trials, axis=0)
+    gaps = predictions.sub(seen.per_trial, axis=0)
     unit = max(gaps.abs().max(axis=None), 1e-300)
     squares = (gaps / unit).pow(2).mul(weights / weights.mean(), axis=0)
     rmse = np.sqrt(squares.mean())

@@ -150,15 +150,9 @@ class Fit(FitHooks):
         return pd.Series(self._fitted.copy(), self._observations.cases.index, name="fitted")
 
     @property
-    def _shown_response(self) -> np.ndarray:
-        """The response on the scale of ``fitted``: a share, where there are trials."""
-        seen = self._observations
-        return seen.y if seen.cases.rows.trials is None else seen.y / seen.cases.rows.trials
-
-    @property
     def residuals(self) -> pd.Series:
         """The response, or its share of the trials, less ``fitted``."""
-        return (self._shown_response - self.fitted).rename("residual")
+        return (self._observations.per_trial - self.fitted).rename("residual")
 
     def group_effects(self, ci_prob: float = 0.95) -> pd.DataFrame:
         """What each group adds to η: ``mean``, ``sd``, ``lower``, ``upper`` and its ``rows``.
@@ -280,7 +274,7 @@ class Fit(FitHooks):
         from bayesift.analysis.display.response_plots import draw_predicted
 
         return draw_predicted(
-            self.fitted, self._shown_response, self._observations.name, "Fitted", ax
+            self.fitted, self._observations.per_trial, self._observations.name, "Fitted", ax
         )
 
     def plot_calibration(self, ax: Axes | None = None) -> Axes:

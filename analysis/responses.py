@@ -58,6 +58,11 @@ class Observations:
         return np.random.default_rng([self.options.random_seed or 0, 3, purpose])
 
     @property
+    def per_trial(self) -> np.ndarray:
+        """The response on the scale of a predicted mean: a share, where there are trials."""
+        return self.y if self.cases.rows.trials is None else self.y / self.cases.rows.trials
+
+    @property
     def root_weights(self) -> np.ndarray:
         return np.ones(len(self.y)) if self.weights is None else np.sqrt(self.weights)
 

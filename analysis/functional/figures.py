@@ -37,7 +37,7 @@ class CurveFigures(CurveEffects, Fit):
         """The curves, coloured by their response, over the windows. Returns the axes."""
         from bayesift.analysis.functional.plots import plot_curves
 
-        response = pd.Series(self._shown_response, name=self._observations.name)
+        response = pd.Series(self._observations.per_trial, name=self._observations.name)
         return plot_curves(self, response, name, max_curves, ax)
 
     def plot_support(

@@ -239,7 +239,7 @@ class FunctionalFit(CurvePredictions, CurveFigures):
         if self.n_dropped:
             fitted += f", after dropping {self.n_dropped:,} with missing values"
         if self.has_rows:
-            r2, rmse = account.accuracy(self._shown_response, self._fitted)
+            r2, rmse = account.accuracy(self._observations.per_trial, self._fitted)
             fitted += f": R² {r2:z.3f}, RMSE {number(rmse)}"
             fitted += ", with the groups' effects" * bool(self.data.rows.groups)
         contrasts = " (levels differ from the first at the mean curve)"

@@ -9,8 +9,6 @@ from bayesift.custom_steps.kernels.selection.gibbs import Plan, Sums, SweepRepor
 from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.custom_steps.selection.products import Products, whole_gram
-from bayesift.custom_steps.selection.regression import Form, Reduction
-from bayesift.custom_steps.selection.table import Scorer
 from bayesift.custom_steps.selection.tuning import Surveys, draws_to_survey, joining_chances
 
 SAMPLERS = ("auto", "gibbs", "collapsed", "wide")
@@ -48,17 +46,6 @@ def with_parents(space: Space, terms: np.ndarray | int) -> np.ndarray:
     gamma[terms] = 1
     gamma[space.parents[np.repeat(gamma != 0, np.diff(space.parent_starts))]] = 1
     return gamma
-
-
-def load_kernels(prior: Scorer) -> None:
-    """Run a tiny chain, so that forked processes inherit compiled code and do not each load it."""
-    none, one = np.zeros(0, np.int64), np.arange(2)
-    data = np.array([[0.0, 1, 2, 4, 8]]).T
-    regression = Reduction(data, None, Form(one[:1], 1, True, None, None)).regression(data[::-1, 0])
-    space = Space(one, 0 * one, none, np.zeros(1), np.zeros(2), 1, 1)
-    chain = GammaChain(Evidence(prior, regression, space), "collapsed", None)
-    rng = np.random.default_rng(0)
-    chain.allows(chain.advance(np.zeros(1, np.int8), rng, False)[0])
 
 
 class GammaChain:
