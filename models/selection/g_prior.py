@@ -160,6 +160,20 @@ class Mixture(Prior):
         if shape.size == 0:
             with np.errstate(over="ignore", divide="ignore"):
                 return np.clip(self.quantile(level, shape), 1e-300, 1e300)
+        _, step, knee = self._nodes(shape, 0.0, 6)
+        # Many close odds share the two on either side in a lattice as fine as that of g.
+        below, share = np.divmod(np.log1p(odds * shape.power) / step, 1)
+        lattice, beside = np.unique([below, below + 1], return_inverse=True)
+        if len(lattice) >= len(odds):
+            return self._g(shape, self._positions(shape, odds, model, level), knee)[0]
+        beside, anchors = beside.reshape(2, -1)[:, model], np.expm1(lattice * step) / shape.power
+        ends = self._positions(shape, anchors, beside.ravel(), np.tile(level, 2)).reshape(2, -1)
+        return self._g(shape, ends[0] + share[model] * (ends[1] - ends[0]), knee)[0]
+
+    def _positions(
+        self, shape: Shape, odds: np.ndarray, model: np.ndarray, level: np.ndarray
+    ) -> np.ndarray:
+        """:meth:`posterior_g`, as places on the grid."""
         x, step, knee = self._nodes(shape, odds.max(), 6)
         position = np.empty(len(level))
         for first in range(0, len(odds), 256):
@@ -169,4 +183,4 @@ class Mixture(Prior):
             here = (model >= first) & (model < first + 256)
             ends = np.tile(x + step / 2, len(cdf))
             position[here] = np.interp(model[here] - first + level[here], cdf.ravel(), ends)
-        return self._g(shape, position, knee)[0]
+        return position
