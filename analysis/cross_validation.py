@@ -12,7 +12,7 @@ import pandas as pd
 from bayesift.analysis.display.account import Account, Displayed, Listing, counted, number
 from bayesift.analysis.folds import fold_labels, units_of
 from bayesift.analysis.parallel import checkpoint, progress, run_jobs
-from bayesift.analysis.responses import Observations, offset_of
+from bayesift.analysis.responses import Cases, Observations, offset_of
 from bayesift.analysis.sampling import SamplerOptions, Seed
 from bayesift.analysis.t_mixture import tails
 from bayesift.data.errors import DataError
@@ -99,7 +99,7 @@ class CrossValidation(Displayed):
 
 
 class _Fold(NamedTuple):
-    predictions: pd.DataFrame
+    predictions: dict[str, np.ndarray]
     scores: np.ndarray
     converged: bool
 
@@ -119,7 +119,13 @@ def cross_validate(fit: Fit, folds: int | ArrayLike, random_seed: Seed) -> Cross
     with progress("Cross-validating", len(names), options.shows_progress) as advance:
         done = run_jobs(partial(_leave_out, fit, codes), enumerate(names), options.workers, advance)
     back = np.argsort(np.argsort(codes, kind="stable"))
-    predictions = pd.concat([fold.predictions for fold in done]).iloc[back].set_axis(index)
+    predictions = pd.DataFrame(
+        {
+            key: np.concatenate([fold.predictions[key] for fold in done])[back]
+            for key in done[0].predictions
+        },
+        index,
+    )
     log_score, covered = np.concatenate([fold.scores for fold in done])[back].T
     if rows.log_jacobian is not None:
         log_score += rows.log_jacobian
@@ -144,23 +150,34 @@ def _leave_out(fit: Fit, codes: np.ndarray, fold: tuple[int, object]) -> _Fold:
         part, cases = fit._held_out(train, test)
     except DataError as error:
         raise DataError(f"The rows outside fold {name} cannot be fitted. {error}") from error
-    family, weights = seen.family, None if seen.weights is None else seen.weights[test]
+    weights = None if seen.weights is None else seen.weights[test]
+    if (scores := part._judge(cases, seen.y[test], weights, tails(0.95))) is None:
+        columns, scores = _by_draws(part, cases, seen.y[test], weights)
+    else:
+        linear = {"average": part._linear_mean(cases)} | part._other_estimators(cases)
+        columns = {key: eta + offset_of(cases) for key, eta in linear.items()}
+    columns[_BASELINE] = seen.family.inverse_link(_intercept(seen, train) + offset_of(cases))
+    checkpoint(1)
+    return _Fold(columns, scores, part.converged)
+
+
+def _by_draws(
+    part: Fit, cases: Cases, y: np.ndarray, weights: np.ndarray | None
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each estimator's predictions of some rows, and the rows' scores."""
     others, linear = part._other_estimators(cases), part._linear_mean(cases)
-    tables, scores, first = [], [], 0
+    columns = {key: np.empty(len(y)) for key in ["average", *others]}
+    scores, first = np.empty((len(y), 2)), 0
     for forecast in part._responses.forecasts(cases, weights):
         rows = slice(first, first := first + len(forecast.eta))
-        y = seen.y[test[rows]]
-        scores.append(np.c_[forecast.log_density(y), forecast.covered(y, tails(0.95))])
+        scores[rows] = np.c_[forecast.log_density(y[rows]), forecast.covered(y[rows], tails(0.95))]
         # The other estimators get the same offset, and the same allowance for groups and time.
         rest = forecast.eta if cases.rows.groups else forecast.eta.mean(axis=1, keepdims=True)
-        columns = {"average": forecast.mean()}
+        columns["average"][rows] = forecast.mean()
         for key, eta in others.items():
-            columns[key] = family.inverse_link(rest + (eta - linear)[rows, None]).mean(axis=1)
-        tables.append(pd.DataFrame(columns))
-    table = pd.concat(tables)
-    table[_BASELINE] = family.inverse_link(_intercept(seen, train) + offset_of(cases))
-    checkpoint(1)
-    return _Fold(table, np.concatenate(scores), part.converged)
+            means = forecast.family.inverse_link(rest + (eta - linear)[rows, None])
+            columns[key][rows] = means.mean(axis=1)
+    return columns, scores
 
 
 def _intercept(seen: Observations, rows: np.ndarray) -> float:

@@ -53,6 +53,12 @@ class FitHooks(Displayed):
         """Like ``_linear_mean``, for each estimator but the average."""
         return {}
 
+    def _judge(
+        self, cases: Any, y: np.ndarray, weights: np.ndarray | None, levels: np.ndarray
+    ) -> np.ndarray | None:
+        """For new rows, if it takes no draws: y's log density, and whether it is covered."""
+        return None
+
     def _draw_groups(self) -> dict[str, xr.Dataset]:
         """``posterior`` and any ``sample_stats``."""
         raise NotImplementedError

@@ -46,11 +46,12 @@ def run_jobs(
     jobs: Iterable[Job],
     workers: int,
     advance: Callable[[int], Any] = int,
+    parcel: int = 1,
 ) -> list[Result]:
     """Return ``function(job)`` for each job, in order. Long jobs call :func:`checkpoint` often.
 
     Each job has one thread of BLAS, so that no result depends on the number of workers. Jobs that
-    a job starts run in its own thread.
+    a job starts run in its own thread. A worker is sent ``parcel`` jobs at a time.
     """
     if in_job():
         _thread.depth += 1
@@ -65,7 +66,9 @@ def run_jobs(
     calls = [joblib.delayed(_run)(function, job, watch) for job in jobs]
     # With n_jobs=1 joblib would run compiled code in the main thread, where numba turns Ctrl-C
     # into a SystemError. So there are always two threads, and the seats limit them.
-    parallel = joblib.Parallel(max(workers, 2), prefer="threads", batch_size=1, pre_dispatch="all")
+    parallel = joblib.Parallel(
+        max(workers, 2), prefer="threads", batch_size=parcel, pre_dispatch="all"
+    )
     try:
         with threadpool_limits(1):
             # A pool of processes breaks when one is killed. Jobs are pure, so they can run again.

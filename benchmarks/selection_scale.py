@@ -8,6 +8,7 @@ The growth data are ``datafls`` of R's BMS, written with ``write.csv(row.names =
 import argparse
 import time
 from importlib.util import find_spec
+from unittest.mock import patch
 
 import joblib
 import numpy as np
@@ -30,7 +31,7 @@ def probe(label: str, X: np.ndarray, y: np.ndarray, **priors: str) -> None:
     """Walk a random sample of the tree's tasks, which foretells the whole walk."""
     evidence = evidence_of(make_problem(make_table(X, y), **priors))
     plan = TreePlan(evidence, walking_order(evidence))
-    limits, rng = plan.limits(1024), np.random.default_rng(0)
+    limits, rng = plan.limits(1024, True), np.random.default_rng(0)
     tasks = np.sort(rng.integers(1 << plan.head, size=PROBES))
     totals = np.concatenate([walked.log_total for walked, _ in plan.walk(tasks, limits, SUM)])
     heavy = np.count_nonzero(totals >= limits.solved)
@@ -66,10 +67,10 @@ def cluster(options: argparse.Namespace) -> None:
         return
     from distributed import Client, LocalCluster
 
-    print("A local Dask cluster, p = 29")
-    data, seconds, found = simulate(200, 29), {}, {}
+    print("A local Dask cluster, p = 29: the median of three turns each")
+    data, seconds, found = simulate(200, 29), {1: [], 2: []}, {}
     quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    for workers in 1, 2:
+    for workers in (1, 2) * 3:
         local = LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -82,26 +83,24 @@ def cluster(options: argparse.Namespace) -> None:
             answer(*simulate(200, 27))
             start = time.perf_counter()
             found[workers] = answer(*data)
-            seconds[workers] = time.perf_counter() - start
-            if workers == 2:
+            seconds[workers].append(time.perf_counter() - start)
+            if len(seconds[2]) == 3:
                 scheduling()
-    threads = median_seconds(lambda: answer(*data), 1)
-    ratio = seconds[1] / seconds[2]
-    print(f"  one worker {seconds[1]:.2f} s, two {seconds[2]:.2f} s; local threads {threads:.2f} s")
-    print(f"  {ratio:.2f} times as fast, target 1.7: {verdict(ratio >= 1.7)}")
+    one, two = (np.median(times) for times in seconds.values())
+    threads = median_seconds(lambda: answer(*data), 3)
+    print(f"  one worker {one:.2f} s, two {two:.2f} s; local threads {threads:.2f} s")
+    print("  by turn:", ", ".join(f"{ratio:.2f}" for ratio in np.divide(*seconds.values())))
+    print(f"  {one / two:.2f} times as fast, target 1.7: {verdict(one / two >= 1.7)}")
     print(f"  the results are identical: {np.array_equal(found[1], found[2])}")
 
 
 def scheduling() -> None:
     """Cut a short enumeration into jobs so small that they are all overhead."""
-    usual, engines._FEWER_JOBS = engines._FEWER_JOBS, -1
-    try:
+    with patch.multiple(engines, _FEWER_JOBS=-1, _PARCEL_MODELS=1):
         start = time.process_time()
         answer(*simulate(200, 24))
         # The client and the scheduler share this process, and are the part that is serial.
         print(f"  scheduling and merging: {(time.process_time() - start) / 256 * 1e3:.1f} ms a job")
-    finally:
-        engines._FEWER_JOBS = usual
 
 
 def main() -> None:

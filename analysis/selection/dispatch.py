@@ -7,7 +7,7 @@ import numpy as np
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection import gaussian
 from bayesift.analysis.selection.drawn import FOREIGN, DrawnSolution
-from bayesift.analysis.selection.exact import AUTO_LIMIT, uses_tree
+from bayesift.analysis.selection.exact import AUTO_LIMIT, Enumeration, uses_tree
 from bayesift.analysis.selection.noise import exact as noise_exact
 from bayesift.analysis.selection.noise import sampled as noise_sampled
 from bayesift.analysis.selection.solution import Solution
@@ -21,8 +21,13 @@ from bayesift.models.selection.problem import Problem
 MAX_NOISE_PARAMETERS = 4
 
 
-def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> Solution:
-    """Check the choice of method, settle the seed, and solve."""
+def solve(
+    problem: Problem, method: str, sampler: str, options: SamplerOptions, thorough: bool = True
+) -> Solution:
+    """Check the choice of method, settle the seed, and solve.
+
+    Unless it is ``thorough``, the solution need only give means, single models and ``judge``.
+    """
     check_choice("method", method, ["auto", "exact", "laplace", "mcmc"])
     check_choice("sampler", sampler, SAMPLERS)
     if sampler != "auto" and method in ("exact", "laplace"):
@@ -47,7 +52,19 @@ def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) 
         from bayesift.analysis.selection.empirical import solve_at_best_g
 
         return solve_at_best_g(problem, method, sampler, options)
-    return gaussian.solve(problem, method, sampler, options)
+    return gaussian.solve(problem, method, sampler, options, thorough)
+
+
+def exact_inclusion(problem: Problem, options: SamplerOptions) -> np.ndarray | None:
+    """The candidates' exact probabilities, where those cost less than a whole solution."""
+    if (
+        problem.family.name != "gaussian"
+        or problem.noise.names
+        or isinstance(problem.prior, EBGlobal)
+    ):
+        return None
+    log_in = Enumeration(problem, gaussian.evidence_of(problem, "exact"), options).log_ins()
+    return np.exp(np.minimum(log_in[:-1] - log_in[-1], 0))
 
 
 def solution_type(problem: Problem, method: str, sampler: str) -> type[Solution]:

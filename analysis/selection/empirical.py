@@ -24,7 +24,7 @@ def solve_at_best_g(
         return problem.under(Zellner(max(float(np.expm1(x)), NO_SIGNAL), **form))
 
     def log_total(x: float) -> float:
-        return Enumeration(at(x), evidence_of(at(x)), options).log_total()
+        return Enumeration(at(x), evidence_of(at(x)), options).log_ins()[-1]
 
     pilot = solve(problem.under(HyperG(**form)), method, sampler, options)
     x = _pilot_best(pilot)

@@ -31,6 +31,8 @@ _BATCHES_PER_JOB = 4
 # A tree has 2 to the power of half its head's terms, less this, jobs. So both their number and
 # their length grow: 4 of some milliseconds at p = 20, and 16,384 of under a minute at p = 45.
 _FEWER_JOBS = 3
+# A cluster is sent about so many models at a time, which take 100 times as long as their sending.
+_PARCEL_MODELS = 2**25
 _TASKS_AT_ONCE = 2**16
 _PROBES = 2048
 
@@ -38,8 +40,8 @@ _PROBES = 2048
 class ListEngine:
     """Fits the allowed models in turn. A unit is one model, and a job an array of them."""
 
-    #: A job holds its models, so few may wait.
-    jobs_per_worker = 4
+    #: A job holds its models, so few may wait, and they are sent one by one.
+    parcels_per_worker, parcel = 4, 1
 
     def __init__(self, evidence: Evidence, listed: np.ndarray | None, count: float) -> None:
         self.evidence, self.listed, self.count = evidence, listed, count
@@ -55,8 +57,8 @@ class ListEngine:
             return allowed_models(self.evidence.space, np.arange(self.evidence.p), size)
         return _pieces(self.listed, size)
 
-    def aim(self, keep: int) -> "ListEngine":
-        """The engine for a pass that wants the ``keep`` best models, or with 0 only sums."""
+    def aim(self, keep: int, thorough: bool) -> "ListEngine":
+        """The engine for one pass. See :meth:`TreePlan.limits`."""
         return self
 
     def summaries(self, job: np.ndarray, keep: int) -> Iterator[Tallied]:
@@ -68,8 +70,13 @@ class ListEngine:
         for models in _pieces(job, self._batch):
             yield models, self.evidence.fit(models, solve=False).log_weight
 
-    def log_totals(self, job: np.ndarray) -> Iterator[np.ndarray]:
-        return (log_sum(log_weight) for _, log_weight in self._weighed(job))
+    def log_ins(self, job: np.ndarray) -> Iterator[np.ndarray]:
+        """The log weight of the job's models that hold each term, and then of them all."""
+        for models, log_weight in self._weighed(job):
+            p, top = self.evidence.p, max(log_weight.max(), -1e300)
+            weight = np.exp(log_weight - top)
+            held = np.bincount(models[models >= 0], weight[np.nonzero(models >= 0)[0]], p)
+            yield top + np.errstate(divide="ignore")(np.log)(np.r_[held, weight.sum()])
 
     def pairs(self, job: np.ndarray, terms: np.ndarray, log_total: float) -> Iterator[np.ndarray]:
         """The probability of the job's models that hold both of each pair of ``terms``."""
@@ -112,19 +119,21 @@ class TreeEngine:
     """Walks all subsets. A unit is a task, and a job the two ends of a run of tasks."""
 
     unit_width = 1
-    jobs_per_worker = 16
+    parcels_per_worker = 16
 
     def __init__(self, plan: TreePlan, limits: Limits | None = None) -> None:
         self.plan, self.evidence, self.limits = plan, plan.evidence, limits or plan.no_limits
         self.count, self.units = 2.0**plan.evidence.p, 2.0**plan.head
         self.job_count = 1 << min(max((plan.head + 1) // 2 - _FEWER_JOBS, 0), plan.head)
+        self.parcel = max(int(_PARCEL_MODELS * self.job_count / self.count), 1)
 
     def jobs(self) -> Iterator[np.ndarray]:
         ends = range(0, (1 << self.plan.head) + 1, (1 << self.plan.head) // self.job_count)
-        return map(np.array, itertools.pairwise(ends))
+        # Those that hold the strongest terms take longest, and so go first.
+        return map(np.array, reversed(list(itertools.pairwise(ends))))
 
-    def aim(self, keep: int) -> "TreeEngine":
-        return TreeEngine(self.plan, self.plan.limits(keep))
+    def aim(self, keep: int, thorough: bool) -> "TreeEngine":
+        return TreeEngine(self.plan, self.plan.limits(keep, thorough))
 
     def share_walked(self) -> float:
         """An estimate of the share of the models that are not skipped, erring upwards."""
@@ -159,9 +168,8 @@ class TreeEngine:
         variances = np.maximum(variances / chance - absent * means**2, 0)
         mean = (part[:, owners] * means).sum(axis=0)
         size = np.bitwise_count(tasks)[:, None] + np.arange(plan.tail + 1)
-        rows = np.flatnonzero(walked.log_total >= self._least_top)
-        weights = walked.log_weight[rows].ravel()
-        heavy = np.flatnonzero(weights >= self._least_top)
+        weights = walked.log_weight.ravel()
+        heavy = np.flatnonzero(weights >= self.limits.kept)
         best = heavy[heaviest(weights[heavy], keep)]
         task, lane = np.divmod(best, 1 << plan.tail)
         tally = Tally(
@@ -170,21 +178,16 @@ class TreeEngine:
             sizes=np.bincount(size.ravel(), (walked.sizes[solved] * part[:, -1:]).ravel(), p + 1),
             mean=mean,
             variance=(part[:, owners] * (variances + (means - mean) ** 2)).sum(axis=0),
-            top=walked.task[rows[task]] | plan.tree.lanes[2, lane],
+            top=walked.task[walked.kept][task] | plan.tree.lanes[2, lane],
             top_log_weight=weights[best],
             log_skipped=log_skipped,
         )
         term, unit = np.indices(part.T.shape).reshape(2, -1)
         return Tallied(tally, tasks[:, None], term, unit, part.T.ravel())
 
-    @property
-    def _least_top(self) -> float:
-        """No best model is lighter than this. The margin is for another machine's rounding."""
-        return self.limits.whole - 1e-3
-
-    def log_totals(self, job: np.ndarray) -> Iterator[np.ndarray]:
-        limits = self.limits._replace(solved=np.inf)
-        return (log_sum(walked.log_total) for walked, _ in self._walk(job, limits, SUM))
+    def log_ins(self, job: np.ndarray) -> Iterator[np.ndarray]:
+        for walked, _ in self._walk(job, self.limits._replace(solved=np.inf, kept=np.inf), SUM):
+            yield log_sum(self.plan.sides(walked)[0], axis=0)
 
     @cached_property
     def _in_lane(self) -> np.ndarray:
@@ -192,7 +195,7 @@ class TreeEngine:
 
     def _chances(self, job: np.ndarray, log_total: float) -> Iterator[tuple[np.ndarray, ...]]:
         """The terms that each task fixes as in, and the probability of each of its lanes."""
-        for walked, _ in self._walk(job, self.limits, WEIGH):
+        for walked, _ in self._walk(job, self.limits._replace(kept=-np.inf), WEIGH):
             weight = np.exp(np.maximum(walked.log_weight - log_total, -700.0))
             yield self.plan.holds(walked.task), weight
 

@@ -220,6 +220,13 @@ class Estimates(TermTables):
         found = drawn.scalars | ({} if drawn.effects is None else {"effects": drawn.effects})
         return {name: values.reshape(*shape, *values.shape[1:]) for name, values in found.items()}
 
+    def _judge(
+        self, cases: Points, y: np.ndarray, weights: np.ndarray | None, levels: np.ndarray
+    ) -> np.ndarray | None:
+        noise = np.ones(len(y)) if weights is None else 1 / weights
+        gaps = y - self._linear_mean(cases) - offset_of(cases)
+        return self._solution.judge(cases.matrix[cases.at], noise, gaps, levels)
+
     def _other_estimators(self, cases: Points) -> dict[str, np.ndarray]:
         models = {"best": self.best_model, "median": self.median_model}
         return {k: cases.linear(self.model_coefficients(v).to_numpy()) for k, v in models.items()}

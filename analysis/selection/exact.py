@@ -16,7 +16,7 @@ from bayesift.analysis.selection.engines import ListEngine, TreeEngine
 from bayesift.analysis.selection.posterior import Findings, Sample, distinct
 from bayesift.analysis.selection.tally import Reservoir, Tallied, Tally, column_owners, share
 from bayesift.analysis.selection.totals import Totals, resume_path
-from bayesift.analysis.selection.tree_plan import TreePlan, is_small, walking_order
+from bayesift.analysis.selection.tree_plan import TreePlan, walking_order
 from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.data.errors import DataError
 from bayesift.models.selection.problem import NO_POSSIBLE_MODEL, Problem
@@ -44,6 +44,7 @@ _LONGEST_ROUND = 4096
 _KEPT = 1024
 # Models drawn to stand for those beyond the best: overall, and given each term.
 _STAND_INS, _PER_TERM, _ALL_TERMS = 2048, 256, 2**15
+_FEW_STAND_INS = 512
 
 
 def uses_tree(problem: Problem) -> bool:
@@ -64,19 +65,22 @@ def uses_tree(problem: Problem) -> bool:
 class Enumeration:
     """Passes over all the allowed models of one problem.
 
-    Jobs are summed in their order and seeded by their number, so workers change no result.
+    Jobs are summed in their order and seeded by their number, so workers change no result. One
+    that is not ``thorough`` serves only to predict: it has no variances, no models given each term,
+    no draws, and not the digits of probabilities near 0 or 1.
     """
 
-    def __init__(self, problem: Problem, evidence: Evidence, options: SamplerOptions) -> None:
-        self.evidence, self.options = evidence, options
+    def __init__(
+        self, problem: Problem, evidence: Evidence, options: SamplerOptions, thorough: bool = True
+    ) -> None:
+        self.evidence, self.options, self.thorough = evidence, options, thorough
         self.engine: Engine
         if uses_tree(problem):
-            workers = 1 if is_small(evidence) else options.workers
-            self.engine = TreeEngine(TreePlan(evidence, walking_order(evidence), workers))
+            self.engine = TreeEngine(TreePlan(evidence, walking_order(evidence)))
         else:
             self.engine = ListEngine(evidence, problem.listed, 2.0**problem.restricted.log2_count)
         self._drawn: Callable[[], list[Reservoir]] = list
-        self._seed = 0
+        self._seed, self._top_log_weight = 0, np.empty(0)
 
     def _workers(self) -> int:
         """The cores, or all the threads of the cluster that joblib is set to use."""
@@ -87,7 +91,7 @@ class Enumeration:
 
     def _aim(self, keep: int) -> Engine:
         """The engine of one pass, unless the pass would take the workers too long."""
-        engine, p = self.engine.aim(keep), self.evidence.p
+        engine, p = self.engine.aim(keep, self.thorough and keep > 0), self.evidence.p
         if isinstance(engine, TreeEngine) and p > _TREE_LIMIT:
             left, workers = p + np.log2(engine.share_walked()), self._workers()
             if (needed := int(np.ceil(2 ** (left - _TREE_LIMIT)))) > workers:
@@ -109,12 +113,14 @@ class Enumeration:
             with ThreadPoolExecutor(self.options.workers) as pool:
                 yield list(pool.map(work, jobs))
         else:
-            length = min(engine.jobs_per_worker * self._workers(), _LONGEST_ROUND)
+            workers = self._workers()
+            parcel = max(min(engine.parcel, engine.job_count // (8 * workers)), 1)
+            length = min(engine.parcels_per_worker * parcel * workers, _LONGEST_ROUND)
             shown = engine.job_count > 16 and self.options.shows_progress
             with progress("Enumerating", engine.job_count, shown) as advance:
                 advance(done)
                 while some := list(itertools.islice(jobs, length)):
-                    yield run_jobs(work, some, self.options.workers)
+                    yield run_jobs(work, some, self.options.workers, parcel=parcel)
                     advance(len(some))
 
     def _totals(self, keep: int, terms: list[np.ndarray], seeds: list[int]) -> Totals:
@@ -155,10 +161,14 @@ class Enumeration:
         p, options, self._seed = self.evidence.p, self.options, seed
         per_term = min(max(_ALL_TERMS // p, 1), _PER_TERM)
         stand_ins = np.r_[np.full(_STAND_INS, p), np.repeat(np.arange(p), per_term)]
+        terms = [stand_ins, np.full(options.chains * options.draws, p)]
+        if not self.thorough:
+            terms = [np.full(_FEW_STAND_INS, p), terms[1][:0]]
         # The stand-ins have a fixed seed, so that an exact fit's intervals do not vary.
-        total = self._first_pass([stand_ins, np.full(options.chains * options.draws, p)], [0, seed])
+        total = self._first_pass(terms, [0, seed])
         if total is None or not len(total.top):
             raise DataError(NO_POSSIBLE_MODEL)
+        self._top_log_weight = total.top_log_weight
         owners, log_total = column_owners(self.evidence), total.log_in[p]
         log_in, log_out = total.log_in - log_total, np.minimum(total.log_out - log_total, 0)
         return Findings(
@@ -168,7 +178,7 @@ class Enumeration:
             present=np.minimum(np.exp(log_in), 1)[owners],
             absent=np.r_[np.exp(log_out), 0.0][owners],
             mean=total.mean,
-            variance=total.variance,
+            variance=total.variance if self.thorough else np.full_like(total.variance, np.nan),
             top=self.engine.decode(total.top),
             log_total=np.array(log_total),
             skipped=np.array(np.exp(total.log_skipped - log_total)),
@@ -182,7 +192,7 @@ class Enumeration:
             resolved.append(self.engine.resolve(units, terms, rng.random(len(terms))))
         models, (top, stand_ins, draws) = distinct(findings.top, *resolved)
         log_probability = np.full(len(models), -np.inf)
-        log_probability[top] = self.evidence.fit(findings.top, solve=False).log_weight
+        log_probability[top] = self._top_log_weight
         log_probability -= findings.log_total
 
         holders = np.column_stack([np.full(len(models), p), models])
@@ -204,13 +214,16 @@ class Enumeration:
     def _parts(self, method: str, *arguments: object) -> Iterator[np.ndarray]:
         """A pass that gives each job's sum of the engine's ``method``."""
         engine = self._aim(0)
-        combine = np.logaddexp if method == "log_totals" else np.add
+        combine = np.logaddexp if method == "log_ins" else np.add
         work = partial(_reduce_job, combine, getattr(engine, method), arguments)
         return itertools.chain.from_iterable(self._rounds(engine, work))
 
-    def log_total(self) -> float:
-        """The log of the sum of prior times evidence. It costs about a third of the findings."""
-        return float(np.logaddexp.reduce(list(self._parts("log_totals"))))
+    def log_ins(self) -> np.ndarray:
+        """The log of the sum of prior times evidence with each term in, and then in all.
+
+        It costs a third of the findings or less.
+        """
+        return np.logaddexp.reduce(np.broadcast_arrays(*self._parts("log_ins")))
 
     def joint(self, terms: np.ndarray, log_total: float) -> np.ndarray:
         """The probability that both of each pair of ``terms`` are in."""

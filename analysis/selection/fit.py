@@ -11,7 +11,7 @@ import numpy as np
 from bayesift.analysis.display.account import Account
 from bayesift.analysis.selection import record as records
 from bayesift.analysis.selection.account import account_of
-from bayesift.analysis.selection.dispatch import solve
+from bayesift.analysis.selection.dispatch import exact_inclusion, solve
 from bayesift.analysis.selection.drawn import FOREIGN
 from bayesift.analysis.selection.estimates import Estimates
 from bayesift.analysis.selection.linear import Points
@@ -22,7 +22,7 @@ from bayesift.data.record import Record
 from bayesift.data.tables.design import Table
 from bayesift.models.selection.model_priors import ModelPrior, default_model_prior
 from bayesift.models.selection.priors import Prior
-from bayesift.models.selection.problem import make_problem
+from bayesift.models.selection.problem import Problem, make_problem
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -59,27 +59,39 @@ class SelectionFit(Estimates):
         warn_unless_converged(other._solution, stacklevel=2)
         return other
 
-    def _refitted(self, table: Table | None = None, **changes: Any) -> Self:
+    def _refitted(self, table: Table | None = None, thorough: bool = True, **changes: Any) -> Self:
         self._check_own_posterior("A refit")
         solution = self._solution
         foreign, other_family = solution.sampler == FOREIGN, "family" in changes
         method = changes.pop("method", "auto" if foreign or other_family else self.method)
         kept = "auto" if foreign or method != self.method else solution.sampler
         sampler, options = changes.pop("sampler", kept), changes.pop("options", solution.options)
+        problem = self._problem_with(table, changes)
+        return type(self)(solve(problem, method, sampler, options, thorough), problem.prior)
+
+    def _problem_with(self, table: Table | None, changes: dict[str, Any]) -> Problem:
         same: dict[str, Any] = {
             "family": self.family,
             "prior": self.prior,
             "model_prior": self.model_prior,
         }
-        usual = default_model_prior(solution.p, listed=self._problem.listed is not None)
+        usual = default_model_prior(self._solution.p, listed=self._problem.listed is not None)
         if "models" in changes and self.model_prior == usual:
             same["model_prior"] = None
-        problem = make_problem(table or self.table, **same | self._problem.restrictions | changes)
-        return type(self)(solve(problem, method, sampler, options), problem.prior)
+        return make_problem(table or self.table, **same | self._problem.restrictions | changes)
+
+    def _inclusion_with(self, changes: dict[str, Any]) -> tuple[np.ndarray, bool]:
+        """The candidates' probabilities under other priors, and whether the refit converged."""
+        if self.method == "exact":
+            found = exact_inclusion(self._problem_with(None, changes), self._solution.options)
+            if found is not None:
+                return found, True
+        other = self._refitted(**changes)
+        return np.exp(other._solution.findings.log_in), other.converged
 
     def _held_out(self, train: np.ndarray, test: np.ndarray) -> tuple[Self, Points]:
         table, points, prior = split(self._problem, self.prior, train, test)
-        return self._refitted(table, prior=prior), points
+        return self._refitted(table, thorough=False, prior=prior), points
 
     def sensitivity(
         self,
@@ -108,7 +120,7 @@ class SelectionFit(Estimates):
             With the tables ``by_prior`` and ``by_g``, the ``unsettled`` terms, and ``plot()``.
         """
         self._check_own_posterior("sensitivity")
-        return sensitivity(self, self._refitted, priors, g, model_priors)
+        return sensitivity(self, self._inclusion_with, priors, g, model_priors)
 
     # Display
 

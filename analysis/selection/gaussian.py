@@ -18,6 +18,8 @@ from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.models.selection.problem import Problem
 
 _MOST_UNCOMPILED = 14
+# The models that score a new row, times the rows that were fitted.
+_JUDGED_CELLS = 2**17
 
 
 def evidence_of(problem: Problem, method: str = "mcmc") -> Evidence:
@@ -75,10 +77,22 @@ class GaussianSolution(ScaledSolution):
     def _predictive(self) -> Predictive:
         return Predictive(self.evidence, self.sample.models, self.sample.weight)
 
+    def _scaled(self, X: np.ndarray) -> np.ndarray:
+        unit = self.units[0]
+        return np.column_stack([np.ones(len(X)), X[:, self.problem.form.order]]) * (unit / unit[0])
+
     def intervals(self, X: np.ndarray, noise: np.ndarray, levels: np.ndarray) -> np.ndarray:
         unit, origin = self.units
-        rows = np.column_stack([np.ones(len(X)), X[:, self.problem.form.order]]) * (unit / unit[0])
-        return origin + unit[0] * self._predictive.intervals(rows, noise, levels)
+        return origin + unit[0] * self._predictive.intervals(self._scaled(X), noise, levels)
+
+    def judge(
+        self, X: np.ndarray, noise: np.ndarray, gaps: np.ndarray, levels: np.ndarray
+    ) -> np.ndarray:
+        # The more rows there are, the less the models differ beside the noise.
+        most = int(np.clip(_JUDGED_CELLS // self.problem.regression.n, 64, 512))
+        predictive = Predictive(self.evidence, self.sample.models, self.sample.weight, most)
+        unit = self.units[0][0]
+        return predictive.judge(self._scaled(X), noise, gaps / unit, levels) - [np.log(unit), 0]
 
     @property
     def _reweighs(self) -> bool:
@@ -123,11 +137,13 @@ class GaussianSolution(ScaledSolution):
         return super().any_of(sets)
 
 
-def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> GaussianSolution:
-    """``method`` is ``"exact"`` or ``"mcmc"``."""
+def solve(
+    problem: Problem, method: str, sampler: str, options: SamplerOptions, thorough: bool = True
+) -> GaussianSolution:
+    """``method`` is ``"exact"`` or ``"mcmc"``. For ``thorough`` see :class:`Enumeration`."""
     evidence = evidence_of(problem, method)
     if method == "exact":
-        enumeration = Enumeration(problem, evidence, options)
+        enumeration = Enumeration(problem, evidence, options, thorough)
         findings = enumeration.findings(options.random_seed)
         solution = GaussianSolution(problem, method, sampler, options, findings)
         return solution.knowing(evidence=evidence, enumeration=enumeration)

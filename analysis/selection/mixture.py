@@ -7,9 +7,11 @@ contributes components at evenly spaced quantiles of its g, more of them the mor
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import betaln
 
 from bayesift.analysis.selection.posterior import Sample
 from bayesift.analysis.selection.slabs import TMixture
+from bayesift.analysis.selection.tally import log_sum
 from bayesift.analysis.t_mixture import quantiles
 from bayesift.custom_steps.selection.evidence import Evidence, Fits
 
@@ -82,32 +84,55 @@ def slabs(evidence: Evidence, sample: Sample) -> Iterator[tuple[int, TMixture]]:
 class Predictive:
     """The posterior predictive distribution under some weighted models, in scaled units."""
 
-    def __init__(self, evidence: Evidence, models: np.ndarray, weight: np.ndarray) -> None:
+    def __init__(
+        self, evidence: Evidence, models: np.ndarray, weight: np.ndarray, most: int = _MOST_MODELS
+    ) -> None:
+        """About ``most`` of the models are kept, with half as many nodes in g besides."""
         self.regression = evidence.regression
         models, weight = models[weight > 0], weight[weight > 0]
         width = len(self.regression.base) + evidence.widths[models].sum(axis=1).max()
-        weight = _thin(
-            weight / weight.sum(), int(np.clip(4 * _CELLS // width**2, 64, _MOST_MODELS))
-        )
+        weight = _thin(weight / weight.sum(), min(max(4 * _CELLS // width**2, 64), most))
         self.fits = evidence.fit(models[weight > 0], invert=True)
-        self.components = _Components(evidence, self.fits, _NODES * weight[weight > 0])
+        self.components = _Components(evidence, self.fits, most / 2 * weight[weight > 0])
         self.weight = (weight[weight > 0] / self.components.count)[self.components.model]
 
-    def intervals(self, rows: np.ndarray, noise: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """``rows`` has the scaled base and candidate columns; ``noise`` is in units of σ²."""
+    def _blocks(
+        self, rows: np.ndarray, noise: np.ndarray
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Some rows at a time, with their components' locations and scales."""
         fits, parts, r = self.fits, self.components, self.regression
-        model, q, out = parts.model, len(r.base), np.empty((len(rows), 2))
-        step = max(_CELLS // 8 // fits.members.size, 1)
-        for first in range(0, len(rows), step):
-            x = rows[first : first + step].T[fits.members]
+        model, q, step = parts.model, len(r.base), max(_CELLS // 8 // fits.members.size, 1)
+        for some in (slice(first, first + step) for first in range(0, len(rows), step)):
+            x = rows[some].T[fits.members]
             estimate, pull = (np.einsum("mk,mkr->rm", v, x) for v in (fits.estimate, fits.pull))
             leverage = np.square(fits.inverses.transpose(0, 2, 1) @ x)
             base = leverage[:, :q].sum(axis=1).T
             shrunk = leverage[:, q:].sum(axis=1).T + r.base_variance[0] * base
-            plain = r.base_variance[1] * base + noise[first : first + step, None]
+            plain = r.base_variance[1] * base + noise[some, None]
             scale = np.sqrt(parts.sigma2 * ((1 - parts.t) * shrunk[:, model] + plain[:, model]))
-            location = estimate[:, model] - parts.t * pull[:, model]
-            out[first : first + step] = quantiles(location, scale, self.weight, parts.dof, levels)
+            yield some, estimate[:, model] - parts.t * pull[:, model], scale
+
+    def intervals(self, rows: np.ndarray, noise: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """``rows`` has the scaled base and candidate columns; ``noise`` is in units of σ²."""
+        out = np.empty((len(rows), len(levels)))
+        for some, location, scale in self._blocks(rows, noise):
+            out[some] = quantiles(location, scale, self.weight, self.components.dof, levels)
+        return out
+
+    def judge(
+        self, rows: np.ndarray, noise: np.ndarray, gaps: np.ndarray, levels: np.ndarray
+    ) -> np.ndarray:
+        """For responses that are ``gaps`` above their predicted means: the log density, and
+        whether each lies between two quantiles."""
+        out, dof = np.empty((len(rows), 2)), self.components.dof
+        constant = np.log(self.weight) - np.log(dof) / 2 - betaln(dof / 2, 0.5)
+        for some, location, scale in self._blocks(rows, noise):
+            location -= (location @ self.weight / self.weight.sum() + gaps[some])[:, None]
+            logs = (
+                constant - np.log(scale) - (dof + 1) / 2 * np.log1p((location / scale) ** 2 / dof)
+            )
+            lower, upper = quantiles(location, scale, self.weight, dof, levels).T
+            out[some, 0], out[some, 1] = log_sum(logs, axis=1), (lower <= 0) & (upper >= 0)
         return out
 
 

@@ -36,6 +36,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
 
+#: From some changes of priors to the candidates' probabilities, and whether they converged.
+Refit = Callable[[dict[str, Any]], tuple[np.ndarray, bool]]
+
 _USUAL = ("hyper-g/n", "hyper-g", "zellner-siow", "robust", "unit-information", "bric", "eb-local")
 _MANY_TERMS = 15
 # Up to 2 to this power, exact refits end before a progress bar could be read.
@@ -103,7 +106,7 @@ class Sensitivity(Displayed):
 
 
 def sensitivity(
-    fit: TermTables, refit: Callable[..., TermTables], priors: Any, g: Any, model_priors: Any
+    fit: TermTables, refit: Refit, priors: Any, g: Any, model_priors: Any
 ) -> Sensitivity:
     """See :meth:`bayesift.SelectionFit.sensitivity`."""
     own = fit.prior
@@ -133,8 +136,9 @@ def sensitivity(
     slow = fit.method != "exact" or fit._problem.restricted.log2_count > _QUICK_MODELS
     with progress("Refitting", len(jobs), slow and settings.shows_progress) as advance:
         refits = run_jobs(partial(_inclusion, refit), jobs, settings.workers, advance)
-    found, converged = zip((fit.inclusion, fit.converged), *refits, strict=True)
-    table = pd.concat(found, axis=1).drop(list(fit.always))
+    first = fit.inclusion.drop(list(fit.always))
+    found, converged = zip((first, fit.converged), *refits, strict=True)
+    table = pd.DataFrame(np.column_stack(found), first.index)
     names = np.array([*labels, *map("g={:g}".format, values)])[~np.array(converged)].tolist()
     warning = f"The chains did not converge under {listed(names)}. Fit with more draws."
     return Sensitivity(
@@ -144,10 +148,10 @@ def sensitivity(
     )
 
 
-def _inclusion(refit: Callable[..., TermTables], change: dict[str, Any]) -> tuple[pd.Series, bool]:
-    other = refit(**change)
+def _inclusion(refit: Refit, change: dict[str, Any]) -> tuple[np.ndarray, bool]:
+    found = refit(change)
     checkpoint(1)
-    return other.inclusion, other.converged
+    return found
 
 
 def _usual_model_priors(fit: TermTables) -> list[ModelPrior]:

@@ -119,6 +119,12 @@ class Solution(ABC):
         """Quantiles, (rows, levels), of α + Xβ plus noise of variance ``noise``·σ², if exact."""
         return None
 
+    def judge(
+        self, X: np.ndarray, noise: np.ndarray, gaps: np.ndarray, levels: np.ndarray
+    ) -> np.ndarray | None:
+        """Likewise, for responses ``gaps`` above their means: log density, and whether covered."""
+        return None
+
     def knows(self, model: np.ndarray) -> bool:
         """Whether the prior allows a model, and :meth:`given` can take it."""
         return self.problem.allows(model)

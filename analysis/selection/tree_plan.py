@@ -16,7 +16,8 @@ from bayesift.custom_steps.selection.evidence import Evidence, variance_factor
 TOLERANCE = 1e-9
 _TAIL_TERMS = 11
 _TAIL_CELLS = 2**20
-_TASKS_PER_BATCH = 128
+# The tasks of a batch, and of one whose lanes are all read.
+_TASKS_PER_BATCH, _WEIGHED_PER_BATCH = 1024, 128
 # Up to so many terms and columns, NumPy walks the tree in milliseconds and nothing is compiled.
 _PLAIN_TERMS, _PLAIN_COLUMNS, _PLAIN_CELLS = 14, 32, 2**22
 # With fewer terms in the head than this, finding the limits would cost more than it saves.
@@ -53,7 +54,7 @@ def walking_order(evidence: Evidence) -> np.ndarray:
 class TreePlan:
     """See the kernels. A model's *code* is a mask, in which term j has the bit ``bit[j]``."""
 
-    def __init__(self, evidence: Evidence, order: np.ndarray, workers: int = 1) -> None:
+    def __init__(self, evidence: Evidence, order: np.ndarray) -> None:
         r, space, p = evidence.regression, evidence.space, evidence.p
         self.evidence, self.order, self.rank = evidence, order, np.argsort(order)
         self.small, self.widths = is_small(evidence), evidence.widths[order]
@@ -101,12 +102,16 @@ class TreePlan:
         least, most = (self.root[-2:, -1] ** 2).sum(), (self.root[:-2, -2] ** 2).sum()
         sizes = np.arange(space.max_columns + 1)
         odds = np.full(len(sizes), 1.01 * evidence.odds(least, most) + 1e-3)
-        evidence.table.cover(sizes, odds, workers)
+        evidence.table.cover(sizes, odds)
         self.scores = evidence.scores()
         nowhere = np.empty((0, 0)), np.empty((2, 0, 0), np.int64)
         #: Under these nothing is skipped.
-        self.no_limits = Limits(np.full((3, p + 1), -np.inf), -np.inf, -np.inf, 0.0, *nowhere)
+        self.no_limits = Limits(
+            np.full((3, p + 1), -np.inf), -np.inf, -np.inf, True, -np.inf, 0.0, *nowhere
+        )
         self._threads = threading.local()
+        #: A small tree's one task, once it has been weighed.
+        self._whole: Walked | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The order travels too: another machine's rounding might break a tie the other way.
@@ -114,13 +119,17 @@ class TreePlan:
 
     def walk(self, tasks: np.ndarray, limits: Limits, stage: int) -> Iterator[tuple[Walked, float]]:
         """Batches of the tasks that are not skipped, each with the log weight skipped beside it."""
+        if self._whole is not None and stage == WEIGH and len(tasks):
+            yield self._whole, -np.inf
+            return
         kept = vars(self._threads) if not self.small else {}
         path, tail = kept["work"] = kept.get("work") or workspace(self.tree, self.root)
         while len(tasks):
-            count = min(len(tasks), _TASKS_PER_BATCH)
+            count = min(len(tasks), _WEIGHED_PER_BATCH if stage == WEIGH else _TASKS_PER_BATCH)
             summed = count * (stage == SUM)
             out = Walked(
                 task=np.empty(count, np.int64),
+                kept=np.zeros(count, bool),
                 log_weight=np.empty((count * (stage >= WEIGH), 1 << self.tail)),
                 log_total=np.empty(summed),
                 log_sides=np.empty((summed, 2, self.tail)),
@@ -133,7 +142,11 @@ class TreePlan:
                 )
                 log_skipped = np.log(skipped) + limits.unit
             tasks = tasks[read:]
-            yield Walked(*(values[:written] for values in out)), log_skipped
+            out = Walked(*(values[:written] for values in out))
+            out = out._replace(log_weight=out.log_weight[: np.count_nonzero(out.kept)])
+            if self.small and len(out.log_weight):
+                self._whole = out
+            yield out, log_skipped
 
     def holds(self, codes: np.ndarray) -> np.ndarray:
         """Whether each code has each term, (codes, p)."""
@@ -147,22 +160,24 @@ class TreePlan:
         inside[:, in_tail], outside[:, in_tail] = walked.log_sides.transpose(1, 0, 2)
         return np.hstack([inside, whole]), outside
 
-    def limits(self, keep: int) -> Limits:
+    def limits(self, keep: int, thorough: bool) -> Limits:
         """What may be skipped, given that the ``keep`` best models are wanted.
 
-        With ``keep`` 0 only probabilities are wanted, and not the digits of those near 0 or 1. The
-        limits come from lower bounds on the sums, and are the same for every job.
+        Unless the pass is ``thorough``, neither variances are wanted nor the digits of
+        probabilities near 0 or 1. The limits come from lower bounds on the sums, and are the same
+        for every job.
         """
         if self.head < _SKIPPING_HEAD or not len((found := self._search()).task):
-            return self.no_limits
+            return self.no_limits._replace(variances=thorough)
         p, head = self.evidence.p, self.head
         inside, outside = (log_sum(side, axis=0) for side in self.sides(found))
         sides = np.array([outside[self.order], inside[self.order]])
         mean = np.full((3, p + 1), inside[p])
         whole = np.inf
-        if keep:
+        if thorough:
             mean[:2, :p] = sides
             mean[2, :p] = np.minimum.accumulate(sides.min(axis=0)[::-1])[::-1]
+        if keep:
             weights = found.log_weight.ravel()
             whole = np.partition(weights, -keep)[-keep] if keep <= len(weights) else -np.inf
         # Half of the tolerance is for the bounds, and half for the tasks that get no moments.
@@ -176,7 +191,9 @@ class TreePlan:
             columns[0, level, : p + 1 - level] = ends[p] - ends[level:][::-1]
             columns[1, level, : p + 1 - level] = ends[level:] - ends[level]
         solved = mean[1].min() + (p - head) * np.log(2)
-        return Limits(mean, float(whole), float(solved), float(inside[p]), ways, columns)
+        # No best model is lighter than ``whole``. The margin is for another machine's rounding.
+        whole, solved, unit = float(whole), float(solved), float(inside[p])
+        return Limits(mean, whole, solved, thorough, whole - 1e-3, unit, ways, columns)
 
     def _search(self) -> Walked:
         """Some heavy tasks: a climb from the best run of strong terms, with every neighbour."""

@@ -67,6 +67,12 @@ def at_least(value: Any, least: Any) -> Any:
     return np.maximum(value, least)
 
 
+@_compiled_as(lambda value: np.int64(value))
+def whole(value: Any) -> Any:
+    """A whole number that was held as a float."""
+    return value.astype(np.int64)
+
+
 @_compiled_as(lambda value, end: min(max(int(value), 0), end - 1))
 def whole_below(value: Any, end: int) -> Any:
     """``value`` rounded down, and kept from 0 to ``end - 1``."""

@@ -110,12 +110,8 @@ class Evidence:
     def scores(self) -> Scores:
         """The table as it now stands, for a kernel."""
         r = self.regression
-        table, reach = self.table.filled
         half_power = r.power / 2 if r.informative else 0.0
-        wanted = np.zeros_like(reach)
-        return Scores(
-            table, self.table.scale, reach, wanted, r.floor, r.extra_rss, r.extra_fit, half_power
-        )
+        return self.table.scores(r.floor, r.extra_rss, r.extra_fit, half_power)
 
     def odds(self, rss: np.ndarray | float, fit: np.ndarray | float) -> np.ndarray:
         r = self.regression
@@ -124,7 +120,8 @@ class Evidence:
     def score(self, size: np.ndarray, rss: np.ndarray, fit: np.ndarray) -> np.ndarray:
         """Log evidence, E t, Var t, A and B, in five rows. A negative size has no evidence."""
         alive = size >= 0
-        self.table.cover(size[alive], self.odds(rss, fit)[alive])
+        # A model without evidence reads the first cell.
+        self.table.cover(np.where(alive, size, 0), np.where(alive, self.odds(rss, fit), 0.0))
         out = np.empty((5, len(size)))
         (score_models.py_func if self.plain else score_models)(self.scores(), size, rss, fit, out)
         return out

@@ -3,12 +3,11 @@
 import functools
 import threading
 from collections.abc import Hashable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.selection.score import ORDER, piece_edges
+from bayesift.custom_steps.kernels.selection.score import ORDER, Scores, piece_edges
 
 # Pieces are filled this many at a time, so that no entry depends on the order of the requests.
 _BLOCK = 32
@@ -51,7 +50,7 @@ class _Entries:
     """The polynomials so far, and how many pieces they reach for each number of columns."""
 
     def __init__(self, sizes: int) -> None:
-        self.filled = np.zeros((0, 0, ORDER, 3)), np.zeros(sizes, np.int64)
+        self.filled = np.zeros((0, 0, 3, ORDER)), np.zeros(sizes, np.int64)
         self.lock = threading.Lock()
 
 
@@ -83,8 +82,14 @@ class ScoreTable:
 
     @property
     def filled(self) -> tuple[np.ndarray, np.ndarray]:
-        """The ``table`` and ``reach`` of :class:`Scores`."""
+        """The polynomials, (k, piece, quantity, power), and the pieces filled for each k."""
         return self._entries.filled
+
+    def scores(self, *constants: float) -> Scores:
+        """The table as it now stands, for a kernel, with the constants of one response."""
+        table, reach = self.filled
+        cells, wanted = table.reshape(-1, 3, ORDER), np.zeros_like(reach)
+        return Scores(cells, table.shape[1], self.scale, reach, wanted, *constants)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ScoreTable, (self.prior, self.shapes)
@@ -92,14 +97,14 @@ class ScoreTable:
     def shape(self, k: int) -> Shape:
         return self.shapes._replace(columns=k, size=int(self.shapes.size[k]))
 
-    def cover(self, k: np.ndarray, odds: np.ndarray, workers: int = 1) -> None:
+    def cover(self, k: np.ndarray, odds: np.ndarray) -> None:
         """Reach at least these odds for these numbers of columns."""
         largest = np.zeros(len(self.scale))
         np.maximum.at(largest, k, odds * self.scale[k] * 1.001 + 0.5)
         octaves = np.frexp(largest)[1] + 1
-        self.extend(np.where(largest > 0, 4 * octaves, 0), workers)
+        self.extend(np.where(largest > 0, 4 * octaves, 0))
 
-    def extend(self, pieces: np.ndarray, workers: int = 1) -> None:
+    def extend(self, pieces: np.ndarray) -> None:
         """Fill at least so many pieces for each number of columns."""
         with self._entries.lock:
             table, reach = self.filled
@@ -111,22 +116,22 @@ class ScoreTable:
             more = max(short[-1] + 1 - table.shape[0], 0), max(ends.max() - table.shape[1], 0)
             if any(more):
                 table = np.pad(table, [(0, 2 * more[0]), (0, more[1]), (0, 0), (0, 0)])
-
-            def fill(k: int, end: int) -> None:
+            for k, end in zip(short.tolist(), ends.tolist(), strict=True):
                 for first in range(reach[k], end, _BLOCK):
                     table[k, first : first + _BLOCK] = self._block(k, first)
                 reach[k] = end
-
-            # Half of a block's time holds the GIL, so a third thread would only wait.
-            with ThreadPoolExecutor(2) as pool:
-                list((pool.map if workers > 1 else map)(fill, short.tolist(), ends.tolist()))
             self._entries.filled = table, reach
 
     def _block(self, k: int, first: int) -> np.ndarray:
-        edges = piece_edges(first, first + _BLOCK)
-        odds = (edges[:-1, None] + np.diff(edges)[:, None] * (_NODES + 1) / 2) / self.scale[k]
-        values = self.prior.score(self.shape(k), odds.ravel()).T.reshape(_BLOCK, ORDER, 3)
+        values = self.prior.score(self.shape(k), _block_nodes(first) / self.scale[k])
+        values = values.reshape(3 * _BLOCK, ORDER)
         level = values[:, :1]
-        powers = _TO_POWERS @ (values - level)
+        powers = (values - level) @ _TO_POWERS.T
         powers[:, -1:] += level
-        return powers
+        return powers.reshape(3, _BLOCK, ORDER).transpose(1, 0, 2)
+
+
+@functools.cache
+def _block_nodes(first: int) -> np.ndarray:
+    edges = piece_edges(first, first + _BLOCK)
+    return (edges[:-1, None] + np.diff(edges)[:, None] * (_NODES + 1) / 2).ravel()

@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import expit
+from scipy.special import comb, expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import bayesift as bs
@@ -17,22 +18,31 @@ def data():
     return table.assign(event=rng.random(120) < expit(2 * table.a - 1))
 
 
-def test_the_log_score_is_that_of_the_predictive_t(data):
-    g, data = 50.0, data.assign(z=np.log(data.y))
-    fit = bs.select("z ~ a", data, models=[["a"]], prior=bs.priors.Zellner(g), random_seed=1)
-    found = fit.cross_validate(np.arange(120) % 2).pointwise["log_score"].iloc[::2]
+def test_scores_are_those_of_the_mixture_of_t_over_models_and_g(data):
+    data = data[:24].assign(z=np.log(data.y) + data.year, w=np.linspace(0.5, 2, 120)[:24])
+    data.loc[0, "z"] += 3
+    fit = bs.select("z ~ a + b", data, prior="hyper-g", weights="w", offset="year")
+    found = fit.cross_validate(np.arange(24) % 2).pointwise.iloc[::2]
+
     test, train = data.iloc[::2], data.iloc[1::2]
-    x, y, new, s = (
-        train.a - train.a.mean(),
-        train.z - train.z.mean(),
-        test.a - train.a.mean(),
-        g / (1 + g),
-    )
-    variance = (y @ y - s * (x @ y) ** 2 / (x @ x)) / 59 * (1 + 1 / 60 + s * new**2 / (x @ x))
-    centre = train.z.mean() + s * (x @ y) / (x @ x) * new
-    assert found.mean() == pytest.approx(
-        stats.t.logpdf(test.z, 59, centre, variance**0.5).mean(), abs=0.005
-    )
+    # Under hyper-g, s = g/(1 + g) is 1 less the square of a uniform variable.
+    s, w, parts = 1 - ((np.arange(2000)[:, None] + 0.5) / 2000) ** 2, train.w.to_numpy(), []
+    mean = np.average(train.z - train.year, weights=w)
+    y, gap = (train.z - train.year - mean).to_numpy(), (test.z - test.year - mean).to_numpy()
+    for names in ([], ["a"], ["b"], ["a", "b"]):
+        centre = w @ train[names].to_numpy() / w.sum()
+        x, new = train[names].to_numpy() - centre, test[names].to_numpy() - centre
+        inverse = np.linalg.inv(x.T * w @ x)
+        slopes = inverse @ (x.T * w) @ y
+        left = w @ y**2 - s * (w * y @ x @ slopes)
+        weight = (1 - s) ** (len(names) / 2) * left**-5.5 / comb(2, len(names))
+        spread = 1 / test.w.to_numpy() + 1 / w.sum() + s * (new @ inverse * new).sum(axis=1)
+        t = stats.t(11, s * (new @ slopes), np.sqrt(left / 11 * spread))
+        parts.append([(weight * v).sum(axis=0) for v in (t.pdf(gap), t.cdf(gap), gap**0)])
+    density, below, total = np.sum(parts, axis=0)
+    assert_allclose(found["log_score"], np.log(density / total), rtol=0.01)
+    assert list(found["covered"]) == list(np.abs(below / total - 0.5) < 0.475)
+    assert not found["covered"].iloc[0]
 
 
 def test_a_transformed_response_is_scored_on_its_own_scale(data):

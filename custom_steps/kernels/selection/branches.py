@@ -95,7 +95,7 @@ def workspace(tree: Tree, root: np.ndarray) -> tuple[Lineage, Tail]:
     path.triangle[..., 0], path.sums[0, LIMIT] = root[:-2], np.inf
     # The padding keeps the rows of an array from sharing cache sets.
     m, padded = columns - int(tree.starts[tree.head]), max(tree.lanes.shape[1], columns) + 8
-    return path, Tail(
+    tail = Tail(
         triangle=np.empty((m, m + 2, padded)),
         rss=np.empty(padded),
         spare=np.empty((m + 5, padded)),
@@ -105,6 +105,9 @@ def workspace(tree: Tree, root: np.ndarray) -> tuple[Lineage, Tail]:
         mean=np.empty((m + 4, padded)),
         covariance=np.empty((m + 1, m + 1, padded)),
     )
+    # A walk without variances still reads these.
+    tail.covariance[..., 0] = 0.0
+    return path, tail
 
 
 @part

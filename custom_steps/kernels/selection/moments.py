@@ -24,7 +24,7 @@ from bayesift.custom_steps.kernels.selection.branches import LANE, Lineage, Tail
 
 
 @strict_part
-def ascend(tree: Tree, tail: Tail) -> None:
+def ascend(tree: Tree, tail: Tail, variances: bool) -> None:
     """Merge the moments of all lanes into lane 0, from their scores and weights."""
     r, mean, cov, spare, scored = tail.triangle, tail.mean, tail.covariance, tail.spare, tail.scored
     m, starts, head, size = r.shape[0], tree.starts, tree.head, tail.size
@@ -42,14 +42,19 @@ def ascend(tree: Tree, tail: Tail) -> None:
             for s in each(0, n):
                 pivot = r[i, i, s]
                 spare[inverse, s] = choose(abs(pivot) > tree.tolerance, 1.0 / pivot, 0.0)
-            for s in each(0, n):
-                mean[i, s] = r[i, m + 1, s] * spare[inverse, s]
-                cov[i, i, s] = mean[noise, s] * spare[inverse, s] * spare[inverse, s]
-            for s in each(n, 2 * n):
-                mean[i, s] = cov[i, i, s] = 0.0
             for j in each(i + 1, m + 1):
                 for s in each(0, n):
                     spare[j, s] = -r[i, j, s] * spare[inverse, s]
+            for s in each(0, n):
+                mean[i, s] = r[i, m + 1, s] * spare[inverse, s]
+            for k in range(i + 1, m + 1):
+                for s in each(0, n):
+                    mean[i, s] += spare[k, s] * mean[k, s]
+            for s in each(n, 2 * n):
+                mean[i, s] = 0.0
+            if not variances:
+                continue
+            for j in each(i, m + 1):
                 for s in each(0, 2 * n):
                     cov[i, j, s] = 0.0
             for k in range(i + 1, m + 1):
@@ -59,25 +64,27 @@ def ascend(tree: Tree, tail: Tail) -> None:
                 for j in each(k, m + 1):
                     for s in each(0, n):
                         cov[i, j, s] += spare[k, s] * cov[k, j, s]
+            for s in each(0, n):
+                cov[i, i, s] = mean[noise, s] * spare[inverse, s] * spare[inverse, s]
             for k in range(i + 1, m + 1):
                 for s in each(0, n):
-                    mean[i, s] += spare[k, s] * mean[k, s]
                     cov[i, i, s] += spare[k, s] * cov[i, k, s]
 
         for s in each(0, n):
             a, b = mean[weight, s], mean[weight, moved(s, n)]
             total = 1.0 / at_least(a + b, 1e-300)
             spare[share, s], spare[other, s], mean[weight, s] = a * total, b * total, a + b
-        # Central moments are merged, not raw ones, which would cancel when the noise is small.
-        for j in each(first, m + 1):
-            for s in each(0, n):
-                spare[j, s] = mean[j, s] - mean[j, moved(s, n)]
-        for i in range(first, m + 1):
-            for j in each(i, m + 1):
+        if variances:
+            # Central moments are merged, not raw ones, which would cancel when the noise is small.
+            for j in each(first, m + 1):
                 for s in each(0, n):
-                    a, b = spare[share, s], spare[other, s]
-                    within = cov[i, j, s] + b * spare[i, s] * spare[j, s]
-                    cov[i, j, s] = a * within + b * cov[i, j, moved(s, n)]
+                    spare[j, s] = mean[j, s] - mean[j, moved(s, n)]
+            for i in range(first, m + 1):
+                for j in each(i, m + 1):
+                    for s in each(0, n):
+                        a, b = spare[share, s], spare[other, s]
+                        within = cov[i, j, s] + b * spare[i, s] * spare[j, s]
+                        cov[i, j, s] = a * within + b * cov[i, j, moved(s, n)]
         for j in each(first, m + 3):
             for s in each(0, n):
                 mean[j, s] = spare[share, s] * mean[j, s] + spare[other, s] * mean[j, moved(s, n)]

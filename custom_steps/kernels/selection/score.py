@@ -22,6 +22,7 @@ from bayesift.custom_steps.kernels.lanes import (
     each,
     index,
     part,
+    whole,
 )
 
 #: It must be even.
@@ -31,8 +32,10 @@ ORDER = 10
 class Scores(NamedTuple):
     """The table, and the constants of one response."""
 
-    #: (k, piece, power, quantity), highest power first; the quantities are h, E t and Var t.
+    #: (cell, quantity, power), highest power first; the quantities are h, E t and Var t. Piece i
+    #: for k columns is the cell k·pieces + i.
     table: np.ndarray
+    pieces: int
     scale: np.ndarray
     #: How many pieces are filled, for each k.
     reach: np.ndarray
@@ -61,13 +64,13 @@ def locate(w: Any) -> tuple[Any, Any]:
 
 
 @part
-def evaluate(table: np.ndarray, k: Any, piece: Any, x: Any, quantity: int) -> Any:
+def evaluate(table: np.ndarray, cell: Any, x: Any, quantity: int) -> Any:
     """The even and the odd powers are summed apart, which halves the wait on each product."""
-    row, place, square = index(k), index(piece), x * x
-    odd, even = table[row, place, 0, quantity], table[row, place, 1, quantity]
+    row, square = index(cell), x * x
+    odd, even = table[row, quantity, 0], table[row, quantity, 1]
     for power in range(2, ORDER, 2):
-        odd = odd * square + table[row, place, power, quantity]
-        even = even * square + table[row, place, power + 1, quantity]
+        odd = odd * square + table[row, quantity, power]
+        even = even * square + table[row, quantity, power + 1]
     return odd * x + even
 
 
@@ -79,7 +82,7 @@ def log_evidence(scores: Scores, k: int, rss: float, fit: float) -> float:
     piece, x = locate(scores.scale[k] * b / a)
     value = -np.inf
     if piece < scores.reach[k]:
-        value = evaluate(scores.table, k, piece, x, 0)
+        value = evaluate(scores.table, k * scores.pieces + piece, x, 0)
         if scores.half_power > 0.0:
             value -= scores.half_power * np.log(a + b)
     else:
@@ -89,34 +92,37 @@ def log_evidence(scores: Scores, k: int, rss: float, fit: float) -> float:
 
 @part
 def look_up(
-    scores: Scores,
-    count: int,
-    size: np.ndarray,
-    rss: np.ndarray,
-    fit: np.ndarray,
-    out: np.ndarray,
-    moments: bool,
+    scores: Scores, count: int, size: np.ndarray, rss: np.ndarray, fit: np.ndarray, out: np.ndarray
 ) -> None:
-    """Fill :func:`score_models`' rows for A and B, and either for the evidence or, later, for t."""
+    """Fill :func:`score_models`' rows for the evidence, A and B, and leave each model's cell and
+    place in the other two. Only the short first and last loops cannot be vectorised."""
     table, scale = scores.table, scores.scale
     for s in each(0, count):
-        out[1, s] = choose(size[s] >= 0, scale[index(at_least(size[s], 0))], 0.0)
+        out[1, s] = scale[index(at_least(size[s], 0))]
     for s in each(0, count):
         a = at_least(rss[s], scores.floor) + scores.extra_rss
         b = at_least(fit[s], 0.0) + scores.extra_fit
-        out[1, s], out[3, s], out[4, s] = out[1, s] * b / a, a, b
-    if moments:
-        for s in each(0, count):
-            (piece, x), k = locate(out[1, s]), at_least(size[s], 0)
-            out[1, s] = choose(size[s] >= 0, evaluate(table, k, piece, x, 1), 0.0)
-            out[2, s] = choose(size[s] >= 0, at_least(evaluate(table, k, piece, x, 2), 0.0), 0.0)
-        return
+        piece, x = locate(choose(size[s] >= 0, out[1, s] * b / a, 0.0))
+        cell = at_least(size[s], 0) * scores.pieces + piece
+        out[1, s], out[2, s], out[3, s], out[4, s] = cell, x, a, b
+        out[0, s] = choose(size[s] >= 0, 0.0, -np.inf)
     for s in each(0, count):
-        (piece, x), k = locate(out[1, s]), at_least(size[s], 0)
-        out[0, s] = choose(size[s] >= 0, evaluate(table, k, piece, x, 0), -np.inf)
+        out[0, s] += evaluate(table, whole(out[1, s]), out[2, s], 0)
     if scores.half_power > 0.0:
         for s in each(0, count):
             out[0, s] -= scores.half_power * np.log(out[3, s] + out[4, s])
+
+
+@part
+def look_up_moments(scores: Scores, count: int, out: np.ndarray) -> None:
+    """Turn the rows that :func:`look_up` left into E t and Var t."""
+    table = scores.table
+    for s in each(0, count):
+        cell, x = whole(out[1, s]), out[2, s]
+        out[1, s], out[2, s] = (
+            evaluate(table, cell, x, 1),
+            at_least(evaluate(table, cell, x, 2), 0.0),
+        )
 
 
 @kernel()
@@ -127,5 +133,5 @@ def score_models(
 
     The table must already reach every model. One of negative ``size`` has no evidence.
     """
-    for moments in (False, True):
-        look_up(scores, size.shape[0], size, rss, fit, out, moments)
+    look_up(scores, size.shape[0], size, rss, fit, out)
+    look_up_moments(scores, size.shape[0], out)

@@ -37,7 +37,7 @@ from bayesift.custom_steps.kernels.selection.branches import (
     descend,
 )
 from bayesift.custom_steps.kernels.selection.moments import ascend, solve_head
-from bayesift.custom_steps.kernels.selection.score import Scores, look_up
+from bayesift.custom_steps.kernels.selection.score import Scores, look_up, look_up_moments
 
 #: How far :func:`walk` takes each task that it does not skip.
 LIST, WEIGH, SUM = range(3)
@@ -56,6 +56,10 @@ class Limits(NamedTuple):
     whole: float
     #: A task of less weight gets no moments.
     solved: float
+    #: Whether the moments include the variances, which take most of their time.
+    variances: bool
+    #: A task's lanes are kept only if one of them weighs this much.
+    kept: float
     #: The unit in which skipped weight is counted.
     unit: float
     #: (level, j): the log of the summed prior odds of all ways to add j undecided terms.
@@ -68,6 +72,8 @@ class Walked(NamedTuple):
     """What :func:`walk` writes, with one leading entry for each task that it did not skip."""
 
     task: np.ndarray
+    #: Whether its lanes were kept. Only those tasks have a row of ``log_weight``.
+    kept: np.ndarray
     #: By lane, the log of prior times evidence.
     log_weight: np.ndarray
     log_total: np.ndarray
@@ -94,7 +100,7 @@ def _bound(
     most = min(r.shape[0] - tree.starts[level], tree.max_columns - columns)
     for more in range(most + 1):
         tail.size[more], tail.rss[more], tail.fit[more] = columns + more, path.rss[lane], fit
-    look_up(scores, most + 1, tail.size, tail.rss, tail.fit, tail.scored, False)
+    look_up(scores, most + 1, tail.size, tail.rss, tail.fit, tail.scored)
     total = 0.0
     for j in range(tree.starts.shape[0] - level):
         best = -np.inf
@@ -120,7 +126,7 @@ def _weigh(
     for s in each(0, out.shape[0]):
         orphan, k = (parents | lanes[3, s]) & ~(task | lanes[2, s]), columns + lanes[1, s]
         size[s] = choose((orphan == 0) & (k <= tree.max_columns) & (tail.fit[s] >= 0.0), k, -1)
-    look_up(scores, out.shape[0], size, tail.rss, tail.fit, scored, False)
+    look_up(scores, out.shape[0], size, tail.rss, tail.fit, scored)
     log_odds = path.sums[head, ODDS]
     for s in each(0, out.shape[0]):
         prior = log_odds + tree.lane_log_odds[s] + tree.size_log_prior[index(terms + lanes[0, s])]
@@ -177,7 +183,7 @@ def walk(
     Returns how many were read, how many were written, and a bound on the weight skipped.
     """
     head, p = tree.head, tree.starts.shape[0] - 1
-    read, written, skipped = 0, 0, 0.0
+    read, written, rows, skipped = 0, 0, 0, 0.0
     # The path holds ``level`` decisions of the task ``last``. If it ends in a skipped subtree,
     # ``share`` is the bound for each task in that.
     last, level, ended, share = 0, 0, False, 0.0
@@ -202,16 +208,18 @@ def walk(
             skipped += share
             continue
         if stage != LIST:
-            logs = out.log_weight[written]
+            logs = out.log_weight[rows]
             top = _weigh(tree, scores, task, path, tail, logs)
             if top == -np.inf:
                 continue
+            out.kept[written] = top >= limits.kept
+            rows += out.kept[written]
             if stage == SUM:
                 total = _sum(tree, tail, logs, top, out.log_sides[written], out.sizes[written])
                 out.log_total[written] = total
                 if total >= limits.solved:
-                    look_up(scores, len(logs), tail.size, tail.rss, tail.fit, tail.scored, True)
-                    ascend(tree, tail)
+                    look_up_moments(scores, len(logs), tail.scored)
+                    ascend(tree, tail, limits.variances)
                     solve_head(tree, path, tail, task, out.moments[written])
         out.task[written] = task
         written += 1

@@ -68,6 +68,7 @@ def engine(request, monkeypatch):
     monkeypatch.setattr(tree_plan, "_PLAIN_TERMS", 0 if request.param == "tree" else 14)
     monkeypatch.setattr(tree_plan, "_TAIL_TERMS", 3)
     monkeypatch.setattr(tree_plan, "_TASKS_PER_BATCH", 3)
+    monkeypatch.setattr(tree_plan, "_WEIGHED_PER_BATCH", 3)
     monkeypatch.setattr(tree_plan, "_SKIPPING_HEAD", 1)
     monkeypatch.setattr(selection_engines, "_CELLS_PER_BATCH", 100)
 

@@ -67,7 +67,7 @@ def test_the_bound_is_above_what_it_skips(options):
     plan = fit_with(strong_effects(1), False, **options)[0]._solution.enumeration.engine.plan
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tree_plan, "_SKIPPING_HEAD", 1)
-        limits = plan.limits(0)
+        limits = plan.limits(0, False)
     # With far looser limits, much is skipped, and near the root.
     tasks = np.arange(1 << plan.head)
     for looser in 0, 25, 200:
@@ -83,8 +83,8 @@ def test_limits_on_the_total_alone_would_spoil_the_bayes_factors(monkeypatch):
     data, limits = strong_effects(2), tree_plan.TreePlan.limits
     full = fit_with(data, False)[0].inclusion_log_bf
 
-    def careless(plan, keep):
-        return limits(plan, keep)._replace(mean=limits(plan, 0).mean)
+    def careless(plan, keep, thorough):
+        return limits(plan, keep, thorough)._replace(mean=limits(plan, 0, False).mean)
 
     monkeypatch.setattr(tree_plan.TreePlan, "limits", careless)
     assert not np.allclose(fit_with(data, True)[0].inclusion_log_bf, full, atol=1)
@@ -128,3 +128,18 @@ def test_tables_are_shared_only_between_priors_that_score_alike():
     assert filled(Exponential(), n=31) is not first
     rate[0] = 0.1
     assert not np.allclose(filled(Exponential()), first)
+
+
+@pytest.mark.parametrize("max_size", [None, 3])
+def test_refits_that_skip_more_give_the_same_answers(max_size):
+    X, y = simulate(3, 80, 19)
+    y = y + X[:, -3:] @ [2, -3, 4]
+    fit, out = bs.select(X, y, max_size=max_size), np.arange(80) % 2 == 1
+    other = fit.sensitivity("robust", g=[]).by_prior["robust"]
+    assert_allclose(other, fit.refit(prior="robust").inclusion, atol=1e-9)
+    found, part = (
+        fit.cross_validate(out).predictions[out],
+        bs.select(X[~out], y[~out], max_size=max_size),
+    )
+    for name in ("average", "best", "median"):
+        assert_allclose(found[name], part.predict_mean(X[out], estimator=name), atol=1e-7)

@@ -10,7 +10,7 @@ from plain_selection import simulate
 
 import bayesift as bs
 from bayesift.custom_steps.kernels.selection import state as kernel
-from bayesift.custom_steps.kernels.selection.score import Scores, score_models
+from bayesift.custom_steps.kernels.selection.score import score_models
 from bayesift.custom_steps.selection import chain as selection_chain
 from bayesift.custom_steps.selection import tuning as selection_tuning
 from bayesift.custom_steps.selection.chain import GammaChain
@@ -139,10 +139,7 @@ def test_the_table_is_the_priors_own_score(name, n, k, log_odds):
     sizes = np.arange(k + 1)
     table = ScoreTable(prior, Shape(n, 50, sizes, 1, sizes, n - 1.0))
     table.cover(sizes[-1:], odds)
-    scores, found = (
-        Scores(table.filled[0], table.scale, table.filled[1], 0 * sizes, 0.0, 0.0, 0.0, 0.0),
-        np.empty((5, 1)),
-    )
+    scores, found = table.scores(0.0, 0.0, 0.0, 0.0), np.empty((5, 1))
     score_models(scores, sizes[-1:], np.ones(1), odds, found)
     direct = prior.score(table.shape(k), odds)
     assert_allclose(found[0], direct[0], rtol=1e-11, atol=1e-6)
