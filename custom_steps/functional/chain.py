@@ -14,8 +14,8 @@ from bayesift.custom_steps.kernels.functional.slots import (
     Effort,
     MoveCounts,
     Slots,
+    draw_interval,
     empty_slots,
-    scatter,
     transitions,
 )
 from bayesift.custom_steps.kernels.functional.state import (
@@ -105,7 +105,11 @@ class CollapsedChain(FunctionalChain):
         state.noise[0] = variance
         for term in np.flatnonzero(rng.random(layout.n_terms) < 5 / (10 + layout.n_terms)):
             toggle(target, state, term)
-        scatter(target, state, counts, rng)
+        for kind in np.repeat(np.arange(len(counts)), counts):
+            ends = draw_interval(target.kinds, target.start_cdf, target.log_place, kind, rng)
+            state.items[state.sizes[0]] = kind, *ends
+            state.sizes[0] += 1
+        state.counts[:] = counts
         self._transitions(
             target, _menu(layout, False), Effort(SETTLING), empty_slots(target, 1), 0, 1
         )

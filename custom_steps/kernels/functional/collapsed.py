@@ -28,6 +28,7 @@ from bayesift.custom_steps.kernels.functional.state import (
     lean,
     log_evidence,
     log_fit,
+    merged,
     move_to_end,
     put,
     refactor,
@@ -51,7 +52,7 @@ def log_bonus(crowding: Crowding, count: int) -> float:
     return crowding.slope * min(max(count - crowding.start, 0), _CROWD)
 
 
-@lean
+@merged
 def move_intervals(
     target: Target, state: ActiveSet, move: int, crowding: Crowding, rng: np.random.Generator
 ) -> bool:

@@ -41,6 +41,7 @@ from bayesift.custom_steps.kernels.functional.state import (
     refactor,
 )
 from bayesift.custom_steps.kernels.likelihood import Likelihood, row_terms
+from bayesift.custom_steps.kernels.reference import by_reference
 
 BOLD, TIMID, STRETCH_ALL = range(3)
 # A run redraws about this many of the always-in coefficients. More would lower its acceptance.
@@ -196,7 +197,8 @@ def wander_corrected(
     rng: np.random.Generator,
 ) -> int:
     """Make the runs of one draw, and return how many moves were kept. Writes to `target.cross`."""
-    trial, v, new_v = work.trial, work.along[0], work.along[1]
+    target, state, trial = by_reference(target), by_reference(state), by_reference(work.trial)
+    v, new_v = work.along[0], work.along[1]
     a, new_a, rest = work.fits[0], work.fits[1], work.fits[2]
     variance, accepted = state.noise[VARIANCE], 0
     _enter(target, state, working, truth, work)

@@ -14,19 +14,18 @@ from bayesift.custom_steps.kernels.functional.gibbs import cholesky_solve
 from bayesift.custom_steps.kernels.functional.state import back_substitute
 
 
-@kernel()
 def best_disjoint(W: np.ndarray, F: np.ndarray, reach: np.ndarray, K: int) -> np.ndarray:
     """Return the best K or fewer disjoint intervals, by dynamic programming in O(KT²)."""
     T = len(reach)
     gain = np.zeros((K + 1, T + 1))
     stop = np.zeros((K + 1, T + 1), np.int64)
-    for k in range(1, K + 1):
-        for lo in range(T - 1, -1, -1):
-            gain[k, lo] = gain[k, lo + 1]
-            for hi in range(lo + 1, reach[lo] + 1):
-                value = (F[hi] - F[lo]) ** 2 / (W[hi] - W[lo]) + gain[k - 1, hi]
-                if value > gain[k, lo]:
-                    gain[k, lo], stop[k, lo] = value, hi
+    for lo in range(T - 1, -1, -1):
+        his = slice(lo + 1, reach[lo] + 1)
+        values = (F[his] - F[lo]) ** 2 / (W[his] - W[lo]) + gain[:-1, his]
+        # The first choice is to start no interval here.
+        choices = np.hstack([gain[1:, lo + 1, None], values])
+        best = choices.argmax(axis=1)
+        gain[1:, lo], stop[1:, lo] = choices.max(axis=1), np.where(best, lo + best, 0)
     ends = np.empty((K, 2), np.int64)
     found = lo = 0
     while found < K and lo < T:

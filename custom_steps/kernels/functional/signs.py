@@ -42,6 +42,7 @@ from bayesift.custom_steps.kernels.functional.state import (
     ridge_of,
     table_index,
 )
+from bayesift.custom_steps.kernels.reference import by_reference
 
 _RUN = 6
 
@@ -194,6 +195,7 @@ def wander_signed(
     rng: np.random.Generator,
 ) -> int:
     """Make the moves of one draw, for an unknown σ. Returns how many collapsed moves were kept."""
+    target, state, trial = by_reference(target), by_reference(state), by_reference(trial)
     accepted = 0
     for half in range(2):
         _wander_given_heights(target, state, menu, 1 + n_moves // 4, rng)

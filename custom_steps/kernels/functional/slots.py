@@ -45,11 +45,11 @@ from bayesift.custom_steps.kernels.functional.state import (
     draw_heights,
     entry,
     log_evidence,
-    put,
     refactor,
     scale_of,
     table_index,
 )
+from bayesift.custom_steps.kernels.reference import by_reference
 
 _BLOCK = 25
 # A draw that takes this many times its moves, and some more, is given up. A path and its reverse
@@ -130,17 +130,6 @@ def draw_interval(
             if u < 0.0:
                 break
     return lo, hi
-
-
-@entry
-def scatter(target: Target, state: ActiveSet, counts: np.ndarray, rng: np.random.Generator) -> None:
-    """Add that many intervals of each kind, placed as the prior places them."""
-    for kind in range(len(counts)):
-        for _ in range(counts[kind]):
-            lo, hi = draw_interval(target.kinds, target.start_cdf, target.log_place, kind, rng)
-            put(state.items, state.sizes[0], kind, lo, hi)
-            state.sizes[0] += 1
-            state.counts[kind] += 1
 
 
 @apart
@@ -226,6 +215,8 @@ def transitions(
     Each follows the collapsed moves and a new draw of what they integrate out. With no moves, the
     state is written as it is.
     """
+    target, out = by_reference(target), by_reference(out)
+    state, before = by_reference(state), by_reference(before)
     accepted, all_blocks, all_counted = 0, 0, 0
     for at in range(first, stop):
         refactor(target, state)

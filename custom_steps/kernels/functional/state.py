@@ -31,6 +31,8 @@ _INTERNAL = {"cache": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": Tru
 lean = kernel(forceinline=True, **_INTERNAL)
 # For what runs seldom or for long, so that a call costs less than compiling it into each caller.
 apart = kernel(**_INTERNAL)
+# For what is long and has one caller, and would be optimised once by itself and again there.
+merged = kernel(inline="always", **_INTERNAL)
 
 KIND, LO, HI = range(3)
 COVARIATE = -1
