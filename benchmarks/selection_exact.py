@@ -1,6 +1,6 @@
 """Exact variable selection beside R's BAS and BMS, and the step beside PyMC's stock samplers.
 
-python benchmarks/selection_exact.py [speed] [memory] [rows] [step] [startup] [--skip-peers]
+python benchmarks/selection_exact.py [speed] [memory] [rows] [step] [refits] [startup] [demo]
 
 Skipped subtrees and clusters are in selection_scale.py.
 """
@@ -18,6 +18,7 @@ from peers import chosen_parts, peak_megabytes, r_version, run_python, run_r, ve
 
 import bayesift as bs
 from bayesift.custom_steps.selection.table import shared_entries
+from bayesift.priors import Zellner
 
 BAS = """
 data <- data.frame(y = y, X)
@@ -133,12 +134,13 @@ def step(peers: bool) -> None:
     # An indicator that hardly ever moves has no effective sample size to speak of.
     moving = (exact > 0.01) & (exact < 0.99)
     rates = {}
-    for name in ("bayesift", "stock") if peers else ("bayesift",):
+    for name in ("auto", "collapsed", "stock")[: 2 + peers]:
         with bs.models.zellner(X, y, prior="hyper-g") as model:
-            steps = None
             if name == "stock":
                 rest = [rv for rv in model.free_RVs if rv.name != "gamma"]
                 steps = [pm.BinaryGibbsMetropolis([model["gamma"]]), pm.NUTS(rest)]
+            else:
+                steps = [bs.custom_steps.ZellnerStep(sampler=name)]
             options = {"step": steps, "cores": 1, "random_seed": 1, "quiet": True}
             options["compute_convergence_checks"] = False
             pm.sample(draws=2, tune=2, chains=1, **options)
@@ -151,12 +153,48 @@ def step(peers: bool) -> None:
             f"  {name}: {seconds:.2f} s, tuning included; {rates[name][0]:,.1f} a second at worst, "
             f"median {rates[name][1]:,.1f}; off by {np.abs(gamma.mean((0, 1)) - exact).max():.3f}"
         )
-    if peers:
-        worst, median = rates["bayesift"] / rates["stock"]
-        met = verdict(min(worst, median) >= 500)
+    for name in ("auto", "collapsed") if peers else ():
+        worst, median = rates[name] / rates["stock"]
         print(
-            f"  {worst:.0f} times as many at worst, {median:.0f} at the median, target 500: {met}"
+            f"  {name}: {worst:.0f} times as many at worst, {median:.0f} at the median, "
+            f"target 500: {verdict(min(worst, median) >= 500)}"
         )
+
+
+def refits(peers: bool) -> None:
+    print("Checks of an exact fit, against the same refits through bs.select, one after another")
+    priors, gs = ["hyper-g", "zellner-siow", "jeffreys", "bric"], 10.0 ** np.arange(6)
+    for p in 13, 16, 20, 23:
+        X, y = simulate(200, p)
+        fit = bs.select(X, y, method="exact", progressbar=False)
+        folds = np.arange(len(y)) % 10
+        checks = {
+            "cross_validate": (
+                partial(fit.cross_validate, folds),
+                [{"X": X[folds != fold], "y": y[folds != fold]} for fold in range(10)],
+            ),
+            "sensitivity": (
+                partial(fit.sensitivity, priors, g=gs),
+                [{"X": X, "y": y, "prior": one} for one in priors + [Zellner(g) for g in gs]],
+            ),
+        }
+        for name, (check, calls) in checks.items():
+            turns = [check, partial(refit, calls)]
+            ours, alone = np.median([[afresh(turn) for turn in turns] for _ in range(7)], axis=0)
+            print(
+                f"  p = {p}, {name}: {ours:.3f} s against {alone:.3f} s, ratio {ours / alone:.2f}, "
+                f"target 1: {verdict(ours <= alone)}"
+            )
+
+
+def refit(calls: list[dict]) -> None:
+    for call in map(dict, calls):
+        bs.select(call.pop("X"), call.pop("y"), method="exact", progressbar=False, **call)
+
+
+def afresh(call: Callable[[], object]) -> float:
+    shared_entries.cache_clear()
+    return median_seconds(call, 1)
 
 
 def startup(peers: bool) -> None:
@@ -176,11 +214,20 @@ def startup(peers: bool) -> None:
         )
 
 
+def demo(peers: bool) -> None:
+    print("bayesift demo")
+    with tempfile.TemporaryDirectory() as folder:
+        env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "NUMBA_CACHE_DIR": folder}
+        run = partial(run_python, "-m", "bayesift", "demo", "--output", folder, env=env)
+        first, later = median_seconds(run, 1), median_seconds(run, 3)
+    print(f"  {first:.1f} s the first time, then {later:.1f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--skip-peers", action="store_true", help="measure bayesift alone")
     parser.add_argument("--one", nargs=2, type=int, help=argparse.SUPPRESS)
-    options, parts = chosen_parts(parser, speed, memory, rows, step, startup)
+    options, parts = chosen_parts(parser, speed, memory, rows, step, refits, startup, demo)
     if options.one:
         print(json.dumps(measure_one(*options.one)))
         return

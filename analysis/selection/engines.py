@@ -24,7 +24,8 @@ from bayesift.analysis.selection.tally import (
 from bayesift.analysis.selection.tree_plan import TreePlan
 from bayesift.custom_steps.kernels.selection.tree import LIST, SUM, WEIGH, Limits, Walked
 from bayesift.custom_steps.selection.evidence import Evidence
-from bayesift.models.selection.restricted_prior import allowed_models, indicators
+from bayesift.custom_steps.selection.listing import allowed_models
+from bayesift.models.selection.restricted_prior import indicators
 
 _CELLS_PER_BATCH = 2**18
 _BATCHES_PER_JOB = 4

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
 
 from bayesift.custom_steps.kernels.selection.gibbs import Plan, Sums, SweepReport, run
 from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.selection.evidence import Evidence
+from bayesift.custom_steps.selection.listing import ListedPosterior
 from bayesift.custom_steps.selection.products import Products, whole_gram
 from bayesift.custom_steps.selection.tuning import Surveys, draws_to_survey, joining_chances
 
@@ -76,6 +76,7 @@ class GammaChain:
         #: The work done so far, in about nanoseconds.
         self.spent, self._round_work = 0.0, self._aim
         self._products, self._tuned = products, 0
+        self._posterior: ListedPosterior | None = None
         self._surveys, self._swapped_share = Surveys(evidence.p), np.zeros(evidence.p)
 
     @property
@@ -185,11 +186,8 @@ class GammaChain:
         return new, models[:, : outcome.widest].copy(), sums, outcome
 
     def _draw_listed(self, listed: np.ndarray, rng: np.random.Generator, draws: int) -> Stretch:
-        p, logs = self.evidence.p, log_softmax(self.evidence.fit(listed, solve=False).log_weight)
-        models = listed[rng.choice(len(listed), draws, p=np.exp(logs))]
-        gamma, inclusion, log_out = np.zeros(p + 1, np.int8), np.zeros(p + 1), np.zeros(p + 1)
+        if self._posterior is None or self._posterior.evidence is not self.evidence:
+            self._posterior = ListedPosterior(self.evidence, listed)
+        models, gamma = self._posterior.draw(rng, draws), np.zeros(self.evidence.p + 1, np.int8)
         gamma[models[-1]] = 1
-        np.add.at(inclusion, listed, np.exp(logs)[:, None])
-        for term in listed[logs.argmax()]:
-            log_out[term] = np.logaddexp.reduce(logs[(listed != term).all(axis=1)])
-        return Stretch(gamma[:-1], models, inclusion[:-1], log_out[:-1])
+        return Stretch(gamma[:-1], models, *map(np.copy, self._posterior.margins))

@@ -28,7 +28,9 @@ class ZellnerStep(PartStep):
     sampler : {"auto", "collapsed", "wide", "gibbs"}, default "auto"
         ``"collapsed"`` flips each indicator in turn and swaps terms. ``"wide"`` does so on random
         working sets, whose chances it learns during tuning. ``"gibbs"`` is the published sampler,
-        with flips alone. ``"auto"`` is ``"wide"`` above 128 columns, else ``"collapsed"``.
+        with flips alone. ``"auto"`` is ``"wide"`` above 128 columns, else ``"collapsed"``;
+        but it draws γ exactly if there are at most 15 terms, the rows are independent, and no
+        other variable enters the offset.
     """
 
     name = "zellner"

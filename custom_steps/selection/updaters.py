@@ -12,6 +12,7 @@ from bayesift.custom_steps.selection.chain import GammaChain, as_models
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence, centred_rows
 from bayesift.custom_steps.selection.evidence import Evidence, Parameters
 from bayesift.custom_steps.selection.glm.chain import GlmChain
+from bayesift.custom_steps.selection.listing import all_if_few
 from bayesift.custom_steps.selection.part import ZellnerPart
 from bayesift.custom_steps.selection.regression import Reduction
 from bayesift.custom_steps.selection.search import search
@@ -21,7 +22,7 @@ from bayesift.data.errors import DataError
 Drawn = tuple[dict[str, Any], Point]
 
 # The most transitions that are made ahead of their turn, and the most entries that they hold.
-_MOST_AHEAD, _MOST_CELLS = 512, 2**17
+_MOST_AHEAD, _MOST_CELLS = 1024, 2**17
 
 
 class Updater:
@@ -63,7 +64,8 @@ class GaussianUpdater(Updater):
     """Draws γ with all else integrated out, and then the rest given γ.
 
     Unless an offset moves, the chain depends on nothing but γ. It then runs ahead, so that many
-    draws share the cost of each call. They are dropped if the caller changes γ.
+    draws share the cost of each call. They are dropped if the caller changes γ. If the models are
+    also few, they are scored once, and the draws are independent.
     """
 
     def __init__(
@@ -73,7 +75,10 @@ class GaussianUpdater(Updater):
         part = self.part
         self.reduction = Reduction(self.X, self.observed.weights, part.form)
         regression = self.reduction.regression(self.observed.y - self.offset)
-        self.chain = GammaChain(Evidence(part.prior, regression, part.space), sampler, part.listed)
+        listed, fixed = part.listed, not (bound.moving or self.observed.noise.names)
+        if listed is None and sampler == "auto" and fixed:
+            listed = all_if_few(part.space)
+        self.chain = GammaChain(Evidence(part.prior, regression, part.space), sampler, listed)
         self._ahead: deque[Drawn] = deque()
         # The γ that the next of those starts from, and how many have followed each other.
         self._expected, self._streak, self._tuning = b"", 0, True
@@ -91,7 +96,7 @@ class GaussianUpdater(Updater):
         if not self._ahead:
             if self.bound.moving and point:
                 self._respond(self.observed.y - self.bound.offset(point))
-            self._run(given, tuning, min(1 + 8 * self._streak, self._most))
+            self._run(given, tuning, min(1 + 32 * self._streak, self._most))
         drawn, changes = self._ahead.popleft()
         self._expected, self._streak, self._tuning = (
             changes[key].tobytes(),

@@ -12,24 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
-from bayesift.custom_steps.kernels.selection.list import Space, next_models
+from bayesift.custom_steps.kernels.selection.list import Space
+from bayesift.custom_steps.selection.listing import allowed_models
 from bayesift.data.errors import DataError
 
 _MOST_CORE_CELLS = 2**25
 _SAMPLED_CORES = 2**16
 _CELLS = 2**22
 _MOST_CELLS = 2**28
-
-
-def allowed_models(space: Space, terms: np.ndarray, batch: int) -> Iterator[np.ndarray]:
-    """Every allowed subset of ``terms``, in lists of at most ``batch`` models."""
-    # A term lists all its ancestors, so it has more parents than any of them.
-    order = terms[np.argsort(np.diff(space.parent_starts)[terms], kind="stable")]
-    depth = min(space.max_terms, len(terms))
-    path = np.zeros(depth + 1, np.int64)
-    while path[-1] >= 0:
-        models = np.empty((batch, depth), np.int32)
-        yield models[: next_models(space, order, path, models)]
 
 
 def indicators(models: np.ndarray, p: int) -> np.ndarray:

@@ -7,9 +7,9 @@ import numpy as np
 from bayesift.analysis.selection.glm.solution import laplace_evidence, log_prior_of, mean_columns
 from bayesift.analysis.selection.tally import heaviest, log_sum
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
+from bayesift.custom_steps.selection.listing import allowed_models
 from bayesift.data.errors import DataError
 from bayesift.models.selection.problem import NO_POSSIBLE_MODEL
-from bayesift.models.selection.restricted_prior import allowed_models
 
 #: The models that are left out weigh less than this, as far as the screen can tell.
 LEFT = 1e-4

@@ -24,9 +24,9 @@ from bayesift.analysis.selection.slabs import Slab, TMixture
 from bayesift.analysis.selection.solution import Solution
 from bayesift.analysis.selection.tally import column_owners, log_sum, share
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence
+from bayesift.custom_steps.selection.listing import allowed_models
 from bayesift.custom_steps.selection.regression import Regression
 from bayesift.models.selection.problem import Problem, pad, possible_models
-from bayesift.models.selection.restricted_prior import allowed_models
 
 # The lattice is placed on all models up to 2 to this power, and otherwise on so many good ones.
 _ALL_IN_PILOT, _PILOT = 11, 128

@@ -11,6 +11,7 @@ from scipy import special, stats
 import bayesift as bs
 from bayesift.analysis.diagnostics import convergence
 from bayesift.custom_steps.base.parts import BoundPart
+from bayesift.custom_steps.selection import chain, listing
 
 QUIET = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 1, "cores": 1}
 PROPER = bs.priors.Proper(4.0, 3.0, 1.0, 2.0)
@@ -113,6 +114,32 @@ def test_a_bare_sample_uses_our_step_and_the_rest_of_pymc_works():
     assert (
         z_scores(again.posterior["intercept"].to_numpy()[..., None], exact.coefficients.iloc[0]) < 4
     )
+
+
+def stepped(model, sampler, count=4000):
+    step = bs.custom_steps.ZellnerStep(sampler=sampler, model=model, rng=0)
+    point, draws = model.initial_point(), []
+    for turn in range(count + 100):
+        step.tune = turn < 100
+        point, _ = step.step(point)
+        draws.append(point["gamma"])
+    return np.array(draws[100:])[None]
+
+
+@pytest.mark.parametrize("sampler", ["auto", "collapsed", "wide", "gibbs"])
+def test_each_sampler_of_the_step_reaches_the_exact_posterior(sampler):
+    X, y = simulate(4, n=40)
+    exact = bs.select(X, y, max_size=3)
+    assert z_scores(stepped(exact.model, sampler), exact.inclusion.to_numpy()).max() < 4
+
+
+def test_few_models_are_drawn_exactly_and_need_no_moves(monkeypatch):
+    X, y = simulate(4, n=40)
+    exact = bs.select(X, y)
+    monkeypatch.delattr(chain, "run")
+    assert z_scores(stepped(exact.model, "auto"), exact.inclusion.to_numpy()).max() < 4
+    monkeypatch.setattr(listing, "log_softmax", lambda logs: special.log_softmax(0.8 * logs))
+    assert z_scores(stepped(exact.model, "auto"), exact.inclusion.to_numpy()).max() > 4
 
 
 def test_draws_made_ahead_are_dropped_when_the_caller_moves_gamma():
