@@ -15,6 +15,7 @@ class Plain(NamedTuple):
     slopes: np.ndarray
     #: The greatest relative standard error of the evidence of a model, times its probability.
     error: float
+    log_odds: np.ndarray
 
 
 def _log_joint(z, family, y, X, fixed, trials, offset, groups):
@@ -96,4 +97,5 @@ def plain_posterior(family, y, X, fixed=None, trials=None, offset=0.0, groups=No
             logs[i] += special.betaln(k + 1, p - k + 1)
             slopes[i, model] = mean[q : q + k]
     weight = special.softmax(logs)
-    return Plain(weight @ models, weight @ slopes, float((weight * errors).max()))
+    odds = [special.logsumexp(logs[held]) - special.logsumexp(logs[~held]) for held in models.T]
+    return Plain(weight @ models, weight @ slopes, float((weight * errors).max()), np.array(odds))

@@ -109,7 +109,7 @@ class GaussianSolution(ScaledSolution):
         found = self.findings
         if not self._reweighs:
             return found.log_in - found.log_out
-        return found.log_in - reweighing.log_out(self.evidence, found, self.log_total, self.options)
+        return reweighing.log_odds(self.evidence, found, self.log_total, self.options)
 
     @cached_property
     def _unexplained(self) -> Remarks:

@@ -14,6 +14,7 @@ import numpy as np
 
 from bayesift.analysis.parallel import checkpoint, run_jobs
 from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.selection import sure
 from bayesift.analysis.selection.posterior import Findings, Sample, distinct
 from bayesift.analysis.selection.tally import log_sum
 from bayesift.analysis.selection.total import recaptured_total, recaptures
@@ -25,12 +26,9 @@ from bayesift.custom_steps.selection.products import Products, whole_gram
 _RECAPTURED = 0.15
 # The ladder ends when γ* has this share of the draws.
 _SETTLED, _MOST_RUNGS = 0.25, 200
-# Below this log probability of being out, chains have seen too little of the models without a term.
-_SURE = -7.0
 _TUNE, _LEAST_DRAWS = 24, 48
 # A ladder's rungs are shortened until it takes about this many nanoseconds for each draw asked for.
 _WORK_A_DRAW = 1e6
-_BARRED = -1e30
 
 
 def log_total(
@@ -48,27 +46,18 @@ def log_total(
     return max(total, float(log_sum(evidence.fit(sample.models, solve=False).log_weight)))
 
 
-def log_out(
+def log_odds(
     evidence: Evidence, findings: Findings, total: float, options: SamplerOptions
 ) -> np.ndarray:
-    """By term, the log probability of being out. ``total`` is that of :func:`log_total`.
-
-    A sure term's conditional odds are those beside its usual companions. Without it others may
-    stand in, so its models are weighed by a chain that bars it.
-    """
-    found, sure = findings.log_out.copy(), np.flatnonzero(findings.log_out < _SURE)
-    if not len(sure):
-        return found
-    draws = options.chains * options.draws // max(len(sure), 4)
+    """Each term's log odds of being in. ``total`` is that of :func:`log_total`."""
+    draws = options.chains * options.draws // max(len(sure.sure_terms(findings)), 4)
     scales = Scales(evidence, whole_gram(evidence.regression.columns), draws)
 
     def without(term: int) -> float:
         rng = np.random.default_rng([options.random_seed, 4, term])
         return scales.total(findings.top[0], rng, term)
 
-    totals = np.array(run_jobs(without, sure.tolist(), options.workers))
-    found[sure] = np.minimum(totals - total, _SURE / 2)
-    return found
+    return sure.log_odds(findings, total, without, options.workers)
 
 
 @dataclass(frozen=True)
@@ -86,8 +75,7 @@ class Scales:
         evidence, gamma = copy.copy(self.evidence), self._indicators(model)
         if barred is not None:
             space = evidence.space
-            log_odds = np.where(np.arange(evidence.p) == barred, _BARRED, space.log_odds)
-            evidence.space = space._replace(log_odds=log_odds)
+            evidence.space = sure.barring(space, barred)
             children = np.repeat(np.arange(evidence.p), np.diff(space.parent_starts))
             gamma[barred] = gamma[children[space.parents == barred]] = 0
         chain = GammaChain(evidence, "auto", None, False, Products(evidence.regression, self.whole))

@@ -105,7 +105,7 @@ class CollapsedChain(FunctionalChain):
         state.noise[0] = variance
         for term in np.flatnonzero(rng.random(layout.n_terms) < 5 / (10 + layout.n_terms)):
             toggle(target, state, term)
-        for kind in np.repeat(np.arange(len(counts)), counts):
+        for kind in np.repeat(np.arange(len(counts)), counts).tolist():
             ends = draw_interval(target.kinds, target.start_cdf, target.log_place, kind, rng)
             state.items[state.sizes[0]] = kind, *ends
             state.sizes[0] += 1

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from bayesift.custom_steps.selection.evidence import Evidence
+from bayesift.custom_steps.selection.evidence import Evidence, log_prior_of
 from bayesift.custom_steps.selection.regression import Form, Reduction, Regression
 
 #: The regressions that are kept hold at most so many numbers, unless that is too few to keep.
@@ -130,7 +130,7 @@ class CorrelatedEvidence:
             evidences, factors = zip(*map(self.at, thetas[first : first + step]), strict=True)
             logs = self.evidence.log_evidences(models, [e.regression for e in evidences])
             parts.append(logs + np.array(factors)[:, None])
-        return np.concatenate(parts) + self.evidence.log_prior(models)
+        return np.concatenate(parts) + log_prior_of(self.evidence.space, models)
 
     def narrowed(self, models: np.ndarray) -> "CorrelatedEvidence":
         """The same for these models alone, at a cost that does not grow with the other columns."""

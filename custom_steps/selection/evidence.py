@@ -67,6 +67,12 @@ class Parameters:
     g: np.ndarray
 
 
+def log_prior_of(space: Space, models: np.ndarray) -> np.ndarray:
+    """The prior weight of each of a padded list of models."""
+    by_size = space.size_log_prior[(models >= 0).sum(axis=1)]
+    return by_size + np.append(space.log_odds, 0.0)[models].sum(axis=1)
+
+
 def variance_factor(dof: np.ndarray) -> np.ndarray:
     """The mean of 1/χ². It is infinite below 3 degrees of freedom, and is then taken at 3."""
     return 1 / np.maximum(dof - 2, 1)
@@ -88,7 +94,6 @@ class Evidence:
         self.p = len(space.log_odds)
         # The last entries serve the padding of a list of models.
         self.widths = np.r_[np.diff(space.starts), 0]
-        self._log_odds = np.r_[space.log_odds, 0.0]
         k = np.arange(columns + 1)
         shapes = Shape(regression.n, self.p, k, q, k + regression.extra_size, regression.power)
         self.table = ScoreTable(prior, shapes)
@@ -141,10 +146,6 @@ class Evidence:
         fit_models(r.columns, r.responses, r.base, self.space.starts, models, *outputs)
         return outputs
 
-    def log_prior(self, models: np.ndarray) -> np.ndarray:
-        by_size = self.space.size_log_prior[(models >= 0).sum(axis=1)]
-        return by_size + self._log_odds[models].sum(axis=1)
-
     def log_evidences(self, models: np.ndarray, regressions: Sequence[Regression]) -> np.ndarray:
         """(regressions, models), with one look at the table, whose overhead is most of a fit."""
         models = np.ascontiguousarray(models, dtype=np.int32)
@@ -177,7 +178,7 @@ class Evidence:
             size=size,
             rss=sums[1],
             log_evidence=np.where(sums[3] > r.tolerance, log_evidence, -np.inf),
-            log_prior=self.log_prior(models),
+            log_prior=log_prior_of(self.space, models),
             t_mean=t,
             t_variance=spread,
             a=a,

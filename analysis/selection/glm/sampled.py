@@ -1,33 +1,36 @@
 """The exact posterior of these families, by sampling."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesift.analysis.diagnostics import R_HAT_LIMIT, convergence
 from bayesift.analysis.sampling import SamplerOptions, run_chains
-from bayesift.analysis.selection.conditionals import Batcher, Pooled, Report, pool
+from bayesift.analysis.selection import sure
+from bayesift.analysis.selection.conditionals import Batcher, Report, pool
 from bayesift.analysis.selection.drawn import drawn_findings
 from bayesift.analysis.selection.glm.solution import (
     GlmSolution,
     laplace_evidence,
-    log_prior_of,
     mean_columns,
 )
 from bayesift.analysis.selection.posterior import Draws, Sample
 from bayesift.analysis.selection.solution import Solution
 from bayesift.analysis.selection.tally import log_sum
+from bayesift.custom_steps.selection.evidence import log_prior_of
 from bayesift.custom_steps.selection.glm.chain import GlmChain
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
+from bayesift.custom_steps.selection.glm.marginal import log_marginal
 from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.models.selection.glm import glm_target
 from bayesift.models.selection.problem import Problem, pad
 
 # Operations spent on scoring the visited models, about a tenth of a second, and the fewest scored.
 _SCORING, _FEWEST_SCORED = 1.5e9, 32
-_SURE, _SURE_MODELS = np.log(1e-4), 8
+# So many visits tell a model's probability.
+_VISITS = 20
 
 
 class _Kept(NamedTuple):
@@ -68,6 +71,45 @@ class SampledGlmSolution(GlmSolution):
         with np.errstate(divide="ignore"):
             return np.log(self.frequency(models)) - log_prior_of(self.problem.space, models)
 
+    @cached_property
+    def log_odds(self) -> np.ndarray:
+        total = self._anchored_total() if sure.sure_terms(self.findings) else 0.0
+        return sure.log_odds(self.findings, total, self._total_without, self.options.workers)
+
+    def _total_without(self, term: int) -> float:
+        problem, listed = self.problem, self.target.listed
+        if listed is None:
+            problem = problem.changed(space=sure.barring(problem.space, term))
+        elif len(listed := listed[(listed != term).all(axis=1)]):
+            problem = problem.changed(listed=listed)
+        else:
+            return -np.inf
+        options = replace(self.options, progressbar=False)
+        return solve(problem, glm_target(problem), options)._anchored_total()
+
+    def _anchored_total(self) -> float:
+        """The log weight of all models, as that of one model over its probability."""
+        sample, findings, target = self.sample, self.findings, self.target
+        visits = np.bincount(sample.draws.ravel())
+        if visits.max() >= _VISITS:
+            row, log_share = visits.argmax(), np.log(visits.max() / visits.sum())
+        else:
+            # So many terms come and go that most of them do so independently.
+            log_in, log_out = np.maximum([findings.log_in, findings.log_out], -np.log(visits.sum()))
+            logs = np.r_[log_in - log_out, 0.0][sample.models[: len(visits)]].sum(axis=1)
+            row = np.where(visits, logs, -np.inf).argmax()
+            log_share = logs[row] + log_out.sum()
+        model = sample.models[row]
+        if has_laplace(self.problem):
+            log_evidence = self.log_evidence(model[None])[0]
+        else:
+            there = sample.draws.ravel() == row
+            typical = {
+                name: np.median(values[there]) for name, values in self.draws.scalars.items()
+            }
+            log_evidence = log_marginal(target, model, typical)
+        return float(log_evidence + log_prior_of(target.space, model[None])[0] - log_share)
+
     def given(self, model: np.ndarray) -> Solution:
         problem = self.problem.only(model)
         return solve(problem, glm_target(problem), replace(self.options, progressbar=False))
@@ -88,7 +130,6 @@ def solve(problem: Problem, target: GlmTarget, options: SamplerOptions) -> Sampl
     if has_laplace(problem):
         evidence = LaplaceEvidence(target)
         top, log_total = _scored(evidence, sample, options.workers)
-        pooled = _with_sure_terms(problem, evidence, pooled, top, options.workers)
     watched = [np.log(draws.scalars[name]) for name in sorted(draws.scalars)] + [levels]
     r_hat = convergence(np.stack(watched, -1).reshape(*sample.draws.shape, -1)).r_hat
     findings = drawn_findings(problem, pooled, draws, top, log_total)
@@ -124,30 +165,3 @@ def _scored(evidence: LaplaceEvidence, sample: Sample, workers: int) -> tuple[np
     share = max(int(np.isin(second, chosen).sum()), 1) / max(len(second), 1)
     log_total = max(log_sum(log_weight[np.isin(rows, chosen)]) - np.log(share), log_sum(log_weight))
     return models[rows[np.argsort(-log_weight, kind="stable")]], float(log_total)
-
-
-def _with_sure_terms(
-    problem: Problem, evidence: LaplaceEvidence, pooled: Pooled, top: np.ndarray, workers: int
-) -> Pooled:
-    """Score the best models without each sure term.
-
-    The chain's own estimate holds the other coefficients still, and so overstates the loss.
-    """
-    sure, space, log_out = (
-        np.flatnonzero(pooled.log_out < _SURE),
-        problem.space,
-        pooled.log_out.copy(),
-    )
-    if problem.listed is not None or not len(sure):
-        return pooled
-    best = top[: max(min(_SURE_MODELS, 256 // len(sure)), 1)]
-    needing = np.repeat(np.arange(len(log_out)), np.diff(space.parent_starts))
-    lists = [best]
-    for term in sure:
-        lost = np.isin(best, np.r_[term, needing[space.parents == term]])
-        lists.append(np.where(lost, -1, best))
-    models = np.concatenate(lists)
-    log_weight = laplace_evidence(evidence, models, workers) + log_prior_of(space, models)
-    totals = log_sum(log_weight.reshape(len(lists), -1), axis=1)
-    log_out[sure] = np.maximum(log_out[sure], np.minimum(totals[1:] - totals[0], _SURE))
-    return pooled._replace(log_out=log_out)

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.analysis.selection.glm.solution import laplace_evidence, log_prior_of, mean_columns
+from bayesift.analysis.selection.glm.solution import laplace_evidence, mean_columns
 from bayesift.analysis.selection.tally import heaviest, log_sum
+from bayesift.custom_steps.selection.evidence import log_prior_of
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
 from bayesift.custom_steps.selection.listing import allowed_models
 from bayesift.data.errors import DataError

@@ -9,19 +9,13 @@ from bayesift.analysis.selection.posterior import ModelScores
 from bayesift.analysis.selection.solution import ScaledSolution
 from bayesift.custom_steps.base.nuisance import membership
 from bayesift.custom_steps.kernels.selection.glm.newton import Response
-from bayesift.custom_steps.kernels.selection.list import Space
+from bayesift.custom_steps.selection.evidence import log_prior_of
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence, saturated
 from bayesift.custom_steps.selection.glm.target import GlmTarget, Mode
 from bayesift.models.selection.glm import glm_target
 
 #: Some 50 ms of operations. Less than this is not worth a thread.
 JOB = 3e8
-
-
-def log_prior_of(space: Space, models: np.ndarray) -> np.ndarray:
-    """The prior weight of each of a padded list of models."""
-    by_size = space.size_log_prior[(models >= 0).sum(axis=1)]
-    return np.asarray(by_size + np.r_[space.log_odds, 0.0][models].sum(axis=1))
 
 
 def mean_columns(target: GlmTarget, models: np.ndarray) -> float:

@@ -6,9 +6,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayesift.analysis.diagnostics import R_HAT_LIMIT
-from bayesift.analysis.parallel import run_jobs
 from bayesift.analysis.sampling import SamplerOptions, run_chains
-from bayesift.analysis.selection import reweighing
+from bayesift.analysis.selection import reweighing, sure
 from bayesift.analysis.selection.conditionals import Pooled, batch_lengths, pool
 from bayesift.analysis.selection.drawn import Entries, pooled_findings
 from bayesift.analysis.selection.noise import exact
@@ -26,7 +25,7 @@ from bayesift.analysis.selection.unexplained import Remarks, unexplained
 from bayesift.custom_steps.selection.chain import as_models
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence
 from bayesift.custom_steps.selection.search import search
-from bayesift.models.selection.problem import CERTAIN, Problem, pad, possible_models
+from bayesift.models.selection.problem import Problem, pad, possible_models
 
 _MOST_SEARCHES = 3
 # Chains whose errors or R-hats are above these are run again with more rounds to a draw, and
@@ -38,8 +37,6 @@ _LEAST_DRAWS, _MOST_WORK, _MOST_RUNS = 400, 3e9, 4
 _THETA_R_HAT, _MOST_HASTE = 1.04, 16
 # Repeat visits give the total weight if this share of the draws are such.
 _RECAPTURED = 0.15
-# Below this log probability of being out, chains have seen nothing of the models without a term.
-_SURE = -7.0
 
 
 class SampledSolution(CorrelatedSolution):
@@ -74,18 +71,14 @@ class SampledSolution(CorrelatedSolution):
     @cached_property
     def log_odds(self) -> np.ndarray:
         """Without a sure term θ may lie elsewhere, so each is barred from a sample of its own."""
-        log_out = self.findings.log_out.copy()
         if self.problem.listed is not None:
             return exact.solve(self.problem, self.options, self.lattice.centre).log_odds
-        sure = np.flatnonzero(log_out < _SURE)
-        totals = run_jobs(self._log_total_without, sure.tolist(), self.options.workers)
-        log_out[sure] = np.minimum(np.array(totals) - self.log_total, _SURE / 2)
-        return self.findings.log_in - log_out
+        return sure.log_odds(
+            self.findings, self.log_total, self._total_without, self.options.workers
+        )
 
-    def _log_total_without(self, term: int) -> float:
-        space = self.problem.space
-        log_odds = np.where(np.arange(self.p) == term, -CERTAIN, space.log_odds)
-        barred = self.problem.changed(space=space._replace(log_odds=log_odds))
+    def _total_without(self, term: int) -> float:
+        barred = self.problem.changed(space=sure.barring(self.problem.space, term))
         return solve(barred, self.sampler, self.options).log_total
 
     @cached_property

@@ -18,6 +18,8 @@ from bayesift.custom_steps.selection.tuning import draws_to_survey
 _SETTLING = 8
 _ACCEPTANCE = 0.8
 _MOST_SCATTERED = 30
+# A chain starts at no model of lower prior log odds: an interaction could hold a barred term in.
+_BARRED = -1e6
 
 
 class GlmChain:
@@ -131,6 +133,7 @@ class GlmChain:
             held = target.columns.values[target.q :][larger[target.owners] != 0]
             if (
                 larger.sum() <= space.max_terms
+                and space.log_odds @ larger > _BARRED
                 and len(held) <= space.max_columns
                 and np.linalg.eigvalsh((held * target.likelihood.trials) @ held.T)[0] > 1e-8
             ):

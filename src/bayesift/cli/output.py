@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayesift.analysis.display.account import printable
 from bayesift.analysis.storage.netcdf import check_destination, replacing
 from bayesift.data.errors import DataError
 
@@ -69,11 +70,6 @@ def telling_warnings() -> Iterator[None]:
         warnings.simplefilter("always", UserWarning)
         yield
     tell(dict.fromkeys(str(warning.message) for warning in raised), "Warning")
-
-
-def printable(text: str) -> str:
-    """Text that cannot steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def check_outputs(inputs: Iterable[Path], report: Path | None, save: Path | None) -> None:

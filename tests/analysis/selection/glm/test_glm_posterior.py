@@ -1,6 +1,6 @@
 """Both methods against answers that were found in other ways."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -164,6 +164,36 @@ def test_the_units_of_a_heavy_tailed_response_change_nothing():
     np.testing.assert_allclose(first.inclusion, second.inclusion, atol=6 * errors(first).max())
     ratio = second.summary()["mean"] / first.summary()["mean"] / 1e120
     np.testing.assert_allclose(ratio[["x0", "tau"]], 1, atol=0.15)
+
+
+@pytest.mark.parametrize(
+    "name", ["student", "student grouped", "poisson grouped", "negative-binomial grouped"]
+)
+def test_a_sure_term_against_plain_importance_sampling(name):
+    """Without it σ, τ or r grows, and the other column stands in."""
+    rng, n, family = np.random.default_rng(5), 48, name.split()[0]
+    X = rng.normal(size=(n, 2)) @ [[1, 0.6], [0, 0.8]]
+    more = {"groups": np.arange(n) // 12} if "grouped" in name else {}
+    eta = X[:, 0] + rng.normal(0, 0.4, 4)[more.get("groups", 0)]
+    y = eta + 0.2 * rng.standard_t(4, n) if family == "student" else rng.poisson(np.exp(1 + eta))
+    plain = plain_posterior(family, y.astype(float), X, **more, draws=24_000)
+    fit = bs.select(X, y, family=family, **more, **SHORT)
+    assert plain.log_odds[0] > 10
+    np.testing.assert_allclose(fit.inclusion_log_bf, plain.log_odds, atol=0.4)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"formula": "y ~ a * b + near"}, {"models": [["a", "b"], ["b", "near"], ["b"]]}]
+)
+def test_a_stand_in_lowers_the_bayes_factor_of_a_sure_term(options):
+    rng, options = np.random.default_rng(6), dict(options)
+    data = pd.DataFrame(rng.normal(size=(300, 3)), columns=["a", "b", "near"])
+    data["near"] = data.a + 0.3 * data.near
+    data["y"] = rng.poisson(np.exp(1 + 0.7 * data.a + 0.3 * data.b + 0.1 * data.a * data.b))
+    call = partial(bs.select, options.pop("formula", "y ~ ."), data, family="poisson", **options)
+    scored, sampled = (call(method=method, **SHORT) for method in ("laplace", "mcmc"))
+    assert 10 < scored.inclusion_log_bf["a"] < 100
+    assert sampled.inclusion_log_bf["a"] == pytest.approx(scored.inclusion_log_bf["a"], abs=0.5)
 
 
 def test_a_sure_term_has_the_same_bayes_factor_by_either_method():
