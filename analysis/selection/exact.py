@@ -114,8 +114,9 @@ class Enumeration:
                 yield list(pool.map(work, jobs))
         else:
             workers = self._workers()
-            parcel = max(min(engine.parcel, engine.job_count // (8 * workers)), 1)
-            length = min(engine.parcels_per_worker * parcel * workers, _LONGEST_ROUND)
+            parcels = engine.parcels_per_worker * workers
+            parcel = max(min(engine.parcel, engine.job_count // parcels), 1)
+            length = min(parcels * parcel, _LONGEST_ROUND)
             shown = engine.job_count > 16 and self.options.shows_progress
             with progress("Enumerating", engine.job_count, shown) as advance:
                 advance(done)

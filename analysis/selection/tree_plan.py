@@ -16,8 +16,9 @@ from bayesift.custom_steps.selection.evidence import Evidence, variance_factor
 TOLERANCE = 1e-9
 _TAIL_TERMS = 11
 _TAIL_CELLS = 2**20
-# The tasks of a batch, and of one whose lanes are all read.
-_TASKS_PER_BATCH, _WEIGHED_PER_BATCH = 1024, 128
+# The tasks of a batch, and of one whose lanes are all read. A Dask worker gives large arrays back
+# to the system at once, and would pay for their pages again in every batch.
+_TASKS_PER_BATCH, _WEIGHED_PER_BATCH = 512, 128
 # Up to so many terms and columns, NumPy walks the tree in milliseconds and nothing is compiled.
 _PLAIN_TERMS, _PLAIN_COLUMNS, _PLAIN_CELLS = 14, 32, 2**22
 # With fewer terms in the head than this, finding the limits would cost more than it saves.

@@ -135,7 +135,9 @@ class Mixture(Prior):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The integrand, (odds, nodes), over each row's greatest; that one's logarithm; and g."""
         g, log_jacobian = self._g(shape, x, knee)
-        terms = np.log1p(np.multiply.outer(1 / (1 + odds), g))
+        # log1p takes twice as long, and the sum below would lose the digits that it keeps.
+        terms = np.multiply.outer(1 / (1 + odds), g)
+        np.log(np.add(terms, 1, out=terms), out=terms)
         terms *= -shape.power / 2
         rise = (shape.power - shape.size) / 2 * np.log1p(g)
         terms += rise + self.log_density(g, shape) + log_jacobian
