@@ -8,6 +8,8 @@ Skipped subtrees and clusters are in selection_scale.py.
 import argparse
 import json
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -218,7 +220,8 @@ def demo(peers: bool) -> None:
     print("bayesift demo")
     with tempfile.TemporaryDirectory() as folder:
         env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "NUMBA_CACHE_DIR": folder}
-        run = partial(run_python, "-m", "bayesift", "demo", "--output", folder, env=env)
+        command = [sys.executable, "-m", "bayesift", "demo", "--output", folder]
+        run = partial(subprocess.run, command, env=env, check=True, capture_output=True)
         first, later = median_seconds(run, 1), median_seconds(run, 3)
     print(f"  {first:.1f} s the first time, then {later:.1f} s")
 

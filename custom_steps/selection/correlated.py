@@ -43,10 +43,6 @@ class Correlation(Protocol):
 Whitener = Callable[[np.ndarray], np.ndarray]
 
 
-def row_by_row(noise: Correlation, columns: np.ndarray) -> Whitener:
-    return partial(noise.whiten, columns=columns)
-
-
 class CentredRows(NamedTuple):
     """The columns [1, X, y] less their ``origin``, each row times the root of its weight."""
 
@@ -84,7 +80,7 @@ class CorrelatedEvidence:
         form: Form,
         noise: Correlation,
         rows: CentredRows,
-        prepare: Callable[[Any, np.ndarray], Whitener] = row_by_row,
+        prepare: Callable[[Any, np.ndarray], Whitener],
     ) -> None:
         self.evidence, self.form, self.noise, self.rows = evidence, form, noise, rows
         self._prepare, self._whiten = prepare, prepare(noise, rows.columns)

@@ -161,7 +161,8 @@ class CorrelatedUpdater(GaussianUpdater):
     def _respond(self, response: np.ndarray) -> None:
         _, weights, _, noise = self.observed
         rows = centred_rows(self.X, response, weights)
-        self._joint = CorrelatedEvidence(self.chain.evidence, self.part.form, noise, rows)
+        part = self.part
+        self._joint = CorrelatedEvidence(self.chain.evidence, part.form, noise, rows, part.prepare)
 
     def _run(self, gamma: np.ndarray, tuning: bool, count: int) -> None:
         noise, listed = self.observed.noise, self.part.listed

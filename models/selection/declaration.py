@@ -27,6 +27,7 @@ from bayesift.models.selection.glm import check_glm, glm_target
 from bayesift.models.selection.priors import EBGlobal, Mixture, Plugin, Zellner
 from bayesift.models.selection.problem import Problem, make_problem, possible_models
 from bayesift.models.selection.restricted_prior import indicators
+from bayesift.models.selection.summaries import summarised
 
 _ABOUT_ROWS = ("weights", "trials", "groups", "time", "dropna")
 
@@ -133,6 +134,7 @@ def declare(problem: Problem, offset: Any = None, prefix: str = "") -> TensorVar
         idle_sd=problem.idle_sd,
         tolerance=problem.regression.tolerance,
         target_of=partial(_target, problem),
+        prepare=summarised,
     )
     coords = {"term": problem.free_names, "coefficient": list(table.design.columns)}
     names.add_coords(coords | response.coords, table.y)

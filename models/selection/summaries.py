@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from bayesift.custom_steps.selection.correlated import Whitener, row_by_row
+from bayesift.custom_steps.selection.correlated import Whitener
 from bayesift.models.groups import Autoregressive, Exchangeable, Noise
 
 
@@ -31,7 +31,7 @@ def summarised(noise: Noise, columns: np.ndarray) -> Whitener:
         earlier = columns[noise.before]
         pairs, row = _by_kind(np.hstack([columns - earlier, earlier]), noise.gaps)
         return partial(_serial, noise, pairs[:, :width], pairs[:, width:], row)
-    return row_by_row(noise, columns)
+    return partial(noise.whiten, columns=columns)
 
 
 def _grouped(rows: np.ndarray, sizes: np.ndarray, values: np.ndarray) -> np.ndarray:

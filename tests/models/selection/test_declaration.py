@@ -133,6 +133,17 @@ def test_each_sampler_of_the_step_reaches_the_exact_posterior(sampler):
     assert z_scores(stepped(exact.model, sampler), exact.inclusion.to_numpy()).max() < 4
 
 
+@pytest.mark.parametrize("rows", ["groups", "time"])
+def test_the_step_reaches_the_exact_posterior_of_dependent_rows(rows):
+    X, y = simulate(4, n=60, p=3, effects=(0.5, 0.2))
+    X[:, 2], site = np.cumsum(X[:, 2]), np.arange(60) // 6
+    y = y + np.random.default_rng(0).normal(size=10)[site]
+    exact = bs.select(X, y, **{rows: site if rows == "groups" else np.arange(60)})
+    draws = stepped(exact.model, "auto", 600)
+    assert z_scores(draws, exact.inclusion.to_numpy()).max() < 4
+    assert z_scores(draws, bs.select(X, y).inclusion.to_numpy()).max() > 4
+
+
 def test_few_models_are_drawn_exactly_and_need_no_moves(monkeypatch):
     X, y = simulate(4, n=40)
     exact = bs.select(X, y)
