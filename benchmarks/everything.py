@@ -246,7 +246,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--jobs", nargs="+", help="rows of the tables; the fit is always timed")
     parser.add_argument("--draws", type=int, default=250, help="for each of two chains")
-    parser.add_argument("--patience", type=float, default=4, help="seconds of repeated fits")
+    parser.add_argument("--patience", type=float, default=8, help="seconds of repeated fits")
     parser.add_argument("--cpu", action="store_true", help="processor time, for a busy machine")
     options = parser.parse_args()
     plt.switch_backend("Agg")

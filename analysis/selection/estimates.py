@@ -229,4 +229,8 @@ class Estimates(TermTables):
 
     def _other_estimators(self, cases: Points) -> dict[str, np.ndarray]:
         models = {"best": self.best_model, "median": self.median_model}
-        return {k: cases.linear(self.model_coefficients(v).to_numpy()) for k, v in models.items()}
+        means = {
+            terms: self._solution.predicting_means(self._model(terms, "terms"))
+            for terms in set(models.values())
+        }
+        return {name: cases.linear(means[terms]) for name, terms in models.items()}

@@ -84,6 +84,10 @@ class Solution(ABC):
         """:attr:`means` within one model."""
         return self.given(model).means
 
+    def predicting_means(self, model: np.ndarray) -> np.ndarray:
+        """:meth:`model_means`, or an estimate whose error is lost in that of a prediction."""
+        return self.model_means(model)
+
     def rough_means(self, model: np.ndarray) -> np.ndarray:
         """:meth:`model_means`, or something near that is quick enough for a search."""
         return self.model_means(model)

@@ -16,7 +16,7 @@ from bayesift.analysis.selection.glm.solution import (
     laplace_evidence,
     mean_columns,
 )
-from bayesift.analysis.selection.posterior import Draws, Sample
+from bayesift.analysis.selection.posterior import Draws, Sample, distinct
 from bayesift.analysis.selection.solution import Solution
 from bayesift.analysis.selection.tally import log_sum
 from bayesift.custom_steps.selection.evidence import log_prior_of
@@ -29,8 +29,8 @@ from bayesift.models.selection.problem import Problem, pad
 
 # Operations spent on scoring the visited models, about a tenth of a second, and the fewest scored.
 _SCORING, _FEWEST_SCORED = 1.5e9, 32
-# So many visits tell a model's probability.
-_VISITS = 20
+# So many visits tell a model's probability, and so many its means well enough to predict.
+_VISITS, _MANY_VISITS = 20, 100
 
 
 class _Kept(NamedTuple):
@@ -113,6 +113,16 @@ class SampledGlmSolution(GlmSolution):
     def given(self, model: np.ndarray) -> Solution:
         problem = self.problem.only(model)
         return solve(problem, glm_target(problem), replace(self.options, progressbar=False))
+
+    def predicting_means(self, model: np.ndarray) -> np.ndarray:
+        _, (visited, asked) = distinct(self.sample.models, model[None])
+        there = visited[self.sample.draws.ravel()] == asked
+        if there.sum() < _MANY_VISITS:
+            return self.model_means(model)
+        members, values = self.draws.members[there][0], self.draws.values[there].mean(axis=0)
+        held, means = members >= 0, np.zeros(len(self.findings.mean))
+        means[np.r_[0, self.problem.form.order + 1][members[held]]] = values[held]
+        return means
 
     def unsettled(self) -> str | None:
         names, r_hat = [*sorted(self.draws.scalars), "the intercept"], self.extras["r_hat"]

@@ -196,6 +196,14 @@ def test_a_stand_in_lowers_the_bayes_factor_of_a_sure_term(options):
     assert sampled.inclusion_log_bf["a"] == pytest.approx(scored.inclusion_log_bf["a"], abs=0.5)
 
 
+def test_a_much_visited_model_gets_its_means_from_the_draws(monkeypatch):
+    fit = select("student always")
+    table, solution = fit.summary(estimator="best").loc[fit.coefficients.index], fit._solution
+    monkeypatch.setattr(type(solution), "given", None)
+    means = solution.predicting_means(fit._model(fit.best_model, "terms"))
+    assert (np.abs(means - table["mean"]) <= 0.3 * table.sd).all()
+
+
 def test_a_sure_term_has_the_same_bayes_factor_by_either_method():
     rng = np.random.default_rng(4)
     X = rng.normal(size=(400, 4))
