@@ -295,4 +295,5 @@ def _resume_path(engine: Engine, keep: int, terms: list[np.ndarray]) -> Path | N
     scores = [evidence.prior.score(shape, np.array([0.01, 1.0, 100.0])) for shape in shapes]
     models = engine.listed if isinstance(engine, ListEngine) else engine.plan.order
     problem = evidence.regression, evidence.space, evidence.dof, scores, models, p
-    return resume_path(joblib.hash((problem, engine.job_count, keep, terms, version("bayesift"))))
+    jobs = engine.job_count, next(engine.jobs())
+    return resume_path(joblib.hash((problem, jobs, keep, terms, version("bayesift"))))
