@@ -1,12 +1,15 @@
 """Scored enumeration: screen every model, refine where the mass is, and correct by sampling."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from bayesift.analysis.sampling import SamplerOptions
+from bayesift.analysis.selection import sure
 from bayesift.analysis.selection.glm.importance import Corrected, correct, log_by_term
-from bayesift.analysis.selection.glm.screening import Refined
+from bayesift.analysis.selection.glm.sampled import total_without
+from bayesift.analysis.selection.glm.screening import Refined, refine, sampling_cost
 from bayesift.analysis.selection.glm.solution import GlmSolution
 from bayesift.analysis.selection.posterior import Draws, Findings, Sample, distinct
 from bayesift.analysis.selection.solution import Solution
@@ -43,6 +46,24 @@ class LaplaceSolution(GlmSolution):
         if len(new := np.flatnonzero(np.isnan(found))):
             found[new] = self.evidence.log_evidence(known[new])
         return found[asked]
+
+    @cached_property
+    def log_odds(self) -> np.ndarray:
+        """The screen keeps few of the models without a sure term, so those are screened anew."""
+        findings, best = self.findings, self.findings.top[:1]
+        if not self.evidence.can_screen or len(self.sample.models) == 2**self.p:
+            return findings.log_in - findings.log_out
+        # Neither total has the importance sample's correction.
+        log_weight = self.evidence.log_evidence(best) + log_prior_of(self.target.space, best)
+        total = float(log_weight[0] - np.log(self.sample.weight.max()))
+        return sure.log_odds(findings, total, self._total_without, self.options.workers)
+
+    def _total_without(self, term: int) -> float:
+        space = sure.barring(self.target.space, term)
+        evidence = LaplaceEvidence(replace(self.target, space=space))
+        if (found := refine(evidence, sampling_cost(evidence), 1)) is None:
+            return total_without(self.problem, self.options, term)
+        return float(log_sum(found.log_evidence + log_prior_of(space, found.models)))
 
     def given(self, model: np.ndarray) -> Solution:
         problem = self.problem.only(model)
@@ -145,8 +166,8 @@ def _findings(
     log_in = np.minimum(log_by_term(models, log_weight, p), 0)
     with np.errstate(divide="ignore"):
         log_out = np.log1p(-np.exp(log_in))
-    for sure in np.flatnonzero(log_in > -0.5):
-        log_out[sure] = log_sum(log_weight[(models != sure).all(axis=1)])
+    for term in np.flatnonzero(log_in > -0.5):
+        log_out[term] = log_sum(log_weight[(models != term).all(axis=1)])
     owners = np.r_[np.full(q, p), np.repeat(np.arange(p), np.diff(problem.space.starts))]
 
     draw, slot = np.nonzero(members >= 0)

@@ -2,7 +2,7 @@
 
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.glm import laplace, sampled
-from bayesift.analysis.selection.glm.screening import refine
+from bayesift.analysis.selection.glm.screening import refine, sampling_cost
 from bayesift.analysis.selection.solution import Solution
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
 from bayesift.data.errors import DataError
@@ -11,9 +11,8 @@ from bayesift.models.selection.problem import Problem
 
 #: The logarithms to base 2 of the most models that are enumerated, unasked and asked.
 AUTO_LIMIT, LIMIT = 20, 22
-# Unasked, enumeration may cost as much as fitting so many models of 8 columns by Laplace's method
-# at one r, which is about what sampling costs. Asked, it may take some minutes.
-_AUTO_MODELS, _MOST_OPERATIONS = 25_000, 4e12
+# Unasked, enumeration may cost as much as sampling. Asked, it may take some minutes.
+_MOST_OPERATIONS = 4e12
 
 
 def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> Solution:
@@ -24,7 +23,7 @@ def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) 
     if asked or (method == "auto" and sampled.has_laplace(problem) and log2_count <= AUTO_LIMIT):
         evidence, budget = LaplaceEvidence(target), _MOST_OPERATIONS
         if not asked and problem.listed is None:
-            budget = _AUTO_MODELS * evidence.cost(8) / evidence.shapes
+            budget = sampling_cost(evidence)
         hopeless = not evidence.can_screen and 2**log2_count * evidence.cost(1) > budget
         refined = None if hopeless else refine(evidence, budget, options.workers)
         if refined is not None:

@@ -25,7 +25,7 @@ from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
 from bayesift.custom_steps.selection.glm.marginal import log_marginal
 from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.models.selection.glm import glm_target
-from bayesift.models.selection.problem import Problem, pad
+from bayesift.models.selection.problem import Problem, pad, possible_models
 
 # Operations spent on scoring the visited models, about a tenth of a second, and the fewest scored.
 _SCORING, _FEWEST_SCORED = 1.5e9, 32
@@ -74,18 +74,8 @@ class SampledGlmSolution(GlmSolution):
     @cached_property
     def log_odds(self) -> np.ndarray:
         total = self._anchored_total() if sure.sure_terms(self.findings) else 0.0
-        return sure.log_odds(self.findings, total, self._total_without, self.options.workers)
-
-    def _total_without(self, term: int) -> float:
-        problem, listed = self.problem, self.target.listed
-        if listed is None:
-            problem = problem.changed(space=sure.barring(problem.space, term))
-        elif len(listed := listed[(listed != term).all(axis=1)]):
-            problem = problem.changed(listed=listed)
-        else:
-            return -np.inf
-        options = replace(self.options, progressbar=False)
-        return solve(problem, glm_target(problem), options)._anchored_total()
+        without = partial(total_without, self.problem, self.options)
+        return sure.log_odds(self.findings, total, without, self.options.workers)
 
     def _anchored_total(self) -> float:
         """The log weight of all models, as that of one model over its probability."""
@@ -146,6 +136,18 @@ def solve(problem: Problem, target: GlmTarget, options: SamplerOptions) -> Sampl
     extras = {"r_hat": r_hat}
     solution = SampledGlmSolution(problem, "mcmc", "auto", options, findings, pooled.mixing, extras)
     return solution.knowing(target=target, sample=sample, draws=draws)
+
+
+def total_without(problem: Problem, options: SamplerOptions, term: int) -> float:
+    """The log weight of the models that lack a term, from chains that bar it."""
+    if (listed := possible_models(problem)) is None:
+        problem = problem.changed(space=sure.barring(problem.space, term))
+    elif len(listed := listed[(listed != term).all(axis=1)]):
+        problem = problem.changed(listed=listed)
+    else:
+        return -np.inf
+    options = replace(options, progressbar=False)
+    return solve(problem, glm_target(problem), options)._anchored_total()
 
 
 def _draws(target: GlmTarget, kept: list[_Kept]) -> tuple[Draws, np.ndarray]:

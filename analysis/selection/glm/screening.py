@@ -21,6 +21,8 @@ _FIRST = 128
 _BATCH = 2**16
 # The screen's error is judged on the refined models within this much of the best.
 _NEAR = 10.0
+# Sampling costs about as much as fitting so many models of 8 columns by Laplace's method at one r.
+_SAMPLED_MODELS = 25_000
 
 
 class Refined(NamedTuple):
@@ -29,6 +31,11 @@ class Refined(NamedTuple):
     models: np.ndarray
     log_evidence: np.ndarray
     estimated: np.ndarray
+
+
+def sampling_cost(evidence: LaplaceEvidence) -> float:
+    """About the operations that sampling would take."""
+    return _SAMPLED_MODELS * evidence.cost(8) / evidence.shapes
 
 
 def refine(evidence: LaplaceEvidence, budget: float, workers: int) -> Refined | None:

@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plain_glm import plain_posterior
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 import bayesift as bs
+from bayesift.analysis.selection.glm import laplace
+from bayesift.custom_steps.selection.listing import all_if_few
 
 SHORT = {"draws": 600, "tune": 100, "chains": 2, "random_seed": 0}
 # By importance sampling of every model, good to about 0.003.
@@ -194,6 +196,23 @@ def test_a_stand_in_lowers_the_bayes_factor_of_a_sure_term(options):
     scored, sampled = (call(method=method, **SHORT) for method in ("laplace", "mcmc"))
     assert 10 < scored.inclusion_log_bf["a"] < 100
     assert sampled.inclusion_log_bf["a"] == pytest.approx(scored.inclusion_log_bf["a"], abs=0.5)
+
+
+def test_a_sure_term_among_very_many_models_that_matter(monkeypatch):
+    rng = np.random.default_rng(7)
+    X = rng.normal(size=(200, 13))
+    y = rng.poisson(np.exp(0.6 * X[:, 0]))
+    call = partial(bs.select, X, y, prior=bs.priors.Zellner(4.0), model_prior="uniform", **SHORT)
+    scored, sampled, short = call(method="laplace"), call(method="mcmc"), call(method="laplace")
+    assert np.bincount(sampled._solution.sample.draws.ravel()).max() < 20
+    models = all_if_few(scored._problem.space)
+    logs, held = scored._solution.evidence.log_evidence(models), (models == 0).any(axis=1)
+    expected = logsumexp(logs[held]) - logsumexp(logs[~held])
+    assert expected > 20
+    assert scored.inclusion_log_bf["x0"] == pytest.approx(expected, abs=0.1)
+    assert sampled.inclusion_log_bf["x0"] == pytest.approx(expected, abs=0.5)
+    monkeypatch.setattr(laplace, "sampling_cost", lambda evidence: 0)
+    assert short.inclusion_log_bf["x0"] == pytest.approx(expected, abs=0.5)
 
 
 def test_a_much_visited_model_gets_its_means_from_the_draws(monkeypatch):
