@@ -2,7 +2,7 @@
 
 python benchmarks/selection_exact.py [speed] [memory] [rows] [step] [refits] [startup] [demo]
 
-Skipped subtrees and clusters are in selection_scale.py.
+--skip-peers measures bayesift alone. Skipped subtrees and clusters are in selection_scale.py.
 """
 
 import argparse

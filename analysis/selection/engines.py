@@ -17,6 +17,7 @@ from bayesift.analysis.selection.tally import (
     Tally,
     column_owners,
     heaviest,
+    log_by_term,
     log_sum,
     share,
     tally_models,
@@ -74,10 +75,7 @@ class ListEngine:
     def log_ins(self, job: np.ndarray) -> Iterator[np.ndarray]:
         """The log weight of the job's models that hold each term, and then of them all."""
         for models, log_weight in self._weighed(job):
-            p, top = self.evidence.p, max(log_weight.max(), -1e300)
-            weight = np.exp(log_weight - top)
-            held = np.bincount(models[models >= 0], weight[np.nonzero(models >= 0)[0]], p)
-            yield top + np.errstate(divide="ignore")(np.log)(np.r_[held, weight.sum()])
+            yield np.r_[log_by_term(models, log_weight, self.evidence.p), log_sum(log_weight)]
 
     def pairs(self, job: np.ndarray, terms: np.ndarray, log_total: float) -> Iterator[np.ndarray]:
         """The probability of the job's models that hold both of each pair of ``terms``."""

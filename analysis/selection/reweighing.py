@@ -50,7 +50,9 @@ def log_odds(
     evidence: Evidence, findings: Findings, total: float, options: SamplerOptions
 ) -> np.ndarray:
     """Each term's log odds of being in. ``total`` is that of :func:`log_total`."""
-    draws = options.chains * options.draws // max(len(sure.sure_terms(findings)), 4)
+    if not (count := len(sure.sure_terms(findings))):
+        return findings.log_in - findings.log_out
+    draws = options.chains * options.draws // max(count, 4)
     scales = Scales(evidence, whole_gram(evidence.regression.columns), draws)
 
     def without(term: int) -> float:

@@ -15,6 +15,15 @@ def log_sum(values: np.ndarray, axis: int | None = None) -> np.ndarray:
         return np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis)
 
 
+def log_by_term(models: np.ndarray, log_weight: np.ndarray, p: int) -> np.ndarray:
+    """The log of the total weight of the models that hold each term."""
+    model, slot = np.nonzero(models >= 0)
+    term, top = models[model, slot], np.full(p, -1e300)
+    np.maximum.at(top, term, log_weight[model])
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.bincount(term, np.exp(log_weight[model] - top[term]), p))
+
+
 def share(log_part: np.ndarray, log_whole: np.ndarray) -> np.ndarray:
     """exp(part − whole), which is 0 where the whole has no weight."""
     return np.exp(log_part - np.maximum(log_whole, -1e300))

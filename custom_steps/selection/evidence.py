@@ -92,7 +92,7 @@ class Evidence:
         self.prior, self.regression, self.plain = prior, regression, plain
         self.space = space._replace(max_columns=columns, max_terms=min(space.max_terms, columns))
         self.p = len(space.log_odds)
-        # The last entries serve the padding of a list of models.
+        # The last entry serves the padding of a list of models.
         self.widths = np.r_[np.diff(space.starts), 0]
         k = np.arange(columns + 1)
         shapes = Shape(regression.n, self.p, k, q, k + regression.extra_size, regression.power)

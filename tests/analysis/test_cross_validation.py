@@ -18,6 +18,24 @@ def data():
     return table.assign(event=rng.random(120) < expit(2 * table.a - 1))
 
 
+def test_the_log_score_is_that_of_the_predictive_t(data):
+    g, data = 50.0, data.assign(z=np.log(data.y))
+    fit = bs.select("z ~ a", data, models=[["a"]], prior=bs.priors.Zellner(g), random_seed=1)
+    found = fit.cross_validate(np.arange(120) % 2).pointwise["log_score"].iloc[::2]
+    test, train = data.iloc[::2], data.iloc[1::2]
+    x, y, new, s = (
+        train.a - train.a.mean(),
+        train.z - train.z.mean(),
+        test.a - train.a.mean(),
+        g / (1 + g),
+    )
+    variance = (y @ y - s * (x @ y) ** 2 / (x @ x)) / 59 * (1 + 1 / 60 + s * new**2 / (x @ x))
+    centre = train.z.mean() + s * (x @ y) / (x @ x) * new
+    assert found.mean() == pytest.approx(
+        stats.t.logpdf(test.z, 59, centre, variance**0.5).mean(), abs=0.005
+    )
+
+
 def test_scores_are_those_of_the_mixture_of_t_over_models_and_g(data):
     data = data[:24].assign(z=np.log(data.y) + data.year, w=np.linspace(0.5, 2, 120)[:24])
     data.loc[0, "z"] += 3

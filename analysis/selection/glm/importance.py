@@ -12,7 +12,7 @@ import numpy as np
 from bayesift.analysis.parallel import checkpoint, run_jobs
 from bayesift.analysis.selection.glm.screening import Refined
 from bayesift.analysis.selection.glm.solution import JOB, laplace_evidence, mean_columns
-from bayesift.analysis.selection.tally import log_sum
+from bayesift.analysis.selection.tally import log_by_term, log_sum
 from bayesift.custom_steps.kernels.selection.glm.laplace import Particles
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
 from bayesift.models.selection.restricted_prior import indicators
@@ -36,15 +36,6 @@ class Corrected(NamedTuple):
     #: The greatest standard error of an inclusion probability, and the effective number of draws.
     error: float
     ess: float
-
-
-def log_by_term(models: np.ndarray, log_weight: np.ndarray, p: int) -> np.ndarray:
-    """The log of the total weight of the models that hold each term."""
-    model, slot = np.nonzero(models >= 0)
-    term, top = models[model, slot], np.full(p, -1e300)
-    np.maximum.at(top, term, log_weight[model])
-    with np.errstate(divide="ignore"):
-        return top + np.log(np.bincount(term, np.exp(log_weight[model] - top[term]), p))
 
 
 def correct(

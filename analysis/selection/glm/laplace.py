@@ -7,13 +7,13 @@ import numpy as np
 
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection import sure
-from bayesift.analysis.selection.glm.importance import Corrected, correct, log_by_term
+from bayesift.analysis.selection.glm.importance import Corrected, correct
 from bayesift.analysis.selection.glm.sampled import total_without
 from bayesift.analysis.selection.glm.screening import Refined, refine, sampling_cost
 from bayesift.analysis.selection.glm.solution import GlmSolution
 from bayesift.analysis.selection.posterior import Draws, Findings, Sample, distinct
 from bayesift.analysis.selection.solution import Solution
-from bayesift.analysis.selection.tally import log_sum
+from bayesift.analysis.selection.tally import log_by_term, log_sum
 from bayesift.custom_steps.selection.evidence import log_prior_of
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
 from bayesift.models.selection.glm import glm_target

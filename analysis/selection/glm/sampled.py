@@ -22,7 +22,6 @@ from bayesift.analysis.selection.tally import log_sum
 from bayesift.custom_steps.selection.evidence import log_prior_of
 from bayesift.custom_steps.selection.glm.chain import GlmChain
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
-from bayesift.custom_steps.selection.glm.marginal import log_marginal
 from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.models.selection.glm import glm_target
 from bayesift.models.selection.problem import Problem, pad, possible_models
@@ -93,6 +92,9 @@ class SampledGlmSolution(GlmSolution):
         if has_laplace(self.problem):
             log_evidence = self.log_evidence(model[None])[0]
         else:
+            # SciPy's optimisers take a tenth of a second to import, and no fit needs them.
+            from bayesift.custom_steps.selection.glm.marginal import log_marginal
+
             there = sample.draws.ravel() == row
             typical = {
                 name: np.median(values[there]) for name, values in self.draws.scalars.items()
@@ -109,10 +111,7 @@ class SampledGlmSolution(GlmSolution):
         there = visited[self.sample.draws.ravel()] == asked
         if there.sum() < _MANY_VISITS:
             return self.model_means(model)
-        members, values = self.draws.members[there][0], self.draws.values[there].mean(axis=0)
-        held, means = members >= 0, np.zeros(len(self.findings.mean))
-        means[np.r_[0, self.problem.form.order + 1][members[held]]] = values[held]
-        return means
+        return self._by_column(self.draws.members[there][0], self.draws.values[there].mean(axis=0))
 
     def unsettled(self) -> str | None:
         names, r_hat = [*sorted(self.draws.scalars), "the intercept"], self.extras["r_hat"]

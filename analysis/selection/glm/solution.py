@@ -56,9 +56,14 @@ class GlmSolution(ScaledSolution):
 
     def rough_means(self, model: np.ndarray) -> np.ndarray:
         """The mode, with the other parameters at typical values."""
-        members, dense = self.target.members(model[None]), np.zeros(len(self.findings.mean))
+        members = self.target.members(model[None])
         values = self.target.in_data_units(members, self._mode(model).theta[None])
-        dense[np.r_[0, self.problem.form.order + 1][members[0]]] = values[0]
+        return self._by_column(members[0], values[0])
+
+    def _by_column(self, members: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """One model's coefficients, which may be padded, in the order of :attr:`means`."""
+        held, dense = members >= 0, np.zeros(len(self.findings.mean))
+        dense[np.r_[0, self.problem.form.order + 1][members[held]]] = values[held]
         return dense
 
     def _mode(self, model: np.ndarray) -> Mode:
