@@ -2,6 +2,7 @@
 
 from importlib.resources import files
 
+import numpy as np
 import pandas as pd
 
 
@@ -29,15 +30,21 @@ def tecator() -> pd.DataFrame:
     return _read("tecator.csv")
 
 
-def pima() -> pd.DataFrame:
-    """Whether each of 200 Pima women has diabetes (``type``, Yes or No), and 7 measurements.
+def election() -> pd.DataFrame:
+    """The expected ``vote`` of 944 people in the 1996 US election: 0 for Clinton, 1 for Dole.
 
-    They are pregnancies (``npreg``), plasma glucose (``glu``), diastolic pressure (``bp``),
-    triceps skin fold (``skin``), ``bmi``, a pedigree score (``ped``) and ``age``. Collected by the
-    US National Institute of Diabetes and Digestive and Kidney Diseases (Smith and others, 1988).
-    These are the rows of ``Pima.tr`` in R's MASS.
+    From the American National Election Studies, and ``anes96`` in statsmodels. The other columns:
+
+    - ``popul``: the population of the person's place in thousands; ``logpopul``: log(popul + 0.1)
+    - ``TVnews``: how many times a week they watch the news on television
+    - ``selfLR``, ``ClinLR``, ``DoleLR``: where they place themselves, Clinton and Dole, from 1
+      (extremely liberal) to 7 (extremely conservative)
+    - ``PID``: their party, from 0 (strong Democrat) to 6 (strong Republican)
+    - ``age`` in years; ``educ``, from 1 (eight grades or fewer) to 7 (a doctorate); and the
+      household's ``income``, from 1 (under $3,000) to 24 ($105,000 or more)
     """
-    return _read("pima.csv")
+    voters = _read("election.csv")
+    return voters.assign(logpopul=np.log(voters["popul"] + 0.1))
 
 
 def produc() -> pd.DataFrame:
