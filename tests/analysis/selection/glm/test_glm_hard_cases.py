@@ -122,9 +122,8 @@ def test_a_fit_is_saved_and_used_again(options, rng, tmp_path):
 
 
 def test_one_seed_gives_one_answer_on_any_number_of_cores():
-    fits = [
-        bs.select("type ~ .", bs.datasets.pima(), method="mcmc", cores=c, **SHORT) for c in (1, 2)
-    ]
+    voters = bs.datasets.election().iloc[::5]
+    fits = [bs.select("vote ~ .", voters, method="mcmc", cores=c, **SHORT) for c in (1, 2)]
     pd.testing.assert_frame_equal(*(fit.summary() for fit in fits))
 
 

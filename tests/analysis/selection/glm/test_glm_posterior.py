@@ -1,6 +1,7 @@
 """Both methods against answers that were found in other ways."""
 
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,19 @@ from bayesift.custom_steps.selection.listing import all_if_few
 
 SHORT = {"draws": 600, "tune": 100, "chains": 2, "random_seed": 0}
 # By importance sampling of every model, good to about 0.003.
-PIMA = pd.DataFrame(
+VOTE = pd.DataFrame(
     {
-        "inclusion": [0.646, 1.0, 0.34, 0.381, 0.8, 0.924, 0.792],
-        "slope": [0.0758, 0.0316, -0.000962, 0.00209, 0.0617, 1.59, 0.0367],
+        "inclusion": [1.0, 0.289, 0.62, 0.271, 1.0],
+        "slope": [-0.102, -0.0073, 0.00604, 0.00972, 0.0658],
     },
-    ["npreg", "glu", "bp", "skin", "bmi", "ped", "age"],
+    ["logpopul", "TVnews", "age", "educ", "income"],
+)
+SHIPS = pd.DataFrame(
+    {
+        "inclusion": [0.993, 0.974, 0.965, 0.867, 0.899],
+        "slope": [0.0413, 0.0224, -0.452, -0.441, 0.412],
+    },
+    ["year", "period", "b", "c", "e"],
 )
 
 
@@ -30,15 +38,28 @@ def errors(fit):
     return 0.0 if mixing is None else mixing.mcse
 
 
+def assert_agrees(fit, expected):
+    assert (np.abs(fit.inclusion - expected.inclusion) < 0.005 + 4 * errors(fit)).all()
+    table = fit.summary().loc[expected.index]
+    share_of_sd = 0.02 if fit.method == "laplace" else 0.15
+    assert (np.abs(table["mean"] - expected.slope) < share_of_sd * table.sd).all()
+
+
 @pytest.mark.parametrize("method", ["auto", "mcmc"])
-def test_pima(method):
-    fit = bs.select("type ~ .", bs.datasets.pima(), method=method, **SHORT)
+def test_votes(method):
+    voters = bs.datasets.election()
+    fit = bs.select(voters[VOTE.index], voters["vote"], method=method, **SHORT)
     assert (fit.family, fit.method) == ("bernoulli", method.replace("auto", "laplace"))
-    assert (np.abs(fit.inclusion - PIMA.inclusion) < 0.005 + 4 * errors(fit)).all()
-    table = fit.summary().loc[PIMA.index]
-    assert (
-        np.abs(table["mean"] - PIMA.slope) < (0.02 if method == "auto" else 0.15) * table.sd
-    ).all()
+    assert_agrees(fit, VOTE)
+
+
+@pytest.mark.parametrize("method", ["laplace", "mcmc"])
+def test_damage_to_ships(method):
+    """The data of McCullagh and Nelder (1989): the rows of ``ships`` in MASS that saw service."""
+    ships = pd.read_csv(Path(__file__).with_name("ships.csv"))
+    ships = ships.assign(**{kind: 1 * (ships["type"] == kind.upper()) for kind in "bce"})
+    formula = "incidents ~ year + period + b + c + e + offset(log(service))"
+    assert_agrees(bs.select(formula, ships, family="poisson", method=method, **SHORT), SHIPS)
 
 
 @cache
