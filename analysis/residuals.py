@@ -16,6 +16,8 @@ _FALSE_ALARM = 0.002
 # With very many rows a departure can be sure and yet too small to change any answer.
 _LEAST_CORRELATION, _LEAST_INFLATION = 0.1, 1.2
 _MOST_OUTLIERS = 10
+# Fewer groups than this say next to nothing of the variance between groups.
+_FEWEST_GROUPS = 5
 
 
 def quantile_residuals(responses: Responses) -> np.ndarray:
@@ -111,8 +113,8 @@ def _quoted(name: str) -> str:
 
 
 def _clustering(scores: np.ndarray, seen: Observations, formulas: bool) -> str | None:
-    """The analysis of variance by each column of labels."""
-    labels = seen.cases.rows.labels
+    """The analysis of variance by each column of labels that could be a grouping."""
+    labels = [label for label in seen.cases.rows.labels if len(label.levels) >= _FEWEST_GROUPS]
     found = [(*_anova(scores, grouping), grouping.name) for grouping in labels]
     chance, ratio, name = min(found, default=(1.0, 1.0, ""))
     if chance * len(labels) > _FALSE_ALARM or ratio < _LEAST_INFLATION:
@@ -167,7 +169,7 @@ def _serial(scores: np.ndarray, seen: Observations, formulas: bool) -> str | Non
     n = len(scores)
     if not (correlation := _lag_correlation(scores, seen.y, np.zeros(n))):
         return None
-    remedy = f"if they share a site, with {_advice(seen, '(1 | site)', 'groups=', formulas)}"
+    remedy = f"if they come in groups, with {_advice(seen, '(1 | group)', 'groups=', formulas)}"
     if seen.family.name == "gaussian":
         remedy = (
             f"if they follow in time, with {_advice(seen, 'ar(time)', 'time=', formulas)}; {remedy}"

@@ -160,6 +160,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def dropped_rows(dropped: int, kept: int) -> list[str]:
+    """What to say of the rows that ``dropna`` left out: nothing, if there were none."""
+    if not dropped:
+        return []
+    rows, verb = counted(dropped, "incomplete row"), "was" if dropped == 1 else "were"
+    given = dropped + kept
+    return [f"{rows} {verb} dropped. That is {100 * dropped / given:.3g}% of the {given:,} given."]
+
+
 def listed(names: Sequence[object], most: int = 12) -> str:
     """Names joined by commas, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.account import Account, coefficient_listing, counted, number
+from bayesift.analysis.display.account import (
+    Account,
+    Listing,
+    coefficient_listing,
+    counted,
+    dropped_rows,
+    number,
+)
 from bayesift.analysis.functional import account, remarks
 from bayesift.analysis.functional.figures import CurveFigures
 from bayesift.analysis.functional.fold import split
@@ -188,7 +195,8 @@ class FunctionalFit(CurvePredictions, CurveFigures):
         """Sentences to read after the results, such as how many values were interpolated."""
         several = len(self.data.curves) > 1
         notes = [f"{n}: " * several + note for n, c in self.data.curves.items() for note in c.notes]
-        return [*self.data.rows.notes, *notes, *remarks.prior_notes(self.data, self._posterior)]
+        notes += remarks.prior_notes(self.data, self._posterior)
+        return [*dropped_rows(self.n_dropped, self.n_obs), *self.data.rows.notes, *notes]
 
     def _options_to_refit(self) -> SamplerOptions:
         if self.options is None:
@@ -243,7 +251,8 @@ class FunctionalFit(CurvePredictions, CurveFigures):
             fitted += f": R² {r2:z.3f}, RMSE {number(rmse)}"
             fitted += ", with the groups' effects" * bool(self.data.rows.groups)
         contrasts = " (levels differ from the first at the mean curve)"
-        parts = [
+        parts: list[str | Listing] = [
+            *dropped_rows(self.n_dropped, self.n_obs),
             *self._model_sentences(),
             *self.data.rows.notes,
             *account.curve_parts(self, units[family.link], family.ratio_name),
@@ -255,8 +264,8 @@ class FunctionalFit(CurvePredictions, CurveFigures):
                 self.summary(),
                 20,
             ),
-            *self.notes[len(self.data.rows.notes) :],
         ]
+        parts += [note for note in self.notes if note not in parts]
         return Account(f"Functional regression for {name}", self.warnings, parts)
 
     # What the base asks for

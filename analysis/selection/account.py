@@ -13,14 +13,16 @@ from bayesift.analysis.display.account import (
     probability,
 )
 from bayesift.analysis.selection.estimates import Estimates
+from bayesift.analysis.selection.remarks import on_rows
 from bayesift.models.selection.model_priors import WIDE_FROM
 
 
 def account_of(fit: Estimates, rows: int, models: int) -> Account:
     """What was fitted, the ``rows`` most probable columns, and the best ``models``."""
-    design = fit.table.design
+    design, opening = fit.table.design, on_rows(fit.table)
     candidates = counted(len(design.terms) - len(fit.always), "candidate term")
     parts: list[str | Listing] = [
+        *opening,
         *fit._model_sentences(),
         f"{counted(fit.n_obs, 'row')} and {candidates}. {_method(fit)}",
         f"Prior on the coefficients: {fit.prior}. Prior on the models: {_model_prior(fit)}.",
@@ -30,7 +32,8 @@ def account_of(fit: Estimates, rows: int, models: int) -> Account:
     parts += [*_sets(fit, rows), *_coefficients(fit, rows), _models(fit, models)]
     chosen = [term for term in fit.median_model if term not in fit.always]
     parts.append(f"Median model (more likely in than out): {listed(chosen) or 'no candidate'}.")
-    return Account(f"Variable selection for {design.response}", fit.warnings, [*parts, *fit.notes])
+    parts += [note for note in fit.notes if note not in opening]
+    return Account(f"Variable selection for {design.response}", fit.warnings, parts)
 
 
 def _method(fit: Estimates) -> str:

@@ -5,8 +5,10 @@ import warnings
 import numpy as np
 
 from bayesift.analysis.diagnostics import R_HAT_LIMIT, ConvergenceWarning
+from bayesift.analysis.display.account import dropped_rows, number
 from bayesift.analysis.selection.solution import Solution
 from bayesift.data.source import listing
+from bayesift.data.tables.design import Table
 from bayesift.models.selection.model_priors import TAPER
 from bayesift.models.selection.priors import Prior
 from bayesift.models.selection.problem import Problem
@@ -50,11 +52,21 @@ def warn_unless_converged(solution: Solution, stacklevel: int) -> None:
         warnings.warn(sentence, ConvergenceWarning, stacklevel=stacklevel + 1)
 
 
+def on_rows(table: Table) -> list[str]:
+    """Which rows count, and how much. These notes come first, and open the printed fit."""
+    said = dropped_rows(table.n_dropped, table.n_obs)
+    if table.weights is not None:
+        by = f" by {table.weights_name}" if table.weights_name else ""
+        said.append(
+            f"Rows are weighted{by}, from {number(table.weights.min())} to "
+            f"{number(table.weights.max())}. Weights are precisions, not counts of rows: a row's "
+            "variance is σ² over its weight."
+        )
+    return said
+
+
 def notes(problem: Problem, prior: Prior) -> list[str]:
-    table, said = problem.table, list(problem.table.rows.notes)
-    if table.n_dropped:
-        rows = "row was" if table.n_dropped == 1 else "rows were"
-        said.append(f"{table.n_dropped:,} incomplete {rows} dropped.")
+    said = [*on_rows(problem.table), *problem.table.rows.notes]
     if problem.capped:
         said.append(
             f"The full model would leave fewer than 2 residual degrees of freedom, so models have "

@@ -27,6 +27,41 @@ def test_clustering_is_named_first_with_the_formula_that_cures_it():
     assert not bs.select("y ~ a + b + (1 | site)", data).warnings
 
 
+@pytest.mark.parametrize("formula", ["y ~ . - site", "y ~ (a + b + site) - site", "y ~ a + a:site"])
+@pytest.mark.parametrize("order", ["b", "site"])
+def test_no_grouping_is_advised_by_a_column_that_the_formula_has_dealt_with(formula, order):
+    data, site, rng = table(0)
+    data["y"] += 2 * rng.normal(size=12)[site]
+    data = data.sort_values(order)
+    assert "(1 | site)" in bs.select("y ~ a", data).warnings[0]
+    assert "(1 | site)" not in str(bs.select(formula, data, heredity="none").warnings)
+
+
+@pytest.mark.parametrize(("term", "advised"), [("site", True), ("factor(site)", False)])
+def test_a_numbered_site_is_a_possible_grouping_until_it_is_a_factor(term, advised):
+    data, site, rng = table(0)
+    data = data.assign(site=site, y=data.y + 2 * rng.normal(size=12)[site])
+    fit = bs.select(f"y ~ a + b + {term}", data, models=[["a"]])
+    assert ("(1 | site)" in str(fit.warnings)) == advised
+
+
+@pytest.mark.parametrize(("levels", "advised"), [(2, False), (4, False), (5, True)])
+def test_a_grouping_needs_five_levels(levels, advised):
+    data, site, _ = table(0)
+    data = data.assign(site=(site % levels).astype(str), y=data.y + 2 * (site % levels))
+    assert ("(1 | site)" in str(bs.select("y ~ a + b", data).warnings)) == advised
+
+
+def test_dropped_rows_and_weights_open_the_printed_fit():
+    data = table(0)[0].assign(w=np.linspace(0.5, 2, 120))
+    data.loc[1:40, "a"] = np.nan
+    printed = str(bs.select("y ~ a + b", data, weights="w", dropna=True))
+    _, dropped, weighted, *_ = printed.splitlines()
+    assert dropped == "40 incomplete rows were dropped. That is 33.3% of the 120 given."
+    assert weighted.startswith("Rows are weighted by w, from 0.5 to 2.")
+    assert printed.count("dropped") == printed.count("weighted") == 1
+
+
 def test_serial_correlation_is_named_first():
     data, _, rng = table(0)
     data = data.assign(y=rng.normal(size=120).cumsum(), time=range(120))

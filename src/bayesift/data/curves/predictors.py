@@ -302,9 +302,9 @@ def make_predictors(
     if by is not None:
         factor, codes = _levels(_source(columns.pop("by"), index), str(label or "by"))
     rows = replace(make_rows(roles, columns, DROPNA), classes=classes)
-    if covariates is not None:
+    if design is not None:
         source = Source(as_frame(covariates, "covariates")[0], "covariates")
-        rows = replace(rows, labels=tuple(find_labels(source, (), ())))
+        rows = replace(rows, labels=tuple(find_labels(source, design)))
     check_varies_within(values, rows.groups, "The response y")
     if groups is not False:
         rows = with_shared_groups(rows, curves, values)

@@ -33,7 +33,8 @@ class Formula:
     """The response, the distinct factors, and each term as indices into the factors.
 
     ``groups`` has the columns of each grouping. ``time`` has that of the times, then those of
-    their series. ``dotted`` says whether the terms came from a dot.
+    their series. ``dotted`` says whether the terms came from a dot, and ``subtracted`` has the
+    columns that a minus took out.
     """
 
     response: Factor
@@ -44,6 +45,7 @@ class Formula:
     groups: list[tuple[str, ...]] = field(default_factory=list)
     time: tuple[str, ...] = ()
     dotted: bool = True
+    subtracted: tuple[str, ...] = ()
 
 
 def parse_formula(
@@ -97,6 +99,7 @@ class _Parser(Names):
         self.dotted = False
         # What a minus may name though it is not among the terms: it is out already.
         self.removed: set[frozenset[str]] = set()
+        self.subtracted: set[tuple[str, ...]] = set()
 
     def parse(self, text: str, reserved: set[str]) -> Formula:
         head, tilde, tail = text.partition("~")
@@ -123,7 +126,10 @@ class _Parser(Names):
         number = {code: i for i, code in enumerate(dict.fromkeys(chain.from_iterable(terms)))}
         factors = [self.factor(code) for code in number]
         numbered = [tuple(number[code] for code in term) for term in terms]
-        return Formula(response, factors, numbered, trials, offset, groups, time, self.dotted)
+        subtracted = tuple(n for p, n in self.column.items() if (p,) in self.subtracted)
+        return Formula(
+            response, factors, numbered, trials, offset, groups, time, self.dotted, subtracted
+        )
 
     def _response(self, code: str) -> tuple[Factor, Factor | None]:
         """The response, and its trials if it is ``cbind(successes, failures)``."""
@@ -211,6 +217,7 @@ class _Parser(Names):
                 if left.pop(key, None) is None and key not in self.removed:
                     raise self._not_there(term, left)
                 self.removed.add(key)
+                self.subtracted.add(term)
             return left
         if symbol == "*":
             right = right | self._product(left, right)

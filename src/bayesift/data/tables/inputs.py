@@ -110,7 +110,7 @@ def make_table(
     rows = make_rows(roles, columns, DROPNA)
     design, matrix = build_design(formula, source, named, heredity, DROPNA)
     grouped = [grouping.name for grouping in rows.groups]
-    labels = find_labels(source, inputs, [*response_inputs, *grouped])
+    labels = find_labels(source, design, [*response_inputs, *grouped, *formula.subtracted])
     rows = replace(rows, classes=classes, labels=tuple(labels))
     check_varies_within(response, rows.groups, what)
     if isinstance(X, str):

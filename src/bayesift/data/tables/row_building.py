@@ -20,6 +20,7 @@ from bayesift.data.source import (
     where,
     without_blanks,
 )
+from bayesift.data.tables.design import Design
 from bayesift.data.tables.expression import columns_of
 from bayesift.data.tables.roles import Role, Roles
 from bayesift.data.times import learn_clock
@@ -85,9 +86,13 @@ def make_rows(roles: Roles, columns: Mapping[str, pd.Series], remedy: str) -> Ro
     return Rows(trials, offset, tuple(groups), time, recipe=recipe if roles.found else {})
 
 
-def find_labels(source: Source, used: Collection[str], skip: Collection[str]) -> list[Grouping]:
-    """The columns of labels by which rows could cluster, those that the model ignores first."""
-    used, skip = set(used), set(skip)
+def find_labels(source: Source, design: Design, skip: Collection[str] = ()) -> list[Grouping]:
+    """The columns of labels by which rows could cluster, those that the model ignores first.
+
+    A factor of the design is not among them, since its levels have coefficients already.
+    """
+    factors = [f.expression.get("column") for f in design.factors if f.levels is not None]
+    used, skip = set(design.inputs), {*skip, *factors}
     names = [
         name
         for name in source.names
