@@ -4,7 +4,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GroupKFold, cross_val_score, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -157,3 +157,30 @@ def test_preprocessing_and_a_period_reach_the_fit(table):
     sampling = {"draws": 30, "tune": 30, "chains": 1, "random_seed": 0}
     expected = bs.functional(X.to_numpy(), y, **options, **sampling)
     assert_allclose(fitted.beta_, expected.coefficient()["mean"])
+
+
+@pytest.mark.parametrize("name", ["groups", "offset"])
+@pytest.mark.parametrize(
+    "kind", [SelectionRegressor, SelectionClassifier, FunctionalRegressor, FunctionalClassifier]
+)
+def test_a_routed_score_gets_what_the_fit_got(kind, name):
+    rng, group = np.random.default_rng(0), np.arange(120) % 10
+    X, shift = rng.normal(size=(120, 3)), np.where(group < 5, -6.0, 6.0)
+    y = X[:, 0] + shift + rng.normal(size=120)
+    y = y > 0 if sklearn.base.is_classifier(kind()) else y
+    given = {name: group if name == "groups" else shift}
+    with sklearn.config_context(enable_metadata_routing=True):
+        estimator = kind(**QUICK).set_fit_request(**{name: True})
+        # X explains a fortieth of y, so a score that lacked them would be no better than chance.
+        assert cross_val_score(estimator, X, y, params=given, cv=2).min() > 0.9
+
+
+def test_a_search_through_a_pipeline_scores_with_the_offset(table):
+    X, y = table
+    offset = 10 * np.random.default_rng(1).normal(size=len(y))
+    with sklearn.config_context(enable_metadata_routing=True):
+        last = SelectionRegressor().set_fit_request(offset=True).set_score_request(offset=True)
+        grid = {"selectionregressor__max_size": [1, 2]}
+        search = GridSearchCV(make_pipeline(StandardScaler(), last), grid, cv=2)
+        search.fit(X, y + offset, offset=offset)
+    assert search.best_params_ == {"selectionregressor__max_size": 2}

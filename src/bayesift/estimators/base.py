@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -54,6 +56,14 @@ class Estimator(BaseEstimator):
         """The fit's predictions on the scale of the response as it was given."""
         return values
 
+    def get_metadata_routing(self) -> MetadataRequest:
+        """The requests for metadata. Unless it is set, ``score`` asks for what ``fit`` does."""
+        routing = super().get_metadata_routing()
+        for name, alias in routing.score.requests.items():
+            if alias is None:
+                routing.score.add_request(param=name, alias=routing.fit.requests.get(name))
+        return routing
+
     def predict_interval(
         self,
         X: ArrayLike,
@@ -98,6 +108,17 @@ class Regressor(RegressorMixin, Estimator):
         mean = self._predicted("predict_mean", X, groups, offset)
         return self._as_given(mean)
 
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> float:
+        """The R² of ``predict(X, groups, offset)`` against y."""
+        return r2_score(y, self.predict(X, groups, offset), sample_weight=sample_weight)
+
 
 class Classifier(ClassifierMixin, Estimator):
     """Predicts which of two classes a row is in, by logistic regression."""
@@ -133,3 +154,14 @@ class Classifier(ClassifierMixin, Estimator):
         """The more probable class of each row, (n,)."""
         likelier = self.predict_proba(X, groups, offset).argmax(axis=1)
         return self.classes_[likelier]
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> float:
+        """The accuracy of ``predict(X, groups, offset)`` against y."""
+        return accuracy_score(y, self.predict(X, groups, offset), sample_weight=sample_weight)
