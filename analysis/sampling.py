@@ -15,6 +15,9 @@ from bayesift.data.errors import DataError
 Seed = int | np.random.Generator | None
 Draw_co = TypeVar("Draw_co", covariant=True)
 
+# Every draw is kept in memory, so a run past these would fail only after hours.
+_MOST_CHAINS, _MOST_STEPS = 1000, 10_000_000
+
 
 @dataclass(frozen=True)
 class SamplerOptions:
@@ -43,6 +46,16 @@ class SamplerOptions:
                 "random_seed must be a whole number of at least 0, a NumPy generator or None, "
                 f"not {self.random_seed!r}."
             ) from error
+
+    def check_size(self) -> None:
+        """Refuse too long a run. A fit that exists already is held to no limit."""
+        if self.chains > _MOST_CHAINS:
+            raise DataError(f"chains is {self.chains:,}, past the limit of {_MOST_CHAINS:,}.")
+        if (steps := int(self.chains) * (int(self.tune) + int(self.draws))) > _MOST_STEPS:
+            raise DataError(
+                f"chains × (tune + draws) is {steps:,}, past the limit of {_MOST_STEPS:,}. Ask for "
+                "fewer: some thousands of draws are usually enough."
+            )
 
     @property
     def workers(self) -> int:

@@ -24,6 +24,7 @@ def fit_functional(
     """Do the work of ``bayesift.functional``, whose other arguments are the `choices`."""
     data, response, settings = read_arguments(X, y, grid, **choices)
     options = options or SamplerOptions()
+    options.check_size()
     if not isinstance(options.random_seed, Integral):
         # A number can be saved, and gives every refit the same start.
         seed = int(np.random.default_rng(options.random_seed).integers(2**63))

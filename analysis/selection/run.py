@@ -19,7 +19,9 @@ def fit_selection(
     **arguments: Any,
 ) -> SelectionFit:
     """Fit a table. ``arguments`` are the family, priors and restrictions of ``bs.select``."""
+    options = options or SamplerOptions()
+    options.check_size()
     problem = make_problem(table, **arguments)
-    solution = solve(problem, method, sampler, options or SamplerOptions())
+    solution = solve(problem, method, sampler, options)
     warn_unless_converged(solution, stacklevel=3)
     return SelectionFit(solution, problem.prior)

@@ -47,7 +47,8 @@ def source_digest(path: Path) -> str:
 
 def on_screen() -> bool:
     """Whether somebody is watching: on a terminal or in a notebook."""
-    return sys.stderr.isatty() or "ipykernel" in sys.modules
+    # Under pythonw, and in some services, there is no standard error.
+    return sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
 
 
 class _Notice(event.Listener):

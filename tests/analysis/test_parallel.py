@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -7,8 +8,10 @@ import joblib
 import numpy as np
 import pytest
 
+import bayesift as bs
 from bayesift.analysis.parallel import checkpoint, run_jobs
 from bayesift.analysis.sampling import SamplerOptions, run_chains
+from bayesift.cli.app import main
 
 
 class Walk:
@@ -67,3 +70,35 @@ def test_ctrl_c_ends_the_jobs_and_those_within_them():
     finally:
         signal.signal(signal.SIGINT, before)
     assert ended.wait(10)
+
+
+@pytest.mark.parametrize("fit", [bs.select, bs.functional])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"draws": 10**9},
+        {"tune": 10**9},
+        {"chains": 1001, "draws": 1, "tune": 0},
+        {"chains": 500, "draws": 50_000},
+        {"draws": np.int64(2**62)},
+    ],
+)
+def test_an_endless_run_is_refused(fit, options):
+    X = np.random.default_rng(0).normal(size=(20, 5))
+    with pytest.raises(bs.DataError, match=r"past the limit of 1(,000|0,000,000)\."):
+        fit(X[:, 1:], X[:, 0], **options)
+
+
+@pytest.mark.parametrize("progressbar", [None, True])
+def test_chains_run_without_standard_streams(progressbar, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", None)
+    monkeypatch.setattr(sys, "stderr", None)
+    assert np.shape(run_chains(Walk, SamplerOptions(5, 3, 2, 1, 1, progressbar))) == (2, 5, 2)
+
+
+def test_a_command_without_standard_error_keeps_errors_out_of_its_results(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", None)
+    with pytest.raises(SystemExit, match="2"):
+        main(["select", "missing.csv", "--response", "y"])
+    sys.stderr.close()
+    assert not capsys.readouterr().out

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -64,6 +65,10 @@ for _command in (select, functional, predict, study):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input prints one message and exits with 2."""
+    # A stream that was closed at the start is None, and print would send remarks to the results.
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
     # The locale's encoding, which a redirected output gets on Windows, lacks most letters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
