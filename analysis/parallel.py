@@ -4,7 +4,10 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
+from functools import partial
 from typing import Any, TypeVar
+
+from bayesift.analysis.cluster import dask_backend, run_on_cluster
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -63,6 +66,10 @@ def run_jobs(
     from threadpoolctl import threadpool_limits
 
     watch = _Watch(workers, advance)
+    if backend := dask_backend():
+        return run_on_cluster(
+            backend, [partial(_run, function, job, watch) for job in jobs], parcel
+        )
     calls = [joblib.delayed(_run)(function, job, watch) for job in jobs]
     # With n_jobs=1 joblib would run compiled code in the main thread, where numba turns Ctrl-C
     # into a SystemError. So there are always two threads, and the seats limit them.

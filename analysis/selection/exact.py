@@ -4,11 +4,12 @@ import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesift.analysis.parallel import checkpoint, in_job, progress, run_jobs
 from bayesift.analysis.sampling import SamplerOptions
@@ -67,13 +68,20 @@ class Enumeration:
 
     Jobs are summed in their order and seeded by their number, so workers change no result. One
     that is not ``thorough`` serves only to predict: it has no variances, no models given each term,
-    no draws, and not the digits of probabilities near 0 or 1.
+    no draws, and not the digits of probabilities near 0 or 1. ``condition`` holds the parameters of
+    the noise at which ``evidence`` was taken, if there are any.
     """
 
     def __init__(
-        self, problem: Problem, evidence: Evidence, options: SamplerOptions, thorough: bool = True
+        self,
+        problem: Problem,
+        evidence: Evidence,
+        options: SamplerOptions,
+        thorough: bool = True,
+        condition: ArrayLike = (),
     ) -> None:
         self.evidence, self.options, self.thorough = evidence, options, thorough
+        self.problem, self.condition = problem, condition
         self.engine: Engine
         if uses_tree(problem):
             self.engine = TreeEngine(TreePlan(evidence, walking_order(evidence)))
@@ -127,8 +135,9 @@ class Enumeration:
     def _totals(self, keep: int, terms: list[np.ndarray], seeds: list[int]) -> Totals:
         """One pass, with a reservoir for each of ``terms``."""
         engine, owners = self._aim(keep), column_owners(self.evidence)
-        totals, path = _empty(engine, terms), _resume_path(engine, keep, terms)
-        if path:
+        totals, path = _empty(engine, terms), None
+        if engine.job_count >= _RESUMED_JOBS:
+            path = resume_path(_digest(self.problem, self.condition, engine, keep, terms))
             totals.restore(path)
         work = partial(_total_job, engine, keep, terms, seeds)
         with contextlib.closing(self._rounds(engine, work, totals.done)) as rounds:
@@ -281,19 +290,25 @@ def _reduce_job(
     return total
 
 
-def _resume_path(engine: Engine, keep: int, terms: list[np.ndarray]) -> Path | None:
-    """The file of a long pass, named by all that its sums depend on. The seed is not."""
-    if engine.job_count < _RESUMED_JOBS:
-        return None
+def _digest(problem: Problem, condition: ArrayLike, engine: Engine, *settings: object) -> str:
+    """A name for all that a pass's sums depend on, which the seed is not.
+
+    The data count bit for bit. What is computed from them is left out or counts to ten digits,
+    since other processors and other numbers of threads round differently.
+    """
     from importlib.metadata import version
 
     import joblib
 
-    evidence, p = engine.evidence, engine.evidence.p
+    table, evidence, space = problem.table, engine.evidence, engine.evidence.space
+    rows = replace(table.rows, labels=(), recipe={})
+    data = table.X, table.y, table.weights, table.n_obs, rows, problem.form
     # The prior on g is known by its scores, since a user's class may not pickle.
-    shapes = map(evidence.table.shape, range(evidence.space.max_columns + 1))
+    shapes = map(evidence.table.shape, range(space.max_columns + 1))
     scores = [evidence.prior.score(shape, np.array([0.01, 1.0, 100.0])) for shape in shapes]
+    computed = np.hstack([condition, *space, evidence.dof, np.ravel(scores)])
+    # arcsinh makes the precision absolute near 0 and relative far from it. Adding 0 turns −0 to 0.
+    rounded = np.arcsinh(computed).round(10) + 0.0
     models = engine.listed if isinstance(engine, ListEngine) else engine.plan.order
-    problem = evidence.regression, evidence.space, evidence.dof, scores, models, p
     jobs = engine.job_count, next(engine.jobs())
-    return resume_path(joblib.hash((problem, jobs, keep, terms, version("bayesift"))))
+    return joblib.hash((data, rounded, models, jobs, settings, version("bayesift")))

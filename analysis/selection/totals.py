@@ -1,14 +1,17 @@
 """The running totals of an enumeration's first pass, and the file that it resumes from."""
 
 import contextlib
+import hashlib
+import io
 import os
-import zipfile
 from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
 
 from bayesift.analysis.selection.tally import Reservoir, Tallied, Tally
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 @dataclass
@@ -36,23 +39,31 @@ class Totals:
             reservoir.offer(other if isinstance(other, Tallied) else other.reservoirs[i], rng)
 
     def save(self, path: Path) -> None:
-        """Replace the file in one step. Where nothing can be written, nothing resumes."""
+        """Replace the file in one step. Where nothing can be written, nothing resumes.
+
+        The file is NumPy's archive followed by its SHA-256, by which any damage is noticed.
+        """
         arrays = {"done": self.done, **vars(self.tally)}
         for i, reservoir in enumerate(self.reservoirs):
             arrays |= {f"units{i}": reservoir.units, f"log_in{i}": reservoir.log_in}
+        np.savez(archive := io.BytesIO(), **arrays)
+        content = archive.getvalue()
         unfinished = path.with_suffix(f".{os.getpid()}.npz")
         with contextlib.suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            np.savez(unfinished, **arrays)
+            unfinished.write_bytes(content + hashlib.sha256(content).digest())
             unfinished.replace(path)
 
     def restore(self, path: Path) -> None:
         """Go on from the file, if there is one and it is whole."""
         try:
-            with path.open("rb") as stream, np.load(stream) as saved:
-                arrays = dict(saved)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            saved = path.read_bytes()
+        except OSError:
             return
+        content, digest = saved[:-_DIGEST_BYTES], saved[-_DIGEST_BYTES:]
+        if hashlib.sha256(content).digest() != digest:
+            return
+        arrays = np.load(io.BytesIO(content))
         self.done = int(arrays["done"])
         self.tally = Tally(**{field.name: arrays[field.name] for field in fields(Tally)})
         for i, reservoir in enumerate(self.reservoirs):

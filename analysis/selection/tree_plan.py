@@ -45,6 +45,8 @@ def walking_order(evidence: Evidence) -> np.ndarray:
     for turn in range(min(*columns.shape, evidence.p)):
         squares = np.einsum("ij,ij->i", columns, columns)
         gain = np.einsum("ij,j", columns, y) ** 2 / np.maximum(squares, 1e-12)
+        # Rounding must not break ties, since the order is part of a checkpoint's name.
+        gain = (gain + 1e-10).astype(np.float32)
         best = np.where(entered > turn, gain, -1).argmax()
         entered[best], direction = turn, columns[best] / np.sqrt(max(squares[best], 1e-12))
         columns -= np.outer(np.einsum("ij,j", columns, direction), direction)

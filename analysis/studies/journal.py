@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import uuid
+import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -29,6 +30,22 @@ class Entry:
     metrics: dict[str, float]
     error: str | None = None
 
+    def line(self) -> str:
+        """The entry as JSON, with a checksum by which any damage is noticed."""
+        fields = asdict(self)
+        return json.dumps({**fields, "checksum": zlib.crc32(json.dumps(fields).encode())})
+
+    @classmethod
+    def read(cls, line: bytes) -> "Entry | None":
+        """Undo :meth:`line`. One that was cut short or damaged gives None."""
+        try:
+            fields = dict(json.loads(line))
+            fields.pop("checksum", None)
+            entry = cls(**fields)
+        except (ValueError, TypeError):
+            return None
+        return entry if entry.line().encode() == line else None
+
 
 class Journal:
     """An append-only file of entries. With no path it keeps nothing."""
@@ -48,16 +65,11 @@ class Journal:
             raise DataError(f"store={str(path)!r} is not a study's file; name another file.")
         elif not content.endswith(b"\n"):
             self._write("\n")
-        for line in content.splitlines()[1:]:
-            try:
-                entry = Entry(**json.loads(line))
-            except (ValueError, TypeError):
-                continue  # An interruption cut this line short; its result is computed again.
-            self.entries[entry.key] = entry
+        self.entries = {e.key: e for e in map(Entry.read, content.splitlines()[1:]) if e}
 
     def add(self, entries: Iterable[Entry]) -> None:
         """Keep the entries that succeeded. Failures are tried again on resuming."""
-        self._write("".join(json.dumps(asdict(e)) + "\n" for e in entries if e.error is None))
+        self._write("".join(e.line() + "\n" for e in entries if e.error is None))
 
     def _write(self, text: str) -> None:
         if self.path is not None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import numpy as np
 from rich.markup import escape
 from threadpoolctl import threadpool_limits
 
+from bayesift.analysis.cluster import dask_backend, run_on_cluster
 from bayesift.analysis.parallel import progress
 from bayesift.analysis.studies import problem as problems
 from bayesift.analysis.studies.journal import Entry, Journal, fingerprint
@@ -163,6 +165,8 @@ def _dispatch(
 
     def attempt(numbers: Sequence[int]) -> list[list[Entry]]:
         try:
+            if backend := dask_backend():
+                return run_on_cluster(backend, [partial(job.repeat, i, known[i]) for i in numbers])
             return joblib.Parallel(n_jobs, batch_size=1)(call(i, known[i]) for i in numbers)
         except BrokenExecutor:
             if len(numbers) == 1:

@@ -3,6 +3,8 @@
 import itertools
 import os
 import socket
+import sys
+from dataclasses import replace
 from functools import partial
 
 import joblib
@@ -14,7 +16,9 @@ from plain_selection import simulate
 
 import bayesift as bs
 from bayesift.analysis.cluster import on_cluster
-from bayesift.analysis.selection import engines, exact
+from bayesift.analysis.parallel import run_jobs
+from bayesift.analysis.selection import engines, exact, totals
+from bayesift.custom_steps.selection.regression import Reduction
 
 TREE = partial(bs.select, *simulate(0, n=60, p=24), random_seed=1, draws=100)
 
@@ -89,6 +93,114 @@ def test_a_worker_that_dies_loses_nothing(client, alone, backend, monkeypatch, t
         fit = TREE(cores=2)
     assert mark.exists()
     assert_same(fit, alone)
+
+
+def test_a_job_s_arrays_outlive_the_worker_that_held_them(client, tmp_path):
+    def total(values):
+        if not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return values.sum()
+
+    with joblib.parallel_config(backend="dask"):
+        assert run_jobs(total, [np.full(1000, k) for k in range(3)], 2) == [0, 1000, 2000]
+
+
+def test_jobs_can_start_from_tasks_that_fill_the_cluster(client):
+    with joblib.parallel_config(backend="dask"):
+        nested = joblib.Parallel()(joblib.delayed(run_jobs)(abs, [-k, k], 2) for k in range(3))
+    assert nested == [[0, 0], [1, 1], [2, 2]]
+
+
+def test_a_worker_that_lacks_bayesift_is_named():
+    with local_cluster(1) as client, on_cluster(client.scheduler.address):
+        client.run(lambda: sys.modules.update(bayesift=None))
+        with pytest.raises(bs.DataError, match=r"worker cannot import.*bayesift"):
+            run_jobs(abs, [1, 2], 2)
+
+
+def test_a_job_that_kills_every_worker_ends_the_call():
+    dask = pytest.importorskip("dask")
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        local_cluster(1),
+        joblib.parallel_config(backend="dask"),
+        pytest.raises(bs.DataError, match="killed each Dask worker"),
+    ):
+        run_jobs(os._exit, [1], 2)
+
+
+def test_a_cluster_without_workers_ends_the_call(monkeypatch):
+    monkeypatch.setattr("bayesift.analysis.cluster._PATIENCE", 0.1)
+    monkeypatch.setattr("bayesift.analysis.cluster._RESTART", 0.1)
+    with (
+        local_cluster(0),
+        joblib.parallel_config(backend="dask"),
+        pytest.raises(bs.DataError, match="no running workers"),
+    ):
+        run_jobs(abs, [1, 2], 2)
+
+
+@pytest.fixture
+def checkpoints(monkeypatch, tmp_path):
+    """A function that fits, and returns the names of the checkpoints that the fit kept."""
+    monkeypatch.setattr(exact, "_RESUMED_JOBS", 1)
+    monkeypatch.setattr(exact, "_KEPT_UNITS", 0)
+
+    def names(X, y, **options):
+        seen = []
+        monkeypatch.setattr(exact, "resume_path", lambda key: seen.append(key) or tmp_path / key)
+        bs.select(X, y, **options)
+        return seen
+
+    return names
+
+
+def test_a_checkpoint_s_name_ignores_rounding(checkpoints, monkeypatch):
+    X, y = map(np.array, simulate(0, n=60, p=16))
+    X = np.column_stack([X, 3 * X[:, :4]])  # Copies tie in the order of the walk.
+    expected, regression, rng = checkpoints(X, y), Reduction.regression, np.random.default_rng(0)
+
+    def rounded_otherwise(*arguments):
+        found = regression(*arguments)
+        errors = 1 + 1e-15 * rng.normal(size=found.columns.shape)
+        return replace(found, columns=found.columns * errors)
+
+    monkeypatch.setattr(Reduction, "regression", rounded_otherwise)
+    assert expected
+    assert checkpoints(X, y) == expected
+
+
+def test_no_other_problem_has_the_same_checkpoint(checkpoints):
+    X, y = map(np.array, simulate(0, n=60, p=4))
+    changes = [
+        {},
+        {"X": np.nextafter(X, 0)},
+        {"y": np.r_[np.nextafter(y[0], 0), y[1:]]},
+        {"weights": np.arange(1.0, 61)},
+        {"offset": np.arange(60.0)},
+        {"groups": np.arange(60) % 6},
+        {"groups": np.arange(60) // 10},
+        {"always": ["x0"]},
+        {"max_size": 3},
+        {"model_prior": "uniform"},
+        {"prior": bs.priors.Zellner(60)},
+        {"prior": bs.priors.Zellner(60.0001)},
+        {"prior": bs.priors.Zellner(60, mean=[1, 0, 0, 0])},
+    ]
+    names = [name for change in changes for name in checkpoints(**{"X": X, "y": y} | change)]
+    assert len(set(names)) == len(names) > len(changes)
+
+
+def test_a_damaged_checkpoint_is_ignored(tmp_path):
+    path = tmp_path / "totals.npz"
+    totals.Totals([], totals.Tally(*[np.ones(3)] * 7), done=5).save(path)
+    whole = path.read_bytes()
+    flipped = [whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in range(0, len(whole), 7)]
+    for content in [whole, b"", whole[:-1], whole[:100], *flipped]:
+        path.write_bytes(content)
+        (restored := totals.Totals([])).restore(path)
+        assert restored.done == (5 if content == whole else 0)
 
 
 def test_an_interrupted_enumeration_resumes(alone, monkeypatch, tmp_path):

@@ -52,7 +52,7 @@ class _Enumerations:
     def at(self, theta: np.ndarray) -> _Node:
         if (key := theta.tobytes()) not in self._done:
             evidence, log_factor = self.joint.at(theta)
-            enumeration = Enumeration(self.problem, evidence, self.options)
+            enumeration = Enumeration(self.problem, evidence, self.options, condition=theta)
             findings = enumeration.findings(self.options.random_seed)
             self._done[key] = _Node(enumeration, findings, evidence.regression, log_factor)
         return self._done[key]

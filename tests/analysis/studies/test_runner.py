@@ -1,3 +1,4 @@
+import json
 import os
 import runpy
 from functools import partial
@@ -108,6 +109,26 @@ def test_an_interrupted_study_resumes_and_takes_new_methods(tmp_path):
     )
     assert len(calls.read_text()) == 6
     pd.testing.assert_frame_equal(results(resumed), results(run(design, methods, 5)))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda entry: entry | {"key": []},
+        lambda entry: entry | {"repeat": [0]},
+        lambda entry: entry | {"metrics": None},
+        lambda entry: entry | {"metrics": dict.fromkeys(entry["metrics"], 7.0)},
+        lambda entry: 3,
+    ],
+)
+def test_a_damaged_result_is_computed_again(tmp_path, damage):
+    store, calls = tmp_path / "study.jsonl", tmp_path / "calls"
+    expected = run(DESIGN, {"a": logged(calls)}, 2, store=store)
+    header, first, second = store.read_text().splitlines()
+    store.write_text("\n".join([header, json.dumps(damage(json.loads(first))), second]))
+    again = run(DESIGN, {"a": logged(calls)}, 2, store=store)
+    pd.testing.assert_frame_equal(results(again), results(expected))
+    assert len(calls.read_text()) == 3
 
 
 @pytest.mark.parametrize(
