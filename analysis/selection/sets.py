@@ -25,6 +25,7 @@ _FAINT, _MOST_FAINT = 0.02, 16
 # A low purity lets in a distant term that then bars closer ones, so higher ones are tried too.
 _STRICTER = (0.7, 0.85, 0.95)
 _ROUNDING = 1e-9
+_SOLVER_SECONDS = 10.0
 
 
 class CredibleSet(NamedTuple):
@@ -91,9 +92,16 @@ def _disjoint(marked: np.ndarray, chances: np.ndarray) -> np.ndarray:
     from scipy.optimize import Bounds, LinearConstraint, milp
 
     once = LinearConstraint(marked.T.astype(float), ub=1)
-    whole, exactly = np.ones(len(worth)), {"mip_rel_gap": 0.0}
-    chosen = milp(-worth, integrality=whole, bounds=Bounds(0, 1), constraints=once, options=exactly)
-    return np.flatnonzero(chosen.x > 0.5)
+    whole, limits = np.ones(len(worth)), {"mip_rel_gap": 0.0, "time_limit": _SOLVER_SECONDS}
+    chosen = milp(-worth, integrality=whole, bounds=Bounds(0, 1), constraints=once, options=limits)
+    if chosen.success:
+        return np.flatnonzero(chosen.x > 0.5)
+    # What an unfinished search holds depends on the clock, so the worthiest are taken in turn.
+    taken: list[int] = []
+    for i in np.argsort(-worth, kind="stable").tolist():
+        if not clash[i, taken].any():
+            taken.append(i)
+    return np.sort(taken)
 
 
 class _Growth:

@@ -92,6 +92,15 @@ def test_two_small_sets_beat_the_one_that_overlaps_both():
     assert _disjoint(marked, np.ones(3)).tolist() == [1, 2]
 
 
+def test_sets_are_disjoint_when_the_solver_runs_out_of_time(monkeypatch):
+    monkeypatch.setattr("bayesift.analysis.selection.sets._SOLVER_SECONDS", 0.0)
+    rng = np.random.default_rng(0)
+    marked = rng.permuted(np.tile(np.arange(60) < 4, (300, 1)), axis=1)
+    covered = marked[_disjoint(marked, rng.uniform(0.95, 1, 300))].sum(axis=0)
+    assert covered.max() == 1
+    assert (marked @ covered > 0).all()
+
+
 @pytest.mark.parametrize("wrong", [{"level": 95}, {"level": 1}, {"purity": -0.1}, {"purity": "a"}])
 def test_bad_arguments_are_named(wrong):
     with pytest.raises(bs.DataError, match=next(iter(wrong))):
