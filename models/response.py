@@ -95,6 +95,8 @@ class ResponseModel:
         listed = "variables", "data", "derived", "likelihood"
         described.meta["names"] = {field: getattr(part, field) for field in listed}
         described.meta["offset_is_expression"] = self.offset is not None
+        row_labels = self.names.model.coords.get(self.names("obs"))
+        described.meta["row_labels"] = list(map(str, row_labels or ()))
         pm.Data(self.names(manifest.NAME), manifest.encode(described))
         protect_observed(self.names.model)
         self.part, obs = part, self.names("obs")

@@ -12,6 +12,7 @@ from plain_selection import simulate
 
 import bayesift as bs
 from bayesift.analysis.diagnostics import convergence
+from bayesift.custom_steps.base.compat import groups_of, make_idata
 
 PYTHON = {"mode": "FAST_COMPILE"}
 QUIET = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 1, "cores": 1}
@@ -92,13 +93,77 @@ def test_what_is_not_one_whole_part_is_refused(idata):
             if hasattr(idata, "children")
             else idata.isel(rows_term=[0]),
             "rows",
-            "lack some terms",
+            "along 'rows_term'",
         ),
         (bs.select(X, Y).idata, None, "no part"),
         (TABLE, None, "what pm.sample returned"),
     ]:
         with pytest.raises(bs.DataError, match=message):
             bs.from_idata(given, prefix)
+
+
+def changed(idata, change):
+    return make_idata({name: change(group) for name, group in groups_of(idata).items()})
+
+
+def shuffled(group):
+    """Every dimension but chain and draw in another order, and the dimensions themselves too."""
+    rng = np.random.default_rng(0)
+    own = [dim for dim in group.dims if dim not in ("chain", "draw")]
+    return group.isel(
+        {dim: np.roll(rng.permutation(group.sizes[dim]), 1) for dim in own}
+    ).transpose()
+
+
+def assert_same_fit(first, second):
+    pd.testing.assert_frame_equal(first.summary(), second.summary())
+    pd.testing.assert_series_equal(first.fitted, second.fitted)
+
+
+@pytest.mark.parametrize("prefix", ["rows", "curves"])
+def test_draws_are_read_by_their_labels(idata, prefix):
+    assert_same_fit(bs.from_idata(changed(idata, shuffled), prefix), bs.from_idata(idata, prefix))
+
+
+@pytest.mark.parametrize(
+    ("prefix", "selection"),
+    [
+        ("rows", {"rows_term": 0}),
+        ("rows", {"rows_term": [0, 0, 1]}),
+        ("rows", {"rows_effect": [0, 1]}),
+        ("rows", {"rows_obs": slice(5, None)}),
+        ("curves", {"curves_slot": [0, 1]}),
+    ],
+)
+def test_part_of_a_dimension_is_refused(idata, prefix, selection):
+    part = changed(idata, lambda group: group.isel(selection, missing_dims="ignore"))
+    with pytest.raises(bs.DataError, match=f"along '{next(iter(selection))}'"):
+        bs.from_idata(part, prefix)
+
+
+@pytest.mark.parametrize("prefix", ["rows", "curves"])
+def test_padding_is_not_taken_for_draws(idata, prefix):
+    def padded(group):
+        return group.where((group.chain == 0) | (group.draw < 250)) if "draw" in group else group
+
+    with pytest.warns(UserWarning, match="first 250 of each"):
+        fit = bs.from_idata(changed(idata, padded), prefix)
+    assert_same_fit(fit, bs.from_idata(idata.isel(draw=slice(250), missing_dims="ignore"), prefix))
+
+
+def test_matched_bayes_factors_of_draws_are_the_exact_ones():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(100, 3)), range(200, 100, -1), ["a", "b", "y"])
+    data["y"] += data["a"]
+    with pm.Model(coords={"obs": data.index}):
+        bs.models.add_zellner("y ~ a * b", data)
+        idata = pm.sample(1500, tune=50, chains=2, compile_kwargs=PYTHON, **QUIET)
+    fit = bs.from_idata(idata)
+    # With 100 draws or more on each side, the log of their ratio has an error of 0.14 at most.
+    exact = bs.select("y ~ a * b", data).matched_log_bf()
+    np.testing.assert_allclose(fit.matched_log_bf(), exact, atol=3 * 0.14)
+    assert fit.matched_log_bf()["b"] != exact["b"]
+    assert_same_fit(bs.from_idata(changed(idata, shuffled)), fit)
 
 
 @pytest.mark.parametrize("add", [bs.models.add_zellner, bs.models.add_histogram])

@@ -6,10 +6,16 @@ from functools import partial
 import numpy as np
 
 from bayesift.analysis.parallel import run_jobs
+from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.dispatch import solve
+from bayesift.analysis.selection.drawn import FOREIGN
+from bayesift.analysis.selection.posterior import distinct
 from bayesift.analysis.selection.remarks import warn_unless_converged
 from bayesift.analysis.selection.solution import Solution
 from bayesift.models.selection.problem import CERTAIN, Problem, pad
+
+# Draws from PyMC give a Bayes factor if this many are on each side of it.
+_ENOUGH_DRAWS = 100
 
 
 def inclusion_log_bf(solution: Solution) -> np.ndarray:
@@ -30,13 +36,35 @@ def _matched(solution: Solution, term: int) -> float:
     parents, own = problem.table.design.parents, problem.free[term]
     above = np.flatnonzero([own in parents[other] for other in problem.free])
     below = problem.space.parents[slice(*problem.space.parent_starts[term : term + 2])]
-    if problem.listed is None and not len(above) + len(below):
+    drawn = solution.sampler == FOREIGN
+    if problem.listed is None and not len(above) + len(below) and not drawn:
         return float(inclusion_log_bf(solution)[term])
     if (narrow := _narrowed(problem, term, above, below)) is None:
         return np.nan
-    other = solve(narrow, solution.method, solution.sampler, replace(solution.options, cores=1))
+    if not drawn:
+        other = solve(narrow, solution.method, solution.sampler, replace(solution.options, cores=1))
+    elif (counts := _matched_draws(solution, narrow, term, above, below)).min() >= _ENOUGH_DRAWS:
+        prior = narrow.restricted.inclusion[term]
+        return float(np.log(counts[1] / counts[0] * (1 - prior) / prior))
+    else:
+        other = solve(narrow, "auto", "auto", SamplerOptions(cores=1, random_seed=0))
     warn_unless_converged(other, stacklevel=1)
     return float(inclusion_log_bf(other)[term])
+
+
+def _matched_draws(
+    solution: Solution, narrow: Problem, term: int, above: np.ndarray, below: np.ndarray
+) -> np.ndarray:
+    """How many draws fell on the matched models without the term, and with it."""
+    models = solution.sample.models
+    if narrow.listed is None:
+        has_parents = np.isin(models, below).sum(axis=1) == len(below)
+        matched = has_parents & ~np.isin(models, above).any(axis=1)
+    else:
+        _, (visited, listed) = distinct(models, narrow.listed)
+        matched = np.isin(visited, listed)
+    visits = np.bincount(solution.sample.draws.ravel(), minlength=len(models))
+    return np.bincount((models == term).any(axis=1), visits * matched, 2)
 
 
 def _narrowed(problem: Problem, term: int, above: np.ndarray, below: np.ndarray) -> Problem | None:

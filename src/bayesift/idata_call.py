@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesift.analysis.diagnostics import ConvergenceWarning
 from bayesift.analysis.parts import SampledPart
+from bayesift.custom_steps.base.nuisance import effect_labels
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
@@ -30,7 +31,8 @@ def from_idata(
     Parameters
     ----------
     idata : what ``pm.sample`` returned
-        It may have been thinned, or saved and read again.
+        It may have been thinned, sorted along any dimension, or saved and read again. Chains that
+        are padded with NaN are cut to the shortest.
     prefix : str, optional
         Which part, if there are several.
     model : pm.Model, optional
@@ -48,31 +50,33 @@ def from_idata(
 
         model = pm.Model.get_context(error_if_none=False)
     build = _selection if part.record.kind == "selection" else _functional
-    fit = build(part, part.draws(), part.offsets(model and model.root))
+    fit = build(part, part.offsets(model and model.root))
     if not fit.converged:
         warnings.warn(fit.warnings[0], ConvergenceWarning, stacklevel=2)
     return fit
 
 
-def _selection(
-    part: SampledPart, draws: dict[str, np.ndarray], offsets: np.ndarray | None
-) -> "SelectionFit":
+def _selection(part: SampledPart, offsets: np.ndarray | None) -> "SelectionFit":
     from bayesift.analysis.selection.drawn import solution_from_draws
     from bayesift.analysis.selection.fit import SelectionFit
     from bayesift.models.selection.description import problem_from
 
-    declared, y = part.record.get_table(), part.data["y"].astype(float)
+    declared = part.record.get_table()
+    coords = {"coefficient": declared.design.columns, "effect": effect_labels(declared.rows.groups)}
+    held = part.data(coords)
+    y = held["y"].astype(float)
     table = replace(
         declared,
-        X=np.array(part.data["X"], float, order="F"),
+        X=np.array(held["X"], float, order="F"),
         y=y,
-        weights=part.data.get("weights"),
+        weights=held.get("weights"),
         index=declared.index if len(declared.index) == len(y) else pd.RangeIndex(len(y)),
-        rows=part.rows(declared.rows, offsets),
+        rows=part.rows(declared.rows, held, offsets),
     )
     problem = problem_from(table, part.record.meta)
+    draws = part.draws(coords | {"term": problem.free_names}, derived=True)
     gamma, beta, intercept = draws["gamma"], draws["beta"], draws["intercept"]
-    if (gamma.shape[2], beta.shape[2]) != (len(problem.free), table.X.shape[1]):
+    if (gamma.shape[2:], beta.shape[2:]) != (problem.free.shape, table.X.shape[1:]):
         raise DataError("The draws lack some terms. Select chains and draws, and nothing else.")
     scalars = {
         role: values
@@ -84,13 +88,14 @@ def _selection(
     return SelectionFit(solution, problem.prior)
 
 
-def _functional(
-    part: SampledPart, draws: dict[str, np.ndarray], offsets: np.ndarray | None
-) -> "FunctionalFit":
+def _functional(part: SampledPart, offsets: np.ndarray | None) -> "FunctionalFit":
     from bayesift.analysis.functional.fit import FunctionalFit
+    from bayesift.models.functional.assembly import make_layout
     from bayesift.models.functional.description import checksum, inputs_from
+    from bayesift.models.functional.names import coordinates
 
-    record, held, n = part.record, part.data, len(part.data["y"])
+    record, held = part.record, part.data({})
+    n = len(held["y"])
     record.arrays["y"] = held["y"].astype(float)
     record.arrays["covariates"] = held.get("covariates", np.empty((n, 0)))
     record.arrays["codes"] = held.get("by", np.zeros(n)).astype(np.int64)
@@ -99,12 +104,14 @@ def _functional(
         record.arrays[f"curves.{c}"] = held[f"curve {c}"][:, :: -1 if backwards else 1]
     if checksum(record) != record.meta["checksum"]:
         raise DataError(
-            "These draws were made after pm.set_data had changed the predictors, under a prior "
-            "that was scaled to the old ones. Declare the part on the new data, and sample that."
+            "The predictors in these draws are not those that the prior was scaled to. Select "
+            "chains and draws, and nothing else. If pm.set_data changed them, declare the part on "
+            "the new data, and sample that."
         )
     data, y, settings = inputs_from(record)
-    data = replace(data, rows=part.rows(data.rows, offsets))
-    free = {role: draws[role] for role in part.record.meta["names"]["variables"]}
-    return FunctionalFit.from_draws(
-        data, y, settings, free if offsets is None else free | {"offset": offsets}
-    )
+    data = replace(data, rows=part.rows(data.rows, held, offsets))
+    layout = make_layout(data, y.to_numpy(), settings)
+    coords = coordinates(data, layout, settings.selected)
+    draws = part.draws(coords | {"effect": effect_labels(data.rows.groups)})
+    draws |= {} if offsets is None else {"offset": offsets}
+    return FunctionalFit.from_draws(data, y, settings, draws, layout)
