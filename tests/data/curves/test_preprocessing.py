@@ -19,6 +19,15 @@ def corrected(preprocess, values=X, grid=T):
     return make_predictors(values, Y, grid, preprocess=preprocess)[0]
 
 
+@pytest.mark.parametrize(("step", "decimals"), [(2.02, 0), (1.5, 0), (4.3, 0), (0.248, 1)])
+@pytest.mark.parametrize("order", [1, 2])
+def test_rounded_headers_give_the_derivative_of_the_even_grid(step, decimals, order):
+    grid = np.round(800 + step * np.arange(60), decimals)
+    found = corrected(["derivative", "second-derivative"][order - 1], grid=grid).curves["X"]
+    expected = savgol_filter(X, 11, 2, deriv=order, delta=np.ptp(grid) / 59)
+    assert_allclose(found.values, expected, atol=1e-12)
+
+
 def msc(values, reference):
     slope, offset = np.polyfit(reference, values.T, 1)
     return (values - offset[:, None]) / slope[:, None]
@@ -69,6 +78,7 @@ def test_derivatives_are_per_unit_of_an_uneven_grid():
         (lambda: corrected("smooth"), "takes 'snv'"),
         (lambda: corrected("derivative:4"), "odd number"),
         (lambda: corrected("derivative", grid=T + 50 * (T > 850)), "jumps at t = 850"),
+        (lambda: corrected("derivative", grid=np.delete(np.arange(61), 30)), "jumps at t = 29"),
         (lambda: corrected("snv").like(np.ones(60)), "flat curve"),
         (lambda: corrected("msc").like(-X), "rise and fall"),
         (lambda: corrected("snv").like(X[:, :9], partial=True), "whole curves"),

@@ -16,11 +16,15 @@ _STEP = re.compile(r"(snv|msc)|(derivative|second-derivative)(?::(\d{1,6}))?")
 
 
 class Correction(NamedTuple):
-    """One step: its name, a derivative's window in points, and the mean spectrum of MSC."""
+    """One step: its name, a derivative's window in points, and the mean spectrum of MSC.
+
+    ``rounded`` says that a derivative takes the grid for an even one whose points were rounded.
+    """
 
     name: str
     window: int = 0
     reference: list[float] | None = None
+    rounded: bool = False
 
     def __str__(self) -> str:
         if self.name in _ORDERS:
@@ -42,7 +46,7 @@ def read_corrections(preprocess: object, grid: np.ndarray) -> tuple[Correction, 
         if len(grid) < 3:
             raise DataError("preprocess needs curves of at least 3 points. Leave it out.")
         window = _window(match[3], grid) if match[2] else 0
-        corrections.append(Correction(match[1] or match[2], window))
+        corrections.append(Correction(match[1] or match[2], window, rounded=_is_rounded(grid)))
     return tuple(corrections)
 
 
@@ -55,12 +59,26 @@ def _window(given: str | None, grid: np.ndarray) -> int:
             f"{len(grid):,}, and not {window}."
         )
     steps = np.diff(grid)
-    if (jumps := np.abs(np.diff(np.log(steps))) > np.log(1.5)).any():
+    if (jumps := np.abs(np.diff(np.log(steps))) > np.log(1.5)).any() and not _is_rounded(grid):
         raise DataError(
             f"preprocess: a derivative needs a grid without gaps, and its step jumps at t = "
             f"{grid[1 + jumps.argmax()]:g}. Give each stretch as a curve of its own, in a dict."
         )
     return window
+
+
+def _is_rounded(grid: np.ndarray) -> bool:
+    """Whether the points are those of an even grid, rounded to some number of decimals."""
+    for decimals in range(7):
+        units = grid * 10**decimals
+        if np.abs(units - np.round(units)).max() < 1e-6:
+            units = np.round(units)
+            even, step = np.linspace(units[0], units[-1], len(units), retstep=True)
+            # At a step of about one unit, a longer one is as likely a point that is missing.
+            return bool(
+                step >= 1.25 and np.ptp(np.diff(units)) <= 1 and np.ptp(units - even) <= 1.5
+            )
+    return False
 
 
 def correct(
@@ -70,7 +88,7 @@ def correct(
     learnt = []
     for correction in corrections:
         if correction.name in _ORDERS:
-            values = _derivative(values, grid, _ORDERS[correction.name], correction.window)
+            values = _derivative(values, grid, correction)
         else:
             if (flat := is_constant(values.min(axis=1), values.max(axis=1))).any():
                 raise DataError(
@@ -102,17 +120,18 @@ def _descatter(values: np.ndarray, reference: list[float] | None, index: pd.Inde
     return level + unit * centred * (shape @ shape / products)[:, None]
 
 
-def _derivative(values: np.ndarray, grid: np.ndarray, order: int, window: int) -> np.ndarray:
+def _derivative(values: np.ndarray, grid: np.ndarray, correction: Correction) -> np.ndarray:
     """Per unit of t, from local quadratics, and by the chain rule where the step drifts."""
     from scipy.signal import savgol_filter
+
+    order, window = _ORDERS[correction.name], correction.window
 
     def by_position(curves: np.ndarray, times: int) -> np.ndarray:
         return savgol_filter(curves, window, 2, deriv=times) if curves.size else curves
 
     even = np.linspace(grid[0], grid[-1], len(grid))
     step = even[1] - even[0]
-    # Headers are often rounded.
-    if np.abs(grid - even).max() <= 0.05 * step:
+    if correction.rounded or np.abs(grid - even).max() <= 0.05 * step:
         return by_position(values, order) / step**order
     speed = by_position(grid, 1)
     slope = by_position(values, 1) / speed
