@@ -12,6 +12,8 @@ from .analysis.selection.fit import SelectionFit as SelectionFit
 from .data.curves.climate import weather_before as weather_before
 from .data.curves.records import recorded as recorded
 from .data.errors import DataError as DataError
+from .data.errors import NewGroupWarning as NewGroupWarning
+from .data.missing_codes import real_values as real_values
 from .functional_call import functional as functional
 from .idata_call import from_idata as from_idata
 from .loading import load as load

@@ -167,6 +167,10 @@ class Reading:
         list[str] | None,
         Option(help="Text for a missing value, in place of NA, n/a and the like. Repeatable."),
     ] = None
+    real: Annotated[
+        list[float] | None,
+        Option(metavar="NUMBER", help="A value such as 9999 that is no missing code. Repeatable."),
+    ] = None
     dates: Annotated[Dates | None, Option(help="How to read a date such as 01/02/2024.")] = None
 
     def dialect(self) -> "Dialect":
@@ -208,9 +212,13 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             flat.append(parameter)
 
     def run(**values: Any) -> None:
+        from bayesift.data.missing_codes import real_values
+
+        real = values.get("real") or ()
         for name, group in groups.items():
             values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
-        command(**values)
+        with real_values(*real):
+            command(**values)
 
     run.__name__, run.__doc__ = command.__name__, command.__doc__
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}

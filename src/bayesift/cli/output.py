@@ -23,6 +23,8 @@ _ADVICE = {
     r"""\b(group|time)s?=["']([^"']+)["']""": r"--\1 \2",
 }
 _REMEDIES = _ADVICE | {
+    r"replace (\S+) with NaN": r"pass --missing \1",
+    r"put the call inside `with bayesift\.real_values\((\S+)\):`": r"pass --real \1",
     r"pass dropna=True": "pass --dropna",
     r"[Pp]ass bayesift\.recorded\(curves\)": "pass --interpolate",
     r"In bayesift\.recorded, ends=": "ends=",

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -96,7 +97,9 @@ class DataFile:
     def make_dates(self, name: str, dayfirst: bool | None) -> None:
         """Read a column of text as dates, if ``--dates`` says in which order they are written."""
         known = self.frame[name].dropna()
-        if dayfirst is not None and len(known) and isinstance(known.iloc[0], str):
+        is_text = len(known) and isinstance(known.iloc[0], str)
+        # With the year first there is no doubt, and the text keeps each date's own offset from UTC.
+        if dayfirst is not None and is_text and not re.match(r"\d{4}\D", known.iloc[0]):
             dates = parse_points(known, f"The dates in column {name!r}", dayfirst)
             self.frame[name] = pd.Series(dates, known.index)
 

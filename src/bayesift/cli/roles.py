@@ -1,5 +1,6 @@
 """The options for trials, offsets, groups and times, as the library's arguments."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from bayesift.data.tables.formula import parse_expression, parse_grouping
 def label_names(options: RowOptions) -> list[str]:
     """What may be the columns of labels, to be read as text."""
     given = [*(options.group or ()), *split_names(options.group), *filter(None, [options.series])]
-    return [*given, *(part for name in given for part in name.replace(":", "/").split("/"))]
+    return [*given, *(part for name in given for part in re.split("[:/()]", name))]
 
 
 def row_arguments(

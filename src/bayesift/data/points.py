@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ _DATE = re.compile(
     r"|\d\d?[- ][A-Za-z]{3,9}\.?[-, ]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4}"
     r"|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}[- ]\d{4}$"
 )
+# The offset from UTC at the end of a time. Its group is the end of the time itself.
+_OFFSET = re.compile(r"(:\d\d(?:\.\d+)?)\s*(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # "nm850", "X850.5", "850 nm", "day_-3". A hyphen straight after a letter is part of the prefix.
 _LABELLED_NUMBER = re.compile(
@@ -42,7 +45,9 @@ def parse_points(
 ) -> pd.Index:
     """Read points as an index of numbers, dates or durations, with none missing.
 
-    Numbers such as 20240501 are dates, unless the ``kind`` that is expected is "numbers".
+    Numbers such as 20240501 are dates, unless the ``kind`` that is expected is "numbers". A date
+    keeps the day that is written, whatever its offset from UTC. If "dates" are expected, or nothing
+    is and the text has one time of day throughout, the offset is dropped.
     """
     if not types.is_list_like(values) or np.ndim(values) != 1:
         raise DataError(f"{what} must be a 1-D sequence of numbers or dates.")
@@ -57,23 +62,26 @@ def parse_points(
     if not isinstance(points, pd.DatetimeIndex | pd.TimedeltaIndex):
         if not types.is_numeric_dtype(points.dtype):
             codes, distinct = points.factorize()
-            points = _from_text([str(label).strip() for label in distinct], what, dayfirst)[codes]
+            texts = [str(label).strip() for label in distinct]
+            points = _from_text(texts, what, dayfirst, kind)[codes]
         elif not np.isfinite(points.to_numpy(dtype=np.float64)).all():
             raise DataError(f"{what}: a point is infinite. Correct it.")
     if types.is_numeric_dtype(points.dtype) and kind != "numbers":
         dates = compact_dates(points, expected=kind == "dates")
         points = points if dates is None else dates
+    if isinstance(points, pd.DatetimeIndex) and kind == "dates":
+        points = points.tz_localize(None)
     return points.rename("t")
 
 
-def _from_text(texts: list[str], what: str, dayfirst: bool | None) -> pd.Index:
+def _from_text(texts: list[str], what: str, dayfirst: bool | None, kind: str | None) -> pd.Index:
     texts = [text.replace("−", "-") for text in texts]
     if all(map(_NUMBER.fullmatch, texts)):
         return pd.Index([float(text) for text in texts])
     prefix = _PREFIX.findall(texts[0])[0]
     for dated in (texts, [text.removeprefix(prefix) for text in texts]):
         if all(map(_DATE.match, dated)):
-            return _dates(dated, what, dayfirst)
+            return _zoned_dates(dated, what, dayfirst, kind)
     parts = [match for text in texts if (match := _LABELLED_NUMBER.fullmatch(text))]
     if len(parts) == len(texts) and len({part["after"] for part in parts}) == 1:
         numbers = np.array([float(part["number"]) for part in parts])
@@ -88,17 +96,30 @@ def _from_text(texts: list[str], what: str, dayfirst: bool | None) -> pd.Index:
     raise DataError(f"{what} must be all numbers or all dates, but they include {listing(odd)}.")
 
 
-def _dates(texts: list[str], what: str, dayfirst: bool | None) -> pd.Index:
-    forms = [_DATE.match(text) for text in texts]
+def _zoned_dates(texts: list[str], what: str, dayfirst: bool | None, kind: str | None) -> pd.Index:
+    """Days as they are written, or times of day with the true hours between them."""
+    local = [_OFFSET.sub(r"\1", text) for text in texts]
+    written = _dates(local, what, dayfirst).tz_localize(None)
+    daily = (written - written.normalize()).nunique() == 1
+    if local == texts or kind == "dates" or (kind is None and daily):
+        return written
+    # Offsets change with daylight saving, and an index has one: that which keeps the most days.
+    instants = _dates(texts, what, dayfirst)
+    utc = instants.tz_localize(None)
+    offset = max(
+        (written - utc).unique(),
+        key=lambda offset: ((utc + offset).normalize() == written.normalize()).sum(),
+    )
+    return instants.tz_convert(datetime.timezone(offset))
+
+
+def _dates(texts: list[str], what: str, dayfirst: bool | None) -> pd.DatetimeIndex:
+    """The times in UTC, which those without an offset are taken to be in."""
+    digits = _in_digits(texts)
+    orders = [first for first in _orders(digits) if dayfirst in (None, first)]
     readings = []
-    if all(form and form["digits"] for form in forms):
-        fields = [re.split(r"[-/.]", form["digits"]) for form in forms if form]
-        # Each order stands only if it can read every date.
-        for first, month in ((True, 1), (False, 0)):
-            if dayfirst in (None, first) and all(int(field[month]) <= 12 for field in fields):
-                readings.append(_to_dates(texts, what, first))
-    elif not any(form and form["digits"] for form in forms):
-        readings.append(_to_dates(texts, what, False))
+    if len(digits) in (0, len(texts)):
+        readings = [_to_dates(texts, what, first) for first in (orders if digits else [False])]
     if not readings:
         raise DataError(
             f"{what} mix ways of writing a date: {listing(texts)}. Write them as year-month-day."
@@ -113,13 +134,43 @@ def _dates(texts: list[str], what: str, dayfirst: bool | None) -> pd.Index:
     return readings[0]
 
 
-def _to_dates(texts: list[str], what: str, dayfirst: bool) -> pd.Index:
-    # Offsets change with daylight saving, so times that carry one are put on a single clock.
-    utc = any(re.search(r":\d\d(\.\d+)?\s*(Z|[-+]\d\d:?\d\d)$", text) for text in texts)
+def _to_dates(texts: list[str], what: str, dayfirst: bool) -> pd.DatetimeIndex:
     try:
-        return pd.DatetimeIndex(pd.to_datetime(texts, format="mixed", dayfirst=dayfirst, utc=utc))
+        return pd.DatetimeIndex(pd.to_datetime(texts, format="mixed", dayfirst=dayfirst, utc=True))
     except ValueError as error:
         raise DataError(f"{what} cannot be read as dates: {error}") from error
+
+
+def _in_digits(texts: Sequence[str]) -> list[str]:
+    """The dates such as 01/02/2024, whose form does not say whether the day comes first."""
+    return [text for text in texts if (form := _DATE.match(text)) and form["digits"]]
+
+
+def _orders(digits: Sequence[str]) -> list[bool]:
+    """The values of ``dayfirst`` under which all these dates can be read."""
+    fields = [re.split(r"[-/.]", text) for text in digits]
+    return [first for first in (True, False) if all(int(f[int(first)]) <= 12 for f in fields)]
+
+
+def possible_dates(labels: Sequence[str]) -> dict[str, list[pd.Timestamp]]:
+    """For each label that is a date in any form, the one or two times that it may be, in UTC.
+
+    Midnight stands for its day, so its offset is ignored.
+    """
+    dated = [label for label in labels if _DATE.match(label)]
+    digits = _in_digits(dated)
+    readings = [(list(set(dated).difference(digits)), False)]
+    if not (orders := _orders(digits)):
+        # Both orders are mixed, or these are codes such as 13.1.10 and 1.13.10.
+        digits, orders = [label for label in digits if re.search(r"\d{4}", label)], [True, False]
+    found: dict[str, list[pd.Timestamp]] = {}
+    for some, first in [*readings, *((digits, first) for first in orders)]:
+        texts = [_OFFSET.sub(r"\1", t) if re.search(r"\d[T ]00:00", t) else t for t in some]
+        dates = pd.to_datetime(texts, format="mixed", dayfirst=first, utc=True, errors="coerce")
+        for label, date in zip(some, dates, strict=True):
+            if date is not pd.NaT and date not in found.get(label, ()):
+                found.setdefault(label, []).append(date)
+    return found
 
 
 def kind_of(points: pd.Index) -> str:

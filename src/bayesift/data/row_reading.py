@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayesift.data.errors import DataError
-from bayesift.data.groupings import recoded
+from bayesift.data.groupings import recoded, warn_of_new
 from bayesift.data.rows import Rows, Times
 from bayesift.data.source import (
     Source,
@@ -81,14 +81,18 @@ def new_rows(
             given["trials"] = {}
     # A grouping that the fit found by itself has no roles, and so all its groups are new here.
     names = [*rows.groupings, *[[]] * len(rows.groups)]
-    coded = [
-        recoded(grouping, [given["groups"][name] for name in names[i]], len(index))
-        for i, grouping in enumerate(rows.groups)
-    ]
+    coded = []
+    for grouping, own in zip(rows.groups, names, strict=False):
+        parts = [given["groups"][name] for name in own]
+        coded.append(recoded(grouping, parts, len(index)))
+        if parts and groups is not False:
+            warn_of_new(coded[-1], parts)
     times = None
     if rows.time is not None:
         parts = list(given["series"].values())
         series = rows.time.series and recoded(rows.time.series, parts, len(index))
+        if series and groups is not False:
+            warn_of_new(series, parts)
         codes = series.codes if series else np.zeros(len(index), np.int64)
         clock = Clock(**{**recipe["clock"], "phases": tuple(recipe["clock"]["phases"])})
         what = the_times(rows.time.name).replace("The", "The new", 1)

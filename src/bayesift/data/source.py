@@ -252,7 +252,7 @@ class Source:
     def incomplete(self, names: Sequence[str]) -> np.ndarray:
         """A mask of the rows that lack a value in any of the columns."""
         flagged = np.zeros(len(self.index), dtype=bool)
-        for _, block in self._blocks([name for name in names if self.holds_numbers(name)]):
+        for _, block in self.blocks([name for name in names if self.holds_numbers(name)]):
             flagged |= np.isnan(block).any(axis=1)
         for name in names:
             if not self.holds_numbers(name):
@@ -261,10 +261,11 @@ class Source:
 
     def copy_numbers(self, names: Sequence[str], out: np.ndarray, places: np.ndarray) -> None:
         """Write numeric columns into ``out[:, places]``."""
-        for span, block in self._blocks(names):
+        for span, block in self.blocks(names):
             out[:, places[span]] = block
 
-    def _blocks(self, names: Sequence[str]) -> Iterator[tuple[slice, np.ndarray]]:
+    def blocks(self, names: Sequence[str]) -> Iterator[tuple[slice, np.ndarray]]:
+        """Numeric columns a few at a time: their places in ``names``, and their values."""
         step = max(1, _BLOCK_CELLS // max(1, len(self._frame)))
         for start in range(0, len(names), step):
             span = slice(start, start + step)

@@ -10,6 +10,7 @@ from bayesift.data.calendars import YEAR, common_days, day_names, named_number
 from bayesift.data.curves.grid import Curves
 from bayesift.data.errors import DataError
 from bayesift.data.groupings import grouping_of, label_texts
+from bayesift.data.missing_codes import check_no_codes
 from bayesift.data.points import parse_points
 from bayesift.data.rows import Grouping
 from bayesift.data.source import Source, as_frame, as_numbers, listing, where
@@ -92,7 +93,7 @@ def weather_before(
                 )
 
     grid = np.arange(1.0 - days, 1.0)
-    times = parse_points(rows.column(observed), f"The dates in {observed!r}")
+    times = parse_points(rows.column(observed), f"The dates in {observed!r}", kind="dates")
     if until is None:
         ends = _dates(times, observed)
         years, axis = _seasons(ends), "days before the observation"
@@ -105,13 +106,15 @@ def weather_before(
         years, axis, points = pd.Series(ends.year), "date", day_names(day + grid)
     wanted = _day_numbers(ends)[:, None] + grid
     when = _day_numbers(
-        _dates(parse_points(daily.column(recorded), "The weather's dates"), recorded)
+        _dates(parse_points(daily.column(recorded), "The weather's dates", kind="dates"), recorded)
     )
     pairs = _by_site(daily, rows, site, when)
     clusters = _clusters(years, {name: rows.column(name) for name in sited})
     curves = {}
     for name in columns:
-        series = as_numbers(daily.column(name), f"Column {name!r} of the weather")
+        what = f"Column {name!r} of the weather"
+        series = as_numbers(daily.column(name), what)
+        check_no_codes(series, what, daily.index)
         values, bridged = np.empty(wanted.shape), 0
         for own, theirs in pairs:
             values[theirs], count = _read_off(when[own], series[own], wanted[theirs], max_gap)
@@ -145,7 +148,7 @@ def _dates(points: pd.Index, column: str) -> pd.DatetimeIndex:
             f"Column {column!r} must hold dates, and holds {listing(points[:2])}. Years serve only "
             "for the observations, with a fixed last day such as until='20 May'."
         )
-    return points.tz_localize(None).normalize()
+    return points.normalize()
 
 
 def _day_numbers(dates: pd.DatetimeIndex) -> np.ndarray:

@@ -14,6 +14,7 @@ from bayesift.data.curves.records import is_series_collection, long_columns, rec
 from bayesift.data.curves.resampling import FAIR_HOLD, Recorded
 from bayesift.data.errors import DataError
 from bayesift.data.labels import index_from_dict, index_to_dict
+from bayesift.data.missing_codes import check_no_codes
 from bayesift.data.points import is_point, kind_of, parse_points, show, to_numbers, to_points
 from bayesift.data.rows import Grouping
 from bayesift.data.source import as_frame, is_labelled, listing, where
@@ -135,12 +136,15 @@ class Curves:
             dated = [name for name in new.columns if is_point(name)]
             if dated and isinstance(parse_points(dated, argument), pd.DatetimeIndex):
                 new = recorded(new[dated])
+        what = f"One of {argument}"
         if isinstance(new, Recorded):
+            check_no_codes(new.value, what, new.ids.repeat(np.diff(new.start)), self.raw)
             curves = self._from_records(new, argument, partial)
         elif isinstance(new, Curves) and new.labels.equals(self.labels) and new.names == self.names:
             curves = replace(new, values=new.raw, uncorrected=None)
         else:
             curves = self._from_table(new, argument, partial)
+            check_no_codes(curves.values, what, curves.index, self.raw)
         curves.check_complete(argument, f"Correct them, or remove those rows. {_FORECAST}", partial)
         return curves.corrected(self.corrections)
 

@@ -13,6 +13,7 @@ from bayesift.data.curves.preprocessing import read_corrections
 from bayesift.data.curves.records import wide_values
 from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
+from bayesift.data.missing_codes import check_no_codes
 from bayesift.data.points import kind_of, parse_points, show, to_numbers
 from bayesift.data.source import is_labelled, listing
 
@@ -41,9 +42,11 @@ def make_curves(X: Any, grid: Any = None, argument: str = "X", complete: bool = 
             raise DataError(f"The grid of {argument} is set already. Leave grid out.")
         curves = X
     elif isinstance(X, Recorded):
+        check_no_codes(X.value, f"A curve of {argument}", X.ids.repeat(np.diff(X.start)))
         curves = _from_records(X, grid)
     else:
         curves = _from_table(X, grid, argument)
+        check_no_codes(curves.values, f"A curve of {argument}", curves.index)
     curves.check_complete(argument, _DROP, lacking=not complete)
     return curves
 

@@ -19,6 +19,7 @@ from bayesift.data.curves.matching import (
 from bayesift.data.curves.records import long_columns
 from bayesift.data.curves.sharing import shared_groups_of_new, with_shared_groups
 from bayesift.data.errors import DataError
+from bayesift.data.missing_codes import check_no_codes
 from bayesift.data.points import is_point
 from bayesift.data.response import check_varies, check_varies_within, read_response
 from bayesift.data.row_labels import find_row_labels, row_label_notes
@@ -278,6 +279,7 @@ def make_predictors(
     check_enough_rows(len(index), n_dropped)
     values, classes = read_response(columns.pop("y"), "The response y")
     check_finite(values, "The response y", index, DROPNA)
+    check_no_codes(values, "The response y", index)
     check_varies(values, classes, "The response y")
     asked = per_curve(preprocess, list(curves), "preprocess")
     curves = {name: preprocessed(item, asked[name]) for name, item in curves.items()}

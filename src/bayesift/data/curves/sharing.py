@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesift.data.curves.grid import Curves
 from bayesift.data.errors import DataError
-from bayesift.data.groupings import recoded
+from bayesift.data.groupings import recoded, warn_of_new
 from bayesift.data.response import is_copied
 from bayesift.data.rows import NEW, Grouping, Rows
 
@@ -40,6 +40,7 @@ def shared_groups_of_new(
     for i in range(len(fitted.groupings), len(groups)):
         if (own := labels.get(groups[i].name)) is not None:
             groups[i] = recoded(groups[i], [pd.Series(own)], len(own))
+            warn_of_new(groups[i], [pd.Series(own)])
     return replace(rows, groups=tuple(groups))
 
 

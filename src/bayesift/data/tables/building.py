@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, product
 
 import numpy as np
 
 from bayesift.data.errors import DataError
+from bayesift.data.missing_codes import checked_ranges, is_code
 from bayesift.data.source import (
     Source,
     is_constant,
@@ -40,6 +42,8 @@ def build_design(
     ]
     number = {i: position for position, i in enumerate(recipe)}
     check_complete(source, [formula.factors[i] for i in recipe], remedy)
+    measured = [formula.factors[i] for i in recipe if formula.factors[i].levels is None]
+    ranges = checked_ranges(source, inputs_of(measured))
     factors = [formula.factors[i].learn(source, i in crossed) for i in recipe]
     values = [factor_values(factor, source) for factor in factors]
     coder = Coder(factors, heredity)
@@ -68,14 +72,19 @@ def build_design(
     )
     _check_names(design)
     X = design.fill(source, values)
-    constant = is_constant(*design.check_finite(X, source.index, remedy))
-    if constant.any():
+    low, high = design.check_finite(X, source.index, remedy)
+    if (constant := is_constant(low, high)).any():
         found = listing(design.columns[j] for j in np.flatnonzero(constant))
         raise DataError(
             f"Constant column: {found}. It cannot be told from the intercept, which every model "
             "has. Leave it out."
         )
-    return design, X
+    # A plain column's range is known by now, so it is read again only if an end may be a code.
+    plain = np.flatnonzero([not blocks[term] for term in design.term_of_column.tolist()])
+    suspects = plain[is_code(low[plain]) | is_code(high[plain])]
+    checked_ranges(source, [design.columns[j] for j in suspects])
+    ranges |= {design.columns[j]: [float(low[j]), float(high[j])] for j in plain.tolist()}
+    return replace(design, ranges=ranges), X
 
 
 def _column_names(

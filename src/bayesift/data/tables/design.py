@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.data.errors import DataError
+from bayesift.data.missing_codes import checked_ranges
 from bayesift.data.rows import Rows
 from bayesift.data.source import (
     Source,
@@ -46,6 +47,8 @@ class Design:
         formula changed their order.
     factors, blocks
         The recipe of each term. A term with no blocks is the numeric input of the same name.
+    ranges : dict
+        The least and greatest value of each numeric input. Fits saved up to 0.2.1 have none.
     """
 
     response: str
@@ -57,6 +60,7 @@ class Design:
     naming: str = field(repr=False)
     factors: tuple[Factor, ...] = field(repr=False)
     blocks: tuple[tuple[Block, ...], ...] = field(repr=False)
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict, repr=False)
 
     @property
     def text_inputs(self) -> set[str]:
@@ -95,6 +99,7 @@ class Design:
         if len(source.index) == 0:
             return np.empty((0, len(self.columns))), source.index
         check_complete(source, self.factors, _COMPLETE)
+        checked_ranges(source, list(self.ranges), self.ranges)
         X = self.fill(source, [factor_values(factor, source) for factor in self.factors])
         self.check_finite(X, source.index, _COMPLETE)
         return X, source.index
@@ -181,6 +186,7 @@ class Design:
                 tuple(tuple((i, coding) for i, coding in block) for block in blocks)
                 for blocks in stored["blocks"]
             ),
+            ranges=stored.get("ranges", {}),
         )
 
 

@@ -9,6 +9,7 @@ from bayesift.data.errors import DataError
 from bayesift.data.source import suggestion
 from bayesift.data.tables.expression import build, columns_of, function_name, literal
 from bayesift.data.tables.factors import Factor
+from bayesift.data.tables.special_terms import grouping_terms
 
 _WORD = r"(?:[\w.]|[^\x00-\x7f\s])+"
 _PIECE = re.compile(
@@ -29,11 +30,7 @@ class Names:
 
     def groupings(self, code: str) -> list[tuple[str, ...]]:
         """``a/b`` is the groupings a and a:b."""
-        found: list[tuple[str, ...]] = [()]
-        for level in code.split("/"):
-            columns = [self.resolve(part.strip()) for part in level.split(":")]
-            found.append(tuple(dict.fromkeys([*found[-1], *columns])))
-        return found[1:]
+        return [tuple(dict.fromkeys(map(self.resolve, names))) for names in grouping_terms(code)]
 
     def disguised(self, text: str) -> str:
         """The text with a plain identifier for each column, so that any name can stand anywhere."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
+from bayesift.data.missing_codes import check_no_codes, checked_ranges
 from bayesift.data.response import check_varies, check_varies_within, read_response
 from bayesift.data.row_labels import find_row_labels, row_label_notes
 from bayesift.data.rows import Rows
@@ -105,6 +106,7 @@ def make_table(
         columns["y"] = _response(formula.response, source)
     response, classes = read_response(columns.pop("y"), what, formula.response.levels is not None)
     check_finite(response, what, source.index, DROPNA)
+    check_no_codes(response, what, source.index)
     check_varies(response, classes, what)
     precisions = _weights(columns.pop("weights")) if "weights" in columns else None
     rows = make_rows(roles, columns, DROPNA)
@@ -161,6 +163,7 @@ def _with_jacobian(rows: Rows, response: Factor, source: Source) -> Rows:
 def _weights(column: pd.Series) -> np.ndarray:
     weights = as_numbers(column, "weights")
     check_finite(weights, "weights", column.index, DROPNA)
+    check_no_codes(weights, "weights", column.index)
     if (unusable := weights <= 0).any():
         raise DataError(
             f"weights must be positive, and are not in {where(column.index, unusable)}. "
@@ -223,4 +226,5 @@ def check_enough_rows(n: int, n_dropped: int) -> None:
 def _response(response: Factor, source: Source) -> pd.Series:
     if "column" not in response.expression:
         check_complete(source, [response], DROPNA)
+        checked_ranges(source, inputs_of([response]))
     return response.categories(source)

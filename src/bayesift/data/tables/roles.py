@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayesift.data.errors import DataError
+from bayesift.data.missing_codes import checked_ranges
 from bayesift.data.source import Source, as_frame, as_series, is_labelled, suggestion
 from bayesift.data.tables.expression import Tree, columns_of
 from bayesift.data.tables.factors import Factor
@@ -125,6 +126,7 @@ class Roles:
     def _add_factor(self, argument: str, factor: Factor) -> None:
         columns = list(columns_of(factor.expression))
         table = self._table(columns, argument)
+        checked_ranges(table, columns)
         self.reserved += columns
         self._add(Role(argument, factor.label, factor.expression, computed(factor, table)))
 

@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayesift.data.errors import DataError
-from bayesift.data.groupings import grouping_of
+from bayesift.data.groupings import check_spellings, grouping_of
 from bayesift.data.rows import Grouping, Rows, Times
 from bayesift.data.source import (
     Source,
@@ -55,6 +55,7 @@ def make_rows(roles: Roles, columns: Mapping[str, pd.Series], remedy: str) -> Ro
                 f"There is a missing {kind} for {key} in {where(values.index, missing)}. {remedy}"
             )
     given = by_argument(list(roles.found.values()), columns)
+    check_spellings(given["groups"] | given["series"])
     groups = [grouping_of({name: given["groups"][name] for name in g}) for g in roles.groupings]
     for grouping in groups:
         if len(grouping.levels) == 1:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from bayesift.data.errors import DataError
 
-_TOKEN = re.compile(r""""[^"]*"|'[^']*'|[][(){}+,|-]""")
+_TOKEN = re.compile(r""""[^"]*"|'[^']*'|[][(){}+,|:/-]""")
 _SPECIAL = re.compile(r"\||\b(?:offset|ar)\s*\(")
 
 
@@ -42,6 +42,11 @@ def split_special(code: str, reveal: Callable[[str], str]) -> tuple[str, Special
                     "their series: ar(year) or ar(year, site)."
                 )
             special.time = [time[0], *(p.strip() for t in time[1:] for p in re.split("[:/]", t))]
+        elif any(part != "|" for part in bar[1:-1]):
+            raise DataError(
+                f"{reveal(body)} has more than one bar. Write (1 | a) + (1 | b) for two groupings, "
+                "or (1 | a/b) for b within a."
+            )
         elif bar[0].strip() == "1":
             special.groups.append(bar[-1][1:])
         else:
@@ -51,6 +56,20 @@ def split_special(code: str, reveal: Callable[[str], str]) -> tuple[str, Special
                 "and put the selection in it with bayesift.models.add_zellner(..., offset=...)."
             )
     return "".join(plain).strip().removeprefix("+") or "1", special
+
+
+def grouping_terms(code: str) -> list[tuple[str, ...]]:
+    """The names in each grouping. ``a/b`` is a and a:b, and ``factor(a)`` is a."""
+    code = code.strip()
+    for mark in "/:":
+        *before, last = _split(code, mark)
+        if before:
+            left, right = grouping_terms("".join(before)), grouping_terms(last[1:])
+            if mark == ":":
+                return [first + second for first in left for second in right]
+            return left + [sum(left, ()) + second for second in right]
+    inner = re.sub(r"^(C|factor|as\.factor)\s*", "", code)
+    return grouping_terms(inner[1:-1]) if _is_bracketed(inner) else [(code,)]
 
 
 def arguments_of(function: str, code: str) -> list[str]:
