@@ -92,7 +92,7 @@ def find_labels(source: Source, design: Design, skip: Collection[str] = ()) -> l
 
     A factor of the design is not among them, since its levels have coefficients already.
     """
-    factors = [f.expression.get("column") for f in design.factors if f.levels is not None]
+    factors = [f.expression.get("column", "") for f in design.factors if f.levels is not None]
     used, skip = set(design.inputs), {*skip, *factors}
     names = [
         name
