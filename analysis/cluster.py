@@ -79,7 +79,9 @@ def run_on_cluster(
 
     parcels = (cloudpickle.dumps(calls[i : i + parcel]) for i in range(0, len(calls), parcel))
     options = {"pure": False, **backend.submit_kwargs}
-    futures = [backend.client.submit(bayesift_jobs, pickled, **options) for pickled in parcels]
+    futures: list[Future[list[Result]]] = [
+        backend.client.submit(bayesift_jobs, pickled, **options) for pickled in parcels
+    ]
     try:
         # Within a task of the cluster, as in a grid search, this frees the thread for our jobs.
         with backend.retrieval_context():
@@ -100,7 +102,7 @@ def run_on_cluster(
         ) from error
 
 
-def _gather(client: "Client", futures: "list[Future]") -> list[list[Result]]:
+def _gather(client: "Client", futures: "list[Future[list[Result]]]") -> list[list[Result]]:
     """``client.gather``, which by itself would wait for ever once no worker is left."""
     with ThreadPoolExecutor(1) as waiter:
         gathered = waiter.submit(client.gather, futures)
