@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
+import pandas as pd
 
 from bayesift.analysis.display.account import Account
 from bayesift.analysis.selection import record as records
@@ -18,6 +19,7 @@ from bayesift.analysis.selection.linear import Points
 from bayesift.analysis.selection.prediction import split
 from bayesift.analysis.selection.remarks import warn_unless_converged
 from bayesift.analysis.selection.sensitivity import Sensitivity, sensitivity
+from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.data.tables.design import Table
 from bayesift.models.selection.model_priors import ModelPrior, default_model_prior
@@ -122,6 +124,51 @@ class SelectionFit(Estimates):
         self._check_own_posterior("sensitivity")
         return sensitivity(self, self._inclusion_with, priors, g, model_priors)
 
+    # Summary statistics
+
+    def expected_scores(self) -> pd.DataFrame:
+        """Each score of :func:`bayesift.select_summary`, beside what the others lead one to expect.
+
+        The expectation allows for a few fitted effects, so a real effect does not stand out.
+
+        Returns
+        -------
+        DataFrame
+            A row for each term. ``observed`` and ``expected`` are z scores. ``residual`` is their
+            difference in standard deviations, about standard normal for sound scores. ``n`` is the
+            number of rows that the score counts for. ``treatment`` is "used", "reversed" or
+            "set aside".
+
+        Raises
+        ------
+        DataError
+            If the fit is not from summary statistics.
+        """
+        scores = cast("dict[str, list[float | str]] | None", self.table.rows.recipe.get("scores"))
+        if scores is None:
+            raise DataError(
+                "Only a fit from bs.select_summary has expected scores, and one saved by 0.2.1 or "
+                "earlier must be fitted again. For a fit of rows, use outliers()."
+            )
+        return pd.DataFrame(scores, index=self.inclusion.index)
+
+    def plot_expected_scores(self, ax: Axes | None = None) -> Axes:
+        """The observed against the expected scores of :meth:`expected_scores`.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        Axes
+            Scores that were reversed or set aside are in colour, and the worst are named.
+        """
+        from bayesift.analysis.selection.marginal import expected_plot
+
+        return expected_plot.plot_expected_scores(self.expected_scores(), ax)
+
     # Display
 
     def account(self, rows: int = 20, models: int = 5) -> Account:
@@ -215,6 +262,8 @@ class SelectionFit(Estimates):
             ),
             "How many terms the data call for.": self.plot_size,
         }
+        if "scores" in self.table.rows.recipe:
+            figures["Each score should be near what the others imply."] = self.plot_expected_scores
         if self.method == "mcmc":
             figures["The chains should agree with each other."] = self.plot_convergence
         return figures

@@ -19,7 +19,7 @@ from bayesift.models.selection.priors import Prior
 def select_summary(
     z: ArrayLike | None = None,
     R: ArrayLike | None = None,
-    n: int | None = None,
+    n: ArrayLike | None = None,
     *,
     bhat: ArrayLike | None = None,
     se: ArrayLike | None = None,
@@ -46,12 +46,14 @@ def select_summary(
     z : array or Series of shape (p,)
         Each column's t statistic in the regression of the response on it alone.
     R : array or DataFrame of shape (p, p)
-        The columns' signed correlations. Names, where there are any, are matched.
-    n : int
-        The number of rows behind ``z``.
+        The columns' signed correlations. Names, where there are any, are matched, and variables
+        that have no score are left out.
+    n : float, or array or Series of shape (p,)
+        The number of rows behind all the scores, or behind each.
     bhat, se : array or Series of shape (p,), optional
-        In place of ``z``, those regressions' slopes and standard errors. Coefficients are then in
-        the data's units. From ``z`` they are per standard deviation of a column.
+        In place of ``z``, those regressions' slopes and standard errors; one ``se`` may stand for
+        all. Coefficients are then in the data's units. From ``z`` they are per standard deviation
+        of a column. With a single ``n``, scores from fewer rows are known by their ``se``.
     var_y : float, default 1
         The response's variance, which sets the unit of σ, and with ``z`` of the coefficients.
     reference : {"auto", "same"} or int, default "auto"
@@ -66,13 +68,14 @@ def select_summary(
     -------
     SelectionFit
         The fit that the centred rows would give. What needs the rows themselves, such as residuals
-        or cross-validation, is refused. Reversed signs, and an R that is indefinite or from other
-        rows, are allowed for, and the fit's ``warnings`` or ``notes`` name the columns.
+        or cross-validation, is refused. Reversed signs, scores that their neighbours contradict,
+        and an R that is indefinite or from other rows, are allowed for. The fit's ``warnings`` or
+        ``notes`` name the columns, and ``expected_scores()`` shows them.
 
     Raises
     ------
     DataError
-        For bad input, such as squared correlations.
+        For bad input, such as squared correlations or many wrong signs.
 
     Examples
     --------

@@ -7,24 +7,38 @@ covariance σ²R, where σ² ≤ 1. So along an eigenvector, what a few effects 
 
 with τ = σ², s = 0, and a for any number of small effects. An R from other rows, or rounded, adds
 noise that does not vanish as fast as d does. It shows as τ > 1 or s > 0.
+
+Scores with a known extra noise E, such as those from fewer rows, keep the mean Rλ. The spectrum is
+then that of R + E.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesift.analysis.selection.marginal.stepwise import backward, forward
+
 #: The s that the arithmetic's own rounding leaves.
 EXACT = 1e-11
 # Twice the log-likelihood ratio at which a disagreement is believed.
-_BELIEVED = 10.0
+BELIEVED = 10.0
 _LEAST, _ANY = (0.0, 0.0, EXACT), (np.inf, np.inf, np.inf)
-_MOST_EFFECTS, _STEPS, _PASSES = 30, 60, 2
+_STEPS, _PASSES = 60, 2
+# An outlier costs this more than an effect, so that effects win where both fit equally well.
+_SURCHARGE = 2.0
 
 
 class Spectrum(NamedTuple):
-    #: R's eigenvalues, raised to 0, and its eigenvectors as columns.
+    #: The eigenvalues of R + E, raised to 0, and its eigenvectors as columns.
     values: np.ndarray
     vectors: np.ndarray
+    #: R times the eigenvectors: row j is the mean along each of an effect of 1 at column j.
+    loadings: np.ndarray
+
+    def parts(self) -> np.ndarray:
+        """What a, τ and s multiply along each eigenvector: (3, p). With no E, it is d², d and 1."""
+        reach = np.einsum("ij,ij->j", self.loadings, self.loadings)
+        return np.array([reach, self.values, np.ones(len(reach))])
 
 
 class Misfit(NamedTuple):
@@ -32,16 +46,20 @@ class Misfit(NamedTuple):
 
     #: a, τ and s.
     variances: np.ndarray
-    #: Along each eigenvector.
+    #: Along each eigenvector, what is left and its variance.
     residuals: np.ndarray
+    noise: np.ndarray
     #: λ'Rλ, the part of the response's n − 1 that the effects explain.
     explained: float
-    #: Minus twice the log-likelihood, plus a price for each effect.
+    #: Minus twice the log-likelihood, plus a price for each effect and each outlier.
     cost: float
+    #: The places of the scores that were taken for outliers.
+    outliers: np.ndarray
 
-    def noise(self, values: np.ndarray) -> np.ndarray:
-        """The variance along eigenvectors with these eigenvalues."""
-        return np.asarray(np.polyval(self.variances, values))
+
+def rounding_of(values: np.ndarray) -> float:
+    """The error of the arithmetic in these ascending eigenvalues."""
+    return float(2 * np.finfo(float).eps * values[-1] * max(np.sqrt(len(values)), 8))
 
 
 def misfit(
@@ -49,42 +67,54 @@ def misfit(
     scores: np.ndarray,
     least: tuple[float, float, float] = _LEAST,
     most: tuple[float, float, float] = _ANY,
+    robust: bool = False,
 ) -> Misfit:
-    """Fit effects and noise in turn, with a, τ and s between ``least`` and ``most``."""
-    d, along = spectrum.values, scores @ spectrum.vectors
-    price, fits = price_among(len(d)), []
+    """Fit effects and noise in turn, with a, τ and s between ``least`` and ``most``.
+
+    A ``robust`` fit may also take single scores for outliers.
+    """
+    (_, vectors, loadings), parts, p = spectrum, spectrum.parts(), len(scores)
+    along, fits = scores @ vectors, []
+    design = np.vstack([loadings, vectors]) if robust else loadings
     # Noise can pass for effects and effects for noise, so one start favours each.
     for variances in (
-        likeliest_noise(d, along, least, most),
+        likeliest_noise(parts, along, least, most),
         np.clip([0.0, 1.0, 1e-3], least, most),
     ):
         for _ in range(_PASSES):
-            chosen, effects = _few_effects(spectrum, along, np.polyval(variances, d), price)
-            mean = effects @ spectrum.vectors[chosen]
-            residuals = along - d * mean
-            variances = likeliest_noise(d, residuals, least, most)
-        noise = np.polyval(variances, d)
-        cost = _deviance(residuals, noise) + price * len(chosen)
-        fits.append(Misfit(variances, residuals, float(d @ mean**2), float(cost)))
+            sd = np.sqrt(variances @ parts)
+            chosen, sizes, price = _explanation(design / sd, along / sd, scores)
+            residuals = along - sizes @ design[chosen]
+            variances = likeliest_noise(parts, residuals, least, most)
+        effects, places = sizes[chosen < p], chosen[chosen < p]
+        explained = float(effects @ loadings[places] @ (effects @ vectors[places]))
+        noise, outliers = variances @ parts, chosen[chosen >= p] - p
+        cost = _deviance(residuals, noise) + price
+        fits.append(Misfit(variances, residuals, noise, explained, cost, outliers))
     return min(fits, key=lambda fit: fit.cost)
+
+
+def robust_misfit(spectrum: Spectrum, scores: np.ndarray) -> Misfit:
+    """A fit with outliers. τ is at least 1, or a few scores would make the rest look exact."""
+    return misfit(spectrum, scores, (0.0, 1.0, EXACT), robust=True)
 
 
 def disagrees(spectrum: Spectrum, scores: np.ndarray, n: int) -> bool:
     """Whether the scores are noisier than R's own ``n`` rows could have made them."""
-    d, own = spectrum.values, (np.inf, 1.0, EXACT)
+    parts, own = spectrum.parts(), (np.inf, 1.0, EXACT)
     fits = misfit(spectrum, scores), misfit(spectrum, scores, most=own)
 
     def least_cost(least: tuple[float, ...], most: tuple[float, ...]) -> float:
         # Over both fits' effects, so that the luck of a search decides nothing.
-        noises = (np.polyval(likeliest_noise(d, fit.residuals, least, most), d) for fit in fits)
+        noises = (likeliest_noise(parts, fit.residuals, least, most) @ parts for fit in fits)
         return min(
-            fit.cost - _deviance(fit.residuals, fit.noise(d)) + _deviance(fit.residuals, noise)
+            fit.cost - _deviance(fit.residuals, fit.noise) + _deviance(fit.residuals, noise)
             for fit, noise in zip(fits, noises, strict=True)
         )
 
     # Another R can only add to the noise that the response has.
     other = (0.0, max(1 - fits[1].explained / (n - 1), 0.0), EXACT)
-    return least_cost(_LEAST, own) - least_cost(other, _ANY) > _BELIEVED
+    return least_cost(_LEAST, own) - least_cost(other, _ANY) > BELIEVED
 
 
 def _deviance(residuals: np.ndarray, noise: np.ndarray) -> float:
@@ -97,34 +127,42 @@ def price_among(p: int) -> float:
 
 
 def likeliest_noise(
-    d: np.ndarray, residuals: np.ndarray, least: tuple[float, ...], most: tuple[float, ...] = _ANY
+    parts: np.ndarray,
+    residuals: np.ndarray,
+    least: tuple[float, ...],
+    most: tuple[float, ...] = _ANY,
 ) -> np.ndarray:
     """The likeliest a, τ and s, by the multiplicative steps of minorise and maximise."""
-    powers, squares = np.array([d**2, d, np.ones(len(d))]), residuals**2
+    squares = residuals**2
     found = np.clip([0.1, 1.0, 1e-3], least, most)
     for _ in range(_STEPS):
-        inverse = 1 / (found @ powers)
-        ratio = (powers @ (squares * inverse**2)) / (powers @ inverse)
+        inverse = 1 / (found @ parts)
+        ratio = (parts @ (squares * inverse**2)) / (parts @ inverse)
         found = np.clip(found * np.maximum(ratio, 1e-4) ** 0.75, least, most)
     return found
 
 
-def _few_effects(
-    spectrum: Spectrum, along: np.ndarray, noise: np.ndarray, price: float
-) -> tuple[list[int], np.ndarray]:
-    """Forward selection by generalised least squares, while an effect gains more than its price."""
-    X, y = spectrum.vectors * (spectrum.values / np.sqrt(noise)), along / np.sqrt(noise)
-    lengths = np.einsum("ij,ij->i", X, X)
-    norms, residual, basis = lengths.copy(), y.copy(), np.empty((0, len(y)))
-    chosen: list[int] = []
-    while len(chosen) < _MOST_EFFECTS:
-        usable = norms > 1e-8 * lengths
-        gains = usable * (X @ residual) ** 2 / np.where(usable, norms, 1.0)
-        if gains[j := int(gains.argmax())] <= price:
-            break
-        direction = X[j] - (basis @ X[j]) @ basis
-        direction /= np.linalg.norm(direction)
-        basis, chosen = np.vstack([basis, direction]), [*chosen, j]
-        residual -= (direction @ residual) * direction
-        norms -= (X @ direction) ** 2
-    return chosen, np.linalg.lstsq(X[chosen].T, y)[0]
+def _explanation(
+    X: np.ndarray, y: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The rows of the whitened design that explain the scores, their sizes, and their price."""
+    p, price = len(scores), price_among(len(scores))
+
+    def prices(chosen: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        # The usual faults leave a score between 0 and what was expected, give or take 1.
+        observed = scores[chosen % p]
+        expected = observed - sizes
+        beyond = observed - np.clip(observed, np.minimum(expected, 0), np.maximum(expected, 0))
+        surcharge = _SURCHARGE + np.minimum(beyond**2, price)
+        return np.asarray(price + (chosen >= p) * surcharge)
+
+    def solved(chosen: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, float]:
+        sizes = np.linalg.lstsq(X[chosen].T, y)[0]
+        paid = float(prices(chosen, sizes).sum())
+        return np.sum((y - sizes @ X[chosen]) ** 2) + paid, chosen, sizes, paid
+
+    found = [forward(X, y, price, p)]
+    if (found[0] >= p).any():
+        starts = forward(X[:p], y, price, p), np.unique(found[0] % p), found[0]
+        found = [backward(X, y, chosen, prices) for chosen in starts]
+    return min(map(solved, found), key=lambda solution: solution[0])[1:]

@@ -5,12 +5,16 @@ import numpy as np
 from bayesift.analysis.selection.marginal.agreement import (
     Spectrum,
     likeliest_noise,
-    misfit,
     price_among,
+    robust_misfit,
 )
 
 # The signs of up to so many scores are confirmed one by one.
 _MOST_CONFIRMED = 12
+# A sign is clear at these log odds, with this variance allowed for an inexact R.
+_CLEAR, _SLACK = 5.0, 0.1
+# Fewer wrong signs than this are taken for slips, however few signs are clear.
+_FEW = 4
 
 
 def flipped(R: np.ndarray, spectrum: Spectrum, scores: np.ndarray) -> np.ndarray:
@@ -34,7 +38,7 @@ def flipped(R: np.ndarray, spectrum: Spectrum, scores: np.ndarray) -> np.ndarray
     def cost(wrong: tuple[int, ...]) -> float:
         signs = np.ones(len(R))
         signs[list(wrong)] = -1
-        return misfit(spectrum, signs * scores).cost + price * len(wrong)
+        return robust_misfit(spectrum, signs * scores).cost + price * len(wrong)
 
     best: tuple[int, ...] = ()
     if any(proposals):
@@ -52,13 +56,14 @@ def _settled(
 
     Ω is the precision of scores from R's own rows with no effect, or one that it ``learns``.
     """
-    (d, vectors), everyone = spectrum, np.arange(len(R))
+    (d, vectors, _), everyone = spectrum, np.arange(len(R))
+    parts = spectrum.parts()
     signs, price = np.where(start, -1.0, 1.0), price_among(len(R))
     partner = np.abs(R - np.eye(len(R))).argmax(axis=1)
     for _ in range(10 if learns else 1):
         before, w = signs.copy(), signs * scores
         along = w @ vectors
-        noise = np.polyval(likeliest_noise(d, along, (0.0, 0.0, 1e-6)), d) if learns else d + 1e-3
+        noise = likeliest_noise(parts, along, (0.0, 0.0, 1e-6)) @ parts if learns else d + 1e-3
         scaled = vectors / noise
         pull, diagonal = scaled @ along, np.einsum("ij,ij->i", scaled, vectors)
         between = np.einsum("ij,ij->i", scaled, vectors[partner])
@@ -76,6 +81,29 @@ def _settled(
     return signs < 0
 
 
+def unaligned(R: np.ndarray, scores: np.ndarray, wrong: np.ndarray) -> bool:
+    """Whether so large a share of the signs is wrong that they seem never to have been aligned.
+
+    Only a score that is about as large as its closest partner's, and far from 0, shows its sign. To
+    those found ``wrong`` are added the pairs that still disagree once those are reversed.
+    """
+    i, j = _closest_pairs(np.abs(R - np.eye(len(R))), 0.5)
+    r, w = R[i, j], np.where(wrong, -scores, scores)
+    variance = 1 - r**2 + _SLACK
+    log_odds = 2 * r * w[i] * w[j] / variance
+    alike = (np.abs(w[i]) - np.abs(w[j])) ** 2 < 9 * variance + (1 - r**2) * w[i] * w[i]
+    clear = alike & (np.abs(log_odds) > _CLEAR)
+    shown = np.union1d(np.r_[i[clear], j[clear]], np.flatnonzero(wrong))
+    count = wrong.sum() + np.sum(clear & (log_odds < 0))
+    return bool(count >= max(_FEW, len(shown) / 5))
+
+
+def _closest_pairs(closeness: np.ndarray, least: float) -> np.ndarray:
+    """Each column with its closest partner, if they are closer than ``least``: (2, pairs)."""
+    ends = np.sort([np.arange(len(closeness)), closeness.argmax(axis=1)], axis=0)
+    return np.unique(ends[:, closeness.max(axis=1) > least], axis=1)
+
+
 def looks_squared(R: np.ndarray, scores: np.ndarray) -> bool:
     """Whether R holds the squares, or the sizes, of correlations."""
     if len(R) < 2 or R.min() < 0:
@@ -86,9 +114,7 @@ def looks_squared(R: np.ndarray, scores: np.ndarray) -> bool:
     if distinct > max(len(R), 10) or distinct == len(faint) >= 10:
         return True
     # Otherwise ask each column's closest partner whether it follows R or ±√R.
-    partial = np.where(R < 0.98, R, 0.0)
-    ends = np.sort([np.arange(len(R)), partial.argmax(axis=1)], axis=0)
-    i, j = np.unique(ends[:, partial.max(axis=1) > 0.1], axis=1)
+    i, j = _closest_pairs(np.where(R < 0.98, R, 0.0), 0.1)
     r, root = R[i, j], np.sqrt(R[i, j])
 
     def log_density(slope: np.ndarray) -> np.ndarray:

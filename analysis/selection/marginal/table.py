@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.selection.marginal import agreement
-from bayesift.analysis.selection.marginal.agreement import EXACT, Spectrum
-from bayesift.analysis.selection.marginal.signs import flipped, looks_squared
+from bayesift.analysis.selection.marginal import agreement, readings
+from bayesift.analysis.selection.marginal.agreement import EXACT, Misfit, Spectrum
+from bayesift.analysis.selection.marginal.expected import expected_scores
+from bayesift.analysis.selection.marginal.readings import Reading
+from bayesift.analysis.selection.marginal.signs import flipped, looks_squared, unaligned
 from bayesift.data.errors import DataError
 from bayesift.data.source import listing
 from bayesift.data.tables.design import Table
@@ -44,27 +46,28 @@ def summary_table(given: Marginals, reference: str | int) -> Table:
     What was found wrong and mended is told in the ``warnings`` and ``notes`` of the rows' recipe.
     """
     names, n = np.array(given.names, object), given.n
-    scores = np.sqrt(n - 1) * (given.z / np.hypot(given.z, np.sqrt(n - 2)))
-    doubting, warnings, notes = reference != "same", [], []
-    if doubting and looks_squared(given.R, scores):
+    doubting = reference != "same"
+    if doubting and looks_squared(given.R, given.scores):
         raise _squared(given)
     spectrum, lowest, mended = _spectrum(given.R, names)
-    if doubting and (wrong := flipped(given.R, spectrum, scores)).any():
-        said = (
-            f"The signs of the scores of {listing(names[wrong], 100)} contradict R, as when "
-            "alleles are coded the other way round"
-        )
-        if wrong.sum() > _MOST_REVERSED:
-            raise DataError(
-                f"{said}. With so many, others will have gone unseen. Code the alleles alike in "
-                f"both. {_SAME}"
-            )
-        scores = np.where(wrong, -scores, scores)
-        warnings.append(f"{said}, and were reversed. Check their coding. {_SAME}")
+    reading = readings.with_counts(Reading(given, 0.0, spectrum, np.zeros(len(names))))
+    reading, wrong = _checked(reading) if doubting else (reading, np.zeros(len(names), bool))
+    given, spectrum, scores = reading.given, reading.spectrum, reading.given.scores
+    warnings, notes = _remarks(reading, wrong)
 
-    root = _exact_root(spectrum, scores, n) if isinstance(reference, str) and not lowest else None
-    if root is None or (doubting and agreement.disagrees(spectrum, scores, n)):
-        root, tau, s, outlying = _noisy_root(spectrum, scores, n, reference)
+    own_rows = isinstance(reference, str) and not lowest
+    plain = own_rows and not np.any(reading.extra)
+    root = _exact_root(spectrum, scores, n) if plain else None
+    noisy = not own_rows or (plain and root is None)
+    noisy = noisy or (doubting and agreement.disagrees(spectrum, scores, n))
+    found, variance = _noise(spectrum, scores, n, reference, noisy)
+    expected = expected_scores(reading, found, wrong)
+    if noisy or root is None:
+        root = _noisy_root(spectrum, scores, n, found, variance)
+    if noisy:
+        _, tau, s = found.variances
+        surprise = np.abs(expected["residual"]) * (reading.doubt == 0) * ~wrong
+        outlying = np.argsort(-surprise, kind="stable")[:3]
         if doubting and given.R.min() >= 0 and s > _GROSS_S:
             raise _squared(given)
         sentence = (
@@ -94,7 +97,56 @@ def summary_table(given: Marginals, reference: str | int) -> Table:
     notes.append("The fit is from summary statistics, so the columns and the response are centred.")
     table = _table(given, root)
     recipe = {**table.rows.recipe, "warnings": warnings, "notes": notes}
+    recipe["scores"] = {column: values.tolist() for column, values in expected.items()}
     return replace(table, rows=replace(table.rows, recipe=recipe), sample_size=n)
+
+
+def _checked(reading: Reading) -> tuple[Reading, np.ndarray]:
+    """The scores as their neighbours show them to be, and which had their signs reversed."""
+    reading = readings.with_counts_from_errors(reading)
+    reading = readings.without_zeros(readings.without_caps(reading))
+    given = reading.given
+    wrong = flipped(given.R, reading.spectrum, given.scores)
+    if wrong.sum() > _MOST_REVERSED or unaligned(given.R, given.scores, wrong):
+        unsigned = " If R holds squared or absolute correlations, pass the signed ones."
+        raise DataError(
+            f"{_signs_of(np.array(given.names, object)[wrong])}. With so many, others will have "
+            f"gone unseen. Code the alleles alike in both.{unsigned if given.R.min() >= 0 else ''} "
+            f"{_SAME}"
+        )
+    aligned = replace(given, z=np.where(wrong, -given.z, given.z))
+    return readings.without_outliers(replace(reading, given=aligned)), wrong
+
+
+def _remarks(reading: Reading, wrong: np.ndarray) -> tuple[list[str], list[str]]:
+    """The warnings and the notes on how the scores were read."""
+    given, warnings, notes = reading.given, [], []
+    names = np.array(given.names, object)
+    advice = f"See expected_scores(), and give n for each variable if it differs. {_SAME}"
+    if wrong.any():
+        said = _signs_of(names[wrong])
+        warnings.append(f"{said}, and were reversed. Check their coding. {_SAME}")
+    if reading.doubt.any():
+        warnings.append(
+            f"The scores of {listing(names[reading.doubt > 0], 20)} contradict their neighbours', "
+            f"as when a score is from fewer rows, filled in or capped, and were set aside. {advice}"
+        )
+    if reading.uneven:
+        warnings.append(
+            "Many scores disagree with their neighbours', as when they are from different numbers "
+            "of rows or R is from other rows. Each is given an error that grows with its size, "
+            f"which makes sets larger and fewer. {advice}"
+        )
+    if (fewer := names[given.counts < given.counts.max()]).size:
+        notes.append(f"The scores of {listing(fewer)} count as from fewer than {given.n:,} rows.")
+    if given.unscored:
+        notes.append(f"R's variables with no score ({given.unscored:,}) are left out.")
+    return warnings, notes
+
+
+def _signs_of(names: np.ndarray) -> str:
+    scores = f"the scores of {listing(names, 100)}" if len(names) else "many scores"
+    return f"The signs of {scores} contradict R, as when alleles are coded the other way round"
 
 
 def _squared(given: Marginals) -> DataError:
@@ -118,9 +170,10 @@ def _spectrum(R: np.ndarray, names: np.ndarray) -> tuple[Spectrum, float, np.nda
             f"{values[0]:.2g}, most of all from {blamed}. Compute it from one set of complete "
             "rows, and keep more digits."
         )
-    rounding = 2 * np.finfo(float).eps * values[-1] * max(np.sqrt(len(R)), 8)
+    rounding = agreement.rounding_of(values)
     lowest = float(values[0]) if values[0] < -10 * rounding else 0.0
-    return Spectrum(np.where(values > rounding, values, 0.0), vectors), lowest, names[worst[:3]]
+    values = np.where(values > rounding, values, 0.0)
+    return Spectrum(values, vectors, vectors * values), lowest, names[worst[:3]]
 
 
 def _exact_root(spectrum: Spectrum, scores: np.ndarray, n: int) -> _Root | None:
@@ -134,26 +187,31 @@ def _exact_root(spectrum: Spectrum, scores: np.ndarray, n: int) -> _Root | None:
     return _Root((spectrum.vectors[:, kept] * np.sqrt(d[kept])).T, y, max(rest, 0.0))
 
 
+def _noise(
+    spectrum: Spectrum, scores: np.ndarray, n: int, reference: str | int, noisy: bool
+) -> tuple[Misfit, float]:
+    """The scores' noise, which is σ² times their covariance unless they are ``noisy``; and σ²."""
+    explained = agreement.misfit(spectrum, scores, (0.0, 1.0, EXACT)).explained
+    variance = float(np.clip(1 - explained / (n - 1), 0.1, 1))
+    # A correlation from m rows has an error of about 1/√m, which the effects multiply.
+    least = (0.0, variance + (0.0 if isinstance(reference, str) else explained / reference), EXACT)
+    most = (0.0, np.inf, np.inf) if noisy else least
+    return agreement.misfit(spectrum, scores, least, most), variance
+
+
 def _noisy_root(
-    spectrum: Spectrum, scores: np.ndarray, n: int, reference: str | int
-) -> tuple[_Root, float, float, np.ndarray]:
-    """Rows for scores of mean Rλ and covariance τR + sI; τ and s; and the three that fit worst.
+    spectrum: Spectrum, scores: np.ndarray, n: int, found: Misfit, variance: float
+) -> _Root:
+    """Rows for scores of mean Rλ and covariance τ(R + E) + sI, when σ² is ``variance``.
 
     Adding s to R itself would change the mean too, and one strong effect would be split in several.
     """
-    d, vectors = spectrum
-    explained = agreement.misfit(spectrum, scores).explained
-    variance = float(np.clip(1 - explained / (n - 1), 0.1, 1))
-    # A correlation from m rows has an error of about 1/√m, which the effects multiply.
-    least = variance + (0.0 if isinstance(reference, str) else explained / reference)
-    found = agreement.misfit(spectrum, scores, (0.0, least, EXACT), (0.0, np.inf, np.inf))
-    noise, (_, tau, s) = found.noise(d), found.variances
-    surprise = (vectors @ (found.residuals / noise)) ** 2 / (vectors**2 @ (1 / noise))
+    d, vectors, loadings = spectrum
     kept = np.flatnonzero(d > 0)[-(n - 2) :]
-    weight = np.sqrt(variance / noise[kept])
-    X, y = (vectors[:, kept] * (d[kept] * weight)).T, scores @ vectors[:, kept] * weight
+    weight = np.sqrt(variance / found.noise[kept])
+    X, y = (loadings[:, kept] * weight).T, scores @ vectors[:, kept] * weight
     rest = max(variance * (n - 1) - np.sum((found.residuals[kept] * weight) ** 2), variance)
-    return _Root(X, y, rest), tau, s, np.argsort(-surprise, kind="stable")[:3]
+    return _Root(X, y, rest)
 
 
 def _table(given: Marginals, root: _Root) -> Table:

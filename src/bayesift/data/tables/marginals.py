@@ -1,12 +1,13 @@
 """Summary statistics, into checked arrays."""
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesift.data.arguments import check_above, check_count
+from bayesift.data.arguments import check_above
 from bayesift.data.errors import DataError
 from bayesift.data.source import listing
 
@@ -14,27 +15,52 @@ from bayesift.data.source import listing
 _ROUNDING = 0.0101
 #: Decomposing a matrix of so many columns takes some minutes and gigabytes.
 MOST_COLUMNS = 12_000
+LEAST_ROWS = 4
+_ACROSS, _DOWN = "R's columns", "R's rows"
 
 
 @dataclass(frozen=True, eq=False)
 class Marginals:
-    """The regressions of one response on each of some columns alone, in ``n`` rows."""
+    """The regressions of one response on each of some columns alone."""
 
     names: list[str]
     #: Whether the caller gave the names.
     named: bool
     z: np.ndarray
     R: np.ndarray
-    n: int
-    #: The standard deviations of the columns and of the response.
-    sd: np.ndarray
+    #: The number of rows in each regression.
+    counts: np.ndarray
+    #: The slopes' standard errors, if they were given.
+    se: np.ndarray | None
+    #: The response's standard deviation.
     sd_y: float
+    #: How many columns of the caller's R had no score, and were left out.
+    unscored: int
+
+    @property
+    def n(self) -> int:
+        """The number of rows in the whole study."""
+        return round(float(self.counts.max()))
+
+    @property
+    def scores(self) -> np.ndarray:
+        """√(n − 1) times each column's correlation with the response."""
+        return np.asarray(np.sqrt(self.n - 1) * self.z / self._lengths)
+
+    @property
+    def sd(self) -> np.ndarray:
+        """The columns' standard deviations, which are 1 unless ``se`` tells them."""
+        return np.ones(len(self.z)) if self.se is None else self.sd_y / (self.se * self._lengths)
+
+    @property
+    def _lengths(self) -> np.ndarray:
+        return np.asarray(np.hypot(self.z, np.sqrt(self.counts - 2)))
 
 
 def read_marginals(
     z: ArrayLike | None,
     R: ArrayLike | None,
-    n: int | None,
+    n: ArrayLike | None,
     bhat: ArrayLike | None,
     se: ArrayLike | None,
     var_y: float,
@@ -44,69 +70,124 @@ def read_marginals(
         raise DataError("Give either z, or both bhat and se.")
     if R is None or n is None:
         raise DataError("Give R, the columns' correlation matrix, and n, the number of rows.")
-    n = check_count("n", int(n) if isinstance(n, float) and n.is_integer() else n, 4)
     check_above("var_y", var_y, 0)
-    given = {"z": z} if z is not None else {"bhat": bhat, "se": se}
-    vectors = {key: _numbers(key, value, 1) for key, value in given.items()}
-    matrix, p = _numbers("R", R, 2), len(next(iter(vectors.values())))
-    if matrix.shape != (p, p) or any(len(values) != p for values in vectors.values()) or not p:
-        sizes = ", ".join(f"{key} has {len(values):,} values" for key, values in vectors.items())
-        raise DataError(
-            f"{sizes}, and R is {matrix.shape[0]:,} by {matrix.shape[1]:,}. Give one value, one "
-            "row and one column for each variable."
-        )
+    given = {"z": z, "n": n} if z is not None else {"bhat": bhat, "se": se, "n": n}
+    first = next(iter(given))
+    vectors = {key: _numbers(key, v, (1,) if key == first else (0, 1)) for key, v in given.items()}
+    matrix, p = _numbers("R", R, (2,)), len(vectors[first])
     if p > MOST_COLUMNS:
         raise DataError(
-            f"R has {p:,} columns, and the limit is {MOST_COLUMNS:,}. Fit one region at a time."
+            f"{first} has {p:,} values, and the limit is {MOST_COLUMNS:,}. Fit a region at a time."
         )
 
-    labels = {key: _labels(v.index) for key, v in given.items() if isinstance(v, pd.Series)}
-    if isinstance(R, pd.DataFrame):
-        # A matrix read from a file often has names on one side only.
-        across, down = _labels(R.columns), _labels(R.index)
-        labels |= {"R's columns": across or down, "R's rows": down or across}
-    names = next(filter(None, labels.values()), None)
-    order = {key: _order(key, found, names) for key, found in labels.items() if found and names}
+    labels = _labels({key: v.index for key, v in given.items() if isinstance(v, pd.Series)}, R)
+    names, width = next(iter(labels.values()), []), matrix.shape[1]
+    order = {key: _order(key, found, names) for key, found in labels.items()}
     vectors = {key: values[order.get(key, ...)] for key, values in vectors.items()}
-    if "R's rows" in order:
-        matrix = matrix[np.ix_(order["R's rows"], order["R's columns"])]
-    named, names = names is not None, names or [f"x{j}" for j in range(p)]
+    if _DOWN in order:
+        matrix = matrix[np.ix_(order[_DOWN], order[_ACROSS])]
+    sizes = {key: len(values) for key, values in vectors.items() if values.ndim}
+    if not p or {*sizes.values(), *matrix.shape} != {p}:
+        told = ", ".join(f"{key} has {size:,} values" for key, size in sizes.items())
+        raise DataError(
+            f"{told}, and R is {matrix.shape[0]:,} by {matrix.shape[1]:,}. Give one value, one "
+            "row and one column for each variable, or name the variables in both."
+        )
+    vectors = {key: np.full(p, values) for key, values in vectors.items()}
+    names = names or [f"x{j}" for j in range(p)]
 
     for key, values in vectors.items():
         _refuse(names, ~np.isfinite(values), f"{key} is missing or infinite for", "Leave them out")
-    sd_y, sd = float(np.sqrt(var_y)), np.ones(p)
+    few = vectors["n"] < LEAST_ROWS
+    _refuse(names, few, f"n is under {LEAST_ROWS} for", "Give the number of rows behind a score")
     if "se" in vectors:
         _refuse(names, vectors["se"] <= 0, "se is not positive for", "Leave them out")
         vectors["z"] = vectors["bhat"] / vectors["se"]
-        sd = sd_y / (vectors["se"] * np.hypot(vectors["z"], np.sqrt(n - 2)))
-    return Marginals(names, named, vectors["z"], _correlations(matrix, names), n, sd, sd_y)
+    return Marginals(
+        names,
+        named=bool(labels),
+        z=vectors["z"],
+        R=_correlations(matrix, names),
+        counts=vectors["n"],
+        se=vectors.get("se"),
+        sd_y=float(np.sqrt(var_y)),
+        unscored=width - p,
+    )
 
 
-def _numbers(argument: str, values: object, dimensions: int) -> np.ndarray:
+def _numbers(argument: str, values: object, dimensions: tuple[int, ...]) -> np.ndarray:
     try:
         array = np.array(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise DataError(
             f"{argument} must hold numbers alone. Put any names in its index."
         ) from error
-    if array.ndim != dimensions:
-        shape = "a vector" if dimensions == 1 else "a square matrix"
+    if array.ndim not in dimensions:
+        shape = "a vector" if 1 in dimensions else "a square matrix"
         raise DataError(f"{argument} must be {shape}, and has the shape {array.shape}.")
     return array
 
 
-def _labels(index: pd.Index) -> list[str] | None:
-    """An index's names, unless it only counts rows, as that of a filtered table does."""
-    counts = pd.api.types.is_integer_dtype(index) and index.name is None
-    return None if counts else [str(label) for label in index]
+def _labels(indexes: dict[str, pd.Index], R: object) -> dict[str, list[str]]:
+    """The names of the variables in each vector and on each side of R, where there are any.
+
+    Whole numbers may be names, such as positions, or only the row numbers of a filtered table. They
+    are names where there is something to match them with.
+    """
+    sides = _sides(R) if isinstance(R, pd.DataFrame) else {}
+    everything = indexes | sides
+    kept = {key for key, index in everything.items() if not _numbered(index)}
+    for (one, a), (other, b) in combinations(everything.items(), 2):
+        reordered = _text(a) != _text(b) and set(_text(a)) == set(_text(b))
+        if reordered or (one in indexes and other in sides and _refers_to(a, b)):
+            kept |= {one, other}
+    if not kept.isdisjoint(sides):
+        kept |= set(sides)
+    return {key: _text(index) for key, index in everything.items() if key in kept}
+
+
+def _sides(R: pd.DataFrame) -> dict[str, pd.Index]:
+    """The labels of R's columns and rows. One read from a file often has them on one side only."""
+    poorer, better = sorted([R.index, R.columns], key=lambda i: (not _default(i), not _numbered(i)))
+    # A diagonal of ones shows that the rows are already in the columns' order.
+    aligned = _default(poorer) and np.allclose(R.to_numpy(float).diagonal(), 1, atol=_ROUNDING)
+    if aligned or (_numbered(poorer) and set(_text(poorer)) != set(_text(better))):
+        return {_ACROSS: better, _DOWN: better} if len(poorer) == len(better) else {}
+    return {_ACROSS: R.columns, _DOWN: R.index}
+
+
+def _refers_to(vector: pd.Index, side: pd.Index) -> bool:
+    """Whether a vector's labels are meant to be looked up on a side of R."""
+    if _default(vector):
+        return False
+    found = pd.Index(_text(vector)).isin(_text(side))
+    if _default(side):
+        return bool(found.all())
+    return bool(found.any()) or (_numbered(vector) and _numbered(side))
+
+
+def _numbered(index: pd.Index) -> bool:
+    return pd.api.types.is_integer_dtype(index) and index.name is None
+
+
+def _default(index: pd.Index) -> bool:
+    return _numbered(index) and index.equals(pd.RangeIndex(len(index)))
+
+
+def _text(index: pd.Index) -> list[str]:
+    return [str(label) for label in index]
 
 
 def _order(argument: str, found: list[str], names: list[str]) -> np.ndarray:
+    """Where each of ``names`` is among the labels ``found``, which may hold others too."""
     index = pd.Index(found)
-    _refuse(found, index.duplicated(), f"{argument}: there is more than one", "Rename them")
-    order = index.get_indexer(pd.Index(names))
-    _refuse(names, order < 0, f"{argument}: there is no", "Give the same variables in each")
-    return order
+    wanted = index.isin(names)
+    twice = index.duplicated() & wanted
+    _refuse(found, twice, f"{argument}: there is more than one", "Rename them")
+    order = index[wanted].get_indexer(pd.Index(names))
+    remedy = "Give the same variables in each, or arrays to match them by position"
+    _refuse(names, order < 0, f"{argument}: there is no", remedy)
+    return np.asarray(np.flatnonzero(wanted)[order])
 
 
 def _refuse(names: list[str], wrong: np.ndarray, problem: str, remedy: str) -> None:
