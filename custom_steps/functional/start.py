@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from bayesift.custom_steps.base.counts import MOST_FOR_CURVES, check_total
 from bayesift.custom_steps.functional.base import FunctionalChain
 from bayesift.custom_steps.functional.chain import CollapsedChain
 from bayesift.custom_steps.functional.correlated import CorrelatedChain, NoiseStructure
@@ -56,6 +57,7 @@ def prepare_chains(
     regression = Collapsed.of(layout, curves, scalars, codes)
     likelihood = family.likelihood(y, rows.trials)
     if likelihood.code != GAUSSIAN:
+        check_total(likelihood, MOST_FOR_CURVES)
         make = partial(GeneralisedChain, likelihood, rows.groups, regression)
     elif noise.names:
         make = partial(CorrelatedChain, noise, regression, y)

@@ -10,6 +10,11 @@ from bayesift.custom_steps.kernels.compiling import kernel
 GAUSSIAN, STUDENT, BINOMIAL, POISSON, NEGATIVE_BINOMIAL = range(5)
 #: A log rate is cut here, so that a wild proposal is very unlikely and not undefined.
 MAX_LOG_RATE = 200.0
+#: log r is cut here. Its prior has a share of 2e-10 beyond, where any count is as good as Poisson.
+MAX_LOG_SHAPE = 45.0
+#: The terms of a count's log-likelihood are as large as the count, and cancel. Above this count,
+#: they are measured from the row's own best η, so that rounding does not drown their sum.
+LARGE = 1e6
 
 
 class Likelihood(NamedTuple):
@@ -33,22 +38,62 @@ class RowTerms(NamedTuple):
 
 
 @kernel(error_model="numpy", forceinline=True)
+def _from_best_odds(successes: float, failures: float, log_odds: float) -> float:
+    """A binomial log-likelihood less its greatest value."""
+    gap = log_odds - math.log(successes / failures)
+    gap = min(gap if successes < failures else -gap, MAX_LOG_RATE)
+    fewer, trials = min(successes, failures), successes + failures
+    return fewer * gap - trials * math.log1p(fewer / trials * math.expm1(gap))
+
+
+@kernel(error_model="numpy", forceinline=True)
+def _stirling(x: float) -> float:
+    """log x! − (x log x − x)."""
+    if x < 1e3:
+        return math.lgamma(x + 1.0) - x * math.log(x) + x
+    return 0.5 * math.log(2.0 * math.pi * x) + 1.0 / (12.0 * x)
+
+
+@kernel(error_model="numpy", forceinline=True)
+def _log_choose(successes: float, failures: float) -> float:
+    """The log binomial coefficient, plus what :func:`_from_best_odds` leaves out if it is used."""
+    if successes == 0.0 or failures == 0.0:
+        return 0.0
+    trials = successes + failures
+    if trials <= LARGE:
+        ways = math.lgamma(trials + 1.0) - math.lgamma(successes + 1.0)
+        return ways - math.lgamma(failures + 1.0)
+    total = _stirling(trials) - _stirling(successes) - _stirling(failures)
+    if min(successes, failures) <= LARGE:
+        total += successes * math.log1p(failures / successes)
+        total += failures * math.log1p(successes / failures)
+    return total
+
+
+@kernel(error_model="numpy", forceinline=True)
 def row_terms(
     code: int, y: float, trials: float, eta: float, shape: float, sigma: float
 ) -> RowTerms:
     """``shape`` is ν or r, and ``sigma`` the scale. A family ignores those that it lacks."""
     if code in (BINOMIAL, NEGATIVE_BINOMIAL):
         # A negative binomial count is y successes in y + r trials, at log odds η − log r.
+        failures = trials - y
         if code == NEGATIVE_BINOMIAL:
-            trials, eta = y + shape, eta - math.log(shape)
+            failures, trials, eta = shape, y + shape, eta - math.log(shape)
         tail = math.exp(-abs(eta))
         rare = tail / (1.0 + tail)
-        against = trials - y if eta > 0.0 else y
+        against = failures if eta > 0.0 else y
         gradient = trials * rare - against if eta > 0.0 else against - trials * rare
-        value = -against * abs(eta) - trials * math.log1p(tail)
+        if min(y, failures) > LARGE:
+            value = _from_best_odds(y, failures, eta)
+        else:
+            value = -against * abs(eta) - trials * math.log1p(tail)
         return RowTerms(value, gradient, trials * rare * (1.0 - rare))
     if code == POISSON:
         rate = math.exp(min(eta, MAX_LOG_RATE))
+        if y > LARGE:
+            gap = min(eta, MAX_LOG_RATE) - math.log(y)
+            return RowTerms(y * (gap - math.expm1(gap)), y - rate, rate)
         return RowTerms(y * eta - rate, y - rate, rate)
     z = (y - eta) / sigma
     if code == STUDENT:
@@ -62,15 +107,11 @@ def row_terms(
 def row_constant(code: int, y: float, trials: float, shape: float, sigma: float) -> float:
     """What :func:`row_terms` leaves out of the log-likelihood."""
     if code == BINOMIAL:
-        if y == 0.0 or y == trials:
-            return 0.0
-        return math.lgamma(trials + 1.0) - math.lgamma(y + 1.0) - math.lgamma(trials - y + 1.0)
+        return _log_choose(y, trials - y)
     if code == POISSON:
-        return -math.lgamma(y + 1.0)
+        return -_stirling(y) if y > LARGE else -math.lgamma(y + 1.0)
     if code == NEGATIVE_BINOMIAL:
-        if y == 0.0:
-            return 0.0
-        return math.lgamma(y + shape) - math.lgamma(shape) - math.lgamma(y + 1.0)
+        return _log_choose(y, shape) - math.log1p(y / shape) if y else 0.0
     if code == STUDENT:
         ratio = math.lgamma(0.5 * (shape + 1.0)) - math.lgamma(0.5 * shape)
         return ratio - 0.5 * math.log(math.pi * shape) - math.log(sigma)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
 from bayesift.custom_steps.kernels.likelihood import (
+    MAX_LOG_SHAPE,
     NEGATIVE_BINOMIAL,
     STUDENT,
     Likelihood,
@@ -18,9 +19,6 @@ from bayesift.custom_steps.kernels.likelihood import (
 #: τ ~ HalfNormal(TAU_SCALE · σ), where σ is 1 for a family that has no scale.
 TAU_SCALE = 2.5
 _SHAPE, _SIGMA, _EFFECT, _TAU, _STRETCH = range(5)
-# Beyond this log r, the differences of log-gamma functions are lost in rounding. The prior has a
-# share of 4e-6 there, and the likelihood is Poisson's.
-_MAX_LOG_SHAPE = 25.0
 _MOST_STEPS = 32
 
 
@@ -74,7 +72,7 @@ def _log_density(
         return total + x - 0.5 * (value / TAU_SCALE / sigma) ** 2
     if what == _SIGMA:
         sigma, total = value, -count * x - 0.5 * squares / value**2
-    elif x > _MAX_LOG_SHAPE:
+    elif x > MAX_LOG_SHAPE:
         return -np.inf
     else:
         shape, total = value, x + shape_log_prior(code, value)

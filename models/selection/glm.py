@@ -8,7 +8,9 @@ finite when a column separates the classes. ``student`` has the Gaussian family'
 
 import numpy as np
 
+from bayesift.custom_steps.base.counts import MOST_FOR_SELECTION, check_total
 from bayesift.custom_steps.kernels.selection.glm.prior import X_START, X_STEP, GPrior
+from bayesift.custom_steps.selection.glm.indicators import Indicators
 from bayesift.custom_steps.selection.glm.target import GlmTarget, standardise
 from bayesift.custom_steps.selection.table import Shape
 from bayesift.data.errors import DataError
@@ -39,6 +41,7 @@ def check_glm(problem: Problem) -> None:
             f"weights= are precisions of a gaussian response, and this one is {family}. Use "
             "trials= for repeated outcomes, offset= for exposure, or family='gaussian'."
         )
+    check_total(problem.family.likelihood(table.y, table.rows.trials), MOST_FOR_SELECTION)
     if problem.family.has_scale and prior.proper is None:
         # The likelihood of m tied rows grows as σ^(1 − m), and the others' falls as σ^(2(n − m)).
         n, ties = len(table.y), np.unique(problem.response, return_counts=True)[1].max()
@@ -93,9 +96,13 @@ def glm_target(problem: Problem) -> GlmTarget:
         assert isinstance(problem.prior, Zellner)
         least = np.full(most + 1, problem.prior.value(g_shape(problem, 0)))
         prior = GPrior(least, np.zeros(most + 1), np.zeros((0, 0)), mean, precision)
+    columns = standardise(table.X, problem.form.order, q, likelihood.trials)
+    widths = np.diff(problem.space.starts)
+    in_factor = np.r_[np.arange(q) > 0, np.repeat(widths > 1, widths)]
     return GlmTarget(
         likelihood=likelihood,
-        columns=standardise(table.X, problem.form.order, q, likelihood.trials),
+        columns=columns,
+        indicators=Indicators(table.X, problem.form.order, in_factor, columns.scale),
         offset=np.zeros(len(table.y)) if offset is None else offset / unit,
         origin=origin,
         unit=unit,

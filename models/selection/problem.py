@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from bayesift.custom_steps.kernels.likelihood import LARGE
 from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence, centred_rows
 from bayesift.custom_steps.selection.evidence import Evidence
@@ -91,7 +92,11 @@ class Problem:
             )
         # Summary statistics come as a few centred rows, whose ones stand for those of all.
         reduction.base[0] *= np.sqrt(table.n_obs / len(table.y))
-        return reduction.regression(self.response, table.n_obs)
+        regression = reduction.regression(self.response, table.n_obs)
+        if not self.family.has_scale and regression.y_centre > LARGE:
+            # The intercept is measured from here, and beside a large count it would be rounded off.
+            return replace(regression, y_centre=0.0)
+        return regression
 
     def correlated(self) -> CorrelatedEvidence:
         """The evidence under ``noise``, as a function of its parameters."""

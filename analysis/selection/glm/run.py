@@ -1,10 +1,12 @@
 """Which method solves a selection whose response is not Gaussian."""
 
+from bayesift.analysis.parallel import progress
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.glm import laplace, sampled
 from bayesift.analysis.selection.glm.screening import refine, sampling_cost
 from bayesift.analysis.selection.solution import Solution
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
+from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.data.errors import DataError
 from bayesift.models.selection.glm import glm_target
 from bayesift.models.selection.problem import Problem
@@ -13,6 +15,8 @@ from bayesift.models.selection.problem import Problem
 AUTO_LIMIT, LIMIT = 20, 22
 # Unasked, enumeration may cost as much as sampling. Asked, it may take some minutes.
 _MOST_OPERATIONS = 4e12
+# Up to so many rows times columns, and 2 to the so many models, it needs no progress bar.
+_QUICK_CELLS, _QUICK_MODELS = 20_000, 15
 
 
 def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> Solution:
@@ -21,21 +25,32 @@ def solve(problem: Problem, method: str, sampler: str, options: SamplerOptions) 
     target, log2_count = glm_target(problem), problem.restricted.log2_count
     asked = method == "laplace"
     if asked or (method == "auto" and sampled.has_laplace(problem) and log2_count <= AUTO_LIMIT):
-        evidence, budget = LaplaceEvidence(target), _MOST_OPERATIONS
-        if not asked and problem.listed is None:
-            budget = sampling_cost(evidence)
-        hopeless = not evidence.can_screen and 2**log2_count * evidence.cost(1) > budget
-        refined = None if hopeless else refine(evidence, budget, options.workers)
-        if refined is not None:
-            solution = laplace.solve(problem, evidence, refined, options, persist=asked)
-            if asked or solution.reliable:
+        slow = target.columns.values.size > _QUICK_CELLS or log2_count > _QUICK_MODELS
+        with progress("Scoring models", None, slow and options.shows_progress):
+            if solution := _enumerate(problem, target, options, asked):
                 return solution
-        elif asked:
-            raise DataError(
-                "Too many models hold some probability for method='laplace' to score them in "
-                "minutes. Use method='mcmc', or lower max_size."
-            )
     return sampled.solve(problem, target, options)
+
+
+def _enumerate(
+    problem: Problem, target: GlmTarget, options: SamplerOptions, asked: bool
+) -> Solution | None:
+    """None if sampling is the better way, and Laplace's method was not ``asked`` for."""
+    evidence, budget = LaplaceEvidence(target), _MOST_OPERATIONS
+    if not asked and problem.listed is None:
+        budget = sampling_cost(evidence)
+    least = 2**problem.restricted.log2_count * evidence.cost(1)
+    hopeless = not evidence.can_screen and least > budget
+    refined = None if hopeless else refine(evidence, budget, options.workers)
+    if refined is not None:
+        solution = laplace.solve(problem, evidence, refined, options, persist=asked)
+        return solution if asked or solution.reliable else None
+    if asked:
+        raise DataError(
+            "Too many models hold some probability for method='laplace' to score them in "
+            "minutes. Use method='mcmc', or lower max_size."
+        )
+    return None
 
 
 def solution_type(method: str) -> type[Solution]:

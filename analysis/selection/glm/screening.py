@@ -23,6 +23,8 @@ _BATCH = 2**16
 _NEAR = 10.0
 # Sampling costs about as much as fitting so many models of 8 columns by Laplace's method at one r.
 _SAMPLED_MODELS = 25_000
+# Each of its sweeps also multiplies every pair of the levels of factors.
+_SWEEPS = 6000
 
 
 class Refined(NamedTuple):
@@ -35,14 +37,18 @@ class Refined(NamedTuple):
 
 def sampling_cost(evidence: LaplaceEvidence) -> float:
     """About the operations that sampling would take."""
-    return _SAMPLED_MODELS * evidence.cost(8) / evidence.shapes
+    target = evidence.target
+    levels = _SWEEPS * len(target.offset) * float(target.indicators.found.sum()) ** 2
+    return _SAMPLED_MODELS * evidence.cost(8) / evidence.shapes + levels
 
 
 def refine(evidence: LaplaceEvidence, budget: float, workers: int) -> Refined | None:
     """None if that would take more than ``budget`` operations."""
     target, models = evidence.target, evidence.target.listed
     if models is None:
-        models = np.concatenate(list(allowed_models(target.space, np.arange(target.p), _BATCH)))
+        # Models share the screen's work on their first terms, so the widest come first.
+        terms = np.argsort(-np.diff(target.space.starts), kind="stable")
+        models = np.concatenate(list(allowed_models(target.space, terms, _BATCH)))
 
     def cost(rows: np.ndarray) -> float:
         return len(rows) * evidence.cost(mean_columns(target, models[rows[:: len(rows) // 99 + 1]]))

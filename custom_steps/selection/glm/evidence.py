@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from bayesift.custom_steps.kernels.likelihood import BINOMIAL, NEGATIVE_BINOMIAL, POISSON
+from bayesift.custom_steps.kernels.likelihood import BINOMIAL, LARGE, NEGATIVE_BINOMIAL, POISSON
 from bayesift.custom_steps.kernels.selection.glm import newton
 from bayesift.custom_steps.kernels.selection.glm.laplace import (
     Integrand,
@@ -15,6 +15,8 @@ from bayesift.custom_steps.kernels.selection.glm.laplace import (
 )
 from bayesift.custom_steps.kernels.selection.glm.prior import X_START, X_STEP
 from bayesift.custom_steps.kernels.selection.glm.screen import screen
+from bayesift.custom_steps.selection.glm.factors import FactorModel
+from bayesift.custom_steps.selection.glm.indicators import MANY
 from bayesift.custom_steps.selection.glm.target import GlmTarget
 
 _MOST_SCREENED_COLUMNS = 128
@@ -55,8 +57,11 @@ class LaplaceEvidence:
             eta=np.zeros(0),
             gram=np.zeros((0, 0)),
         )
+        self._last: tuple[bytes, FactorModel] | None = None
         columns, total = len(target.columns.values), target.likelihood.trials.sum()
-        few = columns <= min(_MOST_SCREENED_COLUMNS, total / 2, len(target.offset) - 1)
+        # The screen eliminates the base and the widest term once, for all the models.
+        once = target.q + np.diff(target.space.starts).max(initial=0)
+        few = columns <= min(once + _MOST_SCREENED_COLUMNS, total / 2, len(target.offset) - 1)
         #: Whether the full model is small enough to stand in for the others.
         self.can_screen = bool(few and target.listed is None)
         if self.can_screen:
@@ -64,15 +69,18 @@ class LaplaceEvidence:
 
     def cost(self, columns: float) -> float:
         """About how many operations a model of so many columns takes."""
-        m = columns + self.target.q
-        rows = len(self.target.offset) * (2 * m * m + 20 * m + 150)
-        return (rows + 30 * m**3 + 30_000) * self.shapes
+        m, n = columns + self.target.q, len(self.target.offset)
+        if min(m, self.target.indicators.found.sum()) > MANY:
+            return (15_000 * n + 20 * m**3 + 300_000 * m) * self.shapes
+        return (n * (2 * m * m + 20 * m + 150) + 30 * m**3 + 30_000) * self.shapes
 
     def log_evidence(self, models: np.ndarray) -> np.ndarray:
         """−inf for a model that cannot be fitted."""
         members, found = self.target.members(models), np.zeros(len(models))
         none = _particles(np.zeros(len(models), np.int64), members.shape[1], 2)
-        integrate(self._integrand, members, found, none, np.random.default_rng(0))
+        dense, wide = self._split(members)
+        integrate(self._integrand, dense, found, none, np.random.default_rng(0))
+        found[wide] = [self._factor_model(members[row]).log_evidence for row in wide]
         return found
 
     def particles(
@@ -86,8 +94,30 @@ class LaplaceEvidence:
         """So many pairs of draws from each model, given by its columns and its evidence."""
         drawn = _particles(pairs, members.shape[1], wide_every)
         rng = np.random.default_rng(seed)
-        integrate(self._integrand, members, log_evidence.copy(), drawn, rng)
+        dense, wide = self._split(members)
+        integrate(self._integrand, dense, log_evidence.copy(), drawn, rng)
+        for row in wide:
+            model, rows = self._factor_model(members[row]), slice(*drawn.starts[row : row + 2])
+            theta, drawn.g[rows], drawn.shape[rows], drawn.log_ratio[rows] = model.draw(
+                pairs[row], rng
+            )
+            drawn.theta[rows, : theta.shape[1]] = theta
         return drawn
+
+    def _split(self, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """``members`` with the models of many levels blanked out, and the rows of those."""
+        wide = self.target.indicators.found[members].sum(axis=1) > MANY
+        return np.where(wide[:, None], -1, members), np.flatnonzero(wide)
+
+    def _factor_model(self, members: np.ndarray) -> FactorModel:
+        """The last one is kept, since a heavy model's draws are asked for in many parts."""
+        members, last = members[members >= 0], self._last
+        if last is None or last[0] != members.tobytes():
+            self._last = last = (
+                members.tobytes(),
+                FactorModel(self.target, self._integrand, members),
+            )
+        return last[1]
 
     def screened(self, models: np.ndarray) -> np.ndarray:
         """A rough log evidence, up to another constant, at well under a microsecond a model."""
@@ -168,8 +198,9 @@ def saturated(target: GlmTarget, shape: float) -> float:
     """The greatest log-likelihood that any η gives, on the scale of :attr:`Mode.value`."""
     code, y, trials = target.likelihood
     if code == POISSON:
-        return float((xlogy(y, y) - y).sum())
+        return float((xlogy(y, y) - y)[y <= LARGE].sum())
     if code in (BINOMIAL, NEGATIVE_BINOMIAL):
-        size = trials if code == BINOMIAL else y + shape
-        return float((xlogy(y, y / size) + xlogy(size - y, 1 - y / size)).sum())
+        failures = trials - y if code == BINOMIAL else shape
+        best = xlogy(y, y / (y + failures)) + xlogy(failures, failures / (y + failures))
+        return float(best[np.minimum(y, failures) <= LARGE].sum())
     return 0.0

@@ -16,6 +16,7 @@ from bayesift.custom_steps.kernels.selection.glm import newton
 from bayesift.custom_steps.kernels.selection.glm.newton import Response
 from bayesift.custom_steps.kernels.selection.glm.prior import GPrior
 from bayesift.custom_steps.kernels.selection.list import Space
+from bayesift.custom_steps.selection.glm.indicators import Indicators
 from bayesift.data.rows import Grouping
 
 _BLOCK = 256
@@ -73,6 +74,7 @@ class GlmTarget:
 
     likelihood: Likelihood
     columns: Columns
+    indicators: Indicators
     offset: np.ndarray
     origin: float
     unit: float

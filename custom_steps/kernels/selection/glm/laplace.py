@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
 from bayesift.custom_steps.kernels.likelihood import (
+    MAX_LOG_SHAPE,
     NEGATIVE_BINOMIAL,
     row_constant,
     shape_log_prior,
@@ -36,10 +37,9 @@ from bayesift.custom_steps.kernels.selection.glm.newton import (
 )
 from bayesift.custom_steps.kernels.selection.glm.prior import GPrior, g_at, slab_log_density
 
-# A walk ends where the integrand has fallen by this much.
-_DEPTH = 7.0
+#: A walk ends where the integrand has fallen by this much.
+DEPTH = 7.0
 _TOLERANCE = 0.003
-_MAX_LOG_SHAPE = 25.0
 # A model whose η is within this of the full model's, in every row, shares its information.
 _NEAR = 0.3
 # Some pairs of draws have so many times the spread, which bounds the ratios.
@@ -82,7 +82,7 @@ class Particles(NamedTuple):
 
 
 @kernel(error_model="numpy")
-def _with_shape(f: Integrand, log_shape: float) -> tuple[Response, float]:
+def with_shape(f: Integrand, log_shape: float) -> tuple[Response, float]:
     """The response at log r, and the terms of the log density that vary with r alone."""
     code, y, trials, _, sigma, _ = f.response
     shape, constant = math.exp(log_shape), 0.0
@@ -134,17 +134,17 @@ def _find_mode(
     around = np.empty(3)
     for turn in range(40):
         if turn:
-            response = _with_shape(f, log_shape)[0]
+            response = with_shape(f, log_shape)[0]
             value = evaluate(response, point)
         value = climb(response, f.columns, index, m, e, point, value, _TOLERANCE)
         if response.code != NEGATIVE_BINOMIAL:
             break
         for j in range(3):
-            response, constant = _with_shape(f, log_shape + 0.25 * (j - 1))
+            response, constant = with_shape(f, log_shape + 0.25 * (j - 1))
             around[j] = constant + evaluate(response, point)
         curvature = max(16.0 * (2.0 * around[1] - around[0] - around[2]), 0.25)
         move = max(min(2.0 * (around[2] - around[0]) / curvature, 2.0), -2.0)
-        log_shape, step = min(log_shape + move, _MAX_LOG_SHAPE), min(1.3 / curvature**0.5, 1.0)
+        log_shape, step = min(log_shape + move, MAX_LOG_SHAPE), min(1.3 / curvature**0.5, 1.0)
         if abs(move) < step:
             break
     return log_shape, step, value
@@ -192,6 +192,7 @@ def integrate(
     """Fill in the log evidence of each row of columns, padded with −1, the base's first.
 
     A model that is to have particles must come with the evidence that an earlier call gave it.
+    A row with no column at all is passed over.
     """
     width, q, prior = members.shape[1], len(f.start), f.prior
     e, gram, points = (
@@ -217,7 +218,7 @@ def integrate(
                         gram[m, b] = gram[b, m] = row_dot(f.columns, index[b], spare)
             m += 1
         k = m - q
-        if k >= len(prior.least) or not extend(gram, e.identity, np.int64(0), m, e.factor):
+        if not 0 <= k < len(prior.least) or not extend(gram, e.identity, np.int64(0), m, e.factor):
             log_evidence[model] = -np.inf
             continue
         fixed = log_diagonal(e.factor, m) + 0.5 * m * math.log(2.0 * math.pi)
@@ -238,7 +239,7 @@ def integrate(
         pairs, due = 0.5 * (end - row) * (1.0 + 1e-9), rng.random()
         best, total, r_node, r_way, moved = -np.inf, 0.0, 0, 1, False
         while True:
-            response, constant = _with_shape(f, r_first + r_node * r_step)
+            response, constant = with_shape(f, r_first + r_node * r_step)
             r_best, x_node, x_way, stale = -np.inf, 0, 1, response.code == NEGATIVE_BINOMIAL
             while True:
                 x = x_first + x_node * x_step
@@ -274,7 +275,7 @@ def integrate(
                         out.g[s] = g_at(prior, k, x + x_step * (rng.random() - 0.5))
                         out.shape[s] = response.shape * math.exp(r_step * (rng.random() - 0.5))
                     due, row, turn = due - 1.0, row + 2, turn + 1
-                fallen = log_weight < min(r_best, best - _DEPTH) or not log_weight > -np.inf
+                fallen = log_weight < min(r_best, best - DEPTH) or not log_weight > -np.inf
                 if not len(prior.table) or (fallen and x_way < 0):
                     break
                 x_node += x_way
@@ -286,7 +287,7 @@ def integrate(
                 e.at[a] = mode[a]
             moved = False
             r_node += r_way
-            fallen = not r_best > best - _DEPTH or r_first + r_node * r_step > _MAX_LOG_SHAPE
+            fallen = not r_best > best - DEPTH or r_first + r_node * r_step > MAX_LOG_SHAPE
             if response.code != NEGATIVE_BINOMIAL or (fallen and r_way < 0):
                 break
             if fallen:

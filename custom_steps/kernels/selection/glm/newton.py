@@ -9,6 +9,7 @@ from bayesift.custom_steps.kernels.compiling import kernel
 from bayesift.custom_steps.kernels.lanes import exp
 from bayesift.custom_steps.kernels.likelihood import (
     BINOMIAL,
+    LARGE,
     MAX_LOG_RATE,
     NEGATIVE_BINOMIAL,
     POISSON,
@@ -49,11 +50,15 @@ class Response(NamedTuple):
 def evaluate(response: Response, point: np.ndarray) -> float:
     """The sum of ``row_terms`` at a point's η, whose gradient and weight are filled in.
 
-    The logit and log links are spelt out without calls, so that their loops are vectorised.
+    The logit and log links are spelt out without calls, so that their loops are vectorised. They
+    do not serve for large counts.
     """
     code, y, trials, shape, sigma, precision = response
     eta, gradient, weight, total = point[ETA], point[GRADIENT], point[WEIGHT], 0.0
-    if code in (BINOMIAL, NEGATIVE_BINOMIAL):
+    large = 0
+    for i in range(len(y)):
+        large += y[i] > LARGE
+    if code in (BINOMIAL, NEGATIVE_BINOMIAL) and not large:
         counts = 1.0 if code == NEGATIVE_BINOMIAL else 0.0
         origin = math.log(shape) if counts else 0.0
         for i in range(len(y)):
@@ -68,7 +73,7 @@ def evaluate(response: Response, point: np.ndarray) -> float:
             gradient[i] = (size * rare - against) * (1.0 if odds > 0.0 else -1.0)
             weight[i] = size * rare * (1.0 - rare)
             total -= against * abs(odds) + size * series * half
-    elif code == POISSON:
+    elif code == POISSON and not large:
         for i in range(len(y)):
             log_rate = min(eta[i], MAX_LOG_RATE)
             rate = exp(max(log_rate, -600.0))

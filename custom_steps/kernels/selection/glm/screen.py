@@ -40,11 +40,11 @@ def screen(
                     index[a] = starts[term] + a - first
                     solved[a] = score[index[a]]
                 extend(information, index, first, end, factors[0])
-                ratio = 1.0 if extend(gram, index, first, end, factors[1]) else 0.0
+                log_ratio = 0.0 if extend(gram, index, first, end, factors[1]) else -np.inf
                 for a in range(first, end):
-                    ratio *= factors[1, a, a] / factors[0, a, a]
+                    log_ratio += math.log(factors[1, a, a] / factors[0, a, a])
                 ends[t + 1] = end
                 sums[0, t + 1] = sums[0, t] + solve_lower(factors[0], first, end, solved)
-                sums[1, t + 1] = sums[1, t] + math.log(ratio)
+                sums[1, t + 1] = sums[1, t] + log_ratio
             t += 1
         out[0, model], out[1, model], out[2, model] = ends[t], sums[0, t], sums[1, t]
