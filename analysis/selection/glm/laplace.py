@@ -162,27 +162,32 @@ def _findings(
     members: np.ndarray,
     values: np.ndarray,
 ) -> Findings:
-    p, q, unit = len(problem.free), problem.form.base, problem.regression.unit
+    p, unit = len(problem.free), problem.regression.unit
     log_in = np.minimum(log_by_term(models, log_weight, p), 0)
     with np.errstate(divide="ignore"):
         log_out = np.log1p(-np.exp(log_in))
     for term in np.flatnonzero(log_in > -0.5):
         log_out[term] = log_sum(log_weight[(models != term).all(axis=1)])
-    owners = np.r_[np.full(q, p), np.repeat(np.arange(p), np.diff(problem.space.starts))]
 
+    # Every coefficient is averaged under the draws' own weights, and not under the corrected
+    # inclusion probabilities. Large coefficients that cancel in each draw, such as the intercept
+    # and the slope of a column far from 0, then cancel in the means too.
     draw, slot = np.nonzero(members >= 0)
     column, top = members[draw, slot], np.full(len(unit), -1e300)
     np.maximum.at(top, column, found.log_weight[draw])
     weight = np.exp(found.log_weight[draw] - top[column])
-    weight /= np.maximum(np.bincount(column, weight), 1e-300)[column]
+    total = np.bincount(column, weight, len(unit))
+    weight /= total[column]
+    always = np.bincount(column, minlength=len(unit)) == len(members)
+    present = np.where(always, 1.0, np.minimum(np.exp(top) * total, 1))
     scaled = (values[draw, slot] - problem.regression.y_centre * (column == 0)) / unit[column]
     mean = np.bincount(column, weight * scaled, len(unit))
     return Findings(
         log_in=log_in,
         log_out=log_out,
         sizes=np.bincount((models >= 0).sum(axis=1), np.exp(log_weight), p + 1),
-        present=np.exp(np.r_[log_in, 0.0])[owners],
-        absent=np.exp(np.r_[log_out, -np.inf])[owners],
+        present=present,
+        absent=1 - present,
         mean=mean,
         variance=np.bincount(column, weight * (scaled - mean[column]) ** 2, len(unit)),
         top=models[np.argsort(-log_weight, kind="stable")],

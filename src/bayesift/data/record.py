@@ -14,7 +14,7 @@ from bayesift.data.tables.design import Design, Table
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT = 2
+FORMAT = 3
 _ROW_PARTS: dict[str, Any] = {"rows": Rows, "grouping": Grouping, "times": Times}
 
 

@@ -1,0 +1,37 @@
+"""What a selection that was saved in an earlier format needs, to give the right answers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesift.analysis.selection.linear import DrawnCoefficients
+from bayesift.analysis.selection.posterior import Findings
+from bayesift.analysis.selection.solution import Solution
+
+# In Monte Carlo errors: how far the saved slopes may put a row's η from the mean of its draws.
+_MOST_ERRORS = 4
+_ROWS_CHECKED = 500
+
+
+def with_consistent_means(solution: Solution) -> Findings:
+    """The findings of a Laplace fit of format 2, with means that predict as its draws do.
+
+    That format averaged each coefficient under slightly different weights, so large ones that
+    should cancel did not. The intercept is always taken from the draws. The slopes are too if they
+    disagree with them, as those of a date and of its square can.
+    """
+    found, problem, drawn = solution.findings, solution.problem, DrawnCoefficients(solution)
+    (unit, origin), count = solution.units, len(drawn.centred_intercept)
+    slopes, drawn_slopes = solution.means[1:], drawn.slopes.mean(axis=0)
+    X = problem.table.X
+    centred = X[:: -(-len(X) // _ROWS_CHECKED)] - drawn.centre
+    errors = (drawn.centred_intercept + centred @ drawn.slopes.T).std(axis=1) / np.sqrt(count)
+    present, mean = found.present, found.mean.copy()
+    if (np.abs(centred @ (slopes - drawn_slopes)) > _MOST_ERRORS * errors).any():
+        slopes, order = drawn_slopes, problem.form.order
+        share = np.r_[1.0, (drawn.slopes != 0).sum(axis=0)[order] / count]
+        # A column that no draw holds keeps its mean given inclusion, and adds nothing.
+        present = np.maximum(share, 1e-300)
+        np.divide(np.r_[0.0, slopes[order]] / unit, share, out=mean, where=share > 0)
+    mean[0] = (drawn.centred_intercept.mean() - drawn.centre @ slopes - origin) / unit[0]
+    return replace(found, present=present, absent=1 - present, mean=mean)
