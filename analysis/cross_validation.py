@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -175,8 +175,7 @@ def _by_draws(
         rest = forecast.eta if cases.rows.groups else forecast.eta.mean(axis=1, keepdims=True)
         columns["average"][rows] = forecast.mean()
         for key, eta in others.items():
-            means = forecast.family.inverse_link(rest + (eta - linear)[rows, None])
-            columns[key][rows] = means.mean(axis=1)
+            columns[key][rows] = replace(forecast, eta=rest + (eta - linear)[rows, None]).mean()
     return columns, scores
 
 

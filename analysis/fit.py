@@ -84,7 +84,10 @@ class Fit(FitHooks):
         if self.classes:
             events = f"{int(seen.y.sum()):,} of {counted(len(seen.y), 'row')}"
             sentence += f". The event is {seen.name} = {self.classes[1]}, in {events}"
-        said.append(sentence + "." + " There is an offset." * (rows.offset is not None))
+        offset = f" There is an offset, on the {family.link} scale."
+        if family.link == "identity":
+            offset = " There is an offset."
+        said.append(sentence + "." + offset * (rows.offset is not None))
         names = iter(self._parameter_names())
         for grouping in rows.groups:
             levels = counted(len(np.unique(grouping.codes)), "group")
@@ -111,7 +114,11 @@ class Fit(FitHooks):
         scale: str = "response",
         weights: np.ndarray | None = None,
     ) -> pd.DataFrame:
-        """``mean``, ``lower`` and ``upper``. A probability's interval is always for itself."""
+        """``mean``, ``lower`` and ``upper``. A probability's interval is always for itself.
+
+        The mean of a very skewed count or probability can lie past a quantile, as 0.01 does past
+        the 0 of a count that is nearly always 0. The interval then reaches out to it.
+        """
         check_choice("target", target, ["observation", "mean"])
         check_choice("scale", scale, ["response", "link"])
         family, levels, parts = self._observations.family, tails(ci_prob), []
@@ -119,11 +126,15 @@ class Fit(FitHooks):
         for forecast in self._responses.forecasts(cases, weights):
             if scale == "link":
                 parts.append(np.c_[forecast.eta.mean(axis=1), forecast.link_quantiles(levels)])
-            elif target == "mean" or family.link == "logit":
-                ends = family.inverse_link(forecast.link_quantiles(levels))
-                parts.append(np.c_[forecast.mean(), ends])
+                continue
+            if target == "mean" or family.link == "logit":
+                lower, upper = family.inverse_link(forecast.link_quantiles(levels)).T
             else:
-                parts.append(np.c_[forecast.mean(), forecast.quantiles(levels, rng)])
+                lower, upper = forecast.quantiles(levels, rng).T
+            mean = forecast.mean()
+            if not family.has_scale:
+                lower, upper = np.minimum(lower, mean), np.maximum(upper, mean)
+            parts.append(np.c_[mean, lower, upper])
         return pd.DataFrame(np.concatenate(parts), cases.index, ["mean", "lower", "upper"])
 
     def _predict_mean(self, cases: Cases, weights: np.ndarray | None = None) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesift.analysis.t_mixture import quantiles
-from bayesift.models.families import Family, Values
+from bayesift.models.families import Family, UnseenEffects, Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +21,8 @@ class Forecast:
     shape : ndarray, shape (draws,)
     doubt : ndarray of shape (rows, draws), or None
         For a Gaussian with groups, the sd of the row's group effects. ``sigma`` includes it.
+    unseen : UnseenEffects
+        In the other families, what ``eta`` holds for groups that the fit has not seen.
     """
 
     family: Family
@@ -29,6 +31,7 @@ class Forecast:
     shape: np.ndarray
     trials: np.ndarray | None
     doubt: np.ndarray | None = None
+    unseen: UnseenEffects = UnseenEffects()  # noqa: RUF009 (a tuple)
 
     @property
     def _trials(self) -> Values:
@@ -36,7 +39,7 @@ class Forecast:
 
     def mean(self) -> np.ndarray:
         """The expected response of each row: a probability, where there are trials."""
-        return self.family.inverse_link(self.eta).mean(axis=1)
+        return self.family.predicted_mean(self.eta, self.unseen)
 
     def link_quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Quantiles of η, (rows, levels)."""

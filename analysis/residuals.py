@@ -1,5 +1,6 @@
 """Checks of a fit's residuals: outliers, serial correlation, clustering and overdispersion."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -34,7 +35,8 @@ def quantile_residuals(responses: Responses) -> np.ndarray:
 
 def outlier_table(responses: Responses) -> pd.DataFrame:
     """See ``Fit.outliers``."""
-    seen, parts = responses.observations, []
+    seen = responses.observations
+    sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(seen.y)))
     tail = -np.expm1(np.log(0.95) / len(seen.y)) / 2
     for rows, forecast in responses.own_blocks(responses.few_draws):
         if seen.family.has_scale:
@@ -42,11 +44,11 @@ def outlier_table(responses: Responses) -> pd.DataFrame:
         else:
             below, upto = (t.clip(1e-15, 1 - 1e-15) for t in forecast.tails(seen.y[rows]))
             z = ndtri(np.clip(0.5, below, upto))
-        columns = {"probability": (np.abs(z) > -ndtri(tail)).mean(axis=1), "residual": z.mean(1)}
+        sums["probability"][rows] += (np.abs(z) > -ndtri(tail)).sum(axis=1)
+        sums["residual"][rows] += z.sum(axis=1)
         if seen.family.name == "student":
-            columns["weight"] = ((forecast.shape + 1) / (forecast.shape + z**2)).mean(axis=1)
-        parts.append(pd.DataFrame(columns))
-    return pd.concat(parts).set_axis(seen.cases.index)
+            sums["weight"][rows] += ((forecast.shape + 1) / (forecast.shape + z**2)).sum(axis=1)
+    return pd.DataFrame(dict(sums), seen.cases.index) / len(responses.few_draws)
 
 
 def doubts(responses: Responses, formulas: bool) -> Iterator[str]:

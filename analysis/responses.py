@@ -17,7 +17,7 @@ from bayesift.analysis.forecast import Forecast
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.custom_steps.base.nuisance import names_by_grouping
 from bayesift.data.rows import NEW, Rows
-from bayesift.models.families import Family
+from bayesift.models.families import Family, UnseenEffects, Values
 from bayesift.models.groups import Noise
 
 # The entries of one block of rows by draws, and of the residuals that are kept.
@@ -133,23 +133,27 @@ class Responses:
         """(few draws, rows)."""
         return self._weighted_residuals(self._recentred(self.observations.cases, self.few_draws))
 
-    def _effects(self, rows: Rows, draws: np.ndarray) -> Any:
-        """What the groups add to η. A new group's effect runs through its prior's quantiles."""
-        total: Any = 0.0
-        first = 0
+    def _effects(self, rows: Rows, draws: np.ndarray) -> tuple[Values, UnseenEffects]:
+        """What known and new groups add to η. The latter run through their prior's quantiles."""
+        known: Values = 0.0
+        unseen, first = UnseenEffects(), 0
         for j, name in enumerate(names_by_grouping("tau", self._groups)):
             codes = rows.groups[j].codes[:, None]
-            places = self.observations.rng(100 + j).permutation(len(draws))
-            unseen = self.scalar(name, draws) * ndtri((places + 0.5) / len(draws))
-            total += np.where(codes == NEW, unseen, self._flat["effects"][draws, first + codes])
+            known += np.where(codes == NEW, 0.0, self._flat["effects"][draws, first + codes])
             first += len(self._groups[j].levels)
-        return total
+            if (codes == NEW).any():
+                places = self.observations.rng(100 + j).permutation(len(draws))
+                sd = (codes == NEW) * self.scalar(name, draws)
+                effect = sd * ndtri((places + 0.5) / len(draws))
+                unseen = UnseenEffects(unseen.value + effect, unseen.variance + sd**2)
+        return known, unseen
 
     def _plain(self, rows: Rows, eta: np.ndarray, draws: np.ndarray, root: Any) -> Forecast:
         sigma, shape = self.scalar("sigma", draws), self.scalar(self.family.shape_name, draws)
         sigma = sigma if root is None else sigma / root[:, None]
-        eta = eta + self._effects(rows, draws)
-        return Forecast(self.family, eta, sigma, shape, rows.trials)
+        known, unseen = self._effects(rows, draws)
+        eta = eta + (known + unseen.value)
+        return Forecast(self.family, eta, sigma, shape, rows.trials, unseen=unseen)
 
     def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:
         """For some new rows, a block of them at a time. ``weights`` default to the data's mean."""
@@ -196,9 +200,17 @@ class Responses:
         )
 
     def own_blocks(self, draws: np.ndarray) -> Iterator[tuple[np.ndarray, Forecast]]:
-        """:meth:`own` for all the rows, with the positions of each block."""
-        for rows in blocks(self._noise.n, 1 if self._noise.names else len(draws)):
-            yield rows, self.own(rows, draws)
+        """:meth:`own` in blocks that fit in memory, each with the positions of its rows.
+
+        Dependent rows are worked out together, so their blocks divide the draws instead.
+        """
+        n = self._noise.n
+        if self._noise.names:
+            parts = [(np.arange(n), draws[some]) for some in blocks(len(draws), n)]
+        else:
+            parts = [(rows, draws) for rows in blocks(n, len(draws))]
+        for rows, some in parts:
+            yield rows, self.own(rows, some)
 
     def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """New responses for the fit's rows, (rows, draws). A noise structure is drawn afresh."""
@@ -235,10 +247,19 @@ class Responses:
             largest = max(np.abs(scaled).max(), 1e-300)
             sd *= largest * max(np.std(scaled / largest), 1e-8)
             return Forecast(self.family, eta[:, None], sd[:, None], np.ones(1), None)
-        parts = [part for _, part in self.own_blocks(self.spread_out(_FEWEST_DRAWS))]
-        eta = np.concatenate([part.eta.mean(axis=1, keepdims=True) for part in parts])
-        sigma, shape = (np.median(v, -1, keepdims=True) for v in (parts[0].sigma, parts[0].shape))
-        return Forecast(self.family, eta, sigma, shape, seen.cases.rows.trials)
+        draws = self.spread_out(_FEWEST_DRAWS)
+        sigma, shape = (
+            np.median(self.scalar(name, draws), keepdims=True)
+            for name in ("sigma", self.family.shape_name)
+        )
+        if self._noise.names:
+            eta, root = self._linear_mean(seen.cases) + offset_of(seen.cases), seen.root_weights
+            values = np.median(self._values(draws), axis=0)
+            mean, variance = self._noise.left_out(values, (seen.y - eta) * root)
+            eta, sigma = eta + mean / root, sigma * (np.sqrt(variance) / root)[:, None]
+        else:
+            eta = np.concatenate([part.eta.mean(axis=1) for _, part in self.own_blocks(draws)])
+        return Forecast(self.family, eta[:, None], sigma, shape, seen.cases.rows.trials)
 
 
 def offset_of(cases: Cases) -> np.ndarray:

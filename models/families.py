@@ -5,6 +5,7 @@ A new family is a subclass listed in ``FAMILIES``, and its row's formula in
 arguments that broadcast against it.
 """
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -19,6 +20,17 @@ from bayesift.data.rows import Rows
 Values = np.ndarray | float
 # NumPy draws no Poisson count at a much larger rate.
 _MAX_DRAWN_RATE = 1e18
+# In a predicted rate, no draw counts for more than this many times the prediction.
+_MOST_INFLUENCE = 5
+# An offset that is a logarithm, by its expression or its name. A log of odds is not meant.
+_LOG_OFFSET = re.compile(r"(?<![a-z])(?:log(?!it|[\W_]*odds)|ln(?![a-z]))", re.IGNORECASE)
+
+
+class UnseenEffects(NamedTuple):
+    """The part of η that stands for the effects of new groups: its value, and its variance."""
+
+    value: Values = 0.0
+    variance: Values = 0.0
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,10 @@ class Family:
     def inverse_link(self, eta: np.ndarray) -> np.ndarray:
         """The mean: of one trial, where there are trials."""
         return eta
+
+    def predicted_mean(self, eta: np.ndarray, unseen: UnseenEffects) -> np.ndarray:
+        """The point prediction of each row, from draws of η, (rows, draws)."""
+        return self.inverse_link(eta).mean(axis=1)
 
     def likelihood(self, y: np.ndarray, trials: np.ndarray | None) -> rowwise.Likelihood:
         """The response as the kernels read it."""
@@ -258,6 +274,13 @@ class Poisson(Family):
     def inverse_link(self, eta: np.ndarray) -> np.ndarray:
         return np.exp(np.minimum(eta, rowwise.MAX_LOG_RATE))
 
+    def predicted_mean(self, eta: np.ndarray, unseen: UnseenEffects) -> np.ndarray:
+        """The mean rate, winsorised: where the data say little, a few draws of exp(η) rule it.
+
+        New groups are averaged over exactly, so that only doubt about parameters is winsorised.
+        """
+        return _winsorised_mean(self.inverse_link(eta - unseen.value + unseen.variance / 2))
+
     def cdf(self, y: Values, trials: Values, eta: Values, shape: Values, sigma: Values) -> Any:
         return np.where(
             y < 0, 0.0, special.pdtr(np.maximum(y, 0), self.inverse_link(np.array(eta)))
@@ -340,7 +363,7 @@ def choose_family(family: str, y: np.ndarray, rows: Rows, response: str = "y") -
     if isinstance(family, str):
         family = family.strip().lower().replace("_", "-").replace(" ", "-")
     name = check_choice("family", family, ["auto", *FAMILIES])
-    chosen = FAMILIES[_automatic(y, rows) if name == "auto" else name]
+    chosen = FAMILIES[_automatic(y, rows, response) if name == "auto" else name]
     if rows.trials is not None and chosen.name != "binomial":
         raise DataError(f"trials= belongs to family='binomial', not {name!r}. Leave one out.")
     if rows.time is not None and chosen.name != "gaussian":
@@ -362,14 +385,43 @@ def are_counts(y: np.ndarray) -> bool:
     return bool(((y >= 0) & (y == np.round(y))).all())
 
 
-def _automatic(y: np.ndarray, rows: Rows) -> str:
+def _automatic(y: np.ndarray, rows: Rows, response: str) -> str:
     if rows.trials is not None:
         return "binomial"
     values, times = np.unique(y, return_counts=True)
     if len(values) == 2:
+        _check_no_exposure(rows, response)
         return "bernoulli"
     mostly_zero = values[0] == 0 and times[0] == times.max() > 1
-    return "negative-binomial" if mostly_zero and are_counts(values) else "gaussian"
+    if are_counts(values) and (mostly_zero or rows.offset is not None):
+        return "negative-binomial"
+    return "gaussian"
+
+
+def _check_no_exposure(rows: Rows, response: str) -> None:
+    """Two values with a log offset may be a rate, a survival time or odds."""
+    for argument, name, _ in rows.roles:
+        if argument == "offset" and _LOG_OFFSET.search(name):
+            raise DataError(
+                f"The response {response!r} has two values and the offset {name}, so its family "
+                "is not clear. For events in a time at risk or an area, pass family='poisson', "
+                "which gives rate ratios. If the offset belongs to the log odds, pass "
+                "family='bernoulli'."
+            )
+
+
+def _winsorised_mean(rates: np.ndarray) -> np.ndarray:
+    """For each row, the m that is the mean of min(rate, 5m). With no rate above 5m, it is the mean.
+
+    If the k largest of S rates are cut, m is the sum of the others over S − 5k. The right k is the
+    one that gives the least m.
+    """
+    count, mean = rates.shape[1], rates.mean(axis=1)
+    skewed = rates.max(axis=1) > _MOST_INFLUENCE * mean
+    cut = np.arange(-(-count // _MOST_INFLUENCE))
+    others = np.sort(rates[skewed], axis=1).cumsum(axis=1)[:, count - 1 - cut]
+    mean[skewed] = (others / (count - _MOST_INFLUENCE * cut)).min(axis=1)
+    return mean
 
 
 def _check_varies_within(y: np.ndarray, rows: Rows, response: str) -> None:

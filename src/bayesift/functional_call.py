@@ -68,7 +68,7 @@ def functional(
         Beliefs about where the effect lies. A tuple (start, end, strength, sign) also serves.
     family : str, default "auto"
         "gaussian", "student", "bernoulli", "binomial", "poisson" or "negative-binomial". "auto"
-        takes two values for bernoulli, `trials` for binomial, counts whose commonest value is 0
+        takes two values for bernoulli, `trials` for binomial, counts with an offset or mostly 0
         for negative-binomial, and all else for gaussian.
     trials, offset : array of shape (n,), or the name of a column, optional
         The number of trials of a binomial response; a known part of the linear predictor.

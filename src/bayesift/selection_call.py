@@ -54,7 +54,8 @@ def select(
     family : str, default "auto"
         ``"gaussian"``, ``"student"``, ``"bernoulli"``, ``"binomial"``, ``"poisson"`` or
         ``"negative-binomial"``. ``"auto"`` is Bernoulli for two values, binomial with ``trials``,
-        negative binomial for counts whose commonest value is 0, and otherwise Gaussian.
+        negative binomial for counts that have an offset or whose commonest value is 0, and
+        otherwise Gaussian.
     trials, offset : array of shape (n,), number or column name, optional
         The number of trials in each row, and a known term of the linear predictor.
     groups, time : array of shape (n,) or column name, optional

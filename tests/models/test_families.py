@@ -1,6 +1,7 @@
 """Every family against SciPy's distribution."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, stats
 from scipy.special import expit
@@ -68,6 +69,44 @@ def test_a_shape_is_drawn_from_the_prior_that_is_scored(name, least):
 )
 def test_the_automatic_family(y, name):
     assert choose_family("auto", np.array(y, float), Rows()).family.name == name
+
+
+def exposed():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"a": rng.normal(size=400), "area": rng.uniform(0.5, 20, 400)})
+    life = rng.exponential(np.exp(-0.7 * data["a"]))
+    data = data.assign(dead=life < 1, years=np.minimum(life, 1), log_odds=rng.normal(size=400))
+    return data.assign(y=rng.poisson(data["area"] * np.exp(0.5 * data["a"])))
+
+
+def test_counts_with_an_offset_are_rates():
+    data = exposed()
+    for fit in (
+        bs.select("y ~ a + offset(log(area))", data),
+        bs.select(data[["a"]].to_numpy(), data["y"], offset=np.log(data["area"].to_numpy())),
+    ):
+        assert fit.family == "negative-binomial"
+        assert abs(fit.coefficients.iloc[1] - 0.5) < 3 * fit.summary()["sd"].iloc[1] < 0.06
+
+
+@pytest.mark.parametrize("offset", ["log(years)", "np.log(years / 2)", "log_years", "ln_years"])
+def test_two_values_with_a_time_at_risk_need_a_named_family(offset):
+    data = exposed().assign(log_years=lambda d: np.log(d["years"]), ln_years=lambda d: d.log_years)
+    with pytest.raises(bs.DataError, match="family='poisson'"):
+        bs.select(f"dead ~ a + offset({offset})", data)
+    slope = bs.select(f"dead ~ a + offset({offset})", data, family="poisson").summary().loc["a"]
+    assert abs(slope["mean"] - 0.7) < 3 * slope["sd"] < 0.25
+
+
+def test_two_values_with_another_offset_are_logistic():
+    assert bs.select("dead ~ a + offset(log_odds)", exposed()).family == "bernoulli"
+
+
+@pytest.mark.parametrize("kind", [np.asarray, pd.Categorical])
+@pytest.mark.parametrize("classes", [("control", "case"), ("survived", "died"), ("unwell", "well")])
+def test_the_event_is_the_same_in_text_and_in_a_category(kind, classes):
+    data = exposed().assign(y=lambda d: kind(np.array(classes)[d["dead"] * 1]))
+    assert bs.select("y ~ a", data).classes == classes
 
 
 def test_two_numbers_become_zero_and_one():

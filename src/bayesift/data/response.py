@@ -38,9 +38,7 @@ def read_response(
             f"{what} has {len(classes):,} classes: {listing(classes)}. A response is numbers or "
             "two classes. Compare one class with the rest, or keep the rows of two."
         )
-    if not (is_category and values.cat.ordered) and _first_is_event(
-        classes[0], classes[1], is_category
-    ):
+    if not (is_category and values.cat.ordered) and _first_is_event(*classes):
         classes.reverse()
     event = values.isin(classes[1:]).to_numpy(dtype=np.float64)
     return np.where(values.isna(), np.nan, event), (str(classes[0]), str(classes[1]))
@@ -81,11 +79,9 @@ def _one_class(what: str, only: object) -> DataError:
     )
 
 
-def _first_is_event(first: object, second: object, is_category: bool) -> bool:
+def _first_is_event(first: object, second: object) -> bool:
     """Whether the words say that the earlier class is the event."""
     a, b = str(first).strip().casefold(), str(second).strip().casefold()
-    if is_category:
-        return a in _YES and b in _NO
     if a in _NO | _BASELINES or b in _YES | _EVENTS:
         return False
     negated = b.endswith(a) and bool(_NEGATION.fullmatch(b.removesuffix(a)))
