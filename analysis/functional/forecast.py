@@ -73,7 +73,9 @@ def unknown_integrals(
             rows = np.flatnonzero(pattern_of == code)
             known = new[rows][:, ~unknown]
             ridges = list(_ridges(training[:, ~unknown], known, _distances(position, unknown)))
-            values[rows] += _draw(integrate(training * unknown), ridges, known)
+            # The known points seed a row's draws, so they are freed of their origin and unit.
+            seeds = ((known - training.min()) / (np.ptp(training) or 1.0)).round(6)
+            values[rows] += _draw(integrate(training * unknown), ridges, seeds)
     return values
 
 
@@ -101,12 +103,12 @@ def _ridges(training: np.ndarray, new: np.ndarray, distances: np.ndarray) -> Ite
             yield _Ridge(basis, s**2 / (s**2 + penalty), scores * s / (s**2 + penalty))
 
 
-def _draw(z: np.ndarray, ridges: list[_Ridge], known: np.ndarray) -> np.ndarray:
+def _draw(z: np.ndarray, ridges: list[_Ridge], seeds: np.ndarray) -> np.ndarray:
     """Forecast z, (curve, draw), for the new rows, with a regression picked for each draw."""
     (n, count), centre = z.shape, z.mean(axis=0)
     z = z - centre
     if not (unit := np.abs(z).max()):
-        return np.tile(centre, (len(known), 1))
+        return np.tile(centre, (len(seeds), 1))
     z /= unit
     varying = np.flatnonzero(z.any(axis=0))
     judged = z[:, varying[:: -(-len(varying) // _JUDGED_DRAWS)]]
@@ -118,7 +120,7 @@ def _draw(z: np.ndarray, ridges: list[_Ridge], known: np.ndarray) -> np.ndarray:
 
     t = stdtrit(n - 1, (np.arange(count) + 0.5) / count)
     values = np.array(
-        [np.random.default_rng(zlib.crc32(row.tobytes())).permutation(t) for row in known]
+        [np.random.default_rng(zlib.crc32(row.tobytes())).permutation(t) for row in seeds]
     )
     for choice in np.unique(picked):
         ridge, at = ridges[choice], picked == choice

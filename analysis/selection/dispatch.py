@@ -17,6 +17,7 @@ from bayesift.data.errors import DataError
 from bayesift.models.selection.priors import EBGlobal, EBLocal
 from bayesift.models.selection.problem import Problem
 
+METHODS = ("auto", "exact", "laplace", "mcmc")
 #: The nodes of a lattice multiply with each parameter of the noise.
 MAX_NOISE_PARAMETERS = 4
 
@@ -28,7 +29,7 @@ def solve(
 
     Unless it is ``thorough``, the solution need only give means, single models and ``judge``.
     """
-    check_choice("method", method, ["auto", "exact", "laplace", "mcmc"])
+    check_choice("method", method, METHODS)
     check_choice("sampler", sampler, SAMPLERS)
     if sampler != "auto" and method in ("exact", "laplace"):
         raise DataError(f"sampler= chooses how to sample, and {method=} does not. Drop one.")

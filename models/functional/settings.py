@@ -17,6 +17,7 @@ from bayesift.models.families import FAMILIES
 from bayesift.models.functional.priors import NIG, Adaptive, Region, check_intervals
 from bayesift.models.proper import Proper
 
+SAMPLERS = ("collapsed", "gibbs")
 #: The number of intervals under the published prior, where nothing else sets it.
 PUBLISHED_INTERVALS = 3
 # The gap that closes a circle may be this many times the grid's longest step.
@@ -95,7 +96,7 @@ def make_settings(
     period: Any = None,
 ) -> Settings:
     """Check the arguments of ``bayesift.functional`` that are not data. `family` is not "auto"."""
-    check_choice("sampler", sampler, ["collapsed", "gibbs"])
+    check_choice("sampler", sampler, SAMPLERS)
     check_choice("family", family, FAMILIES)
     if prior is None:
         prior = NIG() if sampler == "gibbs" else Adaptive()
