@@ -161,6 +161,9 @@ def summary(options: argparse.Namespace) -> None:
         r = (y - y.mean()) @ X / (n * y.std())
         z = r * np.sqrt((n - 2) / (1 - r**2))
         wrong = np.isin(np.arange(p), rng.choice(np.argsort(-np.abs(z))[:20], 3, replace=False))
+        spoiled = np.arange(p) == np.argsort(-np.abs(z))[i % 5]
+        half = np.corrcoef(X[::2, spoiled].T, y[::2])[0, 1]
+        fewer = np.where(spoiled, half * np.sqrt((n / 2 - 2) / (1 - half**2)), z)
         cases: dict[str, tuple[Any, ...]] = {
             "own R": (z, R, "auto"),
             "R of 500 others": (z, panel, "auto"),
@@ -168,6 +171,9 @@ def summary(options: argparse.Namespace) -> None:
             "the same, unchecked": (z, panel, "same"),
             "three signs reversed": (np.where(wrong, -z, z), R, "auto"),
             "R to two decimals": (z, R.round(2), "auto"),
+            "a top score from half the people": (fewer, R, "auto"),
+            "a top score filled with 0": (np.where(spoiled, 0, z), R, "auto"),
+            "scores capped at 15": (z.clip(-15, 15), R, "auto"),
             "R squared": (z, R**2, "auto"),
         }
         for label, (given, matrix, reference) in cases.items():

@@ -12,7 +12,7 @@ from bayesift.analysis.selection.marginal.agreement import (
 # The signs of up to so many scores are confirmed one by one.
 _MOST_CONFIRMED = 12
 # A sign is clear at these log odds, with this variance allowed for an inexact R.
-_CLEAR, _SLACK = 5.0, 0.1
+_CLEAR, _SLACK = 3.0, 0.1
 # Fewer wrong signs than this are taken for slips, however few signs are clear.
 _FEW = 4
 

@@ -138,8 +138,10 @@ def _labels(indexes: dict[str, pd.Index], R: object) -> dict[str, list[str]]:
     everything = indexes | sides
     kept = {key for key, index in everything.items() if not _numbered(index)}
     for (one, a), (other, b) in combinations(everything.items(), 2):
+        if _text(a) == _text(b) and other in indexes:
+            continue
         reordered = _text(a) != _text(b) and set(_text(a)) == set(_text(b))
-        if reordered or (one in indexes and other in sides and _refers_to(a, b)):
+        if reordered or (one in indexes and _refers_to(a, b)):
             kept |= {one, other}
     if not kept.isdisjoint(sides):
         kept |= set(sides)
@@ -156,14 +158,14 @@ def _sides(R: pd.DataFrame) -> dict[str, pd.Index]:
     return {_ACROSS: R.columns, _DOWN: R.index}
 
 
-def _refers_to(vector: pd.Index, side: pd.Index) -> bool:
-    """Whether a vector's labels are meant to be looked up on a side of R."""
+def _refers_to(vector: pd.Index, other: pd.Index) -> bool:
+    """Whether a vector's labels are meant to be looked up among the ``other`` labels."""
     if _default(vector):
         return False
-    found = pd.Index(_text(vector)).isin(_text(side))
-    if _default(side):
+    found = pd.Index(_text(vector)).isin(_text(other))
+    if _default(other):
         return bool(found.all())
-    return bool(found.any()) or (_numbered(vector) and _numbered(side))
+    return bool(found.any()) or (_numbered(vector) and _numbered(other))
 
 
 def _numbered(index: pd.Index) -> bool:
