@@ -70,7 +70,7 @@ class LaplaceEvidence:
     def cost(self, columns: float) -> float:
         """About how many operations a model of so many columns takes."""
         m, n = columns + self.target.q, len(self.target.offset)
-        if min(m, self.target.indicators.found.sum()) > MANY:
+        if m > MANY and self.target.indicators.found.sum() > MANY:
             return (15_000 * n + 20 * m**3 + 300_000 * m) * self.shapes
         return (n * (2 * m * m + 20 * m + 150) + 30 * m**3 + 30_000) * self.shapes
 

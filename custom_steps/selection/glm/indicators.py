@@ -19,7 +19,7 @@ class Indicators:
         self, X: np.ndarray, order: np.ndarray, eligible: np.ndarray, scale: np.ndarray
     ) -> None:
         self._rows: dict[int, np.ndarray] = {}
-        for j in np.flatnonzero(eligible):
+        for j in np.flatnonzero(eligible).tolist():
             rows = np.flatnonzero(column := X[:, order[j - 1]])
             if 0 < len(rows) <= _SHARE * len(X) and (column[rows] == 1).all():
                 self._rows[j] = rows
