@@ -148,6 +148,16 @@ def test_a_contradicted_score_is_set_aside_and_makes_no_false_set(copies, place,
     assert scores.index[scores["residual"].abs() > 4].tolist() == [f"x{place}"]
 
 
+@pytest.mark.parametrize("place", [0, 1])
+@pytest.mark.parametrize("factor", [0, 0.7])
+def test_of_two_exact_copies_the_contradicted_one_is_set_aside(copies, place, factor):
+    X, y = copies[0][:, [0, *range(15)]], copies[1]
+    z = np.divide(*marginals(X, y)) * np.where(np.arange(16) == place, factor, 1)
+    with pytest.warns(UserWarning, match=f"scores of 'x{place}' contradict"):
+        fit = bs.select_summary(z, np.corrcoef(X.T), N)
+    assert true_and_false(fit, ["x0"]) == (1, 0)
+
+
 def test_many_scores_from_unknown_numbers_of_rows_make_no_false_set(copies):
     X, y, R = copies
     rng = np.random.default_rng(0)

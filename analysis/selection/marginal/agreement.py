@@ -95,8 +95,12 @@ def misfit(
 
 
 def robust_misfit(spectrum: Spectrum, scores: np.ndarray) -> Misfit:
-    """A fit with outliers. τ is at least 1, or a few scores would make the rest look exact."""
-    return misfit(spectrum, scores, (0.0, 1.0, EXACT), robust=True)
+    """A fit with outliers.
+
+    τ is at least 1, or a few scores would make the rest look exact. s is above 0, or the gap
+    between two exact copies would drown what the other scores say of which one is wrong.
+    """
+    return misfit(spectrum, scores, (0.0, 1.0, 1e-3), robust=True)
 
 
 def disagrees(spectrum: Spectrum, scores: np.ndarray, n: int) -> bool:

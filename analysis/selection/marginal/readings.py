@@ -127,9 +127,9 @@ def without_caps(reading: Reading) -> Reading:
 
 
 def without_zeros(reading: Reading) -> Reading:
-    """Set aside all the scores of exactly 0, if the rest then agree much better with R."""
+    """Set aside all the scores of exactly 0, if the rest then agree better with R."""
     doubt = (reading.given.z == 0) * _no_say(reading.given.scores)
-    return reading.unless(reading.doubting(doubt)) if doubt.any() else reading
+    return reading.unless(reading.doubting(doubt), BELIEVED / 2) if doubt.any() else reading
 
 
 def without_outliers(reading: Reading) -> Reading:
