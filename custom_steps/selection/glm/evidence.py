@@ -71,7 +71,7 @@ class LaplaceEvidence:
         """About how many operations a model of so many columns takes."""
         m, n = columns + self.target.q, len(self.target.offset)
         if m > MANY and self.target.indicators.found.sum() > MANY:
-            return (15_000 * n + 20 * m**3 + 300_000 * m) * self.shapes
+            return (60_000 * n + 60 * m**3 + 1_500_000 * m) * self.shapes
         return (n * (2 * m * m + 20 * m + 150) + 30 * m**3 + 30_000) * self.shapes
 
     def log_evidence(self, models: np.ndarray) -> np.ndarray:

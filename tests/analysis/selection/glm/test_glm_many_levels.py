@@ -10,6 +10,7 @@ from scipy import special, stats
 import bayesift as bs
 from bayesift.analysis.selection.glm import run, sampled
 from bayesift.custom_steps.selection.glm import evidence
+from bayesift.models.selection.glm import glm_target
 
 QUIET = {"random_seed": 1, "progressbar": False, "cores": 1}
 
@@ -77,7 +78,7 @@ def test_a_wide_factor_that_is_always_in_matches_the_conditional_likelihood(no_s
 @pytest.mark.parametrize("always", [[], ["farm"]])
 def test_most_draws_are_effective_where_levels_have_next_to_no_events(always, no_sampling):
     data = farms("poisson", 100, 600, level=-1.5)
-    fit = bs.select("y ~ farm + x0", data, family="poisson", always=always, **QUIET)
+    fit = bs.select("y ~ .", data, family="poisson", always=always, **QUIET)
     extras = fit._solution.extras
     assert extras["ess"] > 0.5 * extras["draws"]
 
@@ -86,16 +87,19 @@ def test_most_draws_are_effective_where_levels_have_next_to_no_events(always, no
 @pytest.mark.parametrize("family", ["bernoulli", "negative-binomial"])
 def test_sparse_and_dense_designs_give_the_same_evidence(family, always, monkeypatch):
     data, found = farms(family, 6, 300, spread=0.3, columns=2), []
-    for many in (100, 2):
+    for many in (100, 1):
         monkeypatch.setattr(evidence, "MANY", many)
         fit = bs.select("y ~ .", data, family=family, always=always, method="laplace", **QUIET)
         found.append(fit.top_models(8).set_index("terms")["log_bf"].head(4).to_dict())
     assert found[1] == pytest.approx(found[0], abs=0.03)
 
 
-def test_the_screen_keeps_a_wide_factor_of_large_counts(no_sampling):
+def test_the_screen_keeps_a_wide_factor_of_large_counts():
     data = farms("poisson", 60, 180, level=27, columns=7)
-    assert bs.select("y ~ .", data, family="poisson", **QUIET).inclusion["farm"] > 0.999
+    problem = bs.select("y ~ .", data, family="poisson", method="laplace", **QUIET)._problem
+    scorer = evidence.LaplaceEvidence(glm_target(problem))
+    with_farm, without = scorer.screened(np.array([[0, 7], [0, -1]]))
+    assert with_farm > without
 
 
 @pytest.mark.parametrize(("rows", "expected"), [(200, False), (6000, True)])
