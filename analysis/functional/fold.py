@@ -17,6 +17,7 @@ def split(
 
     A test row whose level of ``by`` has no training row is taken for one of the commonest level.
     """
+    adjustment, data = data.adjustment, data.adjusted(None)
     counts = np.bincount(data.codes[train], minlength=len(data.levels))
     if data.by and not counts.all():
         present = np.flatnonzero(counts)
@@ -32,7 +33,7 @@ def split(
         )
         data = replace(data, design=design, covariates=data.covariates[:, kept])
         settings = replace(settings, selected=[term for term in settings.selected if term in terms])
-    return *data.split(train, test), settings
+    return *data.adjusted(adjustment).split(train, test), settings
 
 
 def _estimable(data: Predictors, term_of_column: np.ndarray, selected: list[int]) -> list[int]:

@@ -5,6 +5,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from bayesift.analysis.functional.steps import Steps, step_functions
 from bayesift.custom_steps.functional.layout import SHARED, Layout
@@ -119,7 +120,20 @@ class Posterior:
             rows = data.codes == code
             curves = np.hstack([item.values[rows] for item in data.curves.values()])
             values[rows] += self.joint_integrals(code, np.nan_to_num(curves), draws)
+        if (unseen := data.at_unseen_sites()).any():
+            values[unseen] += self._new_site(data)[draws]
         return values
+
+    def _new_site(self, data: Predictors) -> np.ndarray:
+        """Draws of how far a new site lies from the average one, given the known sites' spread."""
+        assert data.adjustment is not None
+        slopes = self.slopes.reshape(self.draws["intercept"].size, -1)[:, data.adjusting]
+        effects = data.adjustment.site_effects(slopes.T)
+        n_sites, count = effects.shape
+        # Fewer degrees of freedom would give tails in which one draw decides the mean.
+        t = stdtrit(max(n_sites - 1, 4), (np.arange(count) + 0.5) / count)
+        spread = effects.std(axis=0, ddof=1) * np.sqrt(1 + 1 / n_sites)
+        return spread * np.random.default_rng(0).permutation(t)
 
     def joint_integrals(
         self, code: int, curves: np.ndarray, draws: np.ndarray | slice = slice(None)

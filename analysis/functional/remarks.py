@@ -3,6 +3,7 @@
 The labels of the intervals are exchangeable, so only what does not depend on them is diagnosed.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import product
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.diagnostics import R_HAT_LIMIT, convergence
+from bayesift.analysis.display.account import probability
 from bayesift.analysis.functional.posterior import Posterior, unit_of
 from bayesift.custom_steps.functional.layout import SHARED
 from bayesift.custom_steps.kernels.functional.state import CURVE, N_SLOTS
@@ -77,6 +79,21 @@ def convergence_warnings(diagnostics: pd.DataFrame, settings: Settings) -> list[
     elif any(settings.n_intervals):
         remedy += ", or with more intervals"
     return [f"The chains have not converged: {found}, so do not rely on these results. {remedy}."]
+
+
+def threshold_notes(data: Predictors, relevance: pd.Series) -> Iterator[str]:
+    """Of the curves that are one weather column past different thresholds, which is favoured."""
+    rivals = defaultdict(list)
+    for (name, curves), side in product(data.curves.items(), ("above", "below")):
+        if curves.origin and side in curves.origin:
+            rivals[curves.origin["value"], side].append((relevance[name], curves.origin[side]))
+    for (value, side), found in rivals.items():
+        if len(found) < 2:
+            continue
+        best, level = max(found)
+        verdict = f"{value} {side} {level:g}" if best >= 0.5 else f"none for {value}"
+        each = ", ".join(f"{side} {at:g}: {probability(chance)}" for chance, at in found)
+        yield f"Of the thresholds, the data favour {verdict}. P(it matters): {each}."
 
 
 def prior_notes(data: Predictors, posterior: Posterior) -> list[str]:

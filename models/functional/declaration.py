@@ -69,7 +69,8 @@ def add_histogram(
     ``departure``, ``slope`` and ``gamma`` where they apply; the variables and data of the family
     and the groups, as in :func:`add_zellner`; and the ``pm.Data`` ``X``, ``y_data``,
     ``covariates`` and ``by``. With a dict of curves, ``X``, ``beta``, ``departure`` and ``t`` are
-    followed by ``_`` and the curve's name.
+    followed by ``_`` and the curve's name. The columns by which a fit of weather is adjusted come
+    last in ``covariates``.
     """
     fixed, expression = split_offset(offset)
     data, response, settings = read_arguments(X, y, grid, offset=fixed, **options)
@@ -92,7 +93,8 @@ def declare(
     described.meta["checksum"] = checksum(described)
     response = ResponseModel(names, y, FAMILIES[settings.family], data.rows, None, offset)
     inputs = {f"curve {c}": "X" + suffix for c, suffix in enumerate(ends)}
-    inputs |= {role: role for role, used in (("covariates", data.design), ("by", data.by)) if used}
+    width = data.covariates.shape[1]
+    inputs |= {role: role for role, used in (("covariates", width), ("by", data.by)) if used}
     derived = ["beta" + suffix for suffix in ends] + ["slope"] * bool(data.columns)
     derived += ["departure" + suffix for suffix in ends if data.levels]
     variables = [*dict.fromkeys([*response.variables, *free_variables(layout)])]
@@ -132,8 +134,7 @@ def declare(
     at_centre = sum(pt.sum(b * prior.curves[c]) for c, b in enumerate(blocks)) if prior else 0.0
     if data.columns:
         slope = response.derive("slope", _slopes(response, layout, g, blocks), ("coefficient",))
-        width = data.covariates.shape[1]
-        if data.design:
+        if width:
             Z = pm.Data(names("covariates"), data.covariates, dims=(obs, names("covariate")))
             mean += pt.dot(Z, slope[:width])
         if data.levels:

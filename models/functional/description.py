@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 import pandas as pd
 
+from bayesift.data.curves.adjustment import Adjustment
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.record import Record
 from bayesift.data.tables.design import Design
@@ -21,6 +22,7 @@ def describe(data: Predictors, y: pd.Series, settings: Settings) -> Record:
         "by": data.by and {"label": data.by.label, "levels": data.levels},
         "settings": settings.to_dict(),
         "n_dropped": data.n_dropped,
+        "adjustment": data.adjustment and data.adjustment.to_dict(),
     }
     arrays = {"y": y.to_numpy(), "covariates": data.covariates, "codes": data.codes}
     record = Record("functional", meta, arrays)
@@ -41,7 +43,8 @@ def inputs_from(record: Record) -> tuple[Predictors, pd.Series, Settings]:
     design = meta["design"] and Design.from_dict(meta["design"])
     index, rows = curves[meta["curves"][0]].index, record.get_rows()
     scalars = design, arrays["covariates"], by, arrays["codes"]
-    data = Predictors(curves, *scalars, index, rows, meta.get("n_dropped", 0))
+    adjustment = Adjustment.from_dict(meta["adjustment"]) if meta.get("adjustment") else None
+    data = Predictors(curves, *scalars, index, rows, meta.get("n_dropped", 0), adjustment)
     y = pd.Series(arrays["y"], index, name=meta["response"])
     return data, y, Settings.from_dict(meta["settings"])
 

@@ -135,7 +135,8 @@ def make_settings(
 def _check_published(data: Predictors, family: str, regions: bool, period: bool) -> None:
     beyond = {
         "several curves": len(data.curves) > 1,
-        "covariates or by": data.columns,
+        "covariates or by": data.design or data.by,
+        "an adjustment for site, trend or season": data.adjustment and data.adjustment.columns,
         "regions": regions,
         "period": period,
         f"the {family} family": family != "gaussian",

@@ -127,10 +127,11 @@ class RowOptions:
 
 @dataclass(frozen=True)
 class Weather:
-    """A file of daily weather, and which of its days lead up to each row."""
+    """A file of weather, and which of its days lead up to each row."""
 
     weather: Annotated[
-        Path | None, Option(metavar="FILE", help="Daily weather, from which to make the curves.")
+        Path | None,
+        Option(metavar="FILE", help="Daily, weekly or monthly weather, for the curves."),
     ] = None
     date: Annotated[
         list[str] | None,
@@ -146,10 +147,23 @@ class Weather:
         str | None,
         Option(metavar="DAY", help="Their last day, as '20 May'. Default: each row's date."),
     ] = None
+    adjust: Annotated[
+        list[str] | None,
+        Option(metavar="TERMS", help="Any of site,trend,season, or none. Default: all three."),
+    ] = None
+    above: Annotated[
+        list[str] | None,
+        Option(metavar="LEVELS", help="Use the excess over a threshold, or compare as 28,30,32."),
+    ] = None
+    below: Annotated[
+        list[str] | None, Option(metavar="LEVELS", help="Use the shortfall under a threshold.")
+    ] = None
 
     def __post_init__(self) -> None:
         if self.weather is None and any(value is not None for value in vars(self).values()):
-            raise DataError("--date, --site, --days and --until need --weather FILE.")
+            raise DataError(
+                "--date, --site, --days, --until, --adjust, --above and --below need --weather."
+            )
 
 
 @dataclass(frozen=True)

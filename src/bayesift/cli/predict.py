@@ -173,7 +173,9 @@ def _curves(
     curves = {}
     if weather:
         for name, fitted in fit.curves.items():
-            study = Weather(weather, *(fitted.origin[k] for k in ("date", "site", "days", "until")))
+            asked = {k: fitted.origin[k] for k in ("date", "site", "days", "until")}
+            asked |= {k: [repr(fitted.origin[k])] for k in ("above", "below") if k in fitted.origin}
+            study = Weather(weather, **asked)
             gap = fitted.origin["max_gap"] if layout.max_gap is None else layout.max_gap
             column, own = {fitted.origin["value"]: None}, replace(layout, max_gap=gap)
             made, rows, _ = gather_weather(data, study, column, scalars, own, dialect)

@@ -1,4 +1,4 @@
-"""The curves of a climate-window study, from a file of daily weather."""
+"""The curves of a climate-window study, from a file of weather."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -56,10 +56,24 @@ def gather_weather(
     named = [data.find(layout.label, "--id")] if layout.label else []
     frame = data.frame.set_axis(pd.Index(data.frame[named[0]])) if named else data.frame
     gap = None if layout.max_gap is None else int(layout.max_gap)
+    terms = split_names(options.adjust)
     stated = given(
-        days=options.days, until=options.until, site=next(iter(sited), None), max_gap=gap
+        days=options.days,
+        until=options.until,
+        site=next(iter(sited), None),
+        max_gap=gap,
+        adjust=() if terms == ["none"] else terms or None,
+        above=_levels(options.above, "--above"),
+        below=_levels(options.below, "--below"),
     )
     curves = weather_before(daily.frame, frame, values, date=(recorded, observed), **stated)
     assert isinstance(curves, dict)
     unused = [name for name in frame.columns if name not in (*scalars, observed, *sited, *named)]
     return curves, frame[list(dict.fromkeys(scalars))], unused
+
+
+def _levels(texts: list[str] | None, option: str) -> list[float] | None:
+    try:
+        return [float(text) for text in split_names(texts)] or None
+    except ValueError:
+        raise DataError(f"{option} takes numbers, such as 30 or 28,30,32, not {texts}.") from None

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.data.calendars import place_names
+from bayesift.data.curves.occasions import Occasions
 from bayesift.data.curves.points import locate
 from bayesift.data.curves.preprocessing import Correction, correct
 from bayesift.data.curves.records import is_series_collection, long_columns, recorded, wide_values
@@ -21,7 +22,7 @@ from bayesift.data.source import as_frame, is_labelled, listing, where
 
 _INTERPOLATE = "To interpolate, pass bayesift.recorded(curves)."
 _FORECAST = "For a curve that is known only in part, use fit.forecast."
-_NOT_JSON = ("values", "grid", "labels", "index", "uncorrected", "clusters")
+_NOT_JSON = ("values", "grid", "labels", "index", "uncorrected", "clusters", "occasions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,8 @@ class Curves:
         The rows that share their weather, if the curves came from ``weather_before``.
     origin : dict or None
         The arguments of that call.
+    occasions : Occasions or None
+        The day and the site at which that call ended each curve.
     """
 
     values: np.ndarray = field(repr=False)
@@ -81,6 +84,7 @@ class Curves:
     uncorrected: np.ndarray | None = field(default=None, repr=False)
     clusters: tuple[Grouping, ...] = field(default=(), repr=False)
     origin: dict[str, Any] | None = None
+    occasions: Occasions | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         # Products round differently in another memory order, and a saved fit loads in this one.
@@ -117,6 +121,7 @@ class Curves:
             index=self.index[rows],
             uncorrected=None if self.uncorrected is None else self.uncorrected[rows],
             clusters=tuple(cluster.take(rows) for cluster in self.clusters),
+            occasions=self.occasions and self.occasions.take(rows),
         )
 
     def align(self, new: Any, argument: str = "the new curves", partial: bool = False) -> "Curves":
@@ -132,6 +137,10 @@ class Curves:
                 "Give those to predict."
             )
         new = marked(new)
+        if isinstance(new, Curves) and new.origin and self.origin:
+            for side in ("above", "below"):
+                if new.origin.get(side) != (fitted := self.origin.get(side)):
+                    raise DataError(f"The fit's weather has {side}={fitted}. Make {argument} so.")
         if self.yearly and isinstance(new, pd.DataFrame):
             dated = [name for name in new.columns if is_point(name)]
             if dated and isinstance(parse_points(dated, argument), pd.DatetimeIndex):
@@ -174,6 +183,7 @@ class Curves:
             "n_extrapolated": 0,
             "notes": (),
             "origin": None,
+            "occasions": None,
         }
         return replace(
             self, index=index, rows=rows, uncorrected=None, clusters=(), **plain | changes
@@ -266,15 +276,18 @@ class Curves:
     def to_dict(self) -> dict[str, Any]:
         """Everything but ``raw``, in types that JSON holds."""
         stored = {n: getattr(self, n) for n in self.__dataclass_fields__ if n not in _NOT_JSON}
+        stored["occasions"] = self.occasions and self.occasions.to_dict()
         return {**stored, "labels": index_to_dict(self.labels), "index": index_to_dict(self.index)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], raw: np.ndarray | None = None) -> "Curves":
         """Undo ``to_dict``. Without the ``raw`` values the result has no rows, and still aligns."""
         labels, index = index_from_dict(stored["labels"]), index_from_dict(stored["index"])
+        others = {name: value for name, value in stored.items() if name not in _NOT_JSON}
         if raw is None:
             raw, index = np.empty((0, len(labels))), index[:0]
-        others = {name: value for name, value in stored.items() if name not in _NOT_JSON}
+        elif stored.get("occasions"):
+            others["occasions"] = Occasions.from_dict(stored["occasions"])
         others["notes"] = tuple(others["notes"])
         others["names"] = tuple(others.get("names") or ()) or None
         corrections = [Correction(*step) for step in others.pop("corrections", ())]

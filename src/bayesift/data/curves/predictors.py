@@ -1,12 +1,19 @@
 """The checked data of a functional regression: curves, covariates, levels and the response."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesift.data.curves import confounding
+from bayesift.data.curves.adjustment import (
+    MAX_SITE_COLUMNS,
+    Adjustment,
+    learn_adjustment,
+    residuals,
+)
 from bayesift.data.curves.grid import Curves, marked
 from bayesift.data.curves.making import make_curves, preprocessed
 from bayesift.data.curves.matching import (
@@ -16,8 +23,15 @@ from bayesift.data.curves.matching import (
     unanswered,
     without_ids,
 )
+from bayesift.data.curves.occasions import Occasions
 from bayesift.data.curves.records import long_columns
-from bayesift.data.curves.sharing import shared_groups_of_new, with_shared_groups
+from bayesift.data.curves.sharing import (
+    is_grouped_by_site,
+    shared_groups_of_new,
+    timed_by_weather,
+    times_of_new,
+    with_shared_groups,
+)
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import check_no_codes
 from bayesift.data.points import is_point
@@ -59,7 +73,7 @@ class Predictors:
     curves : dict of str to Curves
     design : Design or None
     covariates : ndarray, shape (n, columns)
-        The design's columns, if there is one.
+        The design's columns, if there is one, and then the adjustment's.
     by : Factor or None
     codes : ndarray of int, shape (n,)
         Each row's position in ``levels``; zeros without ``by``.
@@ -67,6 +81,8 @@ class Predictors:
     rows : Rows
     n_dropped : int
         How many incomplete rows were left out.
+    adjustment : Adjustment or None
+        The site, trend and season that a fit of weather is adjusted for.
     """
 
     curves: dict[str, Curves]
@@ -77,6 +93,7 @@ class Predictors:
     index: pd.Index
     rows: Rows = field(default_factory=Rows)
     n_dropped: int = 0
+    adjustment: Adjustment | None = None
 
     @property
     def levels(self) -> tuple[Any, ...]:
@@ -84,14 +101,54 @@ class Predictors:
 
     @property
     def columns(self) -> list[str]:
-        """The scalar columns: the covariates', then one for each level but the first."""
+        """The scalar columns: the covariates', the adjustment's, and the later levels'."""
         names = list(self.design.columns) if self.design else []
+        names += self.adjustment.columns if self.adjustment else ()
         return names + (self.by.column_names("treatment", self.codes) if self.by else [])
 
     def scalars(self) -> np.ndarray:
         """The values of ``columns``, (n, columns)."""
         dummies = self.codes[:, None] == np.arange(1, len(self.levels))
         return np.hstack([np.ascontiguousarray(self.covariates), dummies])
+
+    @property
+    def adjusting(self) -> slice:
+        """Where the adjustment's columns lie among ``columns``, and in ``covariates``."""
+        return slice(len(self.design.columns) if self.design else 0, self.covariates.shape[1])
+
+    def anomalies(self, name: str) -> np.ndarray | None:
+        """A curve's values less their regression on the adjustment, if that has the season."""
+        if self.adjustment is None or "season" not in self.adjustment.terms:
+            return None
+        return residuals(self.curves[name].values, self.adjustment.basis(self._occasions))
+
+    def at_unseen_sites(self) -> np.ndarray:
+        """Which rows are of a site that the adjustment has no effect for."""
+        if self.adjustment is None:
+            return np.zeros(len(self.index), bool)
+        return self.adjustment.unseen(self._occasions)
+
+    @property
+    def _occasions(self) -> Occasions:
+        assert self.adjustment is not None
+        return confounding.occasions_of(self.curves, self.index) or self.adjustment.latest(
+            len(self.index)
+        )
+
+    def adjusted(self, adjustment: Adjustment | None) -> "Predictors":
+        """The same rows with the columns of this adjustment in place of their own."""
+        own = self.covariates[:, : self.adjusting.start]
+        data = replace(self, covariates=own, adjustment=adjustment)
+        if adjustment is None:
+            return data
+        return replace(data, covariates=np.c_[own, adjustment.matrix(data._occasions)])
+
+    def adjusted_for(self, terms: Sequence[str], grouped: bool) -> "Predictors":
+        """The same rows with an adjustment that is learnt from them. See ``learn_adjustment``."""
+        plain, values = self.adjusted(None), [item.values for item in self.curves.values()]
+        occasions = confounding.occasions_of(self.curves, self.index)
+        assert occasions is not None
+        return plain.adjusted(learn_adjustment(terms, occasions, values, plain.scalars(), grouped))
 
     def name_of(self, name: Any, argument: str = "name") -> str:
         """The curve that `name` means. It may be None if there is just one."""
@@ -123,8 +180,11 @@ class Predictors:
         )
 
     def split(self, train: Any, test: Any) -> "tuple[Predictors, Predictors]":
-        """Two sets of rows, both with corrections that have learnt from the first alone."""
+        """Two sets of rows, both with corrections and an adjustment learnt from the first."""
         first, second = self.take(train), self.take(test)
+        if self.adjustment:
+            first = first.adjusted_for(self.adjustment.asked, self.adjustment.grouped)
+            second = second.adjusted(first.adjustment)
         learnt = {name: curves.relearnt() for name, curves in first.curves.items()}
         alike = {name: c.corrected(learnt[name].corrections) for name, c in second.curves.items()}
         return replace(first, curves=learnt), replace(second, curves=alike)
@@ -202,7 +262,11 @@ class Predictors:
         elif table is None and any(item.rows != "position" for item in curves.values()):
             # Labelled values must then agree with the curves' labels.
             table = pd.DataFrame(index=index)
-        rows = new_rows(self.rows, table, index, **stated)
+        if timed_by_weather(self.rows):
+            rows = new_rows(replace(self.rows, time=None), table, index, **stated)
+            rows = replace(rows, time=times_of_new(self.rows, curves))
+        else:
+            rows = new_rows(self.rows, table, index, **stated)
         if groups is not False:
             rows = shared_groups_of_new(rows, self.curves, curves, self.rows)
         if self.design is None:
@@ -214,7 +278,10 @@ class Predictors:
             source = _source([by] * len(index) if np.isscalar(by) else others["by"], index)
             check_complete(source, [self.by], _COMPLETE)
             codes = self.by.codes(source)
-        return Predictors(curves, self.design, matrix, self.by, codes, index, rows)
+        if self.adjustment:
+            confounding.check_new_rows(self.adjustment, curves, index)
+        new = Predictors(curves, self.design, matrix, self.by, codes, index, rows)
+        return new.adjusted(self.adjustment)
 
 
 def make_predictors(
@@ -230,9 +297,11 @@ def make_predictors(
     time: Any = None,
     preprocess: Any = None,
     dropna: bool = False,
+    is_gaussian: Callable[[pd.Series, Rows], bool] = lambda y, rows: False,
 ) -> tuple[Predictors, pd.Series]:
     """Check and copy the data of a fit. The arguments are those of ``bayesift.functional``.
 
+    ``is_gaussian(y, rows)`` says whether the family will allow autoregressive noise.
     Returns the predictors, and the response as numbers.
     """
     tables = [t for t in (covariates, X) if isinstance(t, pd.DataFrame) and not long_columns(t)]
@@ -281,6 +350,7 @@ def make_predictors(
     check_finite(values, "The response y", index, DROPNA)
     check_no_codes(values, "The response y", index)
     check_varies(values, classes, "The response y")
+    confounding.check_not_the_date(curves, values)
     asked = per_curve(preprocess, list(curves), "preprocess")
     curves = {name: preprocessed(item, asked[name]) for name, item in curves.items()}
     for name, item in curves.items():
@@ -308,16 +378,40 @@ def make_predictors(
         source = Source(as_frame(covariates, "covariates")[0], "covariates")
         rows = replace(rows, labels=tuple(find_labels(source, design)))
     check_varies_within(values, rows.groups, "The response y")
-    if groups is not False:
-        rows = with_shared_groups(rows, curves, values)
     if len(waiting):
         rows = rows.noting(f"There is no response for {listing(waiting)}, whose data are unused.")
     rows = rows.noting(*row_label_notes(row_labels))
     predictors = Predictors(curves, design, matrix, factor, codes, index, rows, n_dropped)
     _check_size(predictors)
-    return predictors, pd.Series(
-        values, index, name="y" if response.name is None else str(response.name)
-    )
+    response = pd.Series(values, index, name="y" if response.name is None else str(response.name))
+    predictors = _with_adjustment(predictors, values, groups is not False)
+    if groups is not False:
+        by_site = bool(predictors.adjustment and predictors.adjustment.grouped)
+        serial = bool(confounding.leading_weather(curves)) and is_gaussian(response, rows)
+        rows = with_shared_groups(predictors.rows, curves, values, by_site, serial)
+        predictors = replace(predictors, rows=rows)
+    return predictors, response
+
+
+def _with_adjustment(data: Predictors, y: np.ndarray, may_group: bool) -> Predictors:
+    """Add the site, trend and season that the curves call for, and the notes that say so."""
+    if not (terms := confounding.terms_wanted(data.curves, y, data.index)):
+        if data.rows.time or not confounding.trend_in_order(
+            data.curves, y, data.index, data.scalars()
+        ):
+            return data
+        recipe = data.rows.recipe | {"warnings": [confounding.TREND_IN_ORDER]}
+        return replace(data, rows=replace(data.rows, recipe=recipe))
+    occasions = confounding.occasions_of(data.curves, data.index)
+    assert occasions is not None
+    many = may_group and len(np.unique(occasions.sites)) > MAX_SITE_COLUMNS
+    grouped = "site" in terms and (many or is_grouped_by_site(data.rows, occasions))
+    data = data.adjusted_for(terms, grouped)
+    assert data.adjustment is not None
+    if taken := [name for name in data.adjustment.columns if data.columns.count(name) > 1]:
+        raise DataError(f"The covariate {taken[0]!r} is named like an adjustment. Rename it.")
+    notes = confounding.adjustment_notes(data.adjustment, data.curves)
+    return replace(data, rows=data.rows.noting(*notes))
 
 
 def _without(table: Any, names: Sequence[str]) -> Any:
