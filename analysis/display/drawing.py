@@ -73,7 +73,9 @@ def title(ax: Axes, text: str) -> None:
 
 def legend_below(ax: Axes, handles: Sequence[Any], columns: int = 4) -> None:
     """A legend under the axis label, where it can hide no data."""
-    place = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+    wrapped = max((tick.get_text().count("\n") for tick in ax.get_xticklabels()), default=0)
+    inches = 0.45 + 0.17 * (wrapped + ax.get_xlabel().count("\n"))
+    place = ax.transAxes + ScaledTranslation(0, -inches, ax.figure.dpi_scale_trans)
     ax.legend(
         handles,
         [handle.get_label() for handle in handles],

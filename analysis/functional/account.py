@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesift.analysis.display.account import Listing, listed, number, probability
 from bayesift.analysis.functional.axis import Axis
-from bayesift.analysis.functional.effects import CurveEffects
+from bayesift.analysis.functional.effects import EFFECTS, CurveEffects, curve_sds
 from bayesift.analysis.functional.posterior import unit_of
 from bayesift.analysis.functional.summary import exponential
 
@@ -18,10 +18,17 @@ _SIGNS = {1: "positive", -1: "negative"}
 _FORMATS: dict[str, Callable[..., str]] = {
     "sign": _SIGNS.__getitem__,
     "belief": str,
-    **dict.fromkeys(["effect", "lower", "upper", "strength"], number),
+    "strength": number,
     **dict.fromkeys(["probability", "prior", "posterior"], probability),
 }
-_HEADS = {"lower": "2.5%", "upper": "97.5%", "prior": "before the data", "posterior": "after"}
+_HEADS = {"prior": "before the data", "posterior": "after"}
+_SPANS = {
+    "start within": ("start_lower", "start_upper"),
+    "end within": ("end_lower", "end_upper"),
+    "core": ("core_start", "core_end"),
+}
+# A mean that varies less than this share of the curves' range is constant but for rounding.
+_ROUNDING = 1e-9
 
 
 def curve_parts(fit: CurveEffects, unit: str, ratio: str | None) -> Iterator[str | Listing]:
@@ -34,9 +41,14 @@ def curve_parts(fit: CurveEffects, unit: str, ratio: str | None) -> Iterator[str
         # Of a curve that probably matters in no level, one sentence is enough.
         for level in fit.levels if fit.levels and fit.relevance[name] >= 0.5 else [None]:
             tables.append(fit.windows(name, by=level))
-            yield from _windows(fit, name, level, ratio)
+            yield from _windows(fit, name, level)
+            yield from _effects(fit, name, level, tables[-1], ratio)
+    yield (
+        f"An effect is the change in {unit} if the curve rises on the whole stretch, by 1 or by "
+        "the standard deviation (SD) of its mean there."
+    )
     if any(map(len, tables)):
-        yield f"An effect is the change in {unit} if the curve rises by 1 on the whole window."
+        yield "A core is the shortest stretch whose sign is sure. Intervals are 95%."
     if any(((table["lower"] < 0) & (table["upper"] > 0)).any() for table in tables):
         yield "Where a sign is under 97.5% sure, the effect's interval may reach past 0."
     for name in fit.curve_names:
@@ -46,15 +58,13 @@ def curve_parts(fit: CurveEffects, unit: str, ratio: str | None) -> Iterator[str
         yield f"Levels: {listed(fit.levels)}. Probability that their effects differ: {differ}."
 
 
-def _windows(
-    fit: CurveEffects, name: str, level: Hashable, ratio: str | None
-) -> Iterator[str | Listing]:
+def _windows(fit: CurveEffects, name: str, level: Hashable) -> Iterator[str | Listing]:
     axis, of = fit.axis(name), _of(fit, name, level)
     sure, likeliest = fit.windows(name, by=level), fit.likeliest_windows(name, by=level)
     likely = likeliest[likeliest["probability"] >= 0.5]
     if len(sure):
-        caption = f"Windows{of}: where the sign of the effect is at least 95% sure"
-        yield _listing(caption, axis, sure, ratio)
+        caption = f"Windows{of}: effects whose sign is at least 95% sure"
+        yield _listing(caption, axis, sure)
         # Beside sure windows, a stretch at little better than even odds is only a distraction.
         if len(likely := likely[likely["probability"] >= 0.8]):
             yield _listing(f"Less sure{of}", axis, likely)
@@ -68,6 +78,36 @@ def _windows(
             f"The likeliest is a {_SIGNS[best['sign']]} effect at {_spans(axis, likeliest)[0]}, "
             f"with a probability of only {probability(best['probability'])}."
         )
+
+
+def _effects(
+    fit: CurveEffects, name: str, level: Hashable, windows: pd.DataFrame, ratio: str | None
+) -> Iterator[Listing]:
+    """The effect of each window and of the whole curve, per unit and per standard deviation."""
+    axis, of = fit.axis(name), _of(fit, name, level)
+    names, values = _spans(axis, windows), windows[EFFECTS].to_numpy()
+    whole = fit.effect(name=name, by=level).to_frame().T
+    sds = curve_sds(fit, name, windows)
+    (sd,) = curve_sds(fit, name, whole)
+    # Curves that all have one mean, as after SNV, say nothing of a rise on the whole curve.
+    if sd > _ROUNDING * np.ptp(axis.curves.values, axis=0).max():
+        names, sds = [*names, "whole curve"], np.r_[sds, sd]
+        values = np.r_[values, whole[EFFECTS].to_numpy(float)]
+    if not names:
+        return
+
+    def listing(caption: str, per_unit: np.ndarray, per_sd: np.ndarray) -> Listing:
+        unit_cells, sd_cells = (
+            ["{} ({} to {})".format(*map(number, row)) for row in rows]
+            for rows in (per_unit, per_sd)
+        )
+        columns = {"per unit": unit_cells, "per SD": sd_cells, "SD": list(map(number, sds))}
+        return Listing(caption, {"stretch": names, **columns}, "stretch")
+
+    per_sd = values * sds[:, None]
+    yield listing(f"Total effect{of}", values, per_sd)
+    if ratio:
+        yield listing(f"The {ratio}{of}", exponential(values), exponential(per_sd))
 
 
 def _curve(fit: CurveEffects, name: str) -> Iterator[str | Listing]:
@@ -106,8 +146,10 @@ def _which(fit: CurveEffects, name: str, level: Hashable) -> list[Hashable]:
     return [*[name] * (len(fit.curve_names) > 1), *[level] * (level is not None)]
 
 
-def _spans(axis: Axis, table: pd.DataFrame) -> list[str]:
-    ends = zip(axis.positions(table["start"]), axis.positions(table["end"]), strict=True)
+def _spans(
+    axis: Axis, table: pd.DataFrame, columns: tuple[str, str] = ("start", "end")
+) -> list[str]:
+    ends = zip(*(axis.positions(table[column]) for column in columns), strict=True)
     return [" to ".join(map(axis.show, dict.fromkeys(pair))) for pair in ends]
 
 
@@ -118,15 +160,14 @@ def window_names(fit: CurveEffects, name: str, level: Hashable, windows: pd.Data
     return [f"{prefix}{span} ({'+' if sign > 0 else '-'})" for span, sign in pairs]
 
 
-def _listing(caption: str, axis: Axis, table: pd.DataFrame, ratio: str | None = None) -> Listing:
+def _listing(caption: str, axis: Axis, table: pd.DataFrame) -> Listing:
     columns: dict[str, Sequence[str]] = {
         end: list(map(axis.show, axis.positions(table[end]))) for end in ("start", "end")
     }
-    for name in table.columns[2:]:
+    for name in filter(_FORMATS.__contains__, table):
         columns[_HEADS.get(name, name)] = list(map(_FORMATS[name], table[name]))
-    if ratio:
-        rows = exponential(table[["effect", "lower", "upper"]].to_numpy())
-        columns[ratio] = ["{} ({} to {})".format(*map(number, row)) for row in rows]
+    if "core_start" in table:
+        columns |= {head: _spans(axis, table, pair) for head, pair in _SPANS.items()}
     return Listing(caption, columns)
 
 

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.functional.axis import Axis, Point
+from bayesift.analysis.functional.cores import SURE, Stretch
 from bayesift.analysis.functional.estimates import CoefficientEstimates
-from bayesift.analysis.functional.posterior import Posterior, View
+from bayesift.analysis.functional.posterior import Posterior, View, unit_of
 from bayesift.analysis.functional.regions import draw_prior, region_table
 from bayesift.analysis.functional.steps import runs
-from bayesift.analysis.functional.windows import SURE, Signs, Window
+from bayesift.analysis.functional.windows import Window, WindowSearch
 from bayesift.custom_steps.functional.layout import SHARED
 from bayesift.data.arguments import check_count, check_share
 from bayesift.data.curves.grid import Curves
@@ -19,6 +20,9 @@ from bayesift.data.curves.predictors import Predictors
 from bayesift.data.errors import DataError
 from bayesift.models.functional.priors import MAX_INTERVALS
 from bayesift.models.functional.settings import Settings
+
+#: The columns of a table of windows that are in the units of an effect.
+EFFECTS = ["effect", "lower", "upper"]
 
 
 class CurveEffects:
@@ -84,11 +88,17 @@ class CurveEffects:
         return stacked({name: table(name) for name in self.curve_names}, "curve")
 
     def _windows(
-        self, name: Hashable, by: Hashable, ci_prob: float, find: Callable[[Signs], list[Window]]
+        self,
+        name: Hashable,
+        by: Hashable,
+        ci_prob: float,
+        per_sd: bool,
+        find: Callable[[WindowSearch], list[Window]],
     ) -> pd.DataFrame:
         def table(name: str) -> pd.DataFrame:
             estimates = self._of(self._view(name, by))
-            return estimates.table(find(estimates.signs), ci_prob)
+            found = estimates.window_table(find(estimates.search), ci_prob)
+            return in_sds(self, name, found) if per_sd else found
 
         return self._for_curves(name, table)
 
@@ -99,64 +109,122 @@ class CurveEffects:
         *,
         by: Hashable = None,
         ci_prob: float = 0.95,
+        per_sd: bool = False,
     ) -> pd.DataFrame:
-        """The stretches whose total effect has a known sign, with probability `level` or more.
+        """Each effect whose sign is sure: where it starts, where it ends, and how large it is.
 
-        They are disjoint and as short as the data allow, and neighbours of one sign are joined.
+        A window grows from its core, the shortest stretch whose total effect has a known sign.
+        In each draw it runs on from there for as long as β stays above a quarter of its peak.
         Where ``regions`` have raised the prior, the data must also have multiplied the odds of the
-        sign by 4, so that a belief alone makes no window.
+        core's sign by 4, so that a belief alone makes no window.
+
+        Parameters
+        ----------
+        name : str, optional
+            One of several curves. By default all, under a first column ``curve``.
+        level : float, default 0.95
+            The least probability of a core's sign.
+        by : optional
+            A level of ``by``. By default the shared function.
+        ci_prob : float, default 0.95
+            The probability of the intervals.
+        per_sd : bool, default False
+            Whether to give effects for a rise of one standard deviation in place of one unit.
+            It is that of the curve's mean over the window, among the fit's rows, and without the
+            season if that was adjusted for.
 
         Returns
         -------
         DataFrame
-            A row for each window: ``start`` and ``end``, which both belong to it; ``sign``, 1 or
-            −1, and its ``probability``; ``effect``, the mean change in the linear predictor when
-            the curve rises by one unit on all of the window, and its ``lower`` and ``upper``.
-            With several curves and no `name`, a column ``curve`` comes first.
+            A row for each window. ``start`` and ``end`` both belong to it: they are the posterior
+            medians, widened to hold the core. ``sign`` is 1 or −1, and ``probability`` is that of
+            an effect of this sign. ``effect`` is the mean change in the linear predictor when the
+            curve rises by one unit on all of the window, wherever its ends lie, with the interval
+            ``lower`` to ``upper``. The ends' intervals are ``start_lower`` to ``start_upper`` and
+            ``end_lower`` to ``end_upper``. The core is ``core_start`` to ``core_end``.
         """
         if isinstance(name, float) and str(name) not in self.curve_names:
-            return self.windows(None, name, by=by, ci_prob=ci_prob)
+            return self.windows(None, name, by=by, ci_prob=ci_prob, per_sd=per_sd)
         if self.levels and level in self.levels:
             raise DataError(f"level is a probability here. Pick a level with by={level!r}.")
         least = check_share("level", level)
-        return self._windows(name, by, ci_prob, lambda signs: signs.windows(least))
+        return self._windows(name, by, ci_prob, per_sd, lambda search: search.windows(least))
 
     def likeliest_windows(
-        self, name: Hashable = None, n: int = 3, *, by: Hashable = None, ci_prob: float = 0.95
+        self,
+        name: Hashable = None,
+        n: int = 3,
+        *,
+        by: Hashable = None,
+        ci_prob: float = 0.95,
+        per_sd: bool = False,
     ) -> pd.DataFrame:
-        """Up to `n` stretches that fall short of being windows, the likeliest first.
+        """Up to `n` effects that fall short of being windows, the likeliest first.
 
-        They are the windows of the levels 0.9, 0.8, ... 0.5 that meet none of a higher level, or
-        failing all those the best that there are. The columns are those of ``windows``.
+        They are the windows of the levels 0.9, 0.8, ... 0.5 that are no part of one of a higher
+        level, or failing all those the best that there are. The other arguments and the columns
+        are those of ``windows``.
         """
         most = check_count("n", n)
-        return self._windows(name, by, ci_prob, lambda signs: signs.likeliest(most))
+        return self._windows(name, by, ci_prob, per_sd, lambda search: search.likeliest(most))
 
     def effect(
         self,
-        start: Point,
-        end: Point,
+        start: Point | None = None,
+        end: Point | None = None,
         name: Hashable = None,
         *,
         by: Hashable = None,
         ci_prob: float = 0.95,
+        per_sd: bool = False,
     ) -> pd.Series:
-        """The total effect of the points from `start` to `end`, as a row of ``windows``.
+        """The total effect of a stretch with fixed ends, or of the whole curve.
 
-        Its ``start`` and ``end`` are the first and last points held, each with its whole cell.
-        ``sign`` is the likelier one, or 0 if no draw has an effect there. With ``period``, a
-        `start` after the `end` means the stretch that crosses the cut.
+        Parameters
+        ----------
+        start, end : points of the curve, optional
+            By default its first and its last. With ``period``, a `start` after the `end` means the
+            stretch that crosses the cut.
+        name, by, ci_prob, per_sd
+            As in ``windows``.
+
+        Returns
+        -------
+        Series
+            ``start`` and ``end``, the first and last points held, each with its whole cell;
+            ``sign``, the likelier one, or 0 if no draw has an effect there; its ``probability``;
+            and ``effect``, ``lower`` and ``upper``.
         """
-        window = Window(*self.axis(name).stretch(start, end), 0)
-        return self._of(self._view(name, by)).table([window], ci_prob).iloc[0].rename("effect")
+        axis = self.axis(name)
+        first, last = axis.stretch(
+            axis.labels[0] if start is None else start, axis.labels[-1] if end is None else end
+        )
+        table = self._of(self._view(name, by)).stretch_table(first, last, ci_prob)
+        return (in_sds(self, name, table) if per_sd else table).iloc[0].rename("effect")
 
     def effect_draws(
         self, windows: pd.DataFrame, name: Hashable = None, *, by: Hashable = None
     ) -> np.ndarray:
-        """Draws of the effect of each row of a table like ``windows``: (row, chain × draw)."""
-        axis = self.axis(name)
+        """Draws of the effect of each row of a table.
+
+        Parameters
+        ----------
+        windows : DataFrame
+            Rows of ``windows`` or ``likeliest_windows``, whose ends then vary from draw to draw.
+            A table without their cores is read as fixed stretches, from ``start`` to ``end``.
+        name, by
+            As in ``windows``.
+
+        Returns
+        -------
+        ndarray, shape (row, chain × draw)
+        """
+        axis, estimates = self.axis(name), self._of(self._view(name, by))
         ends = [axis.stretch(*pair) for pair in zip(windows["start"], windows["end"], strict=True)]
-        return self._of(self._view(name, by)).effects(*np.array(ends, np.int64).reshape(-1, 2).T)
+        if {"core_start", "sign"} <= set(windows):
+            signed = zip(ends, windows["sign"], strict=True)
+            return estimates.window_effects([Stretch(*pair, int(sign)) for pair, sign in signed])
+        return estimates.effects(*np.array(ends, np.int64).reshape(-1, 2).T)
 
     def regions(self, name: Hashable = None) -> pd.DataFrame:
         """What became of each belief given as ``regions``.
@@ -283,6 +351,25 @@ class CurveEffects:
         other = () if reference is None else ((self.data.code_of(reference), -1),)
         view = self._curve(name), ((self.data.code_of(level), 1), *other)
         return self._of(view).coefficient(ci_prob)
+
+
+def curve_means(fit: CurveEffects, name: Hashable, table: pd.DataFrame) -> np.ndarray:
+    """Each row's mean over each stretch of a table, (row, stretch), less any adjusted season."""
+    axis, anomalies = fit.axis(name), fit.data.anomalies(fit.data.name_of(name))
+    cells = axis.holds(table) * (axis.widths / axis.widths.mean())
+    return (axis.curves.values if anomalies is None else anomalies) @ cells.T / cells.sum(axis=1)
+
+
+def curve_sds(fit: CurveEffects, name: Hashable, table: pd.DataFrame) -> np.ndarray:
+    """The standard deviation of ``curve_means`` for each stretch."""
+    means = curve_means(fit, name, table)
+    return unit_of(means) * np.std(means / unit_of(means), axis=0, ddof=1)
+
+
+def in_sds(fit: CurveEffects, name: Hashable, table: pd.DataFrame) -> pd.DataFrame:
+    """A table of stretches, with their effects for a rise of one standard deviation."""
+    sds = curve_sds(fit, name, table)
+    return table.assign(**{column: table[column] * sds for column in EFFECTS})
 
 
 def stacked(tables: dict[Hashable, pd.DataFrame], name: str) -> pd.DataFrame:

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.functional.axis import Axis
+from bayesift.analysis.functional.cores import SURE, Stretch
 from bayesift.analysis.functional.posterior import Posterior, View
 from bayesift.analysis.functional.steps import Steps, project, runs, step_functions
-from bayesift.analysis.functional.windows import SURE, Signs, Window
+from bayesift.analysis.functional.windows import Window, WindowSearch
 from bayesift.analysis.t_mixture import tails
 from bayesift.models.functional.placement import reach
 
@@ -17,6 +18,7 @@ from bayesift.models.functional.placement import reach
 _NO_EFFECT = 0.25
 # Otherwise from the fewest intervals k for which P(1 to k intervals | some) reaches this.
 _SUPPORTED = 0.05
+_POINT_COLUMNS = ("start_lower", "start_upper", "end_lower", "end_upper", "core_start", "core_end")
 
 
 class CoefficientEstimates:
@@ -41,22 +43,47 @@ class CoefficientEstimates:
         )
 
     @cached_property
-    def signs(self) -> Signs:
+    def search(self) -> WindowSearch:
         draws = self._posterior.intervals(self._view)
-        return Signs(draws, self._axis.widths, self._axis.circular, self._prior)
+        return WindowSearch(draws, self._axis.widths, self._axis.circular, self._prior)
 
     def effects(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         """Draws of the integral of β over each stretch, (stretch, draw)."""
         return self._posterior.integrals(self._view, self._axis.inside(first, last))
 
-    def table(self, windows: Sequence[Window], ci_prob: float) -> pd.DataFrame:
-        """A row for each window. One with a sign of 0 is given its likelier sign, if it has any."""
-        first, last, sign = np.array(windows, np.int64).reshape(-1, 3).T
-        effects = self.effects(first, last)
-        sign = np.where(sign, sign, np.sign(np.sign(effects).sum(axis=1) + effects.any(axis=1) / 2))
+    def window_effects(self, extents: Sequence[Stretch]) -> np.ndarray:
+        """Draws of each window's total, over wherever it lies in that draw: (window, draw)."""
+        totals = [self.search.posterior(extent)[1] for extent in extents]
+        return np.reshape(totals, (len(extents), self._posterior.draws["intercept"].size))
+
+    def window_table(self, windows: Sequence[Window], ci_prob: float) -> pd.DataFrame:
+        """A row for each window, with intervals for its total, its start and its end."""
+        extents, levels = [window.extent for window in windows], tails(ci_prob)
+        table = self._table(extents, self.window_effects(extents), ci_prob)
+        rows = []
+        for extent, core in windows:
+            starts, ends = self.search.posterior(extent)[0].ends(levels)
+            # An extent is widened to hold its core, and an interval to hold its estimate.
+            starts, ends = np.sort([[*starts, extent.first], [*ends, extent.last]])[:, [0, -1]]
+            rows.append([*starts, *ends, core.first, core.last])
+        points = np.array(rows, np.int64).reshape(-1, len(_POINT_COLUMNS)) % self._axis.size
+        for name, column in zip(_POINT_COLUMNS, points.T, strict=True):
+            table[name] = self._axis.labels[column]
+        return table
+
+    def stretch_table(self, first: int, last: int, ci_prob: float) -> pd.DataFrame:
+        """One row, for the points `first` to `last`, with their likelier sign if they have any."""
+        effects = self.effects(np.array([first]), np.array([last]))
+        sign = int(np.sign(np.sign(effects).sum() + effects.any() / 2))
+        return self._table([Stretch(first, last, sign)], effects, ci_prob)
+
+    def _table(
+        self, stretches: Sequence[Stretch], effects: np.ndarray, ci_prob: float
+    ) -> pd.DataFrame:
+        first, last, sign = np.array(stretches, np.int64).reshape(-1, 3).T
         lower, upper = np.quantile(effects, tails(ci_prob), axis=1)
         return self._axis.ends(first, last).assign(
-            sign=sign.astype(np.int64),
+            sign=sign,
             probability=np.mean(effects * sign[:, None] > 0, axis=1),
             effect=effects.mean(axis=1),
             lower=lower,
@@ -81,7 +108,8 @@ class CoefficientEstimates:
         if np.mean(counts == 0) < _NO_EFFECT:
             n = int(np.quantile(counts[counts > 0], _SUPPORTED, method="inverted_cdf"))
         steps = self.steps(n)
-        windows = np.array(self.signs.windows(SURE), np.int64).reshape(-1, 3).T
+        extents = [window.extent for window in self.search.windows(SURE)]
+        windows = np.array(extents, np.int64).reshape(-1, 3).T
         signed = runs(1 * (self.positive >= 0.5) - (self.negative >= 0.5), axis.circular)
         for first, last, _ in (signed, windows, runs(self.support >= 0.5, axis.circular)):
             heights = axis.averages(first, last, self.mean)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,11 +34,42 @@ class CurveFigures(CurveEffects, Fit):
     def plot_curves(
         self, name: Hashable = None, max_curves: int = 200, ax: Axes | ArrayLike | None = None
     ) -> Axes | np.ndarray:
-        """The curves, coloured by their response, over the windows. Returns the axes."""
+        """The curves, coloured by their response, over the windows. Returns the axes.
+
+        Where the season was adjusted for, their anomalies are drawn.
+        """
         from bayesift.analysis.functional.plots import plot_curves
 
-        response = pd.Series(self._observations.per_trial, name=self._observations.name)
-        return plot_curves(self, response, name, max_curves, ax)
+        return plot_curves(self, *self._drawn_response(), name, max_curves, ax)
+
+    def plot_windows(
+        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
+    ) -> Axes | np.ndarray:
+        """The response against the curve's mean over each window, with nothing else held fixed.
+
+        Where the season was adjusted for, the mean is that of the anomalies. If there is no
+        window, it is taken over the whole curve.
+
+        Parameters
+        ----------
+        name, level : optional
+            One curve, and one level of ``by``. By default all. A level's panels show its own rows.
+        ax : Axes or array of Axes, optional
+            One for each window.
+
+        Returns
+        -------
+        Axes, or an array of them if there are several windows
+        """
+        from bayesift.analysis.functional.plots import plot_windows
+
+        return plot_windows(self, *self._drawn_response(), name, level, ax)
+
+    def _drawn_response(self) -> tuple[pd.Series, Sequence[object]]:
+        """The response, and the names of its two classes if it is binary."""
+        seen = self._observations
+        classes = (self.classes or (0, 1)) if self.family == "bernoulli" else ()
+        return pd.Series(seen.per_trial, name=seen.name), classes
 
     def plot_support(
         self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
@@ -72,6 +103,9 @@ class CurveFigures(CurveEffects, Fit):
             "The whole posterior of the effect at each point.": self.plot_density,
             "The chains should agree with each other.": self.plot_convergence,
         }
+        if any(len(self.windows(by=level)) for level in self.levels or [None]):
+            caption = "The response against each window's mean, with nothing else held fixed."
+            figures[caption] = self.plot_windows
         if self.has_rows and self.family != "bernoulli":
             figures["The response against its fitted value."] = self.plot_predicted
         return figures

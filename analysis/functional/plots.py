@@ -5,7 +5,7 @@ There is a panel for each curve, and under ``by=`` for its shared function and e
 ``ax`` takes as many axes of your own to draw on.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,18 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, Normalize, PowerNorm
+from matplotlib.colors import LinearSegmentedColormap, Normalize, PowerNorm, to_rgba_array
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from bayesift.analysis.diagnostics import R_HAT_LIMIT, convergence
 from bayesift.analysis.display import drawing
 from bayesift.analysis.display.drawing import BLUE, GREEN, GREY, ORANGE, RED
+from bayesift.analysis.functional.account import window_names
 from bayesift.analysis.functional.axis import Axis
-from bayesift.analysis.functional.effects import CurveEffects, stacked
+from bayesift.analysis.functional.effects import CurveEffects, curve_means, stacked
 from bayesift.analysis.functional.posterior import unit_of
 from bayesift.analysis.functional.remarks import checked_points
 from bayesift.data.curves.predictors import LONE
@@ -34,36 +37,102 @@ _TINTS: dict[int, dict[str, Any]] = {
     for sign, colour in ((1, ORANGE), (-1, GREEN))
 }
 _INK = LinearSegmentedColormap.from_list("ink", ["white", BLUE, "#00263B"])
+_MOST_TICKS = 7
 
 
 def plot_curves(
-    fit: CurveEffects, response: pd.Series, name: Hashable, max_curves: int, ax: Any
+    fit: CurveEffects,
+    response: pd.Series,
+    classes: Sequence[object],
+    name: Hashable,
+    max_curves: int,
+    ax: Any,
 ) -> Panels:
-    """The curves, coloured by their response, over the windows of any level.
+    """The curves or their anomalies, coloured by their response, over the windows of any level.
 
-    Of more than ``max_curves``, that many are drawn, evenly spread over the response.
+    Of more than ``max_curves``, that many are drawn, evenly spread over the response. `classes`
+    names the values 0 and 1 of a response that has no others.
     """
-    y = response.to_numpy()
+    y, what = response.to_numpy(), drawing.label(response.name or "Response", 30)
     ranks = np.linspace(0, len(y) - 1, min(len(y), max_curves)).astype(int)
     # Drawn in the data's order, so that no end of the colour scale covers the other.
     rows = np.sort(np.argsort(y)[ranks])
-    colours = ScalarMappable(Normalize(y.min(), y.max()), "viridis")
+    scale = ScalarMappable(Normalize(y.min(), y.max()), "viridis")
+    colours = to_rgba_array([BLUE, RED])[y.astype(int)] if classes else scale.to_rgba(y)
+    keys = [
+        Line2D([], [], color=colour, label=f"{what} = {label}")
+        for colour, label in zip((BLUE, RED), drawing.labels(classes, 20), strict=False)
+    ]
     names = _names(fit, name)
     panels = drawing.panels(len(names), _PANEL, ax=ax)
     for axes, curve in zip(panels, names, strict=True):
-        axis = fit.axis(curve)
-        lines = axes.plot(_time_axis(axes, axis), axis.curves.values[rows].T, linewidth=0.6)
-        for line, colour in zip(lines, colours.to_rgba(y[rows], alpha=0.7), strict=True):
+        axis, anomalies = fit.axis(curve), fit.data.anomalies(curve)
+        values = axis.curves.values if anomalies is None else anomalies
+        lines = axes.plot(_time_axis(axes, axis), values[rows].T, linewidth=0.6, alpha=0.7)
+        for line, colour in zip(lines, colours[rows], strict=True):
             line.set_color(colour)
         each = {level: fit.windows(curve, by=level) for level in fit.levels or [None]}
         shades = _shade(axes, axis, stacked(each, "level"))
-        axes.figure.colorbar(colours, ax=axes, label=drawing.label(response.name or "Response", 30))
-        axes.set_ylabel("X(t)" if curve == LONE else drawing.label(curve, 30))
+        if not classes:
+            axes.figure.colorbar(scale, ax=axes, label=what)
+        axes.set_ylabel(_quantity(fit, curve))
         part = f" ({len(rows)} of {len(y):,})" if len(rows) < len(y) else ""
         drawing.title(axes, _heading(fit, f"Curves{part}", curve, None))
-        if shades:
-            drawing.legend_below(axes, list(shades.values()))
+        if keys or shades:
+            drawing.legend_below(axes, [*keys, *shades.values()], 3)
     return drawing.one_or_all(panels)
+
+
+def plot_windows(
+    fit: CurveEffects,
+    response: pd.Series,
+    classes: Sequence[object],
+    name: Hashable,
+    level: Hashable,
+    ax: Any,
+) -> Panels:
+    """The response against the curve's mean over each window, or over all of it if none is sure."""
+    views = [view for view in _choices(fit, name, level) if view[1] is not None or not fit.levels]
+    tables = {(curve, group): fit.windows(curve, by=group) for curve, group in views}
+    stretches = []
+    for (curve, group), table in tables.items():
+        titles = window_names(fit, curve, group, table)
+        if not any(map(len, tables.values())):
+            table = fit.effect(name=curve, by=group).to_frame().T
+            titles = [_heading(fit, "No window, so the whole curve", curve, group)]
+        rows = slice(None) if group is None else fit.data.codes == fit.data.code_of(group)
+        for title, means in zip(titles, curve_means(fit, curve, table).T, strict=True):
+            stretches.append((curve, title, means[rows], response.to_numpy()[rows]))
+    panels = drawing.panels(len(stretches), (3.8, 3.4), 2 if len(stretches) == 4 else 3, ax)
+    for axes, (curve, title, x, y) in zip(panels, stretches, strict=True):
+        handles = _scatter(axes, x, y)
+        if classes:
+            axes.set_yticks([0, 1], drawing.labels(classes, 12))
+        axes.set_xlabel(f"Mean of {_quantity(fit, curve)}")
+        axes.set_ylabel(drawing.label(response.name or "Response", 30))
+        drawing.title(axes, drawing.label(title, 36))
+    drawing.legend_below(panels[-1], handles)
+    return drawing.one_or_all(panels)
+
+
+def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray) -> list[Artist]:
+    """The rows, and their averages in a few bins of equal size along x."""
+    many = len(x) > 1000
+    dots = ax.scatter(
+        x, y, s=4 if many else 14, color=BLUE, alpha=0.5, lw=0, rasterized=many, label="Rows"
+    )
+    # Rows with one value of x, as those of one year, stay in one bin.
+    bins = np.ceil(pd.Series(x).rank(pct=True) * np.clip(len(x) // 8, 3, 8))
+    averages = pd.DataFrame({"x": x, "y": y}).groupby(bins).mean()
+    line = ax.plot(averages["x"], averages["y"], "o-", color=RED, ms=4, label="Averages in bins")
+    return [dots, *line]
+
+
+def _quantity(fit: CurveEffects, curve: str) -> str:
+    """What a curve's values are called, as they are drawn."""
+    origin = fit.curves[curve].origin
+    name = curve if curve != LONE else origin["value"] if origin else "X(t)"
+    return drawing.label(name, 30) + " anomaly" * (fit.data.anomalies(curve) is not None)
 
 
 def plot_coefficient(
@@ -71,7 +140,7 @@ def plot_coefficient(
 ) -> Panels:
     """The windows, the posterior mean of β(t) with its pointwise band, and the step estimate."""
     drawn = []
-    shades: dict[int, Artist] = {}
+    shades: dict[str, Artist] = {}
     for axes, curve, group in _views(fit, name, level, ax, "Coefficient"):
         table = fit.coefficient(curve, group, ci_prob=ci_prob)
         t = _time_axis(axes, fit.axis(curve))
@@ -90,7 +159,7 @@ def plot_coefficient(
         shades |= _shade(axes, fit.axis(curve), fit.windows(curve, by=group))
         axes.set_ylabel("β(t)")
         drawn.append(axes)
-    drawing.legend_below(drawn[-1], [*shades.values(), *handles], 3)
+    drawing.legend_below(drawn[-1], [*handles, *shades.values()], 3)
     return drawing.one_or_all(np.array(drawn))
 
 
@@ -215,8 +284,13 @@ def _time_axis(ax: Axes, axis: Axis) -> np.ndarray:
     name, index = drawing.label(axis.name), axis.curves.labels
     ax.margins(x=0)
     ax.set_xlabel(name)
+    if axis.curves.origin and axis.curves.origin["until"] is None:
+        # Lags count back from 0, and the label says in what unit.
+        ax.xaxis.set_major_locator(MaxNLocator(_MOST_TICKS, steps=[1, 2, 3, 5, 10], integer=True))
+        ax.xaxis.set_major_formatter(lambda lag, _: f"{abs(lag):g}")
+        return axis.curves.grid
     if axis.names is not None:
-        ticks = np.arange(0, axis.size, 1 if axis.size <= 12 else -(-axis.size // 7))
+        ticks = _named_ticks(axis.names)
         ax.set_xticks(axis.curves.grid[ticks], drawing.labels(map(axis.show, ticks.tolist()), 9))
         return axis.curves.grid
     if isinstance(index, pd.TimedeltaIndex):
@@ -232,14 +306,45 @@ def _time_axis(ax: Axes, axis: Axis) -> np.ndarray:
     return index.to_numpy()
 
 
-def _shade(ax: Axes, axis: Axis, windows: pd.DataFrame) -> dict[int, Artist]:
-    """Shade each window out to midway to its neighbours. Returns a key for each sign drawn."""
+def _named_ticks(names: Sequence[str]) -> np.ndarray:
+    """The points to label. Of days such as "15 Apr", those that open a month, or else a week."""
+    points = np.arange(len(names))
+    if len(names) <= 12 and not names[0][:1].isdigit():
+        return points
+    days = pd.Series(names).str.extract(r"^(\d\d?) [A-Z][a-z]{2}\b")[0].astype(float).to_numpy()
+    for opening in ((days == 1) | (days < np.r_[0, days[:-1]]), np.isin(days, [1, 8, 15, 22])):
+        if opening.sum() >= 3:
+            points = points[opening]
+            break
+    return points[:: -(-len(points) // _MOST_TICKS)]
+
+
+def _shade(ax: Axes, axis: Axis, windows: pd.DataFrame) -> dict[str, Artist]:
+    """Shade each window, and mark below it its core and how far its ends may lie.
+
+    Each reaches midway to the neighbouring points. Returns the keys for a legend, by label.
+    """
     t = _time_axis(ax, axis)
     edges = np.concatenate([t[:1], t[:-1] + np.diff(t) / 2, t[-1:]])
-    keys: dict[int, Artist] = {}
-    first, last = axis.positions(windows["start"]), axis.positions(windows["end"])
-    for a, b, sign in zip(first, last, windows["sign"], strict=True):
-        for left, right in [(a, b)] if a <= b else [(a, axis.size - 1), (0, b)]:
-            ax.axvspan(edges[left], edges[right + 1], zorder=0, **_TINTS[sign])
-        keys[sign] = Patch(label=f"{'Positive' if sign > 0 else 'Negative'} window", **_TINTS[sign])
+
+    def spans(start: str, end: str) -> Iterator[tuple[int, np.ndarray]]:
+        first, last = axis.positions(windows[start]), axis.positions(windows[end])
+        for a, b, sign in zip(first, last, windows["sign"], strict=True):
+            for left, right in [(a, b)] if a <= b else [(a, axis.size - 1), (0, b)]:
+                yield sign, edges[[left, right + 1]]
+
+    keys: dict[str, Artist] = {}
+    for sign, span in spans("start", "end"):
+        ax.axvspan(*span, zorder=0, **_TINTS[sign])
+        label = f"{'Positive' if sign > 0 else 'Negative'} window"
+        keys[label] = Patch(label=label, **_TINTS[sign])
+    foot = ax.get_xaxis_transform()
+    for label, width, columns in (
+        ("Reach of its ends (95%)", 1, ("start_lower", "end_upper")),
+        ("Core", 4, ("core_start", "core_end")),
+    ):
+        for sign, span in spans(*columns):
+            height, colour = 0.03 + 0.01 * sign, _TINTS[sign]["color"]
+            ax.hlines(height, *span, color=colour, linewidth=width, transform=foot, zorder=3)
+            keys[label] = Line2D([], [], color=GREY, linewidth=width, label=label)
     return keys

@@ -1,192 +1,201 @@
-"""Windows: the stretches of a curve on which the total effect has a known sign.
+"""Windows: the whole effect that a core belongs to, with a posterior for its ends and its total.
 
-Of all stretches W whose effect has one sign with probability P(W) ≥ level, take the disjoint ones
-that maximise Σ P(W)/|W|, and join neighbours of one sign.
+In one draw of β, a stretch's *run* lies around the stretch's peak, the point where β is largest in
+its direction, and goes on for as long as β stays above a quarter of that peak.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.analysis.functional.steps import Steps, step_functions
-from bayesift.custom_steps.kernels.functional.windows import count_signs, schedule
+from bayesift.analysis.functional.cores import SURE, Signs, Stretch
+from bayesift.analysis.functional.steps import Steps
 
-SURE = 0.95
-# A grid of T points has every stretch of up to max(_SHORT, _STRETCHES / T) points tried.
-_SHORT, _STRETCHES = 64, 1_000_000
-# Draws expanded at once: few enough that neighbouring rows of their integrals stay in the cache.
-_BLOCK = 256
-# Where an expert has raised the prior, the data must multiply the odds of a sign by this.
-_EVIDENCE = 4.0
+_SHARE_OF_PEAK = 0.25
+_REACH = (0.025, 0.975)
 _LOWER_LEVELS = (0.9, 0.8, 0.7, 0.6, 0.5)
 
 
 class Window(NamedTuple):
-    """The grid points `first` to `last`. Round a circle, `last` counts on past the grid's end."""
+    """The estimate of where one effect lies, and within that the shortest sure stretch."""
 
-    first: int
-    last: int
-    sign: int
-
-    def points(self, size: int) -> np.ndarray:
-        return np.arange(self.first, self.last + 1) % size
-
-    def meets(self, other: "Window", size: int) -> bool:
-        return bool(np.isin(self.points(size), other.points(size)).any())
+    extent: Stretch
+    core: Stretch
 
 
-class Signs:
-    """The likelier sign of each stretch's effect, and its probability.
+class Runs(NamedTuple):
+    """A stretch's run in each draw. Only where it `exists` do its points mean anything.
 
-    `draws` holds the intervals of β, (draw, slot). `prior` holds draws from before the data, where
-    an expert has had a say: a stretch then counts only if the data themselves speak for its sign.
+    Round a circle they are counted from the stretch, so they may be negative or past the grid.
     """
+
+    exists: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+    peak: np.ndarray
+
+    def ends(self, probabilities: Sequence[float]) -> np.ndarray:
+        """Quantiles of the first point and of the last, (2, probabilities)."""
+        ends = np.array([self.first, self.last])[:, self.exists]
+        return np.quantile(ends, probabilities, axis=1, method="inverted_cdf").T
+
+
+class WindowSearch:
+    """Finds the windows of one coefficient function. The arguments are those of ``Signs``."""
 
     def __init__(
         self, draws: Steps, widths: np.ndarray, circular: bool, prior: Steps | None = None
     ) -> None:
-        self._draws, self._circular, self._size = draws, circular, len(widths)
-        self._widths = widths / widths.mean()
+        self._signs = Signs(draws, widths, circular, prior)
+        self._widths, self._size, self._circular = widths, len(widths), circular
+        self._lo, self._hi, self._beta = _pieces(draws, self._size, circular)
         self._found: dict[float, list[Window]] = {}
-        lo, hi = candidates(self._size, circular)
-        counts, n = self._count(draws, lo, hi), len(draws.height)
-        side, count = counts.argmax(axis=1), counts.max(axis=1)
-        kept = count > 0
-        if prior is not None:
-            # How often an interval of that sign meets the stretch. The heights' scale is unknown.
-            each = [prior._replace(height=1.0 * (sign * prior.height > 0)) for sign in (1, -1)]
-            met = [self._count(some, lo, hi)[:, 0] for some in each]
-            before = np.choose(side, met) / len(prior.height)
-            odds = (count + 0.5) / (n - count + 0.5)
-            kept &= (before < SURE) & (odds * (1 - before) >= _EVIDENCE * before)
-        self._lo, self._hi = lo[kept], hi[kept]
-        self._sign, self._probability = 1 - 2 * side[kept], count[kept] / n
-
-    def _count(self, draws: Steps, lo: np.ndarray, hi: np.ndarray) -> np.ndarray:
-        counts = np.zeros((len(lo), 2), np.int64)
-        some = np.flatnonzero(draws.height.any(axis=1))
-        for start in range(0, len(some), _BLOCK):
-            first, last, height = (array[some[start : start + _BLOCK]] for array in draws)
-            cells = step_functions(first, last, height, self._size) * self._widths
-            running = np.zeros((1 + self._size * (1 + self._circular), len(cells)))
-            np.cumsum(np.tile(cells, 1 + self._circular).T, axis=0, out=running[1:])
-            count_signs(running, lo, hi, counts)
-        return counts
+        self._posteriors: dict[Stretch, tuple[Runs, np.ndarray]] = {}
 
     def windows(self, level: float) -> list[Window]:
-        """The windows at a level, in the order of their first points."""
+        """The windows whose cores have this level, in the order of their first points."""
         if level not in self._found:
-            self._found[level] = self._search(level)
+            self._found[level] = sorted(self._grown(level, []))
         return list(self._found[level])
 
-    def _search(self, level: float) -> list[Window]:
-        sure = np.flatnonzero(self._probability >= level)
-        lo, hi = self._lo[sure], self._hi[sure]
-        edges = np.cumsum(np.r_[0.0, self._widths, self._widths])
-        # Rounded, so that the units of t cannot decide between stretches that tie.
-        score = self._probability[sure] / (edges[hi] - edges[lo]).round(6).clip(1e-6)
-        chosen = sure[best_disjoint_stretches(lo, hi, score, self._size, self._circular)]
-        found = [Window(int(self._lo[i]), int(self._hi[i]) - 1, int(self._sign[i])) for i in chosen]
-        return self._joined(sorted(found), level)
-
-    def _joined(self, windows: list[Window], level: float) -> list[Window]:
-        """Join neighbours of one sign, unless the sign of the two together is less than sure."""
-
-        def union(left: Window, right: Window, turn: int = 0) -> Window | None:
-            if left.sign != right.sign or left.last + 1 != right.first + turn:
-                return None
-            both = Window(left.first, right.last + turn, left.sign)
-            return both if self._chance(both) >= level else None
-
-        joined: list[Window] = []
-        for window in windows:
-            while joined and (both := union(joined[-1], window)):
-                window = both
-                joined.pop()
-            joined.append(window)
-        while self._circular and joined[1:] and (both := union(joined[-1], joined[0], self._size)):
-            joined = [*joined[1:-1], both]
-        return joined
-
-    def _chance(self, window: Window) -> float:
-        inside = np.zeros(self._size)
-        inside[window.points(self._size)] = 1.0
-        effects = self._draws.integrals(inside[None] * self._widths)
-        return float(np.mean(np.sign(effects) == window.sign))
-
-    def likeliest(self, most: int, level: float = SURE) -> list[Window]:
+    def likeliest(self, most: int) -> list[Window]:
         """Windows of ever lower levels that meet none of a higher level, the likeliest first.
 
-        Levels below one half are tried only if there is nothing else to show.
+        A level below one half is tried only if there is nothing else to show.
         """
-        found = self.windows(level)
-        sure = len(found)
-        for lower in self._levels(level):
-            if len(found) >= sure + most or (found and lower < 0.5):
-                break
-            others = [
-                window
-                for window in self.windows(lower)
-                if not any(window.meets(other, self._size) for other in found)
-            ]
-            found += others
-        return sorted(found[sure:], key=self._chance, reverse=True)[:most]
+        sure = self.windows(SURE)
+        found: list[Window] = []
+        for level in _LOWER_LEVELS:
+            if len(found) < most:
+                found += self._grown(level, sure + found)
+        if not sure and not found:
+            found = self._grown(0.8 * min(self._signs.best_probability(), 0.5), [])
+        return sorted(found, key=lambda w: self._signs.chance(w.extent), reverse=True)[:most]
 
-    def _levels(self, level: float) -> Iterator[float]:
-        yield from (lower for lower in _LOWER_LEVELS if lower < level)
-        if len(self._probability):
-            yield 0.8 * min(float(self._probability.max()), 0.5)
+    def posterior(self, extent: Stretch) -> tuple[Runs, np.ndarray]:
+        """A window's run in each draw, and the integral of β over that run.
+
+        The run stops short of other windows, so that it does not count their effects too. Some
+        draws have the effect just beside the extent, so the peak is sought as far as the ends'
+        intervals reach, if the sign is surer on that wider stretch. A draw in which the stretch
+        searched lacks the window's sign has no run, and gives that stretch's integral.
+        """
+        if extent not in self._posteriors:
+            self._posteriors[extent] = self._posterior(extent)
+        return self._posteriors[extent]
+
+    def _posterior(self, extent: Stretch) -> tuple[Runs, np.ndarray]:
+        others = [w.extent for w in self.windows(SURE) if not w.extent.meets(extent, self._size)]
+        sought, runs = extent, self._runs(extent, others)
+        if runs.exists.any():
+            (first, _), (_, last) = runs.ends(_REACH)
+            wide = Stretch(min(first, extent.first), max(last, extent.last), extent.sign)
+            if self._signs.chance(wide) > self._signs.chance(extent):
+                sought, runs = wide, self._runs(extent, others, wide)
+        fixed = self._integrals(sought.first, sought.last)
+        exists = fixed * extent.sign > 0
+        totals = self._integrals(runs.first[:, None], runs.last[:, None])
+        return runs._replace(exists=exists), np.where(exists, totals, fixed)
+
+    def _grown(self, level: float, known: Sequence[Window]) -> list[Window]:
+        """A window for each effect that has a core at this level, and is not `known` already."""
+        taken = [window.extent for window in known]
+        cores = self._signs.cores(level)
+        cores = [core for core in cores if not any(core.meets(t, self._size) for t in taken)]
+        distinct = self._distinct(cores, taken)
+        found = []
+        for core, runs in distinct.items():
+            left, right = self._room(
+                core, [*taken, *(other for other in distinct if other != core)]
+            )
+            first, last = runs.ends([0.5]).ravel()
+            first, last = np.clip(first, left, core.first), np.clip(last, core.last, right)
+            turns = first // self._size * self._size
+            extent = Stretch(int(first - turns), int(last - turns), core.sign)
+            taken.append(extent if self._signs.chance(extent) >= level else core)
+            found.append(Window(taken[-1], core))
+        return found
+
+    def _distinct(self, cores: Sequence[Stretch], known: Sequence[Stretch]) -> dict[Stretch, Runs]:
+        """The highest core of each effect, with its runs.
+
+        A core is part of a higher one's effect if its peak mostly lies in that one's run.
+        """
+        if not cores:
+            return {}
+        seen = {stretch: self._runs(stretch) for stretch in known}
+        for core in sorted(cores, key=self._height, reverse=True):
+            own = self._runs(core)
+            shared = np.zeros(len(own.exists), bool)
+            for other, runs in seen.items():
+                if other.sign == core.sign:
+                    inside = (own.peak - runs.first) % self._size <= runs.last - runs.first
+                    shared |= runs.exists & inside
+            if shared[own.exists].mean() <= 0.5:
+                seen[core] = own
+        return {core: runs for core, runs in seen.items() if core not in known}
+
+    def _runs(
+        self, stretch: Stretch, others: Sequence[Stretch] = (), sought: Stretch | None = None
+    ) -> Runs:
+        """The runs that stop short of the `others`. The peak may be `sought` more widely."""
+        sought = sought or stretch
+        lo, hi, beta = self._lo, self._hi, stretch.sign * self._beta
+        inside = np.where((lo <= sought.last) & (hi > sought.first), beta, 0.0)
+        draws, piece = np.arange(len(lo)), inside.argmax(axis=1)
+        height, peak = inside[draws, piece], np.maximum(lo[draws, piece], sought.first)
+        low, before = beta <= _SHARE_OF_PEAK * height[:, None], lo <= peak[:, None]
+        left, right = self._room(stretch, others)
+        first = np.max(hi, axis=1, where=low & before, initial=left)
+        last = np.min(lo, axis=1, where=low & ~before, initial=right + 1) - 1
+        # Points whose own sign is sure belong to the effect, however far below its peak they are.
+        if len(sure := self._sure_points(stretch)):
+            first, last = np.minimum(first, sure[0]), np.maximum(last, sure[-1])
+        return Runs(height > 0, first, last, peak)
+
+    def _sure_points(self, stretch: Stretch) -> np.ndarray:
+        signed, length = stretch.sign * self._beta > 0, stretch.last - stretch.first + 1
+        opened, closed = (
+            np.bincount((edges[signed] - stretch.first).clip(0, length), minlength=length + 1)
+            for edges in (self._lo, self._hi)
+        )
+        return stretch.first + np.flatnonzero(np.cumsum(opened - closed) / len(signed) >= SURE)
+
+    def _room(self, stretch: Stretch, others: Sequence[Stretch]) -> tuple[int, int]:
+        """The first and the last point that a stretch can reach without meeting the `others`."""
+        size, (first, last, _) = self._size, stretch
+        # A circle is cut opposite the stretch.
+        left = first - (size - (last - first + 1)) // 2 if self._circular else 0
+        right = left + size - 1
+        for other in others:
+            left = max(left, first + 1 - (first - other.last) % size)
+            right = min(right, last - 1 + (other.first - last) % size)
+        return left, right
+
+    def _integrals(self, first: int | np.ndarray, last: int | np.ndarray) -> np.ndarray:
+        edges = np.cumsum(np.r_[0.0, np.tile(self._widths, 3)])
+        lo, hi = (ends.clip(first, last + 1) + self._size for ends in (self._lo, self._hi))
+        return np.sum(self._beta * (edges[hi] - edges[lo]), axis=1)
+
+    def _height(self, stretch: Stretch) -> float:
+        """The posterior mean of β, averaged over the stretch, in the stretch's direction."""
+        total = self._integrals(stretch.first, stretch.last).mean()
+        return float(stretch.sign * total / self._widths[stretch.points(self._size)].sum())
 
 
-def candidates(size: int, circular: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The stretches to try, as edges lo and hi, ordered by lo.
+def _pieces(draws: Steps, size: int, circular: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each draw as pieces on which β is constant: edges lo and hi, and β, all (draw, piece).
 
-    All are tried up to 1,000 points. Beyond that the ends of a long stretch lie on a lattice, whose
-    step is at most 1/32 of its length, so that their number grows only like T.
+    A circle is unrolled, with one more turn on each side.
     """
-    longest, shortest, step = max(_SHORT, _STRETCHES // size), 1, 1
-    los, his = [], []
-    while shortest <= size:
-        lengths = np.arange(shortest + -shortest % step, min(longest, size) + 1, step)
-        lo = np.repeat(np.arange(0, size, step), len(lengths))
-        los.append(lo)
-        his.append(lo + np.resize(lengths, len(lo)))
-        shortest, longest, step = longest + 1, 2 * longest, 2 * step
-    lo, hi = np.concatenate(los), np.concatenate(his)
-    kept = np.flatnonzero(circular | (hi <= size))
-    kept = kept[np.argsort(lo[kept], kind="stable")]
-    return lo[kept], hi[kept]
-
-
-def best_disjoint_stretches(
-    lo: np.ndarray, hi: np.ndarray, score: np.ndarray, size: int, circular: bool
-) -> np.ndarray:
-    """The positions of the disjoint stretches with the greatest sum of scores."""
-    # A stretch that goes on past the best one with the same start is never needed.
-    best, enough = np.zeros(size), np.full(size, 2 * size)
-    np.maximum.at(best, lo, score)
-    np.minimum.at(enough, lo[top := score == best[lo]], hi[top])
-    position, cuts = np.flatnonzero(hi <= enough[lo]), np.zeros(1, np.int64)
-    lo, hi = lo[position], hi[position]
-    if circular:
-        # At most one chosen stretch crosses a given edge, so the circle can be cut at that edge or
-        # at the start of a stretch that crosses it. The least crossed edge leaves the fewest cuts.
-        change = np.bincount(lo + 1, minlength=2 * size) - np.bincount(hi, minlength=2 * size)
-        edge = int(np.cumsum(change).reshape(2, size).sum(axis=0).argmin())
-        ahead = (edge - lo) % size
-        cuts = np.union1d([edge], lo[ahead < hi - lo])
-        position, lo, hi = np.tile(position, 2), np.r_[lo, lo + size], np.r_[hi, hi + size]
-    order = np.argsort(hi, kind="stable")
-    position, lo, hi = position[order], lo[order], hi[order]
-    scores, last = score[position], np.empty(size + 1, np.int64)
-    cut = max(cuts, key=lambda cut: schedule(lo, hi, scores, cut, last))
-    schedule(lo, hi, scores, cut, last)
-    chosen, j = [], size
-    while j > 0:
-        if last[j] < 0:
-            j -= 1
-        else:
-            chosen.append(position[last[j]])
-            j = lo[last[j]] - cut
-    return np.array(chosen, np.int64)
+    used = draws.height != 0
+    order = np.argsort(~used, axis=1, kind="stable")[:, : used.sum(axis=1).max()]
+    first, last, height = (np.take_along_axis(array, order, axis=1) for array in draws)
+    lo = np.sort(np.c_[np.zeros(len(first), np.int64), first, (last + 1) % size], axis=1)
+    hi, beta = np.c_[lo[:, 1:], np.full(len(lo), size)], np.zeros(lo.shape)
+    for k in range(height.shape[1]):
+        beta += height[:, [k]] * ((lo - first[:, [k]]) % size <= (last - first)[:, [k]])
+    if not circular:
+        return lo, hi, beta
+    return np.c_[lo - size, lo, lo + size], np.c_[hi - size, hi, hi + size], np.tile(beta, 3)

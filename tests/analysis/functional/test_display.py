@@ -132,3 +132,47 @@ def test_a_grid_with_a_time_zone_is_summarised():
     assert found.windows().loc[0, ["start", "end"]].tolist() == list(hours[[5, 8]])
     assert found.effect(hours[5], hours[8])["probability"] == 1
     assert "Positive window" in drawn_text(found.plot_coefficient())
+
+
+def test_the_response_is_drawn_against_each_windows_mean(fit, study):
+    dots = fit.plot_windows().collections[0].get_offsets()
+    np.testing.assert_allclose(dots, np.c_[X[:, 5:9].mean(axis=1), y])
+    assert "against each window" in Page(report(fit)).text
+    panels = study.plot_windows(AWKWARD[0], "south")
+    assert len(panels) == len(study.windows(AWKWARD[0], by="south"))
+    np.testing.assert_allclose(panels[0].collections[0].get_offsets()[:, 1], study.y[1::2])
+    assert "No window" in drawn_text(study.plot_windows("rain"))
+
+
+def test_two_classes_have_two_colours_and_ratios_per_sd():
+    sick = pd.Series(np.where(y + 2 * X[:, 0][::-1] > 0, "yes", "no"), name="sick")
+    found = bs.functional(X / 100, sick, draws=300, **OPTIONS)
+    ax = found.plot_curves()
+    assert ax.figure.axes == [ax]
+    assert len({tuple(curve.get_color()) for curve in ax.lines}) == 2
+    assert "sick = yes" in drawn_text(ax)
+    ratio = np.exp(found.windows(per_sd=True)["effect"][0])
+    assert f" {ratio:.4g} (" in repr(found).split("odds ratio")[1]
+
+
+@pytest.mark.filterwarnings("ignore::bayesift.ConvergenceWarning")
+@pytest.mark.parametrize("until", [None, "20 May"])
+def test_weather_is_drawn_with_round_ticks_and_without_its_season(until):
+    rng, days = np.random.default_rng(2), pd.date_range("1990-01-01", "2020-12-31")
+    heat = 10 * np.sin(days.day_of_year / 58) + rng.normal(size=len(days))
+    nests = pd.DataFrame({"date": days[(days.year > 1990) & days.month.isin([5, 6])][::15]})
+    weather = pd.DataFrame({"date": days, "heat": heat})
+    curves = bs.weather_before(weather, nests, "heat", days=120, until=until)
+    found = bs.functional(curves, rng.normal(size=len(nests)), draws=20, **OPTIONS)
+    ax = found.plot_coefficient()
+    ax.figure.draw_without_rendering()
+    assert ax.get_legend().get_window_extent().y1 <= ax.xaxis.label.get_window_extent().y0
+    ticks = [tick.get_text() for tick in ax.get_xticklabels()]
+    ax = found.plot_curves()
+    spread = np.std([curve.get_ydata() for curve in ax.lines])
+    if until:
+        assert ticks == ["1 Feb", "1 Mar", "1 Apr", "1 May"]
+        assert (ax.get_ylabel(), spread) == ("heat", pytest.approx(curves.values.std()))
+    else:
+        assert ticks[-3:] == ["40", "20", "0"]
+        assert (ax.get_ylabel(), spread) == ("heat anomaly", pytest.approx(1, abs=0.1))

@@ -10,12 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesift as bs
+from bayesift.analysis.functional.cores import Signs, Stretch, best_disjoint_stretches, candidates
 from bayesift.analysis.functional.steps import Steps, runs, step_functions
-from bayesift.analysis.functional.windows import Signs, Window, best_disjoint_stretches, candidates
+from bayesift.analysis.functional.windows import WindowSearch
 from bayesift.priors import Adaptive, Region
 
 X, Y, BETA = stepped()
 MONTHS = np.arange(1, 13)
+EFFECTS = ["effect", "lower", "upper"]
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesift.ConvergenceWarning")
 
@@ -59,19 +61,71 @@ def test_the_choice_of_stretches_is_the_best_one(seed, circular):
 
 def test_a_sure_sum_of_unsure_points_is_a_window():
     at = np.arange(300)[:, None] % 3 + 4
-    signs = Signs(Steps(at, at, np.full(at.shape, -2.0)), np.ones(10), False)
-    assert signs.windows(0.95) == [Window(4, 6, -1)]
-    assert signs.windows(0.6) in ([Window(4, 5, -1)], [Window(5, 6, -1)])
-    assert signs.likeliest(3) == []
+    arguments = Steps(at, at, np.full(at.shape, -2.0)), np.ones(10), False
+    signs, search = Signs(*arguments), WindowSearch(*arguments)
+    assert signs.cores(0.95) == [Stretch(4, 6, -1)]
+    assert signs.cores(0.6) in ([Stretch(4, 5, -1)], [Stretch(5, 6, -1)])
+    assert search.windows(0.95) == [(Stretch(4, 6, -1), Stretch(4, 6, -1))]
+    assert search.likeliest(3) == []
+
+
+def test_a_core_that_borrows_its_sign_does_not_lengthen_a_window():
+    """Points 20 to 29 are sure. Half the draws add 2 to 19, and others a point of 17 to 19."""
+    first = np.r_[np.full(150, 2), np.tile([17, 18, 19], 51)][:, None]
+    first[150:] = np.where(np.arange(153)[:, None] < 20, 20, first[150:])
+    draws = Steps(first, np.full(first.shape, 29), np.ones(first.shape))
+    search = WindowSearch(draws, np.ones(40), False)
+    (window,) = search.windows(0.9)
+    assert window.core == Stretch(19, 29, 1)
+    assert window.extent == Stretch(17, 29, 1)
+    assert search.posterior(window.extent)[0].ends([0.025, 0.975]).tolist() == [[2, 20], [29, 29]]
+
+
+def test_two_effects_of_one_sign_stay_two_and_a_low_shoulder_is_kept():
+    first, last = np.tile([2, 6, 14], (100, 1)), np.tile([5, 9, 17], (100, 1))
+    last[:30, 1] = 13
+    draws = Steps(first, last, np.tile([10.0, 1, 1], (100, 1)))
+    search = WindowSearch(draws, np.ones(20), False)
+    high, low = (window.extent for window in search.windows(0.95))
+    assert (high, low) == (Stretch(2, 9, 1), Stretch(14, 17, 1))
+    assert set(search.posterior(high)[1]) == {44}
+    assert set(search.posterior(low)[1]) == {4, 8}
+
+
+@pytest.mark.parametrize("circular", [False, True])
+def test_runs_are_those_of_a_plain_walk_from_the_peak(circular):
+    rng, size = np.random.default_rng(0), 30
+    first = rng.integers(10, 16, (200, 3))
+    draws = Steps(first, first + rng.integers(2, 7, first.shape), rng.gamma(1, 1, first.shape))
+    draws.height[:, 1:] *= rng.choice([0, 1, -0.02], (200, 2))
+    widths, turn = rng.uniform(0.5, 2, size), 15 * circular
+    beta = step_functions(*draws, size)
+    moved = (first + turn) % size
+    turned = Steps(moved, moved + draws.last - first, draws.height)
+    search = WindowSearch(turned, np.roll(widths, turn), circular)
+    ((extent, _),) = search.windows(0.95)
+    found, totals = search.posterior(extent)
+    assert (beta > 0).mean(axis=0).max() < 0.95
+    for draw in np.flatnonzero(found.exists):
+        a = b = peak = (found.peak[draw] - turn) % size
+        assert beta[draw, peak] >= beta[draw, (extent.points(size) - turn) % size].max()
+        while beta[draw, a - 1] > beta[draw, peak] / 4:
+            a -= 1
+        while beta[draw, b + 1] > beta[draw, peak] / 4:
+            b += 1
+        assert (found.first[draw] - turn) % size == a
+        assert (found.last[draw] - turn) % size == b
+        assert totals[draw] == pytest.approx(beta[draw, a : b + 1] @ widths[a : b + 1])
+    assert found.exists.mean() >= 0.95
 
 
 def test_neighbours_are_joined_only_if_the_sum_is_sure_too():
     at, height = np.tile([2, 3], (100, 1)), np.ones((100, 2))
     height[:4, 0] = height[4:8, 1] = -0.5
-    assert Signs(Steps(at, at, height), np.ones(6), False).windows(0.95) == [Window(2, 3, 1)]
+    assert Signs(Steps(at, at, height), np.ones(6), False).cores(0.95) == [Stretch(2, 3, 1)]
     height[height < 0] = -5
-    apart = [Window(2, 2, 1), Window(3, 3, 1)]
-    assert Signs(Steps(at, at, height), np.ones(6), False).windows(0.95) == apart
+    apart = [Stretch(2, 2, 1), Stretch(3, 3, 1)]
+    assert Signs(Steps(at, at, height), np.ones(6), False).cores(0.95) == apart
 
 
 @settings(max_examples=15)
@@ -81,10 +135,10 @@ def test_turning_a_circle_turns_its_windows(seed, turn):
     draws, widths = jittered(rng, size), rng.uniform(0.5, 2, size)
     first = (draws.first + turn) % size
     turned = Steps(first, first + draws.last - draws.first, draws.height)
-    found = Signs(draws, widths, True).windows(0.9)
-    moved = Signs(turned, np.roll(widths, turn), True).windows(0.9)
-    assert {((a + turn) % size, b - a, sign) for a, b, sign in found} == {
-        (a, b - a, sign) for a, b, sign in moved
+    found = WindowSearch(draws, widths, True).windows(0.9)
+    moved = WindowSearch(turned, np.roll(widths, turn), True).windows(0.9)
+    assert {((a + turn) % size, b - a, sign) for window in found for a, b, sign in window} == {
+        (a, b - a, sign) for window in moved for a, b, sign in window
     }
 
 
@@ -96,8 +150,8 @@ def test_a_long_grid_has_few_candidates_and_still_its_windows():
     # One short interval somewhere in 3,000 points, and one that is certain.
     first = np.c_[np.linspace(2000, 5000, 100).astype(int), np.full(100, 9001)]
     signs = Signs(Steps(first, first + 6, np.tile([1.0, -1.0], (100, 1))), np.ones(size), False)
-    vague, sharp = signs.windows(0.95)
-    assert sharp == Window(9001, 9007, -1)
+    vague, sharp = signs.cores(0.95)
+    assert sharp == Stretch(9001, 9007, -1)
     assert vague.last - vague.first == pytest.approx(0.95 * 3000, rel=0.04)
 
 
@@ -112,18 +166,35 @@ def test_pieces_rebuild_a_function_on_a_line_and_on_a_circle():
 
 def test_each_row_is_what_the_draws_say(fit):
     windows, draws = fit.windows(ci_prob=0.8), fit.beta_draws().reshape(-1, len(T))
-    assert list(windows) == ["start", "end", "sign", "probability", "effect", "lower", "upper"]
+    assert list(windows) == [
+        *("start", "end", "sign", "probability", "effect", "lower", "upper"),
+        *("start_lower", "start_upper", "end_lower", "end_upper", "core_start", "core_end"),
+    ]
     assert set(windows["sign"]) == {1, -1}
-    for _, row in windows.iterrows():
+    per_sd = fit.windows(ci_prob=0.8, per_sd=True)
+    for (i, row), totals in zip(windows.iterrows(), fit.effect_draws(windows), strict=True):
+        assert row["start_lower"] <= row["start"] <= min(row["start_upper"], row["core_start"])
+        assert row["end_upper"] >= row["end"] >= max(row["end_lower"], row["core_end"])
+        assert row["probability"] == np.mean(totals * row["sign"] > 0) >= 0.95
+        np.testing.assert_allclose(row[EFFECTS], [totals.mean(), *np.quantile(totals, [0.1, 0.9])])
+        assert row["lower"] < 2 * BETA[BETA * row["sign"] > 0].sum() < row["upper"]
+
         inside = (row["start"] <= T) & (row["end"] >= T)
         effects = 2 * draws[:, inside].sum(axis=1)
-        assert np.sign(BETA[inside].sum()) == row["sign"]
-        assert row["probability"] == np.mean(effects * row["sign"] > 0) >= 0.95
-        np.testing.assert_allclose(row[-3:], [effects.mean(), *np.quantile(effects, [0.1, 0.9])])
         named = fit.effect(row["end"], row["start"], ci_prob=0.8)
-        pd.testing.assert_series_equal(named, row, check_names=False)
+        assert np.sign(BETA[inside].sum()) == row["sign"] == named["sign"]
+        assert named["probability"] == np.mean(effects * row["sign"] > 0) >= 0.95
+        ends = np.quantile(effects, [0.1, 0.9])
+        np.testing.assert_allclose(named[EFFECTS], [effects.mean(), *ends])
+        np.testing.assert_allclose(fit.effect_draws(windows[["start", "end"]])[i], effects)
         raised = fit.predict_mean(X[:1] + inside) - fit.predict_mean(X[:1])
-        assert raised == pytest.approx(row["effect"])
+        assert raised == pytest.approx(named["effect"])
+        sd = X[:, inside].mean(axis=1).std(ddof=1)
+        np.testing.assert_allclose(per_sd.loc[i, EFFECTS], sd * row[EFFECTS])
+    whole, sd = 2 * draws.sum(axis=1).mean(), X.mean(axis=1).std(ddof=1)
+    assert fit.effect(per_sd=True)["effect"] == pytest.approx(whole * sd)
+    assert f"whole curve {whole:.4g} (" in said(fit)
+    assert f") {whole * sd:.4g} (" in said(fit)
     table = fit.coefficient()
     np.testing.assert_array_equal(table["positive"], (draws > 0).mean(axis=0))
     np.testing.assert_allclose(table["positive"] + table["negative"], table["support"])
