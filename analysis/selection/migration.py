@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesift.analysis.selection.drawn import FOREIGN
 from bayesift.analysis.selection.linear import DrawnCoefficients
 from bayesift.analysis.selection.posterior import Findings
 from bayesift.analysis.selection.solution import Solution
+from bayesift.custom_steps.kernels.likelihood import BINOMIAL, LARGE, POISSON
 
 # In Monte Carlo errors: how far the saved slopes may put a row's η from the mean of its draws.
 _MOST_ERRORS = 4
@@ -35,3 +37,33 @@ def with_consistent_means(solution: Solution) -> Findings:
         np.divide(np.r_[0.0, slopes[order]] / unit, share, out=mean, where=share > 0)
     mean[0] = (drawn.centred_intercept.mean() - drawn.centre @ slopes - origin) / unit[0]
     return replace(found, present=present, absent=1 - present, mean=mean)
+
+
+def rescale_large_counts(solution: Solution) -> None:
+    """Measure a fit of format 2 with counts above ``LARGE`` as it is measured now.
+
+    Its intercept was measured from the mean count, and its evidence from 0, not from the best fit
+    of each large row.
+    """
+    problem, found = solution.problem, solution.findings
+    if problem.family.has_scale or problem.table.y.max() <= LARGE:
+        return
+    code, y, trials = problem.family.likelihood(problem.table.y, problem.table.rows.trials)
+    best = 0.0
+    if code == POISSON:
+        best = y[y > LARGE] @ (np.log(y[y > LARGE]) - 1)
+    elif code == BINOMIAL:
+        large = np.minimum(y, trials - y) > LARGE
+        best = sum(k[large] @ np.log(k[large] / trials[large]) for k in (y, trials - y))
+    if problem.table.rows.groups or solution.sampler == FOREIGN:
+        best = 0.0  # Their models are scored by their visits.
+    if "log_evidence" in solution.extras:
+        solution.extras["log_evidence"] = solution.extras["log_evidence"] - best
+    unit, origin = solution.units
+    intercept = (solution.draws.values[:, 0] - origin) / unit[0]
+    solution.findings = replace(
+        found,
+        mean=np.r_[intercept.mean(), found.mean[1:]],
+        variance=np.r_[intercept.var(), found.variance[1:]],
+        log_total=found.log_total - best,
+    )

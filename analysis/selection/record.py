@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.dispatch import solution_type
-from bayesift.analysis.selection.migration import with_consistent_means
+from bayesift.analysis.selection.migration import rescale_large_counts, with_consistent_means
 from bayesift.analysis.selection.posterior import Draws, Findings, Mixing, Sample
 from bayesift.analysis.selection.solution import Solution
 from bayesift.data.record import Record
@@ -56,6 +56,8 @@ def from_record(record: Record) -> tuple[Solution, Prior]:
     solution.knowing(
         sample=Sample(**_under(record, "sample")), draws=Draws(members, values, scalars, effects)
     )
+    if record.format < 3:
+        rescale_large_counts(solution)
     if method == "laplace" and record.format < 3:
         solution.findings = with_consistent_means(solution)
     return solution, prior_from(Prior, meta["prior"])

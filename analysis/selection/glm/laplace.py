@@ -119,6 +119,7 @@ def solve(
     log_evidence = refined.log_evidence + found.log_correction
     log_total = log_sum(log_evidence + log_prior)
     log_weight = log_evidence + log_prior - log_total
+    log_weight -= log_sum(log_weight)  # A huge total is rounded.
     members = target.members(models[found.model])
     values = target.in_data_units(members, found.theta)
     findings = _findings(problem, models, log_weight, log_total, found, members, values)

@@ -164,9 +164,9 @@ def test_files_of_format_2_give_their_values(name):
         assert_allclose(values, expected[key], rtol=1e-5, atol=1e-8, err_msg=key)
 
 
-@pytest.mark.parametrize("name", ["binary", "dated", "squared"])
+@pytest.mark.parametrize("name", ["binary", "dated", "squared", "large"])
 def test_a_laplace_fit_of_format_2_opens_with_the_right_predictions(name, tmp_path):
-    """`dated` has a column of days such as 20240515, and `squared` a year and its square."""
+    """They have days such as 20240515, a year and its square, and counts near 10⁷."""
     fit = bs.load(SAVED / f"2-{name}.nc")
     anew, X = fit.refit(), fit.table.X
     drawn = fit.idata.posterior["intercept"].values.ravel() + X @ np.array(
@@ -176,6 +176,8 @@ def test_a_laplace_fit_of_format_2_opens_with_the_right_predictions(name, tmp_pa
     assert_allclose(found.mean(), drawn.mean(), rtol=1e-6)
     assert (np.abs(found - expected) < 4 * drawn.std(axis=1) / np.sqrt(drawn.shape[1])).all()
     assert_allclose(fit.inclusion, anew.inclusion, atol=0.005)
+    best, best_anew = (f.top_models(2)[["probability", "log_bf"]] for f in (fit, anew))
+    assert_allclose(best, best_anew, atol=0.02)
     fit.save(tmp_path / "again.nc")
     assert_series_equal(bs.load(tmp_path / "again.nc").fitted, fit.fitted, check_exact=True)
 
