@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
@@ -19,6 +19,7 @@ from bayesift.analysis.display.account import (
     number,
 )
 from bayesift.analysis.functional import account, remarks
+from bayesift.analysis.functional.cores import SURE
 from bayesift.analysis.functional.figures import CurveFigures
 from bayesift.analysis.functional.fold import split
 from bayesift.analysis.functional.idata import draw_groups
@@ -34,7 +35,6 @@ from bayesift.analysis.functional.sensitivity import (
     compare_windows,
 )
 from bayesift.analysis.functional.summary import coefficient_draws, ratios, summarise
-from bayesift.analysis.functional.windows import SURE
 from bayesift.analysis.parallel import progress, run_jobs
 from bayesift.analysis.responses import Observations
 from bayesift.analysis.sampling import SamplerOptions
@@ -45,6 +45,7 @@ from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.models.families import FAMILIES, choose_family
 from bayesift.models.functional.assembly import make_layout
+from bayesift.models.functional.corrections import choose_corrections, trials_of
 from bayesift.models.functional.priors import NIG, Adaptive
 from bayesift.models.functional.settings import Settings
 from bayesift.models.groups import noise_of
@@ -166,6 +167,35 @@ class FunctionalFit(CurvePredictions, CurveFigures):
                 table[name] = np.r_[np.nan, found, np.full(len(others), np.nan)]
         return table
 
+    def preprocessing(self) -> pd.DataFrame:
+        """The corrections that ``preprocess="auto"`` compared.
+
+        Returns
+        -------
+        DataFrame
+            A row for each ``curve`` and candidate ``preprocess``, with whether it was ``chosen``.
+            ``rmse`` is the error of a ridge regression on rows left out, on the scale of the link.
+            It ranks the candidates, and ``cross_validate`` gives the error of the fit itself.
+        """
+        if not (trials := trials_of(self.data)):
+            raise DataError("No corrections were compared. Fit with preprocess='auto'.")
+        return pd.DataFrame(trials)
+
+    def _preprocessing_parts(self) -> Iterator[str | Listing]:
+        for name, table in self.preprocessing().groupby("curve") if trials_of(self.data) else ():
+            of, ranked = f" of {name}" * (len(self.data.curves) > 1), table.sort_values("rmse")
+            steps = ", then ".join(map(str, self.data.curves[str(name)].corrections))
+            yield Listing(
+                f"Corrections{of}, by the error of a ridge regression on rows left out",
+                {"preprocess": list(ranked["preprocess"]), "RMSE": [*map(number, ranked["rmse"])]},
+                "preprocess",
+            )
+            yield (
+                f"The curves{of} were corrected by {steps}. The windows are those of the result."
+                if steps
+                else f"The curves{of} were left as they are."
+            )
+
     # Checks
 
     @property
@@ -195,6 +225,7 @@ class FunctionalFit(CurvePredictions, CurveFigures):
         """Sentences to read after the results, such as how many values were interpolated."""
         several = len(self.data.curves) > 1
         notes = [f"{n}: " * several + note for n, c in self.data.curves.items() for note in c.notes]
+        notes += remarks.threshold_notes(self.data, self.relevance)
         notes += remarks.prior_notes(self.data, self._posterior)
         return [*dropped_rows(self.n_dropped, self.n_obs), *self.data.rows.notes, *notes]
 
@@ -210,6 +241,10 @@ class FunctionalFit(CurvePredictions, CurveFigures):
         kept, left, settings = split(self.data, self.settings, train, test)
         y = self.y.iloc[train]
         choose_family(self.family, y.to_numpy(), kept.rows, str(y.name))
+        automatic = [trial["curve"] for trial in trials_of(self.data) if trial["chosen"]]
+        kept = choose_corrections(kept, y.to_numpy(), self.family, automatic)
+        alike = {n: c.corrected(kept.curves[n].corrections) for n, c in left.curves.items()}
+        left = replace(left, curves=alike)
         return self.sample(kept, y, settings, self._options_to_refit()), left
 
     def sensitivity(self, priors: Priors | None = None, level: float = SURE) -> WindowSensitivity:
@@ -257,6 +292,7 @@ class FunctionalFit(CurvePredictions, CurveFigures):
             *self.data.rows.notes,
             *account.curve_parts(self, units[family.link], family.ratio_name),
             f"{fitted}." + " For rows left out, see cross_validate()." * bool(self.options),
+            *self._preprocessing_parts(),
             f"Prior: {self.prior}. Sampler: {self.sampler}, with R-hat up to "
             f"{checks['r_hat'].max():.3f} and at least {checks['ess'].min():,.0f} effective draws.",
             *coefficient_listing(

@@ -3,6 +3,10 @@
 The distance is Mahalanobis's, with a ridge added to the curves' covariance. A large ridge sees a
 curve that goes too far in a usual direction, and a small one a shape that no training curve has.
 Each is measured against the furthest that a training curve lies from the others.
+
+A small shift along the axis, as from a second instrument, is lost among the many directions of that
+distance. So it is also estimated by itself: to first order it adds a multiple of the mean curve's
+slope, and that multiple is found by generalised least squares under the same covariances.
 """
 
 import numpy as np
@@ -12,6 +16,9 @@ LIMIT = 1.5
 # As shares of the curves' largest variance.
 _RIDGES = 10.0 ** np.arange(0, -13, -2)
 _MOST_CURVES = 500
+# Shifts are measured against twice this quantile of the training curves' own, and not against the
+# largest, which one odd training curve can make several times too large.
+_USUAL_SHIFT = 0.95
 
 
 class Envelope:
@@ -30,8 +37,22 @@ class Envelope:
         # By Sherman and Morrison, with the mean as well as the covariance taken from the others.
         share, factor = self._variances / (self._variances + self._ridges), 1 - 1 / len(some)
         leverage = basis**2 @ share / factor
-        left_out = leverage / (factor * np.maximum(1 - leverage, 1e-15))
-        self._furthest = np.vstack([left_out, self._squares(curves)]).max(axis=0)
+        growth = 1 / (factor * np.maximum(1 - leverage, 1e-15))
+        self._furthest = np.vstack([leverage * growth, self._squares(curves)]).max(axis=0)
+        self._filters = self._shift_filters()
+        usual = np.quantile(self._shifts(some) * growth, _USUAL_SHIFT, axis=0)
+        self._widest = np.vstack([2 * usual, self._shifts(curves)]).max(axis=0).clip(min=1e-12)
+
+    def _shift_filters(self) -> np.ndarray:
+        """The inverse covariance times the mean curve's slope, (point, ridge)."""
+        slope = np.gradient(self._centre / self._unit) if self._centre[1:].size else np.zeros(1)
+        scores = self._directions @ slope
+        within = self._directions.T @ (scores[:, None] / (self._variances + self._ridges))
+        return within + (slope - scores @ self._directions)[:, None] / self._ridges
+
+    def _shifts(self, curves: np.ndarray) -> np.ndarray:
+        """The size of each curve's shift, up to a factor for each ridge, (curve, ridge)."""
+        return np.abs((curves - self._centre) / self._unit @ self._filters)
 
     def _squares(self, curves: np.ndarray) -> np.ndarray:
         """Squared distances, (curve, ridge)."""
@@ -41,6 +62,7 @@ class Envelope:
         return scores**2 @ (1 / (self._variances + self._ridges)) + rest / self._ridges
 
     def distance(self, curves: np.ndarray) -> np.ndarray:
-        """For each curve, as a multiple of the furthest training curve's."""
+        """For each curve, its distance or its shift as a multiple of the training curves'."""
         with np.errstate(over="ignore"):
-            return np.sqrt((self._squares(curves) / self._furthest).max(axis=1))
+            distances = np.sqrt(self._squares(curves) / self._furthest)
+            return np.fmax(distances, self._shifts(curves) / self._widest).max(axis=1)

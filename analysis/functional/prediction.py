@@ -1,6 +1,7 @@
 """What a functional fit says of new curves."""
 
 import warnings
+import zlib
 from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from bayesift.analysis.functional.outside import LIMIT, Envelope
 from bayesift.analysis.sampling import Seed
 from bayesift.custom_steps.functional.layout import SHARED
 from bayesift.data.curves.predictors import Predictors
+from bayesift.data.curves.replicates import AveragedScans
 from bayesift.data.source import where
 
 
@@ -119,10 +121,11 @@ class CurvePredictions(CurveEffects, Fit):
         return self._annotated(self._predict_draws(new, random_seed), new)
 
     def outside(self, X: CurveData) -> pd.DataFrame:
-        """How unlike the training curves each new curve is, in level or in shape.
+        """How unlike the training curves each new curve is, in level, in shape or by a shift.
 
         ``distance`` is a multiple of the furthest that a training curve lies from the others, and
-        ``outside`` says whether it is above 1.5. A prediction there is an extrapolation.
+        ``outside`` says whether it is above 1.5. A prediction there is an extrapolation. Spectra
+        from an instrument whose wavelengths are slightly off are outside.
         """
         bare = Predictors(
             self.data.curves, None, self.data.covariates, None, self.data.codes, self.data.index
@@ -132,8 +135,13 @@ class CurvePredictions(CurveEffects, Fit):
         return pd.DataFrame({"distance": distance, "outside": distance > LIMIT}, new.index)
 
     @cached_property
+    def _single(self) -> Predictors:
+        """The training rows as new ones come: one scan each, even if the fit averaged several."""
+        return self.data.single() if isinstance(self.data, AveragedScans) else self.data
+
+    @cached_property
     def _envelopes(self) -> dict[str, Envelope]:
-        return {name: Envelope(curves.values) for name, curves in self.data.curves.items()}
+        return {name: Envelope(curves.values) for name, curves in self._single.curves.items()}
 
     def _distance(self, new: Predictors) -> np.ndarray:
         """The greatest over a row's curves, each on the points at which it is known."""
@@ -141,7 +149,7 @@ class CurvePredictions(CurveEffects, Fit):
         for name, curves in new.curves.items():
             patterns, pattern_of = np.unique(~np.isnan(curves.values), axis=0, return_inverse=True)
             for code, known in enumerate(patterns):
-                training, rows = self.data.curves[name].values[:, known], pattern_of == code
+                training, rows = self._single.curves[name].values[:, known], pattern_of == code
                 if np.ptp(training, axis=0).any():
                     envelope = self._envelopes[name] if known.all() else Envelope(training)
                     found = envelope.distance(curves.values[rows][:, known])
@@ -160,7 +168,8 @@ class CurvePredictions(CurveEffects, Fit):
         if outside.any():
             warnings.warn(
                 f"The new curves lie far outside the training curves in {where(new.index, outside)}"
-                ", so those predictions are extrapolations. fit.outside(X) says how far.",
+                ", so those predictions are extrapolations. fit.outside(X) says how far. Curves "
+                "that are shifted along their axis, as by another instrument, count as outside.",
                 stacklevel=3,
             )
         table.attrs["outside"] = list(new.index[outside])
@@ -184,7 +193,24 @@ class CurvePredictions(CurveEffects, Fit):
         values = self._posterior.linear(cases, draws)
         if _is_partial(cases):
             values += draw_unknown(self.data, self._posterior, cases)[:, draws]
+        if isinstance(self.data, AveragedScans) and not isinstance(cases, AveragedScans):
+            values += self._scan_noise(cases, draws)
         return values
+
+    @cached_property
+    def _scan_sd(self) -> np.ndarray:
+        """For each draw, how far η strays when one scan takes the place of a sample's average."""
+        gaps = self._posterior.linear(self._single) - self._posterior.linear(self.data)
+        return np.hypot.reduce(gaps, axis=0) / np.sqrt(len(gaps))
+
+    def _scan_noise(self, cases: Predictors, draws: np.ndarray) -> np.ndarray:
+        """Draws of that error, (row, draw). A scan's are the same whatever rows come with it."""
+        scans = np.hstack([curves.raw for curves in cases.curves.values()])
+        noise = np.empty((len(scans), len(draws)))
+        for row, scan in zip(noise, scans, strict=True):
+            rng = np.random.default_rng(zlib.crc32(scan.tobytes()))
+            row[:] = rng.normal(scale=self._scan_sd)[draws]
+        return noise
 
 
 def _is_partial(cases: Predictors) -> bool:

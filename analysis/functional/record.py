@@ -7,6 +7,7 @@ import pandas as pd
 from bayesift.analysis.functional.posterior import Posterior
 from bayesift.analysis.sampling import SamplerOptions
 from bayesift.data.curves.predictors import Predictors
+from bayesift.data.curves.replicates import AveragedScans
 from bayesift.data.record import Record
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.description import describe, inputs_from
@@ -24,6 +25,8 @@ def pack(
     record = describe(data, y, settings)
     record.meta |= {"options": options and asdict(options), "draws": list(posterior.draws)}
     record.arrays |= {f"draws.{role}": values for role, values in posterior.draws.items()}
+    if isinstance(data, AveragedScans):
+        record.arrays |= {f"scans.{c}": data.scans[name] for c, name in enumerate(data.curves)}
     return record
 
 
@@ -33,6 +36,9 @@ def unpack(
     """Undo ``pack``."""
     meta, arrays = record.meta, record.arrays
     data, y, settings = inputs_from(record)
+    if "scans.0" in arrays:
+        scans = {name: arrays[f"scans.{c}"] for c, name in enumerate(data.curves)}
+        data = AveragedScans(**vars(data), scans=scans)
     draws = {role: arrays[f"draws.{role}"] for role in meta["draws"]}
     posterior = Posterior(make_layout(data, arrays["y"], settings), draws)
     chains, length = draws["intercept"].shape

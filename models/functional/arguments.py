@@ -5,9 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from bayesift.data.curves.predictors import Predictors, make_predictors
+from bayesift.data.curves.predictors import Predictors, make_predictors, per_curve
+from bayesift.data.curves.preprocessing import is_auto
+from bayesift.data.curves.replicates import average_replicates
 from bayesift.data.errors import DataError
+from bayesift.data.rows import Rows
 from bayesift.models.families import choose_family
+from bayesift.models.functional.corrections import choose_corrections
 from bayesift.models.functional.priors import NIG
 from bayesift.models.functional.settings import Settings, make_settings
 
@@ -19,7 +23,14 @@ def read_arguments(
 ) -> tuple[Predictors, pd.Series, Settings]:
     """Return the predictors, the response as its family reads it, and the settings."""
     given = {name: choices.pop(name) for name in _OF_THE_DATA if name in choices}
-    data, response = make_predictors(X, y, grid, **given)
+
+    def is_gaussian(values: pd.Series, rows: Rows) -> bool:
+        chosen = choose_family(family, values.to_numpy(), rows, str(values.name))
+        return chosen.family.name == "gaussian"
+
+    data, response = make_predictors(X, y, grid, is_gaussian=is_gaussian, **given)
+    if given.get("groups") is not False:
+        data, response = average_replicates(data, response)
     coded = choose_family(family, response.to_numpy(), data.rows, str(response.name))
     data = replace(data, rows=coded.rows)
     published = isinstance(choices.get("prior"), NIG) or choices.get("sampler") == "gibbs"
@@ -29,5 +40,8 @@ def read_arguments(
             "and sampler take independent rows. Leave prior and sampler at their defaults, or pass "
             "groups=False if the rows are independent after all."
         )
+    asked = per_curve(given.get("preprocess"), list(data.curves), "preprocess")
+    automatic = [name for name, preprocess in asked.items() if is_auto(preprocess)]
+    data = choose_corrections(data, coded.y, coded.family.name, automatic)
     settings = make_settings(data, family=coded.family.name, **choices)
     return data, pd.Series(coded.y, response.index, name=response.name), settings

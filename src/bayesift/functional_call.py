@@ -74,13 +74,15 @@ def functional(
         The number of trials of a binomial response; a known part of the linear predictor.
     groups : array of shape (n,), the name of a column, a list of those, or False, optional
         Labels of rows that are not independent, such as sites. By default rows whose curves are
-        identical are one group; False makes every row independent.
+        identical are one group, and replicate scans of a sample, with nearly the same curve and
+        the same response, are averaged. False makes every row independent.
     time : array of shape (n,), the name of a column, or a pair (time, series), optional
         When each row was observed, for serially correlated noise. Gaussian responses only.
     period : float, or a dict by curve, optional
         Closes the domain into a circle of this length, in the units of t, or days.
     preprocess : str or list of str, or a dict by curve, optional
         "snv", "msc", "derivative" or "second-derivative", in order. ``predict`` repeats it.
+        "auto" takes the one that best predicts rows left out; see ``fit.preprocessing()``.
     dropna : bool, default False
         Whether to leave out the rows that lack a value, and report how many.
     n_intervals : "auto" or int, or a dict of those by curve, default "auto"

@@ -32,16 +32,23 @@ class Correction(NamedTuple):
         return self.name.upper()
 
 
+def is_auto(preprocess: object) -> bool:
+    """Whether ``preprocess=`` leaves the corrections to be chosen."""
+    steps = preprocess if isinstance(preprocess, list | tuple) else [preprocess]
+    return [str(step).strip().lower() for step in steps] == ["auto"]
+
+
 def read_corrections(preprocess: object, grid: np.ndarray) -> tuple[Correction, ...]:
-    """Check ``preprocess=`` against a grid."""
-    if preprocess is None:
+    """Check ``preprocess=`` against a grid. "auto" starts from no correction."""
+    if preprocess is None or is_auto(preprocess):
         return ()
     corrections = []
     for text in preprocess if isinstance(preprocess, list | tuple) else [preprocess]:
         if not (match := _STEP.fullmatch(str(text).strip().lower())):
             raise DataError(
                 "preprocess takes 'snv', 'msc', 'derivative', 'second-derivative' or a list of "
-                f"them, and not {text!r}. A derivative's window is set as in 'derivative:15'."
+                f"them, or 'auto' alone, and not {text!r}. A derivative's window is set as in "
+                "'derivative:15'."
             )
         if len(grid) < 3:
             raise DataError("preprocess needs curves of at least 3 points. Leave it out.")
