@@ -24,6 +24,8 @@ from bayesift.custom_steps.kernels.functional.state import (
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.preprocessing import correct
+from bayesift.data.curves.replicates import AveragedScans
+from bayesift.data.errors import DataError
 from bayesift.models.distributions import NoiseScale
 from bayesift.models.families import FAMILIES
 from bayesift.models.functional import distributions
@@ -74,6 +76,14 @@ def add_histogram(
     """
     fixed, expression = split_offset(offset)
     data, response, settings = read_arguments(X, y, grid, offset=fixed, **options)
+    if isinstance(data, AveragedScans):
+        # The rest of the user's model may have a term for each row.
+        raise DataError(
+            f"The rows of X are replicate scans of {len(response):,} samples, with nearly the same "
+            "curve and the same response. Keep one scan of each sample, or use "
+            "bayesift.functional, which averages them. If the rows are independent after all, "
+            "pass groups=False."
+        )
     expression = offset_tensor(expression, len(response), data.n_dropped)
     layout = make_layout(data, response.to_numpy(), settings)
     return declare(data, response, settings, layout, expression, prefix)

@@ -136,7 +136,7 @@ def _check_published(data: Predictors, family: str, regions: bool, period: bool)
     beyond = {
         "several curves": len(data.curves) > 1,
         "covariates or by": data.design or data.by,
-        "an adjustment for site, trend or season": data.adjustment and data.adjustment.columns,
+        "a site, trend or season (see adjust=)": data.adjustment and data.adjustment.columns,
         "regions": regions,
         "period": period,
         f"the {family} family": family != "gaussian",

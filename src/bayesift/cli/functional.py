@@ -32,12 +32,15 @@ def functional(
     ] = None,
     preprocess: Annotated[
         list[str] | None,
-        Option(metavar="STEP", help="snv, msc, derivative or second-derivative. Repeatable."),
+        Option(
+            metavar="STEP",
+            help="snv, msc, derivative or second-derivative, repeatable; or auto, to choose.",
+        ),
     ] = None,
     family: shared.FamilyName = None,
     rows: shared.RowOptions,
     independent: Annotated[
-        bool, Option("--independent", help="Do not group rows that share their curves or year.")
+        bool, Option("--independent", help="Do not group, average or correlate related rows.")
     ] = False,
     dropna: shared.Dropna = False,
     covariate: Annotated[

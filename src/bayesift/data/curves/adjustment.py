@@ -16,6 +16,7 @@ from bayesift.data.calendars import YEAR, common_days
 from bayesift.data.curves.occasions import Occasions, day_of_season, season_start
 
 TERMS = ("site", "trend", "season")
+TREND = "trend per year"
 #: Up to this many sites get a column each. More are a grouping, with columns for their climate.
 MAX_SITE_COLUMNS = 30
 _MAX_CLIMATE_COLUMNS = 3
@@ -143,7 +144,7 @@ def learn_adjustment(
         if term == "site" and block.shape[1] == len(sites) - 1 and not grouped:
             names += [f"site[{site}]" for site in own[1:]]
         else:
-            names += ["trend per year" if term == "trend" else f"{term} {k}" for k in labels]
+            names += [TREND if term == "trend" else f"{term} {k}" for k in labels]
         held = np.c_[held, basis @ block]
         blocks.append(block)
     kept = tuple(term for term in TERMS if term in terms)

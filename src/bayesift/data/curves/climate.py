@@ -301,8 +301,10 @@ def _read_off(
 
     A record stands for `step` days from its date, and a few more where a year's last week is long.
     """
-    latest = when[(np.searchsorted(when, wanted, "right") - 1).clip(min=0)]
-    wanted = np.where((latest <= wanted) & (wanted < latest + step + step // 3), latest, wanted)
+    latest = (np.searchsorted(when, wanted, "right") - 1).clip(min=0)
+    since = wanted - when[latest]
+    unbroken = np.append(np.diff(when) <= step + step // 3, False)[latest] & (since >= 0)
+    wanted = wanted - np.where(unbroken, since, since % step)
     when, series = when[~np.isnan(series)], series[~np.isnan(series)]
     if not len(when):
         return np.full(wanted.shape, np.nan), 0

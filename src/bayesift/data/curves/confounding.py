@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import stdtr
 
 from bayesift.data.calendars import common_days
-from bayesift.data.curves.adjustment import TERMS, Adjustment, residuals
+from bayesift.data.curves.adjustment import TERMS, TREND, Adjustment, residuals
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.occasions import Occasions, day_of_season, season_start
 from bayesift.data.errors import DataError, NewGroupWarning
@@ -56,7 +56,7 @@ def check_new_rows(adjustment: Adjustment, curves: Mapping[str, Curves], index: 
         )
     if (occasions := occasions_of(curves, index)) is None:
         occasions = adjustment.latest(len(index))
-        if "trend" in adjustment.terms:
+        if TREND in adjustment.columns:
             warnings.warn(
                 "The fit has a trend over the years and the new rows have no year, so they are "
                 f"predicted as of {occasions.dates[0].year}. Label the rows with their years.",
@@ -138,18 +138,23 @@ def check_not_the_date(curves: Mapping[str, Curves], y: np.ndarray) -> None:
     """Refuse a response that gives the day on which its curve ends, in any origin and unit."""
     if len(np.unique(y)) < _FEWEST_ROWS:
         return
-    y = y / np.abs(y).max()
+    scaled = y / np.abs(y).max()
     # The further powers follow a transform, such as the logarithm.
-    powers = np.vander((y - y.mean()) / y.std(), 4 if len(y) > 2 * _FEWEST_ROWS else 2)[:, :-1]
+    powers = np.vander(
+        (scaled - scaled.mean()) / scaled.std(), 4 if len(y) > 2 * _FEWEST_ROWS else 2
+    )[:, :-1]
     for item in curves.values():
         if item.occasions is None or item.origin is None or item.origin["until"]:
             continue
         dates = item.occasions.dates
         counts = [day_of_season(dates, start) for start in (season_start(dates), None)]
-        for days in (*counts, common_days(dates), item.occasions.days):
-            if residuals(days, powers).std() < min(_SAME_DATE, days.std() / 3):
-                raise DataError(
-                    "The response is the date on which its own curve ends. Later dates have other "
-                    "weather before them, so a window would be sure whatever the cause. End every "
-                    "curve on one day of the year, such as until='20 May'."
-                )
+        counts += [common_days(dates), item.occasions.days]
+        weeks = [dates.isocalendar().week, dates.day_of_year // 7, (dates.day_of_year - 1) // 7]
+        if any(np.ptp(y - np.asarray(week, float)) == 0 for week in weeks) or any(
+            residuals(days, powers).std() < min(_SAME_DATE, days.std() / 3) for days in counts
+        ):
+            raise DataError(
+                "The response is the date on which its own curve ends. Later dates have other "
+                "weather before them, so a window would be sure whatever the cause. End every "
+                "curve on one day of the year, such as until='20 May'."
+            )

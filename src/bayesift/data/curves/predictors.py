@@ -355,7 +355,10 @@ def make_predictors(
     curves = {name: preprocessed(item, asked[name]) for name, item in curves.items()}
     for name, item in curves.items():
         if is_constant(item.values.min(axis=0), item.values.max(axis=0)).all():
-            raise DataError(f"All the curves {name!r} are the same, so they explain nothing.")
+            hint = " Use a threshold that the weather passes." * bool(
+                {"above", "below"} & {*(item.origin or ())}
+            )
+            raise DataError(f"All the curves {name!r} are the same, so they explain nothing.{hint}")
 
     design, matrix = None, np.empty((len(index), 0))
     if covariates is not None:
