@@ -1,10 +1,12 @@
 """How often windows are right, and how often forecasts from part of a curve cover.
 
-python benchmarks/windows.py [steps] [noise] [crop] [regions] [forecast] [spectra] [--sets 100]
+python benchmarks/windows.py [steps] [weak] [bump] [noise] [crop] [regions] [forecast] [spectra]
+    [--sets 100]
 """
 
 import argparse
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -36,8 +38,9 @@ def draw_steps(size: int, rng: np.random.Generator) -> np.ndarray:
             return inside * (rng.choice([-1, 1], count) * rng.uniform(1, 2, count))[:, None]
 
 
-def held(windows: pd.DataFrame, grid: np.ndarray) -> np.ndarray:
-    return (windows[["start"]].to_numpy() <= grid) & (grid <= windows[["end"]].to_numpy())
+def held(windows: pd.DataFrame, grid: np.ndarray, prefix: str = "") -> np.ndarray:
+    start, end = (windows[[prefix + column]].to_numpy() for column in ("start", "end"))
+    return (start <= grid) & (grid <= end)
 
 
 def share(what: str, hits: list, target: float | None = None, at_most: bool = False) -> None:
@@ -46,25 +49,82 @@ def share(what: str, hits: list, target: float | None = None, at_most: bool = Fa
     print(f"{what}: {np.sum(hits)} of {len(hits)}, {mean:.1%} {met}", flush=True)
 
 
+def score(windows: pd.DataFrame, truth: np.ndarray) -> list[dict]:
+    """Each window against the true effect that it overlaps most. A false one fails everything.
+
+    An effect's stretch is where it is above a quarter of its peak, which for a step is all of it.
+    """
+    grid, rows = np.arange(truth.shape[1]), []
+    stretches = np.abs(truth) > np.abs(truth).max(axis=1, keepdims=True) / 4
+    each = zip(windows.itertuples(), held(windows, grid), held(windows, grid, "core_"), strict=True)
+    for window, inside, core in each:
+        alike = stretches & (truth * window.sign > 0)
+        best = (alike & inside).sum(axis=1).argmax()
+        true, real = stretches[best], (alike & inside).any()
+        total, (start, end) = truth[best, true].sum(), grid[true][[0, -1]]
+        rows.append(
+            {
+                "right sign": np.sign(inside @ truth.sum(axis=0)) == window.sign,
+                "overlap": real * (true & inside).sum() / (true | inside).sum(),
+                "core's overlap": real * (true & core).sum() / (true | core).sum(),
+                "total covered": real and window.lower <= total <= window.upper,
+                "start covered": real and window.start_lower <= start <= window.start_upper,
+                "end covered": real and window.end_lower <= end <= window.end_upper,
+                "share of the total": window.effect / total,
+                "probability under 0.96": window.probability < 0.96,
+                "interval ends at 0": 0 in (window.lower, window.upper),
+            }
+        )
+    return rows
+
+
+def recover(
+    title: str, stream: int, sets: int, n: int, ratio: float, draw_truth: Callable
+) -> pd.Series:
+    """Fit sets of `n` curves whose signal has `ratio` times the noise's variance."""
+    rows, met, overlaps = [], [], []
+    for seed in range(sets):
+        rng = np.random.default_rng([stream, seed])
+        truth = draw_truth(rng)
+        X = draw_curves(seed, n, truth.shape[1], rng)
+        signal = X @ truth.sum(axis=0)
+        y = signal + rng.normal(0, signal.std() / np.sqrt(ratio), n)
+        windows = bs.functional(X, y, random_seed=seed, **RUN).windows()
+        inside = held(windows, np.arange(truth.shape[1]))
+        rows += score(windows, truth)
+        met += list((truth @ inside.T * windows["sign"].to_numpy() > 0).any(axis=1))
+        found, true = inside.any(axis=0), truth.any(axis=0)
+        overlaps.append((found & true).sum() / (found | true).sum())
+    means = pd.DataFrame(rows).mean()
+    print(f"\n{title}: means over {len(rows)} windows", means.round(3).to_string(), sep="\n")
+    print(f"Overlap of all of a set's windows with all its effects: {np.mean(overlaps):.3f}")
+    share("True effects that meet a window of their sign", met)
+    print("Totals covered in 90%:", verdict(means["total covered"] >= 0.9), flush=True)
+    return means
+
+
 def steps(sets: int) -> None:
     """100 curves of 100 points, and a signal of five times the noise's variance."""
-    right, met, lengths, kinds = [], [], [], []
-    for seed in range(sets):
-        rng = np.random.default_rng([1, seed])
-        X, truth = draw_curves(seed, 100, 100, rng), draw_steps(100, rng)
-        signal = X @ truth.sum(axis=0)
-        y = signal + rng.normal(0, signal.std() / np.sqrt(5), 100)
-        windows = bs.functional(X, y, random_seed=seed, **RUN).windows()
-        inside, sign = held(windows, np.arange(100)), windows["sign"].to_numpy()
-        right += list(np.sign(inside @ truth.sum(axis=0)) == sign)
-        met += list((truth @ inside.T * sign > 0).any(axis=1))
-        kinds += [seed % 4] * len(truth)
-        lengths.append(inside.sum() / np.count_nonzero(truth))
-    share("Windows with the sign of the true total effect", right, 0.95)
-    share("True steps that meet a window of their sign", met, 0.9)
-    for kind, name in enumerate(["independent points", "random walks", "smoothest", "smooth"]):
-        share(f"  {name}", np.array(met)[np.array(kinds) == kind])
-    print(f"Length of the windows over that of the steps, median: {np.median(lengths):.2f}")
+    means = recover("Steps", 1, sets, 100, 5, lambda rng: draw_steps(100, rng))
+    print("Overlap of 0.78:", verdict(means["overlap"] >= 0.78))
+
+
+def weak(sets: int) -> None:
+    def one_step(rng: np.random.Generator) -> np.ndarray:
+        return np.roll(np.arange(37) < 13, rng.integers(25))[None] * 1.0
+
+    recover("Weak steps", 6, sets, 100, 0.5, lambda rng: draw_steps(100, rng))
+    recover("One weak step of 13 points in 37", 7, sets, 40, 0.5, one_step)
+
+
+def bump(sets: int) -> None:
+    """An effect that is no step, and so is not what the prior expects."""
+
+    def one_bump(rng: np.random.Generator) -> np.ndarray:
+        distance = (np.arange(100) - rng.uniform(20, 80)) / rng.uniform(6, 18)
+        return np.maximum(1 - distance**2, 0)[None]
+
+    recover("A smooth bump", 8, sets, 100, 5, one_bump)
 
 
 def noise(sets: int) -> None:
@@ -153,7 +213,9 @@ def spectra(_: int) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (steps, noise, crop, regions, forecast, spectra)}
+    parts = {
+        part.__name__: part for part in (steps, weak, bump, noise, crop, regions, forecast, spectra)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--sets", type=int, default=100)

@@ -3,6 +3,7 @@
 Every statement about where the effect lies is read from the windows, so that no two can disagree.
 """
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
@@ -22,11 +23,7 @@ _FORMATS: dict[str, Callable[..., str]] = {
     **dict.fromkeys(["probability", "prior", "posterior"], probability),
 }
 _HEADS = {"prior": "before the data", "posterior": "after"}
-_SPANS = {
-    "start within": ("start_lower", "start_upper"),
-    "end within": ("end_lower", "end_upper"),
-    "core": ("core_start", "core_end"),
-}
+_ENDS, _CORE = ("start", "end"), ("core_start", "core_end")
 # A mean that varies less than this share of the curves' range is constant but for rounding.
 _ROUNDING = 1e-9
 
@@ -65,6 +62,10 @@ def _windows(fit: CurveEffects, name: str, level: Hashable) -> Iterator[str | Li
     if len(sure):
         caption = f"Windows{of}: effects whose sign is at least 95% sure"
         yield _listing(caption, axis, sure)
+        ends = {end: _spans(axis, sure, (f"{end}_lower", f"{end}_upper")) for end in _ENDS}
+        yield Listing(
+            f"Intervals of their ends{of}", {"window": _spans(axis, sure), **ends}, "window"
+        )
         # Beside sure windows, a stretch at little better than even odds is only a distraction.
         if len(likely := likely[likely["probability"] >= 0.8]):
             yield _listing(f"Less sure{of}", axis, likely)
@@ -146,11 +147,11 @@ def _which(fit: CurveEffects, name: str, level: Hashable) -> list[Hashable]:
     return [*[name] * (len(fit.curve_names) > 1), *[level] * (level is not None)]
 
 
-def _spans(
-    axis: Axis, table: pd.DataFrame, columns: tuple[str, str] = ("start", "end")
-) -> list[str]:
+def _spans(axis: Axis, table: pd.DataFrame, columns: tuple[str, str] = _ENDS) -> list[str]:
     ends = zip(*(axis.positions(table[column]) for column in columns), strict=True)
-    return [" to ".join(map(axis.show, dict.fromkeys(pair))) for pair in ends]
+    spans = [" to ".join(map(axis.show, dict.fromkeys(pair))) for pair in ends]
+    # Lags give their unit once: "55 to 46 days before".
+    return [re.sub(r"( \w+ before)(?= to \d+\1$)", "", span) for span in spans]
 
 
 def window_names(fit: CurveEffects, name: str, level: Hashable, windows: pd.DataFrame) -> list[str]:
@@ -162,12 +163,12 @@ def window_names(fit: CurveEffects, name: str, level: Hashable, windows: pd.Data
 
 def _listing(caption: str, axis: Axis, table: pd.DataFrame) -> Listing:
     columns: dict[str, Sequence[str]] = {
-        end: list(map(axis.show, axis.positions(table[end]))) for end in ("start", "end")
+        end: list(map(axis.show, axis.positions(table[end]))) for end in _ENDS
     }
     for name in filter(_FORMATS.__contains__, table):
         columns[_HEADS.get(name, name)] = list(map(_FORMATS[name], table[name]))
     if "core_start" in table:
-        columns |= {head: _spans(axis, table, pair) for head, pair in _SPANS.items()}
+        columns["core"] = _spans(axis, table, _CORE)
     return Listing(caption, columns)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesift.analysis.fit import Fit
 from bayesift.analysis.functional.effects import CurveEffects
+from bayesift.data.curves.adjustment import residuals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,8 +67,14 @@ class CurveFigures(CurveEffects, Fit):
         return plot_windows(self, *self._drawn_response(), name, level, ax)
 
     def _drawn_response(self) -> tuple[pd.Series, Sequence[object]]:
-        """The response, and the names of its two classes if it is binary."""
-        seen = self._observations
+        """The response, and the names of its two classes if it is binary.
+
+        A measurement is drawn as an anomaly where the curves are, or its season would hide them.
+        """
+        seen, data = self._observations, self.data
+        if seen.family.link == "identity" and data.anomalies(self.curve_names[0]) is not None:
+            anomalies = residuals(seen.y[:, None], data.covariates[:, data.adjusting])
+            return pd.Series(anomalies[:, 0], name=f"{seen.name} anomaly"), ()
         classes = (self.classes or (0, 1)) if self.family == "bernoulli" else ()
         return pd.Series(seen.per_trial, name=seen.name), classes
 

@@ -51,6 +51,7 @@ class WindowSearch:
         self._widths, self._size, self._circular = widths, len(widths), circular
         self._lo, self._hi, self._beta = _pieces(draws, self._size, circular)
         self._found: dict[float, list[Window]] = {}
+        self._likeliest: dict[int, list[Window]] = {}
         self._posteriors: dict[Stretch, tuple[Runs, np.ndarray]] = {}
 
     def windows(self, level: float) -> list[Window]:
@@ -64,6 +65,11 @@ class WindowSearch:
 
         A level below one half is tried only if there is nothing else to show.
         """
+        if most not in self._likeliest:
+            self._likeliest[most] = self._less_sure(most)
+        return list(self._likeliest[most])
+
+    def _less_sure(self, most: int) -> list[Window]:
         sure = self.windows(SURE)
         found: list[Window] = []
         for level in _LOWER_LEVELS:

@@ -19,6 +19,7 @@ from bayesift.data.errors import DataError
 # The library names the way out in Python. These are the same ways on the command line.
 _ADVICE = {
     r"\bgroups=False\b": "--independent",
+    r"\badjust=(?=\s)": "--adjust",
     r"""\bfamily=["']([\w-]+)["']""": r"--family \1",
     r"""\b(group|time)s?=["']([^"']+)["']""": r"--\1 \2",
 }

@@ -176,3 +176,5 @@ def test_weather_is_drawn_with_round_ticks_and_without_its_season(until):
     else:
         assert ticks[-3:] == ["40", "20", "0"]
         assert (ax.get_ylabel(), spread) == ("heat anomaly", pytest.approx(1, abs=0.1))
+        dots = np.ravel(found.plot_windows())[0].collections[0].get_offsets()
+        np.testing.assert_allclose(dots.data.T @ found.data.scalars(), 0, atol=1e-6)
