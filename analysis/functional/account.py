@@ -45,7 +45,7 @@ def curve_parts(fit: CurveEffects, unit: str, ratio: str | None) -> Iterator[str
         "the standard deviation (SD) of its mean there."
     )
     if any(map(len, tables)):
-        yield "A core is the shortest stretch whose sign is sure. Intervals are 95%."
+        yield "A core is the part of a window whose own sign is sure. Intervals are 95%."
     if any(((table["lower"] < 0) & (table["upper"] > 0)).any() for table in tables):
         yield "Where a sign is under 97.5% sure, the effect's interval may reach past 0."
     for name in fit.curve_names:

@@ -35,7 +35,7 @@ class Runs(NamedTuple):
     last: np.ndarray
     peak: np.ndarray
 
-    def ends(self, probabilities: Sequence[float]) -> np.ndarray:
+    def ends(self, probabilities: Sequence[float] | np.ndarray) -> np.ndarray:
         """Quantiles of the first point and of the last, (2, probabilities)."""
         ends = np.array([self.first, self.last])[:, self.exists]
         return np.quantile(ends, probabilities, axis=1, method="inverted_cdf").T

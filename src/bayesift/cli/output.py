@@ -20,6 +20,7 @@ from bayesift.data.errors import DataError
 _ADVICE = {
     r"\bgroups=False\b": "--independent",
     r"\badjust=(?=\s)": "--adjust",
+    r"label the rows with their years": "name the column of years with --id",
     r"""\bfamily=["']([\w-]+)["']""": r"--family \1",
     r"""\b(group|time)s?=["']([^"']+)["']""": r"--\1 \2",
 }
