@@ -17,6 +17,8 @@ _FALSE_ALARM = 0.002
 # With very many rows a departure can be sure and yet too small to change any answer.
 _LEAST_CORRELATION, _LEAST_INFLATION = 0.1, 1.2
 _MOST_OUTLIERS = 10
+# Rows count as sorted in runs if under this share of the response's steps go against the rest.
+_MOST_STEPS_BACK = 0.25
 # Fewer groups than this say next to nothing of the variance between groups.
 _FEWEST_GROUPS = 5
 
@@ -75,10 +77,29 @@ def doubts(responses: Responses, formulas: bool) -> Iterator[str]:
     if rows.time:
         return
     # Ranks keep the tests' levels under heavy tails.
-    scores = ndtri((pd.Series(residuals).rank().to_numpy() - 0.5) / len(residuals))
+    scores = in_order = _normal_scores(residuals)
+    if not rows.groups and _is_sorted_in_runs(seen.y):
+        # Neighbours then have like fitted values, and a bend would pass for serial correlation.
+        in_order = _normal_scores(_without_bend(residuals, responses.typical.eta[:, 0]))
     serial = _serial_within if rows.groups else _serial
-    if said := _clustering(scores, seen, formulas) or serial(scores, seen, formulas):
+    if said := _clustering(scores, seen, formulas) or serial(in_order, seen, formulas):
         yield said
+
+
+def _normal_scores(residuals: np.ndarray) -> np.ndarray:
+    return ndtri((pd.Series(residuals).rank().to_numpy() - 0.5) / len(residuals))
+
+
+def _is_sorted_in_runs(y: np.ndarray) -> bool:
+    """Whether nearly every step goes one way, and yet the rows start over, as no trend does."""
+    steps = np.diff(y) * np.sign(np.median(np.diff(y)))
+    return bool(np.mean(steps < 0) < _MOST_STEPS_BACK and steps.min() < -np.ptp(y) / 2)
+
+
+def _without_bend(residuals: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """What a cubic in the fitted values leaves of the residuals."""
+    powers = np.vander((fitted - fitted.mean()) / (np.ptp(fitted) or 1.0), 4)
+    return residuals - powers @ np.linalg.lstsq(powers, residuals, rcond=1e-10)[0]
 
 
 def _gross_outliers(residuals: np.ndarray, index: pd.Index, student: bool) -> Iterator[str]:

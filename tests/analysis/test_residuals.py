@@ -73,6 +73,15 @@ def test_rows_sorted_by_the_response_are_not_taken_for_a_series():
     assert not bs.select("y ~ a + b", table(0)[0].sort_values("y")).warnings
 
 
+def test_a_bend_in_rows_sorted_in_runs_is_not_taken_for_a_series():
+    data, _, rng = table(0)
+    data["y"] = np.exp(data.a / 2) + rng.normal(scale=0.05, size=120)
+    data = data.assign(run=data.index // 30).sort_values(["run", "y"])
+    assert "serial" not in str(bs.select("y ~ a + b", data).warnings)
+    data["y"] += 0.3 * data.run
+    assert "serial" in str(bs.select("y ~ a + b", data).warnings)
+
+
 @pytest.mark.parametrize("rows", [[17], [3, 17, 40]])
 def test_gross_outliers_are_named_first(rows):
     data = table(0)[0]

@@ -1,8 +1,6 @@
 """``bayesift demo``: one real data set for each method, from the data to a picture."""
 
 import sys
-from concurrent.futures import Future, ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -13,8 +11,6 @@ from matplotlib.figure import Figure
 import bayesift as bs
 from bayesift.analysis.diagnostics import convergence
 from bayesift.analysis.display.account import Listing, probability
-from bayesift.analysis.functional.steps import Steps, project
-from bayesift.analysis.functional.windows import Signs
 
 SEED = 1
 # Right chains put one of 13 estimates this far out about once in 1,000 runs.
@@ -31,25 +27,15 @@ def run(folder: Path, pymc: bool = False) -> None:
     except OSError as error:
         raise bs.DataError(f"Cannot keep plots in {folder}: {error.strerror}.") from error
     print("1. Which of 13 measurements explain the body fat of 252 men?\n")
-    _progress("Running both analyses. The first run compiles, and later ones are quicker.")
-    # numba compiles on one core, so a second process does all that need not wait for the chains.
-    with ProcessPoolExecutor(1, get_context("spawn")) as other:
-        first = other.submit(_bodyfat, folder / "bodyfat.png", pymc)
-        first.add_done_callback(_show)
-        compiled = other.submit(_compile_summaries)
-        fit, rmse = fit_tecator()
-    first.result()
-    compiled.result()
+    _progress("The first run compiles, and later ones are quicker.")
+    print(_bodyfat(folder / "bodyfat.png", pymc))
     print("\n2. Which wavelengths of a spectrum predict the fat in meat?")
     print("Recorded on a Tecator Infratec Food and Feed Analyzer.\n")
+    _progress("Sampling.")
+    fit, rmse = fit_tecator()
     print(fit, end="\n\n")
     print(f"On 43 samples left out, the error (RMSE) is {rmse:.2f} percentage points of fat.")
     print(_save(functional_figure(fit), folder / "tecator.png"))
-
-
-def _show(analysis: Future[str]) -> None:
-    if analysis.exception() is None:
-        print(analysis.result(), flush=True)
 
 
 def _bodyfat(path: Path, pymc: bool) -> str:
@@ -57,12 +43,6 @@ def _bodyfat(path: Path, pymc: bool) -> str:
     fit = bs.select("bodyfat ~ .", data, method="exact")
     check = [_through_pymc(data, fit.inclusion)] if pymc else []
     return "\n\n".join([str(fit), *check, _save(selection_figure(fit), path)])
-
-
-def _compile_summaries() -> None:
-    """Leave in numba's cache what the windows and the plot of a functional fit need."""
-    steps = project(np.arange(3.0), np.ones(3), 1, np.full(3, 3))
-    Signs(Steps(*(part[None] for part in steps)), np.ones(3), circular=False).windows(0.5)
 
 
 def _through_pymc(data: pd.DataFrame, exact: pd.Series) -> str:
