@@ -1,7 +1,7 @@
 """Replicate scans of one sample, given as rows, are one observation: they share its error."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ _REACH = 3.0
 # A few large clusters are the levels of an experiment, or kinds of sample.
 _FEWEST_SAMPLES, _LARGEST_SHARE = 10, 0.15
 # Curves that change gradually from row to row are close too. So where responses also tie for other
-# reasons, as classes and counts do, a sample's scans must be this many times as far from all others.
+# reasons, as classes and counts do, a sample's scans must be this many times as far from the rest.
 _LEAST_SEPARATION = 2.0
 # Of the polynomial that stands for the response's effect on the curves.
 _DEGREE = 8
@@ -41,7 +41,7 @@ class AveragedScans(Predictors):
 
     def take(self, rows: Any) -> Self:
         scans = {name: values[rows] for name, values in self.scans.items()}
-        return type(self)(**vars(super().take(rows)) | {"scans": scans})
+        return replace(cast(Self, super().take(rows)), scans=scans)
 
     def single(self) -> Predictors:
         """The same rows, with one scan in place of each mean."""
@@ -71,8 +71,8 @@ def average_replicates(data: Predictors, y: pd.Series) -> tuple[Predictors, pd.S
         "cross_validate() are for such averages, and predict() allows for the noise of a single "
         "scan. groups=False treats the rows as independent."
     )
-    changed = {"curves": curves, "rows": rows, "n_dropped": data.n_dropped, "scans": scans}
-    return AveragedScans(**vars(kept) | changed), y.iloc[first]
+    averaged = replace(kept, curves=curves, rows=rows, n_dropped=data.n_dropped)
+    return AveragedScans(**vars(averaged), scans=scans), y.iloc[first]
 
 
 def _holding(curves: Curves, raw: np.ndarray) -> Curves:
@@ -84,7 +84,8 @@ def _find_samples(data: Predictors, y: np.ndarray) -> np.ndarray:
     """A code for each row's sample, numbered in the order of their first rows."""
     rows, samples = data.rows, np.arange(len(y))
     known = [y, data.covariates, data.codes, rows.trials, rows.offset]
-    known += [rows.time and rows.time.values, *(grouping.codes for grouping in rows.groups)]
+    known += [grouping.codes for grouping in rows.groups]
+    known += [rows.time.values] if rows.time else []
     table = np.column_stack([values for values in known if values is not None])
     keys = np.unique(table, axis=0, return_inverse=True)[1].ravel()
     if keys.max() + 1 > (1 - _FEW_REPEATS) * len(y):
