@@ -24,8 +24,8 @@ _FORMATS: dict[str, Callable[..., str]] = {
 }
 _HEADS = {"prior": "before the data", "posterior": "after"}
 _ENDS, _CORE = ("start", "end"), ("core_start", "core_end")
-# A mean that varies less than this share of the curves' range is constant but for rounding.
-_ROUNDING = 1e-9
+# A mean that varies less than this share of the curves' range is constant but for rounded headers.
+_ROUNDING = 1e-4
 
 
 def curve_parts(fit: CurveEffects, unit: str, ratio: str | None) -> Iterator[str | Listing]:

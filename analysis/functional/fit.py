@@ -279,8 +279,6 @@ class FunctionalFit(CurvePredictions, CurveFigures):
         family, name, checks = self._observations.family, str(self.y.name), self.diagnostics()
         units = {"identity": name, "logit": "the log odds", "log": "the log of the rate"}
         fitted = f"Fitted to {counted(self.n_obs, 'row')}"
-        if self.n_dropped:
-            fitted += f", after dropping {self.n_dropped:,} with missing values"
         if self.has_rows:
             r2, rmse = account.accuracy(self._observations.per_trial, self._fitted)
             fitted += f": R² {r2:z.3f}, RMSE {number(rmse)}"

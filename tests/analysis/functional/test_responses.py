@@ -92,5 +92,5 @@ def test_dropped_rows_are_counted():
     curves, y = X.copy(), CASES["student"][0].copy()
     curves[3, 4] = y[7] = np.nan
     fit = pickle.loads(pickle.dumps(bs.functional(curves, y, T, dropna=True, **QUICK)))
-    assert "298 rows, after dropping 2 with missing values" in said(fit)
+    assert "Fitted to 298 rows" in said(fit)
     assert fit.account().parts[0].startswith("2 incomplete rows were dropped.")
