@@ -93,11 +93,11 @@ def sites(rng: Rng, count: int = 6, years: int = 15, each: int = 2) -> Study:
     return Study(weather, nests, y, {"days": 120, "until": "20 May", "site": "site"})
 
 
-def daily(rng: Rng, family: str = "negative-binomial") -> Study:
+def daily(rng: Rng, family: str = "negative-binomial", phi: float = 0.8) -> Study:
     """Four years of daily rows, with a sharp winter peak and noise that persists for days."""
     rows = pd.DataFrame({"date": pd.date_range("1990-01-01", "1993-12-31")})
     winter = np.exp(2 * np.cos(2 * np.pi * (rows["date"].dt.day_of_year - 15) / 365.25) - 2)
-    eta = 0.6 * winter.to_numpy() + 0.12 * persistent(len(rows), 0.8, rng)
+    eta = 0.6 * winter.to_numpy() + 0.12 * persistent(len(rows), phi, rng)
     y = (
         rng.poisson(20 * np.exp(eta))
         if family != "bernoulli"
@@ -125,6 +125,7 @@ DESIGNS: dict[str, Callable[[Rng], Study]] = {
     "season": season,
     "daily": partial(daily, family="auto"),
     "daily-counts": daily,
+    "daily-slow": partial(daily, phi=0.97),
     "daily-binary": partial(daily, family="bernoulli"),
     "trend": trend,
     "sites": sites,

@@ -165,15 +165,19 @@ def _region(text: str, matters: bool, dayfirst: bool | None) -> Any:
     return Region(*belief, matters=matters, curve=curve or None)
 
 
-def _stacked(fit: "FunctionalFit", part: str) -> "pd.DataFrame":
+def _stacked(fit: "FunctionalFit", part: str, **options: bool) -> "pd.DataFrame":
     """A table of the fit for every curve and level, in one table."""
     import pandas as pd
 
     tables = []
     for name in fit.curve_names:
         for level in fit.levels or [None]:
-            # A window's level is its probability.
-            table = getattr(fit, part)(name, **{"by" if "windows" in part else "level": level})
+            if part == "effect":
+                table = fit.effect(name=name, by=level).to_frame().T.infer_objects()
+            else:
+                # A window's level is its probability.
+                which = {"by" if "windows" in part else "level": level}
+                table = getattr(fit, part)(name, **which, **options)
             table = table.rename_axis("t").reset_index() if part == "coefficient" else table.copy()
             if fit.levels:
                 table.insert(0, "level", level)
@@ -196,6 +200,8 @@ def _print(fit: "FunctionalFit", form: OutputForm) -> None:
         return
     result = {
         "windows": _stacked(fit, "windows"),
+        "windows_per_sd": _stacked(fit, "windows", per_sd=True),
+        "whole_curve": _stacked(fit, "effect"),
         "likeliest": _stacked(fit, "likeliest_windows"),
         "response": fit.y.name,
         **about(fit),

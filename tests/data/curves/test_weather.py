@@ -199,6 +199,12 @@ def test_thresholds_give_the_excess_and_the_fit_names_the_best():
         curves["heat above 8"].align(plain)
 
 
+def test_a_threshold_that_is_never_passed_is_left_out():
+    assert list(data_of(curves=heat(above=[8, 60])).curves) == ["heat above 8"]
+    with pytest.raises(bs.DataError, match="threshold"):
+        data_of(curves=heat(above=60))
+
+
 @pytest.mark.parametrize("bad", [{"above": "hot"}, {"below": []}, {"adjust": "year"}])
 def test_bad_options_are_named(bad):
     with pytest.raises(bs.DataError, match=next(iter(bad))):

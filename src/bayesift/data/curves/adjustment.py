@@ -105,7 +105,8 @@ class Adjustment:
             name: tuple(value) if isinstance(value, list) else value
             for name, value in stored.items()
         }
-        return cls(**fields | {"mixing": np.array(stored["mixing"], float)})
+        fields["mixing"] = np.array(stored["mixing"], float)
+        return cls(**fields)
 
 
 def learn_adjustment(

@@ -61,6 +61,7 @@ LONE = "X"
 MAX_POINTS = 12_000
 MAX_COVARIATE_COLUMNS = 1_000
 
+_FEWEST_PAST_THRESHOLD = 3
 _COMPLETE = "Fill them in, or remove those rows."
 
 
@@ -353,12 +354,10 @@ def make_predictors(
     confounding.check_not_the_date(curves, values)
     asked = per_curve(preprocess, list(curves), "preprocess")
     curves = {name: preprocessed(item, asked[name]) for name, item in curves.items()}
+    curves, unpassed = _without_rare_thresholds(curves)
     for name, item in curves.items():
         if is_constant(item.values.min(axis=0), item.values.max(axis=0)).all():
-            hint = " Use a threshold that the weather passes." * bool(
-                {"above", "below"} & {*(item.origin or ())}
-            )
-            raise DataError(f"All the curves {name!r} are the same, so they explain nothing.{hint}")
+            raise DataError(f"All the curves {name!r} are the same, so they explain nothing.")
 
     design, matrix = None, np.empty((len(index), 0))
     if covariates is not None:
@@ -383,7 +382,7 @@ def make_predictors(
     check_varies_within(values, rows.groups, "The response y")
     if len(waiting):
         rows = rows.noting(f"There is no response for {listing(waiting)}, whose data are unused.")
-    rows = rows.noting(*row_label_notes(row_labels))
+    rows = rows.noting(*row_label_notes(row_labels), *unpassed)
     predictors = Predictors(curves, design, matrix, factor, codes, index, rows, n_dropped)
     _check_size(predictors)
     response = pd.Series(values, index, name="y" if response.name is None else str(response.name))
@@ -394,6 +393,21 @@ def make_predictors(
         rows = with_shared_groups(predictors.rows, curves, values, by_site, serial)
         predictors = replace(predictors, rows=rows)
     return predictors, response
+
+
+def _without_rare_thresholds(curves: dict[str, Curves]) -> tuple[dict[str, Curves], list[str]]:
+    """Leave out the thresholds that the weather hardly passes, with a note that says so."""
+    rare = [
+        name
+        for name, item in curves.items()
+        if {"above", "below"} & set(item.origin or ())
+        and len(np.unique(item.values[item.values.any(axis=1)], axis=0)) < _FEWEST_PAST_THRESHOLD
+    ]
+    found = f"Fewer than {_FEWEST_PAST_THRESHOLD} curves pass the threshold of {listing(rare)}"
+    if len(rare) == len(curves):
+        raise DataError(f"{found}. Choose one that the weather passes more often.")
+    kept = {name: item for name, item in curves.items() if name not in rare}
+    return kept, [f"{found}, which is left out."] * bool(rare)
 
 
 def _with_adjustment(data: Predictors, y: np.ndarray, may_group: bool) -> Predictors:
