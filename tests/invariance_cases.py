@@ -81,14 +81,14 @@ def site_label(number, spelling):
 
 
 def table(case, spelling):
-    """The rows to fit and then the new ones. `a` acts, `b` and `f` a little, and `c` does not."""
+    """The rows to fit, then new ones. Only `a`, or two points of the curve, and `kept` act."""
     rng, n = np.random.default_rng(0), ROWS + NEW_ROWS
     # On a grid of 1/64, a change of origin rounds nothing.
     numbers = np.round(64 * rng.normal(size=(n, 4 + POINTS))) / 64
     data = pd.DataFrame(numbers, columns=["a", "b", "c", "kept", *CURVE])
     level, site = rng.integers(3, size=n), np.arange(n) % 8
     effect = data["a"] if case.regression == "selection" else data[[2, 3]].sum(axis=1)
-    eta = 0.5 + 1.25 * effect + 0.2 * data["b"] + 0.3 * data["kept"] + 0.3 * (level == 1)
+    eta = 0.5 + 1.25 * effect + 0.3 * data["kept"]
     eta += 0.5 * rng.normal(size=8)[site] * ("groups" in NOISES[case.noise])
     data["offset"], data["trials"] = rng.normal(0, 0.2, n), 1 + 2 * (case.family == "binomial")
     eta = (eta + data["offset"]).to_numpy()
