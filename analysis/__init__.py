@@ -1,5 +1,1 @@
-"""Fits, estimators, prediction, summaries, plots and studies."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["studies"])
+"""What is read from a posterior: fits, predictions, checks, plots and saved files."""

@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesift.analysis.cross_validation import folds_of, mean_error
-from bayesift.analysis.diagnostics import ConvergenceWarning
 from bayesift.analysis.fit import Fit
 from bayesift.analysis.responses import Observations
-from bayesift.analysis.sampling import Seed
 from bayesift.data.errors import DataError
+from bayesift.inference.chains import Seed
+from bayesift.inference.convergence import ConvergenceWarning
 
 
 def compare(

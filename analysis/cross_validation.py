@@ -11,11 +11,11 @@ import pandas as pd
 
 from bayesift.analysis.display.account import Account, Displayed, Listing, counted, number
 from bayesift.analysis.folds import fold_labels, units_of
-from bayesift.analysis.parallel import checkpoint, progress, run_jobs
 from bayesift.analysis.responses import Cases, Observations, offset_of
-from bayesift.analysis.sampling import SamplerOptions, Seed
-from bayesift.analysis.t_mixture import tails
 from bayesift.data.errors import DataError
+from bayesift.inference.chains import SamplerOptions, Seed
+from bayesift.inference.jobs import checkpoint, progress, run_jobs
+from bayesift.inference.t_mixture import tails
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,7 +90,7 @@ class CrossValidation(Displayed):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The response against its predictions, or their calibration if they are probabilities."""
-        from bayesift.analysis.display.response_plots import draw_calibration, draw_predicted
+        from bayesift.analysis.plots.response import draw_calibration, draw_predicted
 
         seen, predicted = self._observations, self.predictions["average"].to_numpy()
         if seen.family.link == "logit":

@@ -15,11 +15,11 @@ from bayesift.analysis import residuals
 from bayesift.analysis.display.account import counted
 from bayesift.analysis.fit_hooks import FitHooks
 from bayesift.analysis.responses import Cases, Responses
-from bayesift.analysis.sampling import Seed
-from bayesift.analysis.t_mixture import tails
 from bayesift.custom_steps.base.nuisance import names_by_grouping
 from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
+from bayesift.inference.chains import Seed
+from bayesift.inference.t_mixture import tails
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -270,7 +270,7 @@ class Fit(FitHooks):
 
         They are quantile residuals unless the response is Gaussian, with independent rows.
         """
-        from bayesift.analysis.display.drawing import draw_residuals
+        from bayesift.analysis.plots.drawing import draw_residuals
 
         seen, fitted = self._observations, self.fitted
         if self.family != "gaussian" or seen.noise.names:
@@ -282,7 +282,7 @@ class Fit(FitHooks):
 
     def plot_predicted(self, ax: Axes | None = None) -> Axes:
         """The response against ``fitted``. For rows left out, see ``cross_validate().plot()``."""
-        from bayesift.analysis.display.response_plots import draw_predicted
+        from bayesift.analysis.plots.response import draw_predicted
 
         return draw_predicted(
             self.fitted, self._observations.per_trial, self._observations.name, "Fitted", ax
@@ -290,7 +290,7 @@ class Fit(FitHooks):
 
     def plot_calibration(self, ax: Axes | None = None) -> Axes:
         """For a binary or binomial response: how often events happen, against ``fitted``."""
-        from bayesift.analysis.display.response_plots import draw_calibration
+        from bayesift.analysis.plots.response import draw_calibration
 
         seen = self._observations
         if seen.family.link != "logit":
@@ -299,7 +299,7 @@ class Fit(FitHooks):
 
     def plot_rootogram(self, ax: Axes | None = None) -> Axes:
         """For counts: how often each was seen, against what the fit expects, on a root scale."""
-        from bayesift.analysis.display.response_plots import draw_rootogram
+        from bayesift.analysis.plots.response import draw_rootogram
 
         seen = self._observations
         if seen.family.has_scale:
@@ -311,7 +311,7 @@ class Fit(FitHooks):
         self, ci_prob: float = 0.95, max_groups: int = 50, ax: Axes | None = None
     ) -> Axes:
         """The groups' effects in order, with their intervals. Of too many, the most extreme."""
-        from bayesift.analysis.display.response_plots import draw_effects
+        from bayesift.analysis.plots.response import draw_effects
 
         return draw_effects(self.group_effects(ci_prob), ci_prob, max_groups, ax)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesift.analysis.t_mixture import quantiles
+from bayesift.inference.t_mixture import quantiles
 from bayesift.models.families import Family, UnseenEffects, Values
 
 

@@ -14,9 +14,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayesift.analysis.forecast import Forecast
-from bayesift.analysis.sampling import SamplerOptions
 from bayesift.custom_steps.base.nuisance import names_by_grouping
 from bayesift.data.rows import NEW, Rows
+from bayesift.inference.chains import SamplerOptions
 from bayesift.models.families import Family, UnseenEffects, Values
 from bayesift.models.groups import Noise
 

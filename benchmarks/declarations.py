@@ -18,7 +18,7 @@ import numpy as np
 import pymc as pm
 
 import bayesift as bs
-from bayesift.analysis.diagnostics import convergence
+from bayesift.inference.convergence import convergence
 
 QUIET = {"cores": 1, "random_seed": 1, "quiet": True, "compute_convergence_checks": False}
 N = 48

@@ -14,8 +14,8 @@ import pandas as pd
 from peers import chosen_parts, r_version, verdict
 
 import bayesift as bs
-from bayesift.analysis.studies.functional_regression.designs import curves
 from bayesift.models.functional import placement
+from bayesift.studies.functional_regression.designs import curves
 
 SHORT = {"draws": 400, "tune": 50, "chains": 2}
 

@@ -11,8 +11,8 @@ from functional_accuracy import distance, show
 from peers import chosen_parts, verdict
 
 import bayesift as bs
-from bayesift.analysis.studies.functional_regression import designs as functional_designs
 from bayesift.priors import Region
+from bayesift.studies.functional_regression import designs as functional_designs
 
 # Half the default length: these figures are averages over sets, not tails of one posterior.
 RUN = {"draws": 500, "tune": 250, "cores": 1}

@@ -15,12 +15,12 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import bayesift as bs
-from bayesift.analysis.studies.functional_regression.designs import curves, step_coefficient
 from bayesift.custom_steps.functional.chain import CollapsedChain
 from bayesift.custom_steps.functional.target import Collapsed
 from bayesift.data.curves.predictors import make_predictors
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.settings import make_settings
+from bayesift.studies.functional_regression.designs import curves, step_coefficient
 
 
 def simulate(n: int = 50, points: int = 100):

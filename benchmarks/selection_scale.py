@@ -17,11 +17,11 @@ from peers import chosen_parts, verdict
 from selection_exact import answer, median_seconds, simulate
 
 import bayesift as bs
-from bayesift.analysis.selection import engines
-from bayesift.analysis.selection.gaussian import evidence_of
-from bayesift.analysis.selection.tree_plan import TreePlan, walking_order
 from bayesift.custom_steps.kernels.selection.tree import SUM
 from bayesift.data.tables.inputs import make_table
+from bayesift.inference.selection.engines import traversals as engines
+from bayesift.inference.selection.engines.exact import evidence_of
+from bayesift.inference.selection.engines.tree_plan import TreePlan, walking_order
 from bayesift.models.selection.problem import make_problem
 
 PROBES = 4000

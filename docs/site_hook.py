@@ -19,7 +19,7 @@ NAMESPACES = {
     "bayesift.estimators": "src/bayesift/estimators/__init__.py",
     "bayesift.models": "models/__init__.pyi",
     "bayesift.custom_steps": "custom_steps/__init__.pyi",
-    "bayesift.studies": "analysis/studies/__init__.py",
+    "bayesift.studies": "src/bayesift/studies/__init__.py",
 }
 
 

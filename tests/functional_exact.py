@@ -14,9 +14,9 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.special import gammaln
 
-from bayesift.analysis.functional.posterior import Posterior
 from bayesift.custom_steps.functional.start import prepare_chains
 from bayesift.data.curves.predictors import make_predictors
+from bayesift.inference.functional.posterior import Posterior
 from bayesift.models.families import FAMILIES
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.settings import make_settings

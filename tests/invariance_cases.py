@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 import bayesift as bs
-from bayesift.analysis.selection.dispatch import METHODS
 from bayesift.custom_steps.selection.chain import SAMPLERS
+from bayesift.inference.selection.dispatch import METHODS
 from bayesift.models.families import FAMILIES
 from bayesift.models.functional.settings import SAMPLERS as FUNCTIONAL_SAMPLERS
 

@@ -11,8 +11,8 @@ from functional_exact import tiny
 from plain_selection import simulate
 
 import bayesift as bs
-from bayesift.analysis.diagnostics import convergence
 from bayesift.custom_steps.base.compat import groups_of, make_idata
+from bayesift.inference.convergence import convergence
 
 PYTHON = {"mode": "FAST_COMPILE"}
 QUIET = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 1, "cores": 1}
@@ -24,7 +24,7 @@ FORMULA = "y ~ a + log(b + 9) + kind + (1 | site)"
 CURVES, RESPONSE, GRID = tiny(size=6, n=24)
 OF_CURVES = {"grid": GRID[::-1], "period": 6, "preprocess": "snv"}
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesift.analysis.diagnostics.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::bayesift.inference.convergence.ConvergenceWarning")
 
 
 @pytest.fixture(scope="module")

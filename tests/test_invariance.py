@@ -10,7 +10,7 @@ from invariance_cases import CASES, Case, Spelling, fit, must_run
 from invariance_outputs import outputs
 
 import bayesift as bs
-from bayesift.analysis.selection.solution import Solution
+from bayesift.inference.selection.posterior import Solution
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -12,8 +12,8 @@ import pandas as pd
 from bayesift.analysis.display.account import Listing, listed, number, probability
 from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.effects import EFFECTS, CurveEffects, curve_sds
-from bayesift.analysis.functional.posterior import unit_of
 from bayesift.analysis.functional.summary import exponential
+from bayesift.inference.functional.posterior import unit_of
 
 _SIGNS = {1: "positive", -1: "negative"}
 _FORMATS: dict[str, Callable[..., str]] = {

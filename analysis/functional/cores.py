@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.analysis.functional.steps import Steps, step_functions
 from bayesift.custom_steps.kernels.functional.windows import count_signs, schedule
+from bayesift.inference.functional.steps import Steps, step_functions
 
 SURE = 0.95
 # A grid of T points has every stretch of up to max(_SHORT, _STRETCHES / T) points tried.

@@ -9,15 +9,15 @@ import pandas as pd
 from bayesift.analysis.functional.axis import Axis, Point
 from bayesift.analysis.functional.cores import SURE, Stretch
 from bayesift.analysis.functional.estimates import CoefficientEstimates
-from bayesift.analysis.functional.posterior import Posterior, View, unit_of
 from bayesift.analysis.functional.regions import draw_prior, region_table
-from bayesift.analysis.functional.steps import runs
 from bayesift.analysis.functional.windows import Window, WindowSearch
 from bayesift.custom_steps.functional.layout import SHARED
 from bayesift.data.arguments import check_count, check_share
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.errors import DataError
+from bayesift.inference.functional.posterior import Posterior, View, unit_of
+from bayesift.inference.functional.steps import runs
 from bayesift.models.functional.priors import MAX_INTERVALS
 from bayesift.models.functional.settings import Settings
 

@@ -8,10 +8,10 @@ import pandas as pd
 
 from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.cores import SURE, Stretch
-from bayesift.analysis.functional.posterior import Posterior, View
-from bayesift.analysis.functional.steps import Steps, project, runs, step_functions
 from bayesift.analysis.functional.windows import Window, WindowSearch
-from bayesift.analysis.t_mixture import tails
+from bayesift.inference.functional.posterior import Posterior, View
+from bayesift.inference.functional.steps import Steps, project, runs, step_functions
+from bayesift.inference.t_mixture import tails
 from bayesift.models.functional.placement import reach
 
 # The step estimate starts empty unless the odds of some effect are above 3 to 1.

@@ -23,10 +23,8 @@ from bayesift.analysis.functional.cores import SURE
 from bayesift.analysis.functional.figures import CurveFigures
 from bayesift.analysis.functional.fold import split
 from bayesift.analysis.functional.idata import draw_groups
-from bayesift.analysis.functional.posterior import Posterior
 from bayesift.analysis.functional.prediction import CurvePredictions
 from bayesift.analysis.functional.record import pack, unpack
-from bayesift.analysis.functional.run import sample_posterior
 from bayesift.analysis.functional.sensitivity import (
     OWN,
     Priors,
@@ -35,14 +33,17 @@ from bayesift.analysis.functional.sensitivity import (
     compare_windows,
 )
 from bayesift.analysis.functional.summary import coefficient_draws, ratios, summarise
-from bayesift.analysis.parallel import progress, run_jobs
 from bayesift.analysis.responses import Observations
-from bayesift.analysis.sampling import SamplerOptions
 from bayesift.custom_steps.functional.layout import Layout
 from bayesift.data.arguments import check_share
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
+from bayesift.inference.chains import SamplerOptions
+from bayesift.inference.functional.chains import sample_posterior
+from bayesift.inference.functional.convergence import convergence_warnings, diagnose
+from bayesift.inference.functional.posterior import Posterior
+from bayesift.inference.jobs import progress, run_jobs
 from bayesift.models.families import FAMILIES, choose_family
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.corrections import choose_corrections, trials_of
@@ -200,7 +201,7 @@ class FunctionalFit(CurvePredictions, CurveFigures):
 
     @property
     def _diagnostics(self) -> pd.DataFrame:
-        return remarks.diagnose(self.data, self.settings, self._posterior)
+        return diagnose(self.data, self.settings, self._posterior)
 
     def diagnostics(self, pointwise: bool = False) -> pd.DataFrame:
         """The largest ``r_hat`` and the smallest ``ess`` of β(t), the scalars and fitted values.
@@ -213,7 +214,7 @@ class FunctionalFit(CurvePredictions, CurveFigures):
         return self._diagnostics.groupby("quantity", sort=False).agg({"r_hat": "max", "ess": "min"})
 
     def _own_warnings(self) -> list[str]:
-        return remarks.convergence_warnings(self._diagnostics, self.settings)
+        return convergence_warnings(self._diagnostics, self.settings)
 
     @property
     def converged(self) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesift.analysis.diagnostics import ConvergenceWarning
 from bayesift.analysis.functional.fit import FunctionalFit
-from bayesift.analysis.sampling import SamplerOptions
+from bayesift.inference.chains import SamplerOptions
+from bayesift.inference.convergence import ConvergenceWarning
 from bayesift.models.functional.arguments import read_arguments
 
 

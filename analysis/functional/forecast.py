@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax, stdtrit
 
-from bayesift.analysis.functional.posterior import Posterior
 from bayesift.data.curves.predictors import Predictors
+from bayesift.inference.functional.posterior import Posterior
 
 # The distance, as a share of the domain, over which a known point's weight falls by a factor e.
 _REACHES = (np.inf, 0.1, 0.02)

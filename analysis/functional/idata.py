@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesift.analysis.functional.posterior import Posterior
 from bayesift.custom_steps.base.nuisance import effect_labels
 from bayesift.custom_steps.functional.layout import SHARED
 from bayesift.data.curves.predictors import Predictors
+from bayesift.inference.functional.posterior import Posterior
 from bayesift.models.functional.names import coordinates, free_variables, suffixes
 
 if TYPE_CHECKING:

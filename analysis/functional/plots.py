@@ -19,15 +19,15 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from bayesift.analysis.diagnostics import R_HAT_LIMIT, convergence
-from bayesift.analysis.display import drawing
-from bayesift.analysis.display.drawing import BLUE, GREEN, GREY, ORANGE, RED
 from bayesift.analysis.functional.account import window_names
 from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.effects import CurveEffects, curve_means, stacked
-from bayesift.analysis.functional.posterior import unit_of
-from bayesift.analysis.functional.remarks import checked_points
+from bayesift.analysis.plots import drawing
+from bayesift.analysis.plots.drawing import BLUE, GREEN, GREY, ORANGE, RED
 from bayesift.data.curves.predictors import LONE
+from bayesift.inference.convergence import R_HAT_LIMIT, convergence
+from bayesift.inference.functional.convergence import checked_points
+from bayesift.inference.functional.posterior import unit_of
 
 Panels = Axes | np.ndarray
 

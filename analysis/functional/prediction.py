@@ -15,11 +15,11 @@ from bayesift.analysis.functional.data_types import CurveData, RowData, TableDat
 from bayesift.analysis.functional.effects import CurveEffects
 from bayesift.analysis.functional.forecast import draw_unknown
 from bayesift.analysis.functional.outside import LIMIT, Envelope
-from bayesift.analysis.sampling import Seed
 from bayesift.custom_steps.functional.layout import SHARED
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.replicates import AveragedScans
 from bayesift.data.source import where
+from bayesift.inference.chains import Seed
 
 
 class CurvePredictions(CurveEffects, Fit):

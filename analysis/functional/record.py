@@ -4,11 +4,11 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from bayesift.analysis.functional.posterior import Posterior
-from bayesift.analysis.sampling import SamplerOptions
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.replicates import AveragedScans
 from bayesift.data.record import Record
+from bayesift.inference.chains import SamplerOptions
+from bayesift.inference.functional.posterior import Posterior
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.description import describe, inputs_from
 from bayesift.models.functional.settings import Settings

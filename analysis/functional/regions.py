@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.functional.axis import Axis
-from bayesift.analysis.functional.posterior import Posterior, View
 from bayesift.custom_steps.functional.layout import Layout
+from bayesift.inference.functional.posterior import Posterior, View
 from bayesift.models.functional.prior_draws import draw_intervals
 from bayesift.models.functional.settings import Belief
 

@@ -1,84 +1,16 @@
-"""Whether the chains of a functional fit agree, and whether its prior got in the way.
-
-The labels of the intervals are exchangeable, so only what does not depend on them is diagnosed.
-"""
+"""Notes on a functional fit: which threshold is favoured, and where the prior got in the way."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.diagnostics import R_HAT_LIMIT, convergence
 from bayesift.analysis.display.account import probability
-from bayesift.analysis.functional.posterior import Posterior, unit_of
-from bayesift.custom_steps.functional.layout import SHARED
 from bayesift.custom_steps.kernels.functional.state import CURVE, N_SLOTS
 from bayesift.data.curves.predictors import Predictors
-from bayesift.models.functional.names import suffixes
-from bayesift.models.functional.settings import Settings
-
-# At most so many fitted values and points of β(t) are diagnosed, evenly spaced.
-_ROWS, _POINTS = 100, 500
-_PARAMETERS = ("sigma", "nu", "r", "rho", "phi", "tau")
-_FEWEST_EFFECTIVE = 100
-
-
-def checked_points(size: int) -> np.ndarray:
-    """The positions of the grid points at which β(t) is diagnosed."""
-    return np.unique(np.linspace(0, size - 1, _POINTS).round().astype(int))
-
-
-def _quantities(
-    data: Predictors, settings: Settings, posterior: Posterior
-) -> Iterator[tuple[str, Iterable[object], np.ndarray]]:
-    draws = posterior.draws
-    for c, (suffix, curves) in enumerate(zip(suffixes(data), data.curves.values(), strict=True)):
-        at = checked_points(len(curves.grid))
-        yield "beta" + suffix, curves.labels[at], posterior.function((c, ((SHARED, 1),)))[..., at]
-        for code, level in enumerate(data.levels):
-            view = c, ((SHARED, 1), (code, 1))
-            yield f"beta{suffix}[{level}]", curves.labels[at], posterior.function(view)[..., at]
-    for kind, name in product(_PARAMETERS, draws):
-        if name.partition("_")[0] == kind:
-            yield name, [""], draws[name][..., None]
-    if data.design and settings.selected:
-        yield "gamma", [data.design.terms[j] for j in settings.selected], draws["gamma"]
-    some = data.take(np.unique(np.linspace(0, len(data.index) - 1, _ROWS).astype(int)))
-    yield "fitted", some.index, posterior.linear(some).T.reshape(*draws["intercept"].shape, -1)
-
-
-def diagnose(data: Predictors, settings: Settings, posterior: Posterior) -> pd.DataFrame:
-    """R-hat, bulk ESS and Monte Carlo error, a row for each quantity and each place in it."""
-    if posterior.diagnostics is None:
-        tables = []
-        for quantity, places, draws in _quantities(data, settings, posterior):
-            unit = unit_of(draws)
-            found = vars(convergence(draws / unit))
-            at, mcse = pd.Series(list(places), dtype=object), unit * found["mcse"]
-            tables.append(pd.DataFrame({"quantity": quantity, "at": at, **found, "mcse": mcse}))
-        posterior.diagnostics = pd.concat(tables, ignore_index=True)
-    return posterior.diagnostics
-
-
-def convergence_warnings(diagnostics: pd.DataFrame, settings: Settings) -> list[str]:
-    """One sentence if the chains cannot be trusted, and otherwise none."""
-    worst, thinnest = (
-        diagnostics.iloc[i] for i in (diagnostics["r_hat"].argmax(), diagnostics["ess"].argmin())
-    )
-    if worst["r_hat"] > R_HAT_LIMIT:
-        found = f"they disagree about {worst['quantity']} (R-hat {worst['r_hat']:.2f})"
-    elif thinnest["ess"] < _FEWEST_EFFECTIVE:
-        found = f"they hold only {thinnest['ess']:.0f} effective draws of {thinnest['quantity']}"
-    else:
-        return []
-    remedy = "Fit again with more draws and more tuning"
-    if settings.sampler == "gibbs":
-        remedy += ", or with sampler='collapsed'"
-    elif any(settings.n_intervals):
-        remedy += ", or with more intervals"
-    return [f"The chains have not converged: {found}, so do not rely on these results. {remedy}."]
+from bayesift.inference.functional.posterior import Posterior
 
 
 def threshold_notes(data: Predictors, relevance: pd.Series) -> Iterator[str]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.functional.posterior import Posterior, unit_of
-from bayesift.analysis.t_mixture import tails
 from bayesift.data.curves.predictors import Predictors
+from bayesift.inference.functional.posterior import Posterior, unit_of
+from bayesift.inference.t_mixture import tails
 
 
 def coefficient_draws(data: Predictors, posterior: Posterior, at_mean: bool) -> np.ndarray:

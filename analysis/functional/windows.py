@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.analysis.functional.cores import SURE, Signs, Stretch
-from bayesift.analysis.functional.steps import Steps
+from bayesift.inference.functional.steps import Steps
 
 _SHARE_OF_PEAK = 0.25
 _REACH = (0.025, 0.975)

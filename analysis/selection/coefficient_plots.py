@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from bayesift.analysis.display import drawing
 from bayesift.analysis.display.account import listed, probability
-from bayesift.analysis.display.drawing import BLUE, GREY, ORANGE
+from bayesift.analysis.plots import drawing
+from bayesift.analysis.plots.drawing import BLUE, GREY, ORANGE
 from bayesift.analysis.selection.estimates import Estimates
 from bayesift.analysis.selection.plots import most_probable
 from bayesift.analysis.selection.summary import standardising

@@ -11,15 +11,15 @@ from numpy.typing import ArrayLike
 
 from bayesift.analysis.fit import IntervalFor, Scale
 from bayesift.analysis.responses import Observations, offset_of
-from bayesift.analysis.sampling import Seed
 from bayesift.analysis.selection.linear import DrawnCoefficients, Points
 from bayesift.analysis.selection.prediction import new_points, new_weights, points_of
 from bayesift.analysis.selection.summary import summary_table
 from bayesift.analysis.selection.terms import TermTables
-from bayesift.analysis.t_mixture import tails
 from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
 from bayesift.data.source import suggestion
+from bayesift.inference.chains import Seed
+from bayesift.inference.t_mixture import tails
 from bayesift.models.selection.listed import Terms
 
 Estimator = Literal["average", "best", "median", "predictive"]

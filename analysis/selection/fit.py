@@ -12,8 +12,6 @@ import pandas as pd
 from bayesift.analysis.display.account import Account
 from bayesift.analysis.selection import record as records
 from bayesift.analysis.selection.account import account_of
-from bayesift.analysis.selection.dispatch import exact_inclusion, solve
-from bayesift.analysis.selection.drawn import FOREIGN
 from bayesift.analysis.selection.estimates import Estimates
 from bayesift.analysis.selection.linear import Points
 from bayesift.analysis.selection.prediction import split
@@ -22,6 +20,8 @@ from bayesift.analysis.selection.sensitivity import Sensitivity, sensitivity
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.data.tables.design import Table
+from bayesift.inference.selection.dispatch import exact_inclusion, solve
+from bayesift.inference.selection.engines.drawn import FOREIGN
 from bayesift.models.selection.model_priors import ModelPrior, default_model_prior
 from bayesift.models.selection.priors import Prior
 from bayesift.models.selection.problem import Problem, make_problem
@@ -165,7 +165,7 @@ class SelectionFit(Estimates):
         Axes
             Scores that were reversed or set aside are in colour, and the worst are named.
         """
-        from bayesift.analysis.selection.marginal import expected_plot
+        from bayesift.analysis.selection import expected_plot
 
         return expected_plot.plot_expected_scores(self.expected_scores(), ax)
 

@@ -5,7 +5,7 @@ import xarray as xr
 
 from bayesift.analysis.lazy_draws import vector_variable
 from bayesift.analysis.selection.linear import DrawnCoefficients
-from bayesift.analysis.selection.solution import Solution
+from bayesift.inference.selection.posterior import Solution
 
 # A file's posterior group gets at most so many terms and columns. The fit's own arrays are whole.
 _MOST_SAVED = 256

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesift.analysis.selection.solution import Solution
 from bayesift.data.rows import Rows
+from bayesift.inference.selection.posterior import Solution
 
 _MOST_DENSE_COLUMNS = 256
 

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from bayesift.analysis.parallel import run_jobs
-from bayesift.analysis.sampling import SamplerOptions
-from bayesift.analysis.selection.dispatch import solve
-from bayesift.analysis.selection.drawn import FOREIGN
-from bayesift.analysis.selection.posterior import distinct
 from bayesift.analysis.selection.remarks import warn_unless_converged
-from bayesift.analysis.selection.solution import Solution
+from bayesift.inference.chains import SamplerOptions
+from bayesift.inference.jobs import run_jobs
+from bayesift.inference.selection.dispatch import solve
+from bayesift.inference.selection.engines.drawn import FOREIGN
+from bayesift.inference.selection.posterior import Solution
+from bayesift.inference.selection.states import distinct
 from bayesift.models.selection.problem import CERTAIN, Problem, pad
 
 # Draws from PyMC give a Bayes factor if this many are on each side of it.

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesift.analysis.selection.drawn import FOREIGN
 from bayesift.analysis.selection.linear import DrawnCoefficients
-from bayesift.analysis.selection.posterior import Findings
-from bayesift.analysis.selection.solution import Solution
 from bayesift.custom_steps.kernels.likelihood import BINOMIAL, LARGE, POISSON
+from bayesift.inference.selection.engines.drawn import FOREIGN
+from bayesift.inference.selection.posterior import Solution
+from bayesift.inference.selection.states import Findings
 
 # In Monte Carlo errors: how far the saved slopes may put a row's η from the mean of its draws.
 _MOST_ERRORS = 4

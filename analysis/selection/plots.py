@@ -15,9 +15,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from bayesift.analysis.display import drawing
 from bayesift.analysis.display.account import counted
-from bayesift.analysis.display.drawing import BLUE, GREY, PALETTE, RED
+from bayesift.analysis.plots import drawing
+from bayesift.analysis.plots.drawing import BLUE, GREY, PALETTE, RED
 from bayesift.analysis.selection.estimates import Estimates
 from bayesift.data.arguments import check_count
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bayesift.analysis.sampling import SamplerOptions
-from bayesift.analysis.selection.dispatch import solution_type
 from bayesift.analysis.selection.migration import rescale_large_counts, with_consistent_means
-from bayesift.analysis.selection.posterior import Draws, Findings, Mixing, Sample
-from bayesift.analysis.selection.solution import Solution
 from bayesift.data.record import Record
+from bayesift.inference.chains import SamplerOptions
+from bayesift.inference.selection.dispatch import solution_type
+from bayesift.inference.selection.posterior import Solution
+from bayesift.inference.selection.states import Draws, Findings, Mixing, Sample
 from bayesift.models.selection.description import describe, describe_prior, prior_from, problem_from
 from bayesift.models.selection.priors import Prior
 

@@ -4,11 +4,11 @@ import warnings
 
 import numpy as np
 
-from bayesift.analysis.diagnostics import R_HAT_LIMIT, ConvergenceWarning
 from bayesift.analysis.display.account import dropped_rows, number
-from bayesift.analysis.selection.solution import Solution
 from bayesift.data.source import listing
 from bayesift.data.tables.design import Table
+from bayesift.inference.convergence import R_HAT_LIMIT, ConvergenceWarning
+from bayesift.inference.selection.posterior import Solution
 from bayesift.models.selection.model_priors import TAPER
 from bayesift.models.selection.priors import Prior
 from bayesift.models.selection.problem import Problem

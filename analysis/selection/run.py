@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from bayesift.analysis.sampling import SamplerOptions
-from bayesift.analysis.selection.dispatch import solve
 from bayesift.analysis.selection.fit import SelectionFit
 from bayesift.analysis.selection.remarks import warn_unless_converged
 from bayesift.data.tables.design import Table
+from bayesift.inference.chains import SamplerOptions
+from bayesift.inference.selection.dispatch import solve
 from bayesift.models.selection.problem import make_problem
 
 

@@ -18,9 +18,9 @@ from bayesift.analysis.display.account import (
     listed,
     probability,
 )
-from bayesift.analysis.parallel import checkpoint, progress, run_jobs
 from bayesift.analysis.selection.terms import TermTables
 from bayesift.data.errors import DataError
+from bayesift.inference.jobs import checkpoint, progress, run_jobs
 from bayesift.models.selection.model_priors import (
     MODEL_PRIORS,
     WIDE_FROM,

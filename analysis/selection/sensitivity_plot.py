@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display import drawing
-from bayesift.analysis.display.drawing import GREY, PALETTE
+from bayesift.analysis.plots import drawing
+from bayesift.analysis.plots.drawing import GREY, PALETTE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.selection.solution import Solution
 from bayesift.data.arguments import check_share
 from bayesift.data.errors import DataError
+from bayesift.inference.selection.posterior import Solution
 
 # Only so many of the most probable terms can be in a set of several.
 _MOST_TERMS = 4000

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesift.analysis.selection.prediction import points_of
-from bayesift.analysis.selection.solution import Solution
+from bayesift.inference.selection.posterior import Solution
 
 # The search starts from the best of so many probable models, and tries so many probable terms.
 _STARTS, _TERMS = 32, 40

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import norm
 
-from bayesift.analysis.selection.solution import Solution
-from bayesift.analysis.t_mixture import tails
+from bayesift.inference.selection.posterior import Solution
+from bayesift.inference.t_mixture import tails
 from bayesift.models.selection.problem import Problem
 
 _ENDS = {"mean": "", "lower": "_lower", "upper": "_upper"}

@@ -9,12 +9,12 @@ import pandas as pd
 from bayesift.analysis.fit import Fit
 from bayesift.analysis.selection import matched, remarks, single_models
 from bayesift.analysis.selection.sets import credible_sets
-from bayesift.analysis.selection.solution import Solution
-from bayesift.analysis.selection.tally import log_sum
 from bayesift.custom_steps.selection.table import Shape
 from bayesift.data.arguments import check_count
 from bayesift.data.errors import DataError
 from bayesift.data.tables.design import Table
+from bayesift.inference.selection.posterior import Solution
+from bayesift.inference.selection.tally import log_sum
 from bayesift.models.selection.listed import Terms
 from bayesift.models.selection.model_priors import ModelPrior
 from bayesift.models.selection.priors import NO_SIGNAL, EBGlobal, Prior, Zellner

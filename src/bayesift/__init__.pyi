@@ -3,10 +3,9 @@ from . import custom_steps as custom_steps
 from . import datasets as datasets
 from . import models as models
 from . import priors as priors
-from .analysis import studies as studies
+from . import studies as studies
 from .analysis.comparison import compare as compare
 from .analysis.cross_validation import CrossValidation as CrossValidation
-from .analysis.diagnostics import ConvergenceWarning as ConvergenceWarning
 from .analysis.functional.fit import FunctionalFit as FunctionalFit
 from .analysis.selection.fit import SelectionFit as SelectionFit
 from .data.curves.climate import weather_before as weather_before
@@ -16,6 +15,7 @@ from .data.errors import NewGroupWarning as NewGroupWarning
 from .data.missing_codes import real_values as real_values
 from .functional_call import functional as functional
 from .idata_call import from_idata as from_idata
+from .inference.convergence import ConvergenceWarning as ConvergenceWarning
 from .loading import load as load
 from .selection_call import select as select
 from .summary_call import select_summary as select_summary

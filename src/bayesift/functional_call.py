@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from bayesift.analysis.functional.data_types import CurveData, RowData, TableData
 from bayesift.analysis.functional.fit import FunctionalFit
 from bayesift.analysis.functional.fitting import fit_functional
-from bayesift.analysis.sampling import SamplerOptions, Seed
+from bayesift.inference.chains import SamplerOptions, Seed
 from bayesift.models.functional.priors import NIG, Adaptive, Region
 
 Regions = Region | Sequence[Region | tuple[object, ...]]

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.diagnostics import ConvergenceWarning
 from bayesift.analysis.parts import SampledPart
 from bayesift.custom_steps.base.nuisance import effect_labels
 from bayesift.data.errors import DataError
+from bayesift.inference.convergence import ConvergenceWarning
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -57,8 +57,8 @@ def from_idata(
 
 
 def _selection(part: SampledPart, offsets: np.ndarray | None) -> "SelectionFit":
-    from bayesift.analysis.selection.drawn import solution_from_draws
     from bayesift.analysis.selection.fit import SelectionFit
+    from bayesift.inference.selection.engines.drawn import solution_from_draws
     from bayesift.models.selection.description import problem_from
 
     declared = part.record.get_table()

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesift.analysis.sampling import SamplerOptions
 from bayesift.analysis.selection.fit import SelectionFit
 from bayesift.analysis.selection.run import fit_selection
 from bayesift.data.errors import DataError
 from bayesift.data.tables.inputs import make_table
+from bayesift.inference.chains import SamplerOptions
 from bayesift.models.selection.listed import Models, Terms
 from bayesift.models.selection.model_priors import ModelPrior
 from bayesift.models.selection.priors import Prior

@@ -5,12 +5,12 @@ from typing import Literal, cast
 
 from numpy.typing import ArrayLike
 
-from bayesift.analysis.sampling import SamplerOptions, Seed
 from bayesift.analysis.selection.fit import SelectionFit
-from bayesift.analysis.selection.marginal.table import summary_table
 from bayesift.analysis.selection.run import fit_selection
 from bayesift.data.arguments import check_choice, check_count
 from bayesift.data.tables.marginals import read_marginals
+from bayesift.inference.chains import SamplerOptions, Seed
+from bayesift.inference.selection.summary_statistics.table import summary_table
 from bayesift.models.selection.listed import Models, Terms
 from bayesift.models.selection.model_priors import ModelPrior
 from bayesift.models.selection.priors import Prior

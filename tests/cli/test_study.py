@@ -2,14 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesift.analysis import studies
-from bayesift.analysis.studies import calibration_cases, coverage_study
-from bayesift.analysis.studies.functional_regression import rivals as functional_rivals
-from bayesift.analysis.studies.functional_regression import study as functional_study
-from bayesift.analysis.studies.variable_selection import gibbs as selection_gibbs
-from bayesift.analysis.studies.variable_selection import study as selection_study
-from bayesift.analysis.studies.variable_selection.published import METHODS
+from bayesift import studies
 from bayesift.cli.app import main
+from bayesift.studies import calibration_cases, coverage_study
+from bayesift.studies.functional_regression import rivals as functional_rivals
+from bayesift.studies.functional_regression import study as functional_study
+from bayesift.studies.variable_selection import gibbs as selection_gibbs
+from bayesift.studies.variable_selection import study as selection_study
+from bayesift.studies.variable_selection.published import METHODS
 
 pytest.importorskip("sklearn")
 

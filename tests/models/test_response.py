@@ -198,7 +198,7 @@ def test_the_density_ignores_the_order_of_the_rows(in_time, order):
     ],
 )
 @pytest.mark.parametrize("fit_with", [bs.select, bs.functional])
-@pytest.mark.filterwarnings("ignore::bayesift.analysis.diagnostics.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::bayesift.inference.convergence.ConvergenceWarning")
 def test_pymc_scores_and_replicates_a_fits_own_draws(fit_with, y, options, pointwise):
     fit = fit_with(X, y, draws=10, tune=10, chains=1, random_seed=0, **options)
     # PyMC 5 writes into the dict that it is given.

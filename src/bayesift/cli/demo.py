@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import bayesift as bs
-from bayesift.analysis.diagnostics import convergence
 from bayesift.analysis.display.account import Listing, probability
+from bayesift.inference.convergence import convergence
 
 SEED = 1
 # Right chains put one of 13 estimates this far out about once in 1,000 runs.

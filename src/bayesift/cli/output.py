@@ -59,8 +59,8 @@ def tell(sentences: Iterable[str], prefix: str = "Note") -> None:
 @contextmanager
 def fitting(scheduler: str | None) -> Iterator[None]:
     """Keep progress off standard output. A fit's warnings are printed with it, not raised too."""
-    from bayesift.analysis.cluster import on_cluster
-    from bayesift.analysis.diagnostics import ConvergenceWarning
+    from bayesift.inference.cluster import on_cluster
+    from bayesift.inference.convergence import ConvergenceWarning
 
     with redirect_stdout(sys.stderr), warnings.catch_warnings(), on_cluster(scheduler):
         warnings.simplefilter("ignore", ConvergenceWarning)

@@ -12,7 +12,7 @@ import typer
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
-    from bayesift.analysis.studies.outcome import Outcome, StudyPlan
+    from bayesift.studies.outcome import Outcome, StudyPlan
 
 TABLES = ("example1", "example2", "example3", "example4", "bodyfat")
 NAMES = (*TABLES, "tables", "gibbs", "figure1", "functional", "calibration", "coverage")
@@ -33,8 +33,8 @@ def study(
     ] = None,
 ) -> None:
     """Rerun a published experiment, or check calibration. Exits with 1 if anything failed."""
-    from bayesift.analysis.cluster import on_cluster
-    from bayesift.analysis.studies.outcome import StudyPlan
+    from bayesift.inference.cluster import on_cluster
+    from bayesift.studies.outcome import StudyPlan
 
     chosen = "".join(filter(str.isalnum, name.lower()))
     if chosen not in NAMES:
@@ -56,11 +56,11 @@ def study(
 
 def _outcomes(name: str, plan: StudyPlan) -> Iterator[Outcome]:
     from bayesift import datasets
-    from bayesift.analysis.studies import calibration_study, coverage_study
-    from bayesift.analysis.studies.functional_regression.study import compare, figure_one
-    from bayesift.analysis.studies.variable_selection.designs import example, splits
-    from bayesift.analysis.studies.variable_selection.gibbs import gibbs_study
-    from bayesift.analysis.studies.variable_selection.study import reproduce
+    from bayesift.studies import calibration_study, coverage_study
+    from bayesift.studies.functional_regression.study import compare, figure_one
+    from bayesift.studies.variable_selection.designs import example, splits
+    from bayesift.studies.variable_selection.gibbs import gibbs_study
+    from bayesift.studies.variable_selection.study import reproduce
 
     if name == "tables":
         for table in TABLES:

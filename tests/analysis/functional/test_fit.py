@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayesift as bs
-from bayesift.analysis.diagnostics import ConvergenceWarning
 from bayesift.custom_steps.base.compat import groups_of, make_idata
+from bayesift.inference.convergence import ConvergenceWarning
 
 X, Y, BETA = stepped()
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import bayesift as bs
 from bayesift.analysis.functional.cores import Signs, Stretch, best_disjoint_stretches, candidates
-from bayesift.analysis.functional.steps import Steps, runs, step_functions
 from bayesift.analysis.functional.windows import WindowSearch
+from bayesift.inference.functional.steps import Steps, runs, step_functions
 from bayesift.priors import Adaptive, Region
 
 X, Y, BETA = stepped()

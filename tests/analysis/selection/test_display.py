@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesift as bs
-from bayesift.analysis.diagnostics import ConvergenceWarning
-from bayesift.analysis.display import account, drawing
+from bayesift.analysis.display import account
+from bayesift.analysis.plots import drawing
 from bayesift.analysis.report import report
+from bayesift.inference.convergence import ConvergenceWarning
 
 PLOTS = ["inclusion", "models", "forest", "coefficients", "size", "residuals", "convergence"]
 

@@ -6,8 +6,8 @@ import pytest
 from scipy import special
 
 import bayesift as bs
-from bayesift.analysis.diagnostics import convergence
 from bayesift.custom_steps.base.ridge_move import RidgeWalk
+from bayesift.inference.convergence import convergence
 
 SITES, TAU, G = 10, 1.0, 30.0
 SITE = np.arange(60) % SITES

@@ -27,11 +27,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesift as bs
-from bayesift.analysis.functional.steps import project, step_functions
 from bayesift.custom_steps.kernels.functional import proposals as moves
 from bayesift.custom_steps.kernels.functional.collapsed import RESCALE, Crowding
 from bayesift.custom_steps.kernels.functional.projection import best_disjoint
 from bayesift.custom_steps.kernels.functional.slots import Effort
+from bayesift.inference.functional.steps import project, step_functions
 from bayesift.priors import NIG, Adaptive, Proper, Region
 
 PUBLISHED = NIG([0.3, -0.2], [[1.0, 0.3], [0.3, 0.5]], 2.0, 1.5, 0.5, 2.0)

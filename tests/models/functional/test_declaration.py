@@ -22,10 +22,10 @@ from functional_exact import (
 from scipy import stats
 
 import bayesift as bs
-from bayesift.analysis.functional.posterior import Posterior
 from bayesift.custom_steps import HistogramGibbsStep, HistogramStep, stock_steps
 from bayesift.custom_steps.base.compat import groups_of
 from bayesift.custom_steps.base.parts import StepDeclined
+from bayesift.inference.functional.posterior import Posterior
 from bayesift.models import add_histogram, histogram
 from bayesift.priors import NIG, Adaptive, Proper, Region
 

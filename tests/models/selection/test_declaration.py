@@ -9,9 +9,9 @@ from plain_selection import Posterior, simulate
 from scipy import special, stats
 
 import bayesift as bs
-from bayesift.analysis.diagnostics import convergence
 from bayesift.custom_steps.base.parts import BoundPart
 from bayesift.custom_steps.selection import chain, listing
+from bayesift.inference.convergence import convergence
 
 QUIET = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 1, "cores": 1}
 PROPER = bs.priors.Proper(4.0, 3.0, 1.0, 2.0)

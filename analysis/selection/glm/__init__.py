@@ -1,1 +1,0 @@
-"""Solutions of a selection whose response is not Gaussian."""

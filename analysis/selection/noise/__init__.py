@@ -1,1 +1,0 @@
-"""Variable selection for a Gaussian response whose rows share groups or follow in time."""

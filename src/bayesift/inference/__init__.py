@@ -1,0 +1,1 @@
+"""From a model to a posterior: the driver of chains, jobs, and diagnostics of convergence."""

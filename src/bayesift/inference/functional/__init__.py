@@ -1,0 +1,1 @@
+"""The posterior of a functional regression, and the chains that find it."""

@@ -1,0 +1,114 @@
+"""Independent jobs, on threads or on the joblib backend that the caller has configured."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+from bayesift.inference.cluster import dask_backend, run_on_cluster
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_thread = threading.local()
+
+
+class _Stopped(Exception):
+    """Ends a job whose caller has stopped waiting for it."""
+
+
+class _Watch:
+    """What the jobs of one call share. In another process it is a new one that nobody reads."""
+
+    def __init__(self, workers: int, advance: Callable[[int], Any], remote: bool = False) -> None:
+        self.seats, self.advance, self.stopped = threading.Semaphore(workers), advance, False
+        self.remote = remote
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Watch, (1, int, True)
+
+
+def in_job() -> bool:
+    """Whether this thread is running a job of :func:`run_jobs`."""
+    return getattr(_thread, "watch", None) is not None
+
+
+def checkpoint(steps: int = 0) -> None:
+    """Within a job: advance its bar by ``steps``, and end it here after Ctrl-C."""
+    if (watch := getattr(_thread, "watch", None)) is not None:
+        if watch.stopped:
+            raise _Stopped
+        if not _thread.depth:
+            watch.advance(steps)
+
+
+def run_jobs(
+    function: Callable[[Job], Result],
+    jobs: Iterable[Job],
+    workers: int,
+    advance: Callable[[int], Any] = int,
+    parcel: int = 1,
+) -> list[Result]:
+    """Return ``function(job)`` for each job, in order. Long jobs call :func:`checkpoint` often.
+
+    Each job has one thread of BLAS, so that no result depends on the number of workers. Jobs that
+    a job starts run in its own thread. A worker is sent ``parcel`` jobs at a time.
+    """
+    if in_job():
+        _thread.depth += 1
+        try:
+            return [function(job) for job in jobs]
+        finally:
+            _thread.depth -= 1
+    import joblib
+    from threadpoolctl import threadpool_limits
+
+    watch = _Watch(workers, advance)
+    if backend := dask_backend():
+        return run_on_cluster(
+            backend, [partial(_run, function, job, watch) for job in jobs], parcel
+        )
+    calls = [joblib.delayed(_run)(function, job, watch) for job in jobs]
+    # With n_jobs=1 joblib would run compiled code in the main thread, where numba turns Ctrl-C
+    # into a SystemError. So there are always two threads, and the seats limit them.
+    parallel = joblib.Parallel(
+        max(workers, 2), prefer="threads", batch_size=parcel, pre_dispatch="all"
+    )
+    try:
+        with threadpool_limits(1):
+            # A pool of processes breaks when one is killed. Jobs are pure, so they can run again.
+            with contextlib.suppress(BrokenExecutor):
+                return parallel(calls)
+            return parallel(calls)
+    finally:
+        watch.stopped = True
+
+
+def _run(function: Callable[[Job], Result], job: Job, watch: _Watch) -> Result:
+    from threadpoolctl import threadpool_limits
+
+    with watch.seats, threadpool_limits(1) if watch.remote else contextlib.nullcontext():
+        _thread.watch, _thread.depth = watch, 0
+        try:
+            checkpoint()
+            return function(job)
+        finally:
+            _thread.watch = None
+
+
+@contextlib.contextmanager
+def progress(label: str, total: float | None, shown: bool) -> Iterator[Callable[[int], Any]]:
+    """A bar on standard error, and the function that advances it. A job's own bars are hidden."""
+    if not shown or in_job():
+        yield int
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    # In a notebook, rich's own display would need ipywidgets.
+    console = Console(stderr=True, force_jupyter=False)
+    with Progress(console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda steps: bar.advance(task, steps)

@@ -1,0 +1,1 @@
+"""The posterior of a variable selection, its scorers, and the engines that find it."""

@@ -1,0 +1,1 @@
+"""The ways to find a selection's posterior: enumeration, quadrature, Laplace's method, chains."""
