@@ -20,8 +20,8 @@ import bayesift as bs
 from bayesift.custom_steps.kernels.selection.tree import SUM
 from bayesift.data.tables.inputs import make_table
 from bayesift.inference.selection.engines import traversals as engines
-from bayesift.inference.selection.engines.exact import evidence_of
 from bayesift.inference.selection.engines.tree_plan import TreePlan, walking_order
+from bayesift.inference.selection.scorers.gaussian import GaussianScorer
 from bayesift.models.selection.problem import make_problem
 
 PROBES = 4000
@@ -29,7 +29,7 @@ PROBES = 4000
 
 def probe(label: str, X: np.ndarray, y: np.ndarray, **priors: str) -> None:
     """Walk a random sample of the tree's tasks, which foretells the whole walk."""
-    evidence = evidence_of(make_problem(make_table(X, y), **priors))
+    evidence = GaussianScorer(make_problem(make_table(X, y), **priors), enumerated=False).evidence
     plan = TreePlan(evidence, walking_order(evidence))
     limits, rng = plan.limits(1024, True), np.random.default_rng(0)
     tasks = np.sort(rng.integers(1 << plan.head, size=PROBES))

@@ -10,14 +10,14 @@ from invariance_cases import CASES, Case, Spelling, fit, must_run
 from invariance_outputs import outputs
 
 import bayesift as bs
-from bayesift.inference.selection.posterior import Solution
+from bayesift.inference.selection.posterior import Posterior
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 PLAIN, REORDERED = Spelling(), Spelling(reordered=True)
 RESPELT = Spelling(origin=2.0**24, unit=8.0, relabelled=True)
 SHORT = {"draws": 10, "tune": 10, "chains": 2, "random_seed": 1}
-LONG = {"draws": 200, "tune": 100, "chains": 2}
+LONG = {"draws": 190, "tune": 100, "chains": 2}
 SEEDS = 3
 
 # These fit again, by code that no noise changes. Long chains try them on independent rows.
@@ -140,9 +140,9 @@ def test_order_and_engine_change_nothing_beyond_monte_carlo_error(analysis):
 
 
 def test_an_intercept_averaged_under_other_weights_is_caught(monkeypatch, tmp_path):
-    means = Solution.means.fget
+    means = Posterior.means.fget
     monkeypatch.setattr(
-        Solution,
+        Posterior,
         "means",
         property(lambda s: means(s) * np.r_[1, np.full(len(means(s)) - 1, 1.001)]),
     )

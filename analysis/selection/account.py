@@ -37,7 +37,7 @@ def account_of(fit: Estimates, rows: int, models: int) -> Account:
 
 
 def _method(fit: Estimates) -> str:
-    if own := fit._solution.description():
+    if own := fit._posterior.remarks.description:
         return own
     if fit.method != "mcmc":
         if fit.skipped_mass:

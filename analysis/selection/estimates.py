@@ -35,11 +35,11 @@ class Estimates(TermTables):
     @property
     def coefficients(self) -> pd.Series:
         """The posterior mean of each coefficient, averaged over models, ``Intercept`` first."""
-        return pd.Series(self._solution.means, self._columns.copy(), name="mean")
+        return pd.Series(self._posterior.means, self._columns.copy(), name="mean")
 
     def model_coefficients(self, terms: Terms) -> pd.Series:
         """The posterior means within one model, with 0 for the columns that it lacks."""
-        means = self._solution.model_means(self._model(terms, "terms"))
+        means = self._posterior.model_means(self._model(terms, "terms"))
         return pd.Series(means, self._columns.copy(), name="mean")
 
     @cached_property
@@ -55,8 +55,8 @@ class Estimates(TermTables):
         if (terms := self._terms_of(estimator)) is None:
             return self
         if terms not in self._single_models:
-            solution = self._solution.given(self._model(terms, "estimator"))
-            self._single_models[terms] = type(self)(solution, self.prior)
+            posterior = self._posterior.given(self._model(terms, "estimator"))
+            self._single_models[terms] = type(self)(posterior, self.prior)
         return self._single_models[terms]
 
     def summary(self, ci_prob: float = 0.95, *, estimator: Estimator = "average") -> pd.DataFrame:
@@ -82,16 +82,16 @@ class Estimates(TermTables):
             sampled fit adds the diagnostics of each inclusion probability.
         """
         fit = self._under(estimator)
-        return summary_table(fit._solution, ci_prob, fit._parameter_names())
+        return summary_table(fit._posterior, ci_prob, fit._parameter_names())
 
     def draws_of(self, column: str) -> np.ndarray:
         """One coefficient's draws, (chain, draw), exactly 0 where its term is out."""
         if column not in self._columns:
             raise DataError(f"{column!r} is not a column. {suggestion(column, self._columns)}")
-        drawn = self._solution.draws
+        drawn = self._posterior.draws
         member = self._problem.kernel_columns[self._columns.get_loc(column)]
         values = (drawn.values * (drawn.members == member)).sum(axis=1)
-        return values.reshape(self._solution.sample.draws.shape)
+        return values.reshape(self._posterior.sample.draws.shape)
 
     def predict(
         self,
@@ -140,9 +140,9 @@ class Estimates(TermTables):
         precision = self._weights(new, points, weights)
         noise = np.full(len(points.at), float((target, scale) == ("observation", "response")))
         noise /= 1.0 if precision is None else precision
-        ends = fit._solution.intervals(points.matrix, noise, levels)
-        if ends is None:
+        if (predictive := fit._posterior.predictive()) is None:
             return fit._predict(points, ci_prob, target, scale, precision)
+        ends = predictive.intervals(points.matrix, noise, levels)
         values = np.column_stack([fit._linear_mean(points), ends]) + offset_of(points)[:, None]
         return pd.DataFrame(values, points.index, ["mean", "lower", "upper"])
 
@@ -191,46 +191,48 @@ class Estimates(TermTables):
     def _why_no_rows(self) -> str | None:
         if self.table.sample_size is not None:
             return "the rows, and this fit has only summary statistics"
-        if (offset := self._solution.extras.get("offset")) is not None and not offset.size:
+        if (offset := self._posterior.offsets) is not None and not offset.size:
             return "the offset's draws: call bs.from_idata inside the model, or with model="
         return None
 
     @cached_property
     def _observations(self) -> Observations:
-        table, problem, solution = self.table, self._problem, self._solution
+        table, problem, posterior = self.table, self._problem, self._posterior
         points, offset = points_of(table), None
-        if self.has_rows and "offset" in solution.extras:
-            offset = solution.extras["offset"].reshape(*solution.sample.draws.shape, -1)
+        if self.has_rows and posterior.offsets is not None:
+            offset = posterior.offsets.reshape(*posterior.sample.draws.shape, -1)
             points = replace(points, rows=replace(points.rows, offset=offset.mean(axis=(0, 1))))
-        model = problem.family, problem.noise, solution.options
+        model = problem.family, problem.noise, posterior.options
         return Observations(table.design.response, table.y, table.weights, points, *model, offset)
 
     @cached_property
     def _drawn(self) -> DrawnCoefficients:
-        return DrawnCoefficients(self._solution)
+        return DrawnCoefficients(self._posterior)
 
     def _linear_mean(self, cases: Points) -> np.ndarray:
-        return cases.linear(self._solution.means)
+        return cases.linear(self._posterior.means)
 
     def _linear_draws(self, cases: Points, draws: np.ndarray) -> np.ndarray:
         return self._drawn.linear(cases, draws)
 
     def _parameters(self) -> Mapping[str, np.ndarray]:
-        drawn, shape = self._solution.draws, self._solution.sample.draws.shape
+        drawn, shape = self._posterior.draws, self._posterior.sample.draws.shape
         found = drawn.scalars | ({} if drawn.effects is None else {"effects": drawn.effects})
         return {name: values.reshape(*shape, *values.shape[1:]) for name, values in found.items()}
 
     def _judge(
         self, cases: Points, y: np.ndarray, weights: np.ndarray | None, levels: np.ndarray
     ) -> np.ndarray | None:
+        if (predictive := self._posterior.predictive(coarse=True)) is None:
+            return None
         noise = np.ones(len(y)) if weights is None else 1 / weights
         gaps = y - self._linear_mean(cases) - offset_of(cases)
-        return self._solution.judge(cases.matrix[cases.at], noise, gaps, levels)
+        return predictive.scores(cases.matrix[cases.at], noise, gaps, levels)
 
     def _other_estimators(self, cases: Points) -> dict[str, np.ndarray]:
         models = {"best": self.best_model, "median": self.median_model}
         means = {
-            terms: self._solution.predicting_means(self._model(terms, "terms"))
+            terms: self._posterior.model_means(self._model(terms, "terms"), quick=True)
             for terms in set(models.values())
         }
         return {name: cases.linear(means[terms]) for name, terms in models.items()}

@@ -15,13 +15,12 @@ from bayesift.analysis.selection.account import account_of
 from bayesift.analysis.selection.estimates import Estimates
 from bayesift.analysis.selection.linear import Points
 from bayesift.analysis.selection.prediction import split
-from bayesift.analysis.selection.remarks import warn_unless_converged
 from bayesift.analysis.selection.sensitivity import Sensitivity, sensitivity
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.data.tables.design import Table
-from bayesift.inference.selection.dispatch import exact_inclusion, solve
-from bayesift.inference.selection.engines.drawn import FOREIGN
+from bayesift.inference.selection.convergence import convergence_warning, warn_unless_converged
+from bayesift.inference.selection.dispatch import inclusion_alike, solve_alike
 from bayesift.models.selection.model_priors import ModelPrior, default_model_prior
 from bayesift.models.selection.priors import Prior
 from bayesift.models.selection.problem import Problem, make_problem
@@ -58,18 +57,15 @@ class SelectionFit(Estimates):
     def refit(self, *, table: Table | None = None, **changes: Any) -> Self:
         """The same analysis with another ``prior``, ``model_prior``, ``method`` or restriction."""
         other = self._refitted(table, **{k: v for k, v in changes.items() if v is not None})
-        warn_unless_converged(other._solution, stacklevel=2)
+        warn_unless_converged(other._posterior, stacklevel=2)
         return other
 
     def _refitted(self, table: Table | None = None, thorough: bool = True, **changes: Any) -> Self:
         self._check_own_posterior("A refit")
-        solution = self._solution
-        foreign, other_family = solution.sampler == FOREIGN, "family" in changes
-        method = changes.pop("method", "auto" if foreign or other_family else self.method)
-        kept = "auto" if foreign or method != self.method else solution.sampler
-        sampler, options = changes.pop("sampler", kept), changes.pop("options", solution.options)
+        how = {key: changes.pop(key) for key in ("method", "sampler", "options") if key in changes}
         problem = self._problem_with(table, changes)
-        return type(self)(solve(problem, method, sampler, options, thorough), problem.prior)
+        posterior = solve_alike(self._posterior, problem, thorough=thorough, **how)
+        return type(self)(posterior, problem.prior)
 
     def _problem_with(self, table: Table | None, changes: dict[str, Any]) -> Problem:
         same: dict[str, Any] = {
@@ -77,19 +73,18 @@ class SelectionFit(Estimates):
             "prior": self.prior,
             "model_prior": self.model_prior,
         }
-        usual = default_model_prior(self._solution.p, listed=self._problem.listed is not None)
+        usual = default_model_prior(self._posterior.p, listed=self._problem.listed is not None)
         if "models" in changes and self.model_prior == usual:
             same["model_prior"] = None
         return make_problem(table or self.table, **same | self._problem.restrictions | changes)
 
     def _inclusion_with(self, changes: dict[str, Any]) -> tuple[np.ndarray, bool]:
         """The candidates' probabilities under other priors, and whether the refit converged."""
-        if self.method == "exact":
-            found = exact_inclusion(self._problem_with(None, changes), self._solution.options)
-            if found is not None:
-                return found, True
-        other = self._refitted(**changes)
-        return np.exp(other._solution.findings.log_in), other.converged
+        problem = self._problem_with(None, changes)
+        if (found := inclusion_alike(self._posterior, problem)) is not None:
+            return found, True
+        other = solve_alike(self._posterior, problem)
+        return np.exp(other.summaries.log_in), convergence_warning(other) is None
 
     def _held_out(self, train: np.ndarray, test: np.ndarray) -> tuple[Self, Points]:
         table, points, prior = split(self._problem, self.prior, train, test)
@@ -275,15 +270,15 @@ class SelectionFit(Estimates):
 
         # The nodes of ArviZ's data refer to each other, so only the cycle collector frees them. It
         # counts objects and not bytes, and would let the arrays of many earlier fits pile up.
-        if max(self._solution.sample.draws.size, self.n_obs) * self.table.X.shape[1] > _LARGE:
+        if max(self._posterior.sample.draws.size, self.n_obs) * self.table.X.shape[1] > _LARGE:
             gc.collect()
-        return draw_groups(self._solution, self._drawn)
+        return draw_groups(self._posterior, self._drawn)
 
     def _saved_groups(self) -> dict[str, xr.Dataset]:
         from bayesift.analysis.selection.idata import leading
 
         groups = super()._saved_groups()
-        return groups | {"posterior": leading(self._solution, groups["posterior"])}
+        return groups | {"posterior": leading(self._posterior, groups["posterior"])}
 
     def _declare(self) -> pm.Model:
         from bayesift.models.selection.declaration import model_of
@@ -292,7 +287,7 @@ class SelectionFit(Estimates):
         return model_of(self._problem)
 
     def to_record(self) -> Record:
-        return records.to_record(self._solution, self.prior)
+        return records.to_record(self._posterior, self.prior)
 
     @classmethod
     def from_record(cls, record: Record) -> Self:

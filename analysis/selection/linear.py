@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesift.data.rows import Rows
-from bayesift.inference.selection.posterior import Solution
+from bayesift.inference.selection.posterior import Posterior
 
 _MOST_DENSE_COLUMNS = 256
 
@@ -40,16 +40,16 @@ class Points:
 class DrawnCoefficients:
     """Methods take the numbers of some draws, counted chain after chain. It holds no data."""
 
-    def __init__(self, solution: Solution) -> None:
-        problem, drawn, sample = solution.problem, solution.draws, solution.sample
+    def __init__(self, posterior: Posterior) -> None:
+        problem, drawn, sample = posterior.problem, posterior.draws, posterior.sample
         held = drawn.members > 0
         columns = problem.form.order[drawn.members[held] - 1]
         starts, shape = np.r_[0, np.cumsum(held.sum(axis=1))], (len(held), len(problem.form.order))
         self.slopes = sparse.csr_array((drawn.values[held], columns, starts), shape)
-        self.models, self.p = sample.models[sample.draws.ravel()], solution.p
+        self.models, self.p = sample.models[sample.draws.ravel()], posterior.p
         self.centre, self.idle_sd = problem.centre, problem.idle_sd
         self.centred_intercept = drawn.values[:, 0] + self.slopes @ self.centre
-        self.seed = solution.options.random_seed
+        self.seed = posterior.options.random_seed
 
     def gamma(self, draws: np.ndarray, terms: np.ndarray) -> np.ndarray:
         wanted, back = np.unique(terms, return_inverse=True)

@@ -84,7 +84,7 @@ def plot_models(fit: Estimates, n: int, max_terms: int, ax: Axes | None) -> Axes
 
 def _signs(fit: Estimates, terms: Sequence[str], names: Sequence[str]) -> list[int]:
     """For each name: 0 if it is out, 1 if positive, 2 if negative, 3 if it has several columns."""
-    design, rough = fit.table.design, fit._solution.rough_means(fit._model(terms, "terms"))
+    design, rough = fit.table.design, fit._posterior.model_mode(fit._model(terms, "terms"))
     means = dict(zip(fit._columns, rough, strict=True))
 
     def kind(name: str) -> int:

@@ -1,55 +1,15 @@
 """What a selection's reader must know besides the numbers."""
 
-import warnings
-
 import numpy as np
 
 from bayesift.analysis.display.account import dropped_rows, number
 from bayesift.data.source import listing
 from bayesift.data.tables.design import Table
-from bayesift.inference.convergence import R_HAT_LIMIT, ConvergenceWarning
-from bayesift.inference.selection.posterior import Solution
 from bayesift.models.selection.model_priors import TAPER
 from bayesift.models.selection.priors import Prior
 from bayesift.models.selection.problem import Problem
 
-_MCSE_LIMIT = 0.025
 _MOST_NAMED = 5
-
-
-def convergence_warning(solution: Solution) -> str | None:
-    mixing, options = solution.mixing, solution.options
-    if mixing is None:
-        return None
-    names = solution.problem.free_names
-    remedy = (
-        f"Run longer, with draws={4 * max(options.draws, 250)}, tune={4 * max(options.tune, 125)}"
-    )
-    if options.draws < 4:
-        return f"The chains have not converged: they are too short to check. {remedy}."
-    if mixing.r_hat.max() > R_HAT_LIMIT:
-        worst = np.argsort(-mixing.r_hat)[: np.count_nonzero(mixing.r_hat > R_HAT_LIMIT)]
-        other = ", or use the default sampler" if solution.sampler == "gibbs" else ""
-        return (
-            f"The chains have not converged: they disagree on {listing(names[i] for i in worst)} "
-            f"(R-hat up to {min(mixing.r_hat.max(), 99):.2f}), so do not rely on this fit. "
-            f"{remedy}{other}, or limit the models with max_size."
-        )
-    if unsettled := solution.unsettled():
-        return f"The chains have not converged: they disagree on {unsettled}. {remedy}."
-    if mixing.mcse.max() > _MCSE_LIMIT:
-        return (
-            "The chains have not converged closely enough: the inclusion of "
-            f"{names[mixing.mcse.argmax()]!r} has a Monte Carlo error of {mixing.mcse.max():.2f}. "
-            f"{remedy}."
-        )
-    return None
-
-
-def warn_unless_converged(solution: Solution, stacklevel: int) -> None:
-    """``stacklevel`` counts from the caller."""
-    if sentence := convergence_warning(solution):
-        warnings.warn(sentence, ConvergenceWarning, stacklevel=stacklevel + 1)
 
 
 def on_rows(table: Table) -> list[str]:

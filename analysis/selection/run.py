@@ -3,9 +3,9 @@
 from typing import Any
 
 from bayesift.analysis.selection.fit import SelectionFit
-from bayesift.analysis.selection.remarks import warn_unless_converged
 from bayesift.data.tables.design import Table
 from bayesift.inference.chains import SamplerOptions
+from bayesift.inference.selection.convergence import warn_unless_converged
 from bayesift.inference.selection.dispatch import solve
 from bayesift.models.selection.problem import make_problem
 
@@ -22,6 +22,6 @@ def fit_selection(
     options = options or SamplerOptions()
     options.check_size()
     problem = make_problem(table, **arguments)
-    solution = solve(problem, method, sampler, options)
-    warn_unless_converged(solution, stacklevel=3)
-    return SelectionFit(solution, problem.prior)
+    posterior = solve(problem, method, sampler, options)
+    warn_unless_converged(posterior, stacklevel=3)
+    return SelectionFit(posterior, problem.prior)

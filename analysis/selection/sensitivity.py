@@ -132,7 +132,7 @@ def sensitivity(
     labels, values = list(changes), sorted({float(prior.g) for prior in fixed})
     jobs = [*changes.values(), *({"prior": Zellner(value, **options)} for value in values)][1:]
 
-    settings = fit._solution.options
+    settings = fit._posterior.options
     slow = fit.method != "exact" or fit._problem.restricted.log2_count > _QUICK_MODELS
     with progress("Refitting", len(jobs), slow and settings.shows_progress) as advance:
         refits = run_jobs(partial(_inclusion, refit), jobs, settings.workers, advance)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from bayesift.data.arguments import check_share
 from bayesift.data.errors import DataError
-from bayesift.inference.selection.posterior import Solution
+from bayesift.inference.selection.posterior import Posterior
 
 # Only so many of the most probable terms can be in a set of several.
 _MOST_TERMS = 4000
@@ -35,12 +35,12 @@ class CredibleSet(NamedTuple):
     purity: float
 
 
-def credible_sets(solution: Solution, level: float = 0.95, purity: float = 0.5) -> pd.DataFrame:
+def credible_sets(posterior: Posterior, level: float = 0.95, purity: float = 0.5) -> pd.DataFrame:
     """A row for each set, the smallest first: ``terms``, ``probability``, ``purity``, ``lead``."""
     level = check_share("level", level)
     if isinstance(purity, bool) or not isinstance(purity, Real) or not 0 <= float(purity) <= 1:
         raise DataError(f"purity must be a correlation from 0 to 1, such as 0.5, not {purity!r}.")
-    found, names = _find(solution, level, float(purity)), solution.problem.free_names
+    found, names = _find(posterior, level, float(purity)), posterior.problem.free_names
     found.sort(key=lambda s: (len(s.terms), -round(s.probability, 9), s.terms))
     columns = {
         "terms": pd.Series([tuple(names[t] for t in s.terms) for s in found], dtype=object),
@@ -51,25 +51,25 @@ def credible_sets(solution: Solution, level: float = 0.95, purity: float = 0.5) 
     return pd.DataFrame(columns).rename_axis("set")
 
 
-def _find(solution: Solution, level: float, purity: float) -> list[CredibleSet]:
-    inclusion, sample = np.exp(solution.findings.log_in), solution.sample
+def _find(posterior: Posterior, level: float, purity: float) -> list[CredibleSet]:
+    inclusion, sample = np.exp(posterior.summaries.log_in), posterior.sample
     # No set that holds a sure term is worth as much as that term alone.
     sure = inclusion >= level
     found = [CredibleSet((t,), inclusion[t], 1.0) for t in np.flatnonzero(sure).tolist()]
-    seen = np.zeros(solution.p + 1, bool)
+    seen = np.zeros(posterior.p + 1, bool)
     seen[sample.models[sample.weight > 0]] = True
     terms = np.flatnonzero(seen[:-1] & ~sure)
     terms = terms[np.argsort(-inclusion[terms].round(12), kind="stable")[:_MOST_TERMS]]
     if inclusion[terms].sum() < level:
         return found
     # An enumeration's sample has errors and its ``any_of`` has none, so near misses are checked.
-    doubt = 0.0 if solution.mixing is not None else 3 * np.sqrt(level * (1 - level) / 2048)
-    growth = _Growth(solution, terms, level, doubt)
+    doubt = 0.0 if posterior.mixing is not None else 3 * np.sqrt(level * (1 - level) / 2048)
+    growth = _Growth(posterior, terms, level, doubt)
     while candidates := growth.candidates(purity):
-        marked = np.zeros((len(candidates), solution.p), bool)
+        marked = np.zeros((len(candidates), posterior.p), bool)
         for row, candidate in zip(marked, candidates, strict=True):
             row[terms[list(candidate)]] = True
-        chances = np.minimum(solution.any_of(marked), 1)
+        chances = np.minimum(posterior.any_of(marked), 1)
         reached = np.flatnonzero(chances >= level - _ROUNDING)
         if not len(reached):
             break
@@ -107,17 +107,17 @@ def _disjoint(marked: np.ndarray, chances: np.ndarray) -> np.ndarray:
 class _Growth:
     """Grows candidate sets among ``terms``, which are numbered here by their place in it."""
 
-    def __init__(self, solution: Solution, terms: np.ndarray, level: float, doubt: float) -> None:
-        sample, count = solution.sample, len(terms)
+    def __init__(self, posterior: Posterior, terms: np.ndarray, level: float, doubt: float) -> None:
+        sample, count = posterior.sample, len(terms)
         self.level, self.doubt, self.free = level, doubt, np.ones(count, bool)
-        place = np.full(solution.p + 1, count)
+        place = np.full(posterior.p + 1, count)
         place[terms] = np.arange(count)
         self.models, self.weight = place[sample.models], sample.weight
         order = np.argsort(self.models.ravel(), kind="stable")
         cuts = np.searchsorted(self.models.ravel()[order], np.arange(count + 1))
         self._holders, self._cuts = order // self.models.shape[1], cuts.tolist()
         self.marginal = self._shares(np.arange(len(self.models)))
-        self._basis, self._starts = _bases(solution, terms)
+        self._basis, self._starts = _bases(posterior, terms)
         self._rows: dict[int, np.ndarray] = {}
 
     def _shares(self, rows: np.ndarray) -> np.ndarray:
@@ -202,9 +202,9 @@ class _Growth:
         return tuple(kept[::-1])
 
 
-def _bases(solution: Solution, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _bases(posterior: Posterior, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal rows that span each term's centred columns, and where each term's begin."""
-    problem = solution.problem
+    problem = posterior.problem
     first, widths = problem.space.starts[terms], np.diff(problem.space.starts)[terms]
     starts = np.r_[0, np.cumsum(widths)]
     columns = np.repeat(first - starts[:-1], widths) + np.arange(starts[-1])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import norm
 
-from bayesift.inference.selection.posterior import Solution
+from bayesift.inference.selection.posterior import Posterior
 from bayesift.inference.t_mixture import tails
 from bayesift.models.selection.problem import Problem
 
@@ -14,28 +14,28 @@ _ENDS = {"mean": "", "lower": "_lower", "upper": "_upper"}
 _LARGEST_LOG = 700.0
 
 
-def summary_table(solution: Solution, ci_prob: float, parameters: Sequence[str]) -> pd.DataFrame:
+def summary_table(posterior: Posterior, ci_prob: float, parameters: Sequence[str]) -> pd.DataFrame:
     """A row for the intercept, for each column of X, and for each of the other ``parameters``."""
-    problem, levels, design = solution.problem, tails(ci_prob), solution.problem.table.design
+    problem, levels, design = posterior.problem, tails(ci_prob), posterior.problem.table.design
 
     def by_column(free: np.ndarray, otherwise: float) -> np.ndarray:
         by_term = np.full(len(design.terms), otherwise)
         by_term[problem.free] = free
         return np.r_[otherwise, by_term[design.term_of_column]]
 
-    table = _coefficients(solution, levels).set_axis(["Intercept", *design.columns])
-    table.insert(0, "inclusion", by_column(np.exp(solution.findings.log_in), 1.0))
+    table = _coefficients(posterior, levels).set_axis(["Intercept", *design.columns])
+    table.insert(0, "inclusion", by_column(np.exp(posterior.summaries.log_in), 1.0))
     factor = np.r_[0.0 if problem.family.has_scale else np.nan, standardising(problem)]
     more = {f"standardised{end}": table[name] * factor + 0.0 for name, end in _ENDS.items()}
     if ratio := problem.family.ratio_name:
         for name, end in _ENDS.items():
             logs = table[f"{name}_given_inclusion"].clip(-_LARGEST_LOG, _LARGEST_LOG)
             more[ratio.replace(" ", "_") + end] = np.exp(logs)
-    for name in ("mcse", "r_hat", "ess") if solution.mixing else ():
-        more[name] = by_column(getattr(solution.mixing, name), np.nan)
+    for name in ("mcse", "r_hat", "ess") if posterior.mixing else ():
+        more[name] = by_column(getattr(posterior.mixing, name), np.nan)
     table = table.assign(**more)
     for name in parameters:
-        values = solution.scalar_values(name)
+        values = posterior.parameter_values(name)
         found = [values.mean(), values.std(), *np.quantile(values, levels)]
         row = dict(zip(("mean", "sd", "lower", "upper"), found, strict=True))
         row |= {f"{key}_given_inclusion": value for key, value in row.items()}
@@ -54,12 +54,12 @@ def standardising(problem: Problem) -> np.ndarray:
     return lengths / norm(centred if table.weights is None else centred * np.sqrt(table.weights))
 
 
-def _coefficients(solution: Solution, levels: np.ndarray) -> pd.DataFrame:
-    found = solution.findings
-    (unit, origin), size = solution.units, len(found.mean)
+def _coefficients(posterior: Posterior, levels: np.ndarray) -> pd.DataFrame:
+    found = posterior.summaries
+    size, regression = len(found.mean), posterior.problem.regression
     averaged, given = np.zeros((size, 2)), np.full((size, 2), np.nan)
     variance, positive = found.variance.copy(), np.zeros(size)
-    for column, slab in solution.slabs():
+    for column, slab in posterior.slabs():
         present = max(found.present[column], 1e-300)
         # With a spike at 0, a level falls in the slab below 0, in the slab above 0, or on 0.
         wanted = np.r_[levels, levels / present, 1 - (1 - levels) / present]
@@ -67,7 +67,9 @@ def _coefficients(solution: Solution, levels: np.ndarray) -> pd.DataFrame:
         ends[inside] = slab.quantiles(wanted[inside])
         given[column] = ends[:2]
         averaged[column] = np.minimum(ends[2:4], 0) + np.maximum(ends[4:], 0)
-        positive[column] = found.present[column] * slab.above(0 if column else -origin / unit[0])
+        positive[column] = found.present[column] * slab.above(
+            0 if column else -regression.y_centre / regression.unit[0]
+        )
         # The tree finds this variance by taking the spike's part from the whole, which leaves no
         # digits when a sharply known effect could belong to another column.
         if variance[column] < 1e-9 * found.absent[column] * found.mean[column] ** 2:
@@ -84,7 +86,10 @@ def _coefficients(solution: Solution, levels: np.ndarray) -> pd.DataFrame:
         "upper_given_inclusion": given[:, 1] * held,
     }
     table = pd.DataFrame(
-        {k: solution.in_data_order(v, spread=k.startswith("sd")) for k, v in columns.items()}
+        {
+            k: posterior.problem.in_data_order(v, spread=k.startswith("sd"))
+            for k, v in columns.items()
+        }
     )
-    table["positive"] = positive[solution.problem.kernel_columns].clip(0, 1)
+    table["positive"] = positive[posterior.problem.kernel_columns].clip(0, 1)
     return table

@@ -73,6 +73,12 @@ def log_prior_of(space: Space, models: np.ndarray) -> np.ndarray:
     return by_size + np.append(space.log_odds, 0.0)[models].sum(axis=1)
 
 
+def column_owners(space: Space, base: int) -> np.ndarray:
+    """The term of each base and candidate column. The base columns belong to "term" p."""
+    p = len(space.log_odds)
+    return np.r_[np.full(base, p), np.repeat(np.arange(p), np.diff(space.starts))]
+
+
 def variance_factor(dof: np.ndarray) -> np.ndarray:
     """The mean of 1/χ². It is infinite below 3 degrees of freedom, and is then taken at 3."""
     return 1 / np.maximum(dof - 2, 1)
@@ -98,6 +104,10 @@ class Evidence:
         shapes = Shape(regression.n, self.p, k, q, k + regression.extra_size, regression.power)
         self.table = ScoreTable(prior, shapes)
         self.dof = np.broadcast_to(prior.dof(shapes), k.shape).astype(float)
+
+    @property
+    def column_owners(self) -> np.ndarray:
+        return column_owners(self.space, len(self.regression.base))
 
     def responding(self, regression: Regression) -> "Evidence":
         """The same for another response or whitening, with the table shared."""

@@ -11,7 +11,7 @@ import numpy as np
 from bayesift.custom_steps.kernels.likelihood import LARGE
 from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence, centred_rows
-from bayesift.custom_steps.selection.evidence import Evidence
+from bayesift.custom_steps.selection.evidence import Evidence, column_owners
 from bayesift.custom_steps.selection.regression import Form, Reduction, Regression
 from bayesift.data.arguments import check_count
 from bayesift.data.errors import DataError
@@ -97,6 +97,29 @@ class Problem:
             # The intercept is measured from here, and beside a large count it would be rounded off.
             return replace(regression, y_centre=0.0)
         return regression
+
+    @property
+    def column_owners(self) -> np.ndarray:
+        return column_owners(self.space, self.form.base)
+
+    def scaled(self, members: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Coefficients of the kernels' columns ``members``, in the units of :attr:`regression`."""
+        return (values - self.regression.y_centre * (members == 0)) / self.regression.unit[members]
+
+    def by_column(self, members: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """One model's padded coefficients as the intercept's and then X's, with 0 for the rest."""
+        held, dense = members >= 0, np.zeros(len(self.kernel_columns))
+        dense[np.r_[0, self.form.order + 1][members[held]]] = values[held]
+        return dense
+
+    def in_data_order(self, scaled: np.ndarray, *, spread: bool = False) -> np.ndarray:
+        """A value for each of the kernels' columns, in the data's order and units.
+
+        A ``spread`` is rescaled but, unlike a location, not shifted.
+        """
+        values = (scaled * self.regression.unit)[self.kernel_columns]
+        values[0] += 0.0 if spread else self.regression.y_centre
+        return values
 
     def correlated(self) -> CorrelatedEvidence:
         """The evidence under ``noise``, as a function of its parameters."""

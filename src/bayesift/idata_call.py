@@ -58,7 +58,7 @@ def from_idata(
 
 def _selection(part: SampledPart, offsets: np.ndarray | None) -> "SelectionFit":
     from bayesift.analysis.selection.fit import SelectionFit
-    from bayesift.inference.selection.engines.drawn import solution_from_draws
+    from bayesift.inference.selection.engines.drawn import posterior_from_draws
     from bayesift.models.selection.description import problem_from
 
     declared = part.record.get_table()
@@ -84,8 +84,8 @@ def _selection(part: SampledPart, offsets: np.ndarray | None) -> "SelectionFit":
         if values.ndim == 2 and not role.endswith("intercept")
     }
     effects = draws.get("effects")
-    solution = solution_from_draws(problem, gamma, beta, intercept, scalars, effects, offsets)
-    return SelectionFit(solution, problem.prior)
+    posterior = posterior_from_draws(problem, gamma, beta, intercept, scalars, effects, offsets)
+    return SelectionFit(posterior, problem.prior)
 
 
 def _functional(part: SampledPart, offsets: np.ndarray | None) -> "FunctionalFit":

@@ -23,24 +23,32 @@ _BARRED = -1e6
 
 
 class GlmChain:
-    """Starts itself from a random model. ``gamma`` is its present model, by free term."""
+    """Begins at the model ``start``, or at a random one. ``gamma`` is its present model."""
 
-    def __init__(self, target: GlmTarget, rng: np.random.Generator) -> None:
+    def __init__(
+        self, target: GlmTarget, rng: np.random.Generator, start: np.ndarray | None = None
+    ) -> None:
         self.target, self._rng, self._offset = target, rng, target.offset
         self.nuisance = Nuisance(target.likelihood, target.groups, rng)
-        self.gamma, self._held = self._scatter(), _workspace(target)
+        self.gamma = self._scatter() if start is None else start.astype(np.int8)
+        self._held = _workspace(target)
         self._expansion = newton.new_expansion(len(self._held[0].shear))
         self._theta = np.zeros(len(target.columns.values))
         self._theta[: target.q] = target.rough_base(target.offset)
         self._members = target.members(np.flatnonzero(self.gamma)[None])[0]
         self._scalars = self._held[0].scalars
-        start = np.log(target.likelihood.trials.sum()) + rng.normal()
-        self._scalars[jumps.X] = min(start, target.prior.top.min())
+        log_g = np.log(target.likelihood.trials.sum()) + rng.normal()
+        self._scalars[jumps.X] = min(log_g, target.prior.top.min())
         self._sweeps, self._tuned, self._step = 0, 0, 0.7
         self._inclusion, self._sums = self.gamma / 2, _new_sums(target.p)
         self._planner = Planner(target)
         for _ in range(_SETTLING):
             self._settle()
+
+    @property
+    def work(self) -> float:
+        """About the nanoseconds that a transition takes."""
+        return 1e5 + len(self._offset) * (len(self._members) ** 2 + 30 * min(self.target.p, 50))
 
     def advance(self, tuning: bool) -> None:
         """Make one transition."""

@@ -1,9 +1,9 @@
-"""The one chain loop of the one-call functions, and its options."""
+"""The one driver of chains: their options, their loop, and the rule for running them on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from bayesift.inference.jobs import checkpoint, in_job, progress, run_jobs
 Seed = int | np.random.Generator | None
 Draw_co = TypeVar("Draw_co", covariant=True)
 
+# Chains are run on while a probability's Monte Carlo error is above this, up to so many runs.
+_MCSE, _MOST_RUNS = 0.02, 5
 # Every draw is kept in memory, so a run past these would fail only after hours.
 _MOST_CHAINS, _MOST_STEPS = 1000, 10_000_000
 
@@ -106,3 +108,44 @@ def _run_chain(
             draws.append(draw)
         checkpoint(1)
     return draws
+
+
+def chain_number(rng: np.random.Generator) -> int:
+    """Which chain :func:`run_chains` made a generator for, counted from 0."""
+    seed = rng.bit_generator.seed_seq
+    assert isinstance(seed, np.random.SeedSequence)
+    return seed.spawn_key[-1]
+
+
+class Run(Protocol):
+    """One run of all the chains of a fit."""
+
+    def diagnosis(self) -> tuple[float, float]:
+        """The worst R-hat, and the worst Monte Carlo error of a probability."""
+
+    def repaired(self) -> Self | None:
+        """Another run, if this one has a fault that more work would not cure."""
+
+    def longer(self, wanted: float) -> Self | None:
+        """A run of up to ``wanted`` times the work, or None if that would cost too much."""
+
+
+AnyRun = TypeVar("AnyRun", bound=Run)
+
+
+def run_until_converged(run: AnyRun, most_r_hat: float) -> AnyRun:
+    """Run chains on while they disagree or are imprecise, and return the last run.
+
+    Tuning cannot see a mode that no chain has met yet, and only their disagreement shows it.
+    """
+    for _ in range(_MOST_RUNS - 1):
+        if (further := run.repaired()) is None:
+            r_hat, mcse = run.diagnosis()
+            if r_hat <= most_r_hat and mcse <= _MCSE:
+                break
+            # The error falls as the square root of the work.
+            further = run.longer(float(np.clip(2 * (mcse / _MCSE) ** 2, 4, 16)))
+        if further is None:
+            break
+        run = further
+    return run

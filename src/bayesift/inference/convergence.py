@@ -53,3 +53,11 @@ def convergence(draws: np.ndarray) -> Convergence:
             ess[moving] = az.ess(xr.Dataset({"x": (dims, values)}))["x"].to_numpy()
     mcse = flat.std(axis=(0, 1)) / np.sqrt(ess)
     return Convergence(r_hat.reshape(shape), ess.reshape(shape), mcse.reshape(shape))
+
+
+def split_r_hat(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """R-hat from the mean and the variance in each half of each chain, which come first.
+
+    It serves where the draws are too many to keep, as those of thousands of indicators are.
+    """
+    return np.sqrt(1 + means.var(axis=0, ddof=1) / np.maximum(variances.mean(axis=0), 1e-12))

@@ -43,7 +43,7 @@ def informative():
 
 def worst_z(exact, sampler, draws=2000):
     """The largest error, in batch-means standard errors, of the visits and the conditionals."""
-    chain = GammaChain(exact._solution.evidence, sampler, None, averages=True)
+    chain = GammaChain(exact._posterior.scorer.evidence, sampler, None, averages=True)
     rng = np.random.default_rng(1)
     gamma, history = chain.scatter(rng), []
     for turn in range(40 + draws):
@@ -92,7 +92,10 @@ def test_a_wrong_kernel_is_caught(sampler, spoil, monkeypatch):
 
 
 def test_adaptation_ends_with_tuning():
-    chain, rng = GammaChain(twenty()._solution.evidence, "wide", None), np.random.default_rng(0)
+    chain, rng = (
+        GammaChain(twenty()._posterior.scorer.evidence, "wide", None),
+        np.random.default_rng(0),
+    )
     gamma = chain.advance(chain.scatter(rng), rng, True)[0]
     plan = chain.plan
     for _ in range(40):
@@ -101,7 +104,7 @@ def test_adaptation_ends_with_tuning():
 
 
 def test_starts_are_spread_out_and_allowed():
-    chain = GammaChain(restricted()._solution.evidence, "auto", None)
+    chain = GammaChain(restricted()._posterior.scorer.evidence, "auto", None)
     starts = [chain.scatter(np.random.default_rng(seed)) for seed in range(20)]
     assert all(map(chain.allows, starts))
     assert len({start.tobytes() for start in starts}) > 10

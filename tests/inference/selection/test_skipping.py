@@ -50,7 +50,7 @@ def test_skipping_keeps_every_digit_shown(seed, options):
     (fit, joint, top), (full, all_joint, all_top) = (
         fit_with(data, skipping, **options) for skipping in (True, False)
     )
-    found, whole = fit._solution.findings, full._solution.findings
+    found, whole = fit._posterior.summaries, full._posterior.summaries
     assert 0 < found.skipped < 1e-9
     assert whole.skipped == 0
     assert -1e-12 < whole.log_total - found.log_total < found.skipped + 1e-12
@@ -64,7 +64,9 @@ def test_skipping_keeps_every_digit_shown(seed, options):
 
 @pytest.mark.parametrize("options", OPTIONS)
 def test_the_bound_is_above_what_it_skips(options):
-    plan = fit_with(strong_effects(1), False, **options)[0]._solution.enumeration.engine.plan
+    plan = fit_with(strong_effects(1), False, **options)[
+        0
+    ]._posterior.engine.enumeration.traversal.plan
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tree_plan, "_SKIPPING_HEAD", 1)
         limits = plan.limits(0, False)
@@ -95,11 +97,11 @@ def test_the_chance_that_any_of_a_set_is_in(options):
     X, y = simulate(3)
     listed = [tuple(int(name[1:]) for name in model) for model in options.get("models", ())]
     plain = Posterior(X, y, "hyper-g/n", allowed=lambda model: model in listed or not listed)
-    solution, sets = (
-        bs.select(X, y, model_prior="beta-binomial", **options)._solution,
+    posterior, sets = (
+        bs.select(X, y, model_prior="beta-binomial", **options)._posterior,
         np.random.default_rng(0).random((9, 5)),
     )
-    found = solution.enumeration.any_of(sets < 0.4, float(solution.findings.log_total))
+    found = posterior.any_of(sets < 0.4)
     assert_allclose(found, plain.probability @ (plain.held @ (sets < 0.4).T > 0), atol=1e-8)
 
 

@@ -8,14 +8,15 @@ import pytest
 from numpy.testing import assert_allclose
 from plain_selection import simulate
 from scipy.signal import lfilter
+from scipy.special import expit, log_expit
 
 import bayesift as bs
 from bayesift.custom_steps.selection import chain as selection_chain
 from bayesift.custom_steps.selection import products
 from bayesift.custom_steps.selection.chain import GammaChain
-from bayesift.inference.selection import normalising as reweighing
-from bayesift.inference.selection.engines import gaussian_chains as mcmc
-from bayesift.inference.selection.engines.pooling import Batcher, Report, pool
+from bayesift.inference.selection import normalising
+from bayesift.inference.selection.engines import gaussian_chains
+from bayesift.inference.selection.engines.pooling import Batcher, pool
 from bayesift.inference.selection.unexplained import unexplained
 
 
@@ -34,7 +35,7 @@ def test_sixteen_equal_effects_among_two_thousand_are_found(seed):
 
 
 def test_chains_that_miss_the_searched_model_have_not_converged(monkeypatch):
-    monkeypatch.setattr(mcmc, "_MOST_RUNS", 1)
+    monkeypatch.setattr("bayesift.inference.chains._MOST_RUNS", 1)
     with pytest.warns(bs.ConvergenceWarning):
         assert not bs.select(*many_effects(19, 0), draws=100, tune=20, random_seed=1).converged
 
@@ -51,8 +52,9 @@ def test_a_pair_that_explains_nothing_apart_is_found():
 
 def test_wide_data_that_leave_much_unexplained_say_so():
     def remarks(X, y):
-        solution = bs.select(X, y, draws=200, tune=100, random_seed=1)._solution
-        return [len(said) for said in unexplained(solution.evidence, solution.sample)]
+        posterior = bs.select(X, y, draws=200, tune=100, random_seed=1)._posterior
+        said = unexplained(posterior.scorer.evidence, posterior.sample)
+        return [len(said.warnings), len(said.notes)]
 
     X, y = many_effects(60, 0)
     assert remarks(X, y) == [1, 0]
@@ -75,19 +77,19 @@ def test_a_sure_terms_bayes_factor_counts_the_terms_that_would_stand_in():
 def test_probabilities_are_right_when_models_are_seldom_revisited():
     X, y = simulate(0, n=100, p=20, rho=0, effects=(0.3,))
     options = {"prior": bs.priors.Zellner(1.0), "model_prior": "uniform"}
-    exact = bs.select(X, y, **options)._solution.findings.log_total
+    exact = bs.select(X, y, **options)._posterior.summaries.log_total
     fit = bs.select(X, y, **options, method="mcmc", draws=100, tune=20, random_seed=1)
-    solution, seeded = (
-        fit._solution,
-        [replace(fit._solution.options, random_seed=s) for s in range(8)],
+    posterior, seeded = (
+        fit._posterior,
+        [replace(fit._posterior.options, random_seed=s) for s in range(8)],
     )
-    assert solution.findings.log_total < exact - 0.5
-    parts = solution.evidence, solution.findings, solution.sample
-    totals = np.array([reweighing.log_total(*parts, options) for options in seeded])
+    assert posterior.summaries.log_total < exact - 0.5
+    parts = posterior.scorer.evidence, posterior.summaries.top[0], posterior.sample
+    totals = np.array([normalising.ladder_total(*parts, options) for options in seeded])
     assert totals.std() < 0.6
     assert abs(totals.mean() - exact) < 4 * totals.std(ddof=1) / np.sqrt(8)
     (top,) = fit.top_models(1).itertuples()
-    weight = solution.evidence.fit(solution.findings.top[:1]).log_weight[0]
+    weight = posterior.scorer.evidence.fit(posterior.summaries.top[:1]).log_weight[0]
     assert abs(np.log(top.probability) - weight + exact) < 4 * totals.std(ddof=1)
 
 
@@ -99,24 +101,27 @@ def test_errors_are_right_for_chains_with_long_memory(memory):
     for chain in chances:
         batcher, blocks = Batcher(480), chain.reshape(16, 30, -1).mean(axis=1)
         empty = np.zeros((30, 0), np.int32)
-        chains.append([Report(empty, batcher.add(block, np.log1p(-block), 30)) for block in blocks])
+        chains.append([batcher.add(empty, block, np.log1p(-block)) for block in blocks])
     pooled = pool(chains)
-    ratio = np.sqrt(np.mean((np.exp(pooled.log_in) - 0.5) ** 2) / np.mean(pooled.mixing.mcse**2))
+    ratio = np.sqrt(
+        np.mean((np.exp(pooled.inclusion.log_in) - 0.5) ** 2) / np.mean(pooled.mixing.mcse**2)
+    )
     # The spread of 1,000 terms has an error of 2.2%, and the rule errs a little on the safe side.
     assert 0.85 < ratio < 1.09
 
 
 def test_conditional_odds_are_averaged_in_logarithms():
     batcher, odds = Batcher(32), np.array([[5000.0, 0.0], [5002.0, 0.0]] * 16)
-    pooled = pool([[Report(np.array([0]), batcher.add_log_odds(row)) for row in odds]])
-    assert_allclose(pooled.log_out, [-5000 + np.log((1 + np.exp(-2)) / 2), np.log(0.5)])
+    batches = [batcher.add(np.zeros((1, 1), int), expit(row), log_expit(-row)) for row in odds]
+    pooled = pool([list(filter(None, batches))])
+    assert_allclose(pooled.inclusion.log_out, [-5000 + np.log((1 + np.exp(-2)) / 2), np.log(0.5)])
 
 
 @pytest.mark.parametrize("apart", [1.0, 1e-7, 0.0])
 def test_cross_products_and_reflections_make_the_same_chain(apart, monkeypatch):
     X, y = simulate(0, n=60, p=150, effects=(1.0, 0.5, 0.5))
     X[:, 140] = X[:, 0] + apart * X[:, 140]
-    evidence = bs.select(X, y, draws=100, tune=50, random_seed=1)._solution.evidence
+    evidence = bs.select(X, y, draws=100, tune=50, random_seed=1)._posterior.scorer.evidence
 
     def draws():
         chain, rng = GammaChain(copy.copy(evidence), "wide", None), np.random.default_rng(0)
@@ -149,7 +154,7 @@ def test_threads_that_fill_one_table_give_one_result():
 def test_the_visited_models_may_be_summed_in_pieces(monkeypatch):
     X, y = simulate(0, n=60, p=30)
     whole = bs.select(X, y, draws=200, random_seed=1)
-    monkeypatch.setattr(mcmc, "_CHUNK", 16)
+    monkeypatch.setattr(gaussian_chains, "_CHUNK", 16)
     pieces = bs.select(X, y, draws=200, random_seed=1)
     assert_allclose(pieces.summary()[["mean", "sd"]], whole.summary()[["mean", "sd"]], atol=1e-12)
     assert_allclose(pieces.model_size(), whole.model_size(), atol=1e-12)

@@ -1,18 +1,19 @@
 """From checked data to the draws of a functional fit."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from math import ceil
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayesift.custom_steps.functional.base import Draws, FunctionalChain
 from bayesift.custom_steps.functional.effort import WINDOW
+from bayesift.custom_steps.functional.layout import Layout
 from bayesift.custom_steps.functional.start import prepare_chains
 from bayesift.data.curves.predictors import Predictors
-from bayesift.inference.chains import SamplerOptions, run_chains
+from bayesift.inference.chains import SamplerOptions, chain_number, run_chains, run_until_converged
 from bayesift.inference.functional.convergence import diagnose
 from bayesift.inference.functional.posterior import Posterior
 from bayesift.inference.jobs import checkpoint
@@ -49,39 +50,61 @@ class _Batches:
         return _Batch(self._chain, _joined(parts, self._thinning))
 
 
+@dataclass(frozen=True)
+class _FunctionalRun:
+    """The chains as they stand. They have made ``thinning`` draws for each that is kept."""
+
+    data: Predictors
+    settings: Settings
+    layout: Layout
+    options: SamplerOptions
+    #: What a draw costs besides its moves of the intervals, counted in such moves.
+    other_work: int
+    batches: list[_Batch]
+    thinning: int = 1
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        by_chain = [batch.draws for batch in self.batches]
+        draws = {role: np.stack([chain[role] for chain in by_chain]) for role in by_chain[0]}
+        return Posterior(self.layout, draws)
+
+    def diagnosis(self) -> tuple[float, float]:
+        return diagnose(self.data, self.settings, self.posterior)["r_hat"].max(), 0.0
+
+    def repaired(self) -> None:
+        return None
+
+    def longer(self, wanted: float) -> Self | None:
+        """Go on for as long again, and keep every second draw. No draws are wasted so."""
+        thinning, work = 2 * self.thinning, self.posterior.draws["moves"].mean() + self.other_work
+        if thinning > _MOST_THINNING or thinning * _FULL_RUN * work > _MOST_MOVES:
+            return None
+        resume = partial(_resume, [batch.chain for batch in self.batches])
+        more = _run(resume, replace(self.options, tune=0, random_seed=0), self.thinning)
+        batches = [
+            _Batch(new.chain, _joined([old.draws, new.draws], 2))
+            for old, new in zip(self.batches, more, strict=True)
+        ]
+        return replace(self, batches=batches, thinning=thinning)
+
+
 def sample_posterior(
     data: Predictors, y: np.ndarray, settings: Settings, options: SamplerOptions
 ) -> Posterior:
-    """Run the chains. While they disagree, double their length and keep every second draw.
-
-    Tuning cannot see a mode that no chain has met yet, and only their disagreement shows it.
-    """
+    """Run the chains until they agree. A brief trial, or the published sampler, runs once."""
     layout, family = make_layout(data, y, settings), FAMILIES[settings.family]
     curves = [curves.values for curves in data.curves.values()]
     noise = noise_of(data.rows, family, len(y))
     start = prepare_chains(
         layout, settings.sampler, curves, data.scalars(), data.codes, y, data.rows, family, noise
     )
-    batches, thinning = _run(partial(start, None), options, 1), 1
     # A correction passes over the rows, at about the cost of a move for each.
     correction = len(y) if settings.family != "gaussian" or noise.names else 0
-    while True:
-        draws = {role: np.stack([b.draws[role] for b in batches]) for role in batches[0].draws}
-        posterior, thinning = Posterior(layout, draws), 2 * thinning
-        if (
-            settings.sampler == "gibbs"
-            or options.draws < _FULL_RUN
-            or thinning > _MOST_THINNING
-            or thinning * _FULL_RUN * (draws["moves"].mean() + correction) > _MOST_MOVES
-            or diagnose(data, settings, posterior)["r_hat"].max() <= _R_HAT
-        ):
-            return posterior
-        resume = partial(_resume, [batch.chain for batch in batches])
-        more = _run(resume, replace(options, tune=0, random_seed=0), thinning // 2)
-        batches = [
-            _Batch(new.chain, _joined([old.draws, new.draws], 2))
-            for old, new in zip(batches, more, strict=True)
-        ]
+    batches = _run(partial(start, None), options, 1)
+    run = _FunctionalRun(data, settings, layout, options, correction, batches)
+    once = settings.sampler == "gibbs" or options.draws < _FULL_RUN
+    return (run if once else run_until_converged(run, _R_HAT)).posterior
 
 
 def _run(
@@ -104,9 +127,7 @@ def _in_batches(
 
 def _resume(chains: list[FunctionalChain], rng: np.random.Generator) -> FunctionalChain:
     """The chain whose turn it is. It has its own generator, and `rng` only gives its number."""
-    seed = rng.bit_generator.seed_seq
-    assert isinstance(seed, np.random.SeedSequence)
-    return chains[seed.spawn_key[-1]]
+    return chains[chain_number(rng)]
 
 
 def _joined(parts: list[Draws], thinning: int) -> Draws:

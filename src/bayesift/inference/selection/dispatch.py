@@ -1,4 +1,4 @@
-"""Which method solves a problem, by its family, its noise and its number of models."""
+"""Which engine finds a posterior, by the family, the noise and the number of models."""
 
 from dataclasses import replace
 
@@ -8,26 +8,27 @@ from bayesift.custom_steps.selection.chain import SAMPLERS
 from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
 from bayesift.inference.chains import SamplerOptions
-from bayesift.inference.selection.engines import exact as gaussian
-from bayesift.inference.selection.engines import lattice_chains as noise_sampled
-from bayesift.inference.selection.engines import quadrature as noise_exact
-from bayesift.inference.selection.engines.drawn import FOREIGN, DrawnSolution
-from bayesift.inference.selection.engines.enumeration import AUTO_LIMIT, Enumeration, uses_tree
-from bayesift.inference.selection.posterior import Solution
+from bayesift.inference.selection.engines.drawn import FOREIGN, DrawnEngine
+from bayesift.inference.selection.engines.enumeration import AUTO_LIMIT, uses_tree
+from bayesift.inference.selection.engines.exact import ExactEngine
+from bayesift.inference.selection.engines.quadrature import QuadratureEngine
+from bayesift.inference.selection.posterior import Engine, Posterior
 from bayesift.models.selection.priors import EBGlobal, EBLocal
 from bayesift.models.selection.problem import Problem
 
 METHODS = ("auto", "exact", "laplace", "mcmc")
 #: The nodes of a lattice multiply with each parameter of the noise.
 MAX_NOISE_PARAMETERS = 4
+#: The logarithms to base 2 of the most models that Laplace's method lists, unasked and asked.
+LAPLACE_AUTO_LIMIT, LAPLACE_LIMIT = 20, 22
 
 
 def solve(
     problem: Problem, method: str, sampler: str, options: SamplerOptions, thorough: bool = True
-) -> Solution:
-    """Check the choice of method, settle the seed, and solve.
+) -> Posterior:
+    """Check the choice of method, settle the seed, and find the posterior.
 
-    Unless it is ``thorough``, the solution need only give means, single models and ``judge``.
+    Unless it is ``thorough``, the posterior need only give means, single models and predictions.
     """
     check_choice("method", method, METHODS)
     check_choice("sampler", sampler, SAMPLERS)
@@ -36,49 +37,87 @@ def solve(
     unseeded, seed = options.random_seed is None, np.random.default_rng(options.random_seed)
     options = replace(options, random_seed=int(seed.integers(2**53)))
     if problem.family.name != "gaussian":
-        from bayesift.inference.selection.glm_dispatch import solve as solve_glm
-
-        return solve_glm(problem, method, sampler, options)
-
-    method = _gaussian_method(problem, method, sampler)
-    if problem.noise.names:
-        _check_correlated(problem)
-        if method == "exact":
-            # Its predictions rest on draws, and an exact fit should give the same ones each time.
-            return noise_exact.solve(
-                problem, replace(options, random_seed=0) if unseeded else options
-            )
-        return noise_sampled.solve(problem, sampler, options)
+        return _solve_glm(problem, method, sampler, options)
+    kind = engine_type(problem, _gaussian_method(problem, method, sampler), sampler)
+    if kind is QuadratureEngine and unseeded:
+        # Its predictions rest on draws, and an exact fit should give the same ones each time.
+        options = replace(options, random_seed=0)
+    engine = kind(problem, options, sampler)
     if isinstance(problem.prior, EBGlobal):
-        from bayesift.inference.selection.empirical import solve_at_best_g
+        from bayesift.inference.selection.empirical import at_best_g
 
-        return solve_at_best_g(problem, method, sampler, options)
-    return gaussian.solve(problem, method, sampler, options, thorough)
+        return at_best_g(engine).run()
+    return engine.run(thorough) if isinstance(engine, ExactEngine) else engine.run()
 
 
-def exact_inclusion(problem: Problem, options: SamplerOptions) -> np.ndarray | None:
-    """The candidates' exact probabilities, where those cost less than a whole solution."""
-    if (
-        problem.family.name != "gaussian"
-        or problem.noise.names
-        or isinstance(problem.prior, EBGlobal)
-    ):
+def solve_alike(
+    posterior: Posterior,
+    problem: Problem,
+    method: str | None = None,
+    sampler: str | None = None,
+    options: SamplerOptions | None = None,
+    thorough: bool = True,
+) -> Posterior:
+    """Solve another problem as ``posterior`` was solved, but for the arguments that are given."""
+    engine = posterior.engine
+    repeatable = engine.sampler != FOREIGN and problem.family == posterior.problem.family
+    method = method or (engine.method if repeatable else "auto")
+    sampler = sampler or (engine.sampler if repeatable and method == engine.method else "auto")
+    return solve(problem, method, sampler, options or engine.options, thorough)
+
+
+def inclusion_alike(posterior: Posterior, problem: Problem) -> np.ndarray | None:
+    """Another problem's inclusion probabilities, if they cost less than :func:`solve_alike`."""
+    if not isinstance(posterior.engine, ExactEngine) or isinstance(problem.prior, EBGlobal):
         return None
-    log_in = Enumeration(problem, gaussian.evidence_of(problem, "exact"), options).log_ins()
+    log_in = ExactEngine(problem, posterior.options).enumeration.log_ins()
     return np.exp(np.minimum(log_in[:-1] - log_in[-1], 0))
 
 
-def solution_type(problem: Problem, method: str, sampler: str) -> type[Solution]:
-    """The class that a saved solution is rebuilt as."""
+def engine_type(problem: Problem, method: str, sampler: str) -> type[Engine]:
+    """The engine for a method other than ``"auto"``. Samplers are imported only when needed."""
     if sampler == FOREIGN:
-        return DrawnSolution
+        return DrawnEngine
     if problem.family.name != "gaussian":
-        from bayesift.inference.selection.glm_dispatch import solution_type as glm_type
+        from bayesift.inference.selection.engines import glm_chains, laplace
 
-        return glm_type(method)
-    if not problem.noise.names:
-        return gaussian.GaussianSolution
-    return noise_exact.QuadratureSolution if method == "exact" else noise_sampled.SampledSolution
+        return laplace.LaplaceEngine if method == "laplace" else glm_chains.GlmChainsEngine
+    if method == "exact":
+        return QuadratureEngine if problem.noise.names else ExactEngine
+    from bayesift.inference.selection.engines.gaussian_chains import GaussianChainsEngine
+    from bayesift.inference.selection.engines.lattice_chains import LatticeChainsEngine
+
+    return LatticeChainsEngine if problem.noise.names else GaussianChainsEngine
+
+
+def _solve_glm(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> Posterior:
+    """``"auto"`` enumerates where that is the quicker, and can be corrected to be as right."""
+    from bayesift.inference.selection.engines.laplace import LaplaceEngine
+    from bayesift.inference.selection.scorers.glm import has_laplace
+
+    family, log2_count = problem.family.name, problem.restricted.log2_count
+    if sampler != "auto":
+        raise DataError(
+            f"sampler={sampler!r} is for the gaussian family, and this response is {family}. Leave "
+            "it out, and pass method='mcmc' to sample."
+        )
+    if method == "exact":
+        raise DataError(
+            f"A {family} response has no evidence in closed form, so method='exact' does not "
+            "apply. Leave method out, or pass family='gaussian'."
+        )
+    if method == "laplace" and not has_laplace(problem):
+        cause = f"family={family!r}" if problem.family.has_scale else "a grouping"
+        raise DataError(f"method='laplace' does not apply to {cause}. Use method='mcmc'.")
+    if method == "laplace" and log2_count > LAPLACE_LIMIT:
+        raise DataError(
+            f"method='laplace' lists at most 2^{LAPLACE_LIMIT} models, and about "
+            f"2^{log2_count:.0f} are allowed. Use method='mcmc', or lower max_size."
+        )
+    worth_trying = method == "auto" and has_laplace(problem) and log2_count <= LAPLACE_AUTO_LIMIT
+    if worth_trying and (posterior := LaplaceEngine(problem, options).attempt()):
+        return posterior
+    return engine_type(problem, method.replace("auto", "mcmc"), sampler)(problem, options).run()
 
 
 def _gaussian_method(problem: Problem, method: str, sampler: str) -> str:
@@ -89,6 +128,8 @@ def _gaussian_method(problem: Problem, method: str, sampler: str) -> str:
         method = "exact" if (few or problem.listed is not None) and sampler == "auto" else "mcmc"
     if method == "exact":
         uses_tree(problem)
+    if problem.noise.names:
+        _check_correlated(problem)
     return method
 
 

@@ -6,37 +6,40 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from bayesift.inference.chains import SamplerOptions
-from bayesift.inference.selection.engines.enumeration import Enumeration
-from bayesift.inference.selection.engines.exact import GaussianSolution, evidence_of, solve
+from bayesift.custom_steps.selection.evidence import Evidence
+from bayesift.inference.selection.engines.exact import ExactEngine, GaussianEngine
+from bayesift.inference.selection.posterior import Engine
+from bayesift.inference.selection.states import Sample
 from bayesift.inference.selection.tally import log_sum
 from bayesift.models.selection.priors import NO_SIGNAL, HyperG, Zellner, log_evidence_given_g
 from bayesift.models.selection.problem import Problem
 
 
-def solve_at_best_g(
-    problem: Problem, method: str, sampler: str, options: SamplerOptions
-) -> GaussianSolution:
-    """Search in x = log(1 + g), first on a pilot fit under hyper-g and then, if exact, exactly."""
+def at_best_g(engine: Engine) -> Engine:
+    """The same engine, for the Zellner prior at the g that the data favour.
+
+    The search is in x = log(1 + g), first on a pilot fit under hyper-g and then, if exact, exactly.
+    """
+    problem, options, kind = engine.problem, engine.options, type(engine)
     form = {key: getattr(problem.prior, key) for key in ("mean", "intercept_inside", "proper")}
 
     def at(x: float) -> Problem:
         return problem.under(Zellner(max(float(np.expm1(x)), NO_SIGNAL), **form))
 
     def log_total(x: float) -> float:
-        return Enumeration(at(x), evidence_of(at(x)), options).log_ins()[-1]
+        return ExactEngine(at(x), options).enumeration.log_ins()[-1]
 
-    pilot = solve(problem.under(HyperG(**form)), method, sampler, options)
-    x = _pilot_best(pilot)
-    if method == "exact":
+    pilot = kind(problem.under(HyperG(**form)), options, engine.sampler)
+    assert isinstance(pilot, GaussianEngine)
+    x = _pilot_best(pilot.models.evidence, pilot.run().sample)
+    if engine.method == "exact":
         x = _refine(log_total, x)
     seed = (options.random_seed + 1) % 2**53
-    return solve(at(x), method, sampler, replace(options, random_seed=seed))
+    return kind(at(x), replace(options, random_seed=seed), engine.sampler)
 
 
-def _pilot_best(pilot: GaussianSolution) -> float:
+def _pilot_best(evidence: Evidence, sample: Sample) -> float:
     """The evidence at g, over the pilot's, is the pilot's posterior mean of each model's ratio."""
-    evidence, sample = pilot.evidence, pilot.sample
     fits = evidence.fit(sample.models[sample.weight > 0], solve=False)
     shape = evidence.table.shapes._replace(size=evidence.table.shapes.size[fits.size])
     odds = fits.b / fits.a

@@ -5,12 +5,12 @@ contributes components at evenly spaced quantiles of its g, more of them the mor
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import betaln
+from scipy.special import betaln, stdtr
 
-from bayesift.custom_steps.selection.evidence import Evidence, Fits
-from bayesift.inference.selection.slabs import TMixture
+from bayesift.custom_steps.selection.evidence import Evidence, Fits, variance_factor
 from bayesift.inference.selection.states import Sample
 from bayesift.inference.selection.tally import log_sum
 from bayesift.inference.t_mixture import quantiles
@@ -24,6 +24,53 @@ _GOLDEN = (np.sqrt(5) - 1) / 2
 def turns(count: int) -> np.ndarray:
     """Levels between 0 and 1, of which any run is evenly spread."""
     return (np.arange(count) * _GOLDEN + 0.5) % 1
+
+
+class Slab(Protocol):
+    """The posterior of one coefficient, given that its term is in."""
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray: ...
+
+    def above(self, value: float) -> float:
+        """The probability of exceeding ``value``."""
+
+    def variance(self) -> float: ...
+
+
+class TMixture(NamedTuple):
+    """Student t components, or normal ones where ``dof`` is infinite. The weights sum to 1."""
+
+    location: np.ndarray
+    scale: np.ndarray
+    weight: np.ndarray
+    dof: np.ndarray
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        return quantiles(self.location[None], self.scale[None], self.weight, self.dof, levels)[0]
+
+    def above(self, value: float) -> float:
+        z = (self.location - value) / np.maximum(self.scale, 1e-150)
+        return float(self.weight @ stdtr(self.dof, z))
+
+    def variance(self) -> float:
+        dof = np.minimum(self.dof, 1e15)
+        between = (self.location - self.weight @ self.location) ** 2
+        return float(self.weight @ (self.scale**2 * dof * variance_factor(dof) + between))
+
+
+class Drawn(NamedTuple):
+    """Equally weighted draws."""
+
+    values: np.ndarray
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        return np.quantile(self.values, levels)
+
+    def above(self, value: float) -> float:
+        return float(np.mean(self.values > value))
+
+    def variance(self) -> float:
+        return float(self.values.var())
 
 
 class _Components:
@@ -82,14 +129,17 @@ def slabs(evidence: Evidence, sample: Sample) -> Iterator[tuple[int, TMixture]]:
 
 
 class Predictive:
-    """The posterior predictive distribution under some weighted models, in scaled units."""
+    """The posterior predictive distribution under a sample of models, in the data's units.
+
+    Its methods take rows of X, and ``noise``: each row's variance as a multiple of σ².
+    """
 
     def __init__(
-        self, evidence: Evidence, models: np.ndarray, weight: np.ndarray, most: int = _MOST_MODELS
+        self, evidence: Evidence, order: np.ndarray, sample: Sample, most: int = _MOST_MODELS
     ) -> None:
-        """About ``most`` of the models are kept, with half as many nodes in g besides."""
-        self.regression = evidence.regression
-        models, weight = models[weight > 0], weight[weight > 0]
+        """``order`` is that of X's columns in the kernels. About ``most`` models are kept."""
+        self.regression, self._order = evidence.regression, order
+        models, weight = sample.models[sample.weight > 0], sample.weight[sample.weight > 0]
         width = len(self.regression.base) + evidence.widths[models].sum(axis=1).max()
         weight = _thin(weight / weight.sum(), min(max(4 * _CELLS // width**2, 64), most))
         self.fits = evidence.fit(models[weight > 0], invert=True)
@@ -97,10 +147,11 @@ class Predictive:
         self.weight = (weight[weight > 0] / self.components.count)[self.components.model]
 
     def _blocks(
-        self, rows: np.ndarray, noise: np.ndarray
+        self, X: np.ndarray, noise: np.ndarray
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Some rows at a time, with their components' locations and scales."""
+        """Some rows at a time, with their components' locations and scales in scaled units."""
         fits, parts, r = self.fits, self.components, self.regression
+        rows = np.column_stack([np.ones(len(X)), X[:, self._order]]) * (r.unit / r.unit[0])
         model, q, step = parts.model, len(r.base), max(_CELLS // 8 // fits.members.size, 1)
         for some in (slice(first, first + step) for first in range(0, len(rows), step)):
             x = rows[some].T[fits.members]
@@ -112,21 +163,24 @@ class Predictive:
             scale = np.sqrt(parts.sigma2 * ((1 - parts.t) * shrunk[:, model] + plain[:, model]))
             yield some, estimate[:, model] - parts.t * pull[:, model], scale
 
-    def intervals(self, rows: np.ndarray, noise: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """``rows`` has the scaled base and candidate columns; ``noise`` is in units of σ²."""
-        out = np.empty((len(rows), len(levels)))
-        for some, location, scale in self._blocks(rows, noise):
+    def intervals(self, X: np.ndarray, noise: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Quantiles of each row's response, (rows, levels)."""
+        out = np.empty((len(X), len(levels)))
+        for some, location, scale in self._blocks(X, noise):
             out[some] = quantiles(location, scale, self.weight, self.components.dof, levels)
-        return out
+        return self.regression.y_centre + self.regression.unit[0] * out
 
-    def judge(
-        self, rows: np.ndarray, noise: np.ndarray, gaps: np.ndarray, levels: np.ndarray
+    def scores(
+        self, X: np.ndarray, noise: np.ndarray, residuals: np.ndarray, levels: np.ndarray
     ) -> np.ndarray:
-        """For responses that are ``gaps`` above their predicted means: the log density, and
-        whether each lies between two quantiles."""
-        out, dof = np.empty((len(rows), 2)), self.components.dof
-        constant = np.log(self.weight) - np.log(dof) / 2 - betaln(dof / 2, 0.5)
-        for some, location, scale in self._blocks(rows, noise):
+        """By row, its response's log density, and whether that lies between two quantiles.
+
+        ``residuals`` are the responses less their predicted means.
+        """
+        out, dof, unit = np.empty((len(X), 2)), self.components.dof, self.regression.unit[0]
+        gaps = residuals / unit
+        constant = np.log(self.weight / unit) - np.log(dof) / 2 - betaln(dof / 2, 0.5)
+        for some, location, scale in self._blocks(X, noise):
             location -= (location @ self.weight / self.weight.sum() + gaps[some])[:, None]
             logs = (
                 constant - np.log(scale) - (dof + 1) / 2 * np.log1p((location / scale) ** 2 / dof)

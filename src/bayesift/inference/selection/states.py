@@ -1,4 +1,4 @@
-"""What enumeration or sampling found, as plain arrays in the kernels' numbering.
+"""The arrays that describe a selection's posterior, in the kernels' numbering.
 
 A *model* is a row of sorted numbers of free terms, padded with −1. *Columns* are numbered as the
 kernels have them: the intercept, then the columns of X in ``Form.order``.
@@ -10,15 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 
+class Inclusion(NamedTuple):
+    """The posterior of the terms. See :class:`Summaries`."""
+
+    log_in: np.ndarray
+    log_out: np.ndarray
+    sizes: np.ndarray
+
+
 @dataclass(frozen=True)
-class Findings:
+class Summaries:
+    """Sums over the posterior's states. Moments are in the units of the problem's regression."""
+
     #: By term, the log probability of being in and of being out.
     log_in: np.ndarray
     log_out: np.ndarray
     #: The probability of each number of terms.
     sizes: np.ndarray
     #: By column: the weight of the models that hold it and that do not, and its moments in the
-    #: former. The weights of a sampled fit are visit frequencies, as its predictions' are.
+    #: former. Where models are drawn, these are the draws' weights, so that the means predict as
+    #: the draws do.
     present: np.ndarray
     absent: np.ndarray
     mean: np.ndarray
@@ -40,6 +51,30 @@ class Sample:
     term_weight: np.ndarray
     #: (chain, draw): rows of ``models``.
     draws: np.ndarray
+
+    @property
+    def drawn_models(self) -> np.ndarray:
+        """The model of each draw, chain after chain."""
+        return self.models[self.draws.ravel()]
+
+    @property
+    def heaviest_weight(self) -> np.ndarray:
+        """By model, the most that it weighs overall or given one of its terms."""
+        return np.maximum(self.weight, self.term_weight.max(axis=1, initial=0))
+
+    def take(self, kept: np.ndarray) -> "Sample":
+        """Some of the models, without the draws."""
+        return Sample(self.models[kept], self.weight[kept], self.term_weight[kept], self.draws[:0])
+
+    def frequency(self, models: np.ndarray) -> np.ndarray:
+        """The weight of each of some models, which for chains is its share of the draws."""
+        known, (visited, asked) = distinct(self.models, models)
+        return np.bincount(visited, self.weight, len(known))[asked]
+
+    def draws_of(self, model: np.ndarray) -> np.ndarray:
+        """The numbers of the draws that fell on a model, counted chain after chain."""
+        _, (visited, asked) = distinct(self.models, model[None])
+        return np.flatnonzero(visited[self.draws.ravel()] == asked[0])
 
 
 @dataclass(frozen=True)
@@ -65,11 +100,17 @@ class Draws:
     #: (draws, levels): the effects of all groupings, end to end, where η includes them.
     effects: np.ndarray | None = None
 
+    def take(self, rows: np.ndarray) -> "Draws":
+        """Some of the draws, by number."""
+        scalars = {name: values[rows] for name, values in self.scalars.items()}
+        effects = None if self.effects is None else self.effects[rows]
+        return Draws(self.members[rows], self.values[rows], scalars, effects)
+
 
 class ModelScores(NamedTuple):
     """An entry for each of some models."""
 
-    #: On the scale of ``Findings.log_total``, and −inf for a model that cannot be fitted.
+    #: On the scale of ``Summaries.log_total``, and −inf for a model that cannot be fitted.
     log_evidence: np.ndarray
     log_prior: np.ndarray
     #: The share of the sum of squares, or of the deviance, that the model's free terms explain.

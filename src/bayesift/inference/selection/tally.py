@@ -1,11 +1,18 @@
-"""Running totals over batches of models, in memory that does not grow with their number."""
+"""From weighted states to inclusion probabilities and moments, for every engine.
 
-from dataclasses import dataclass
+States are tallied in batches and the tallies merged, so memory does not grow with their number.
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesift.custom_steps.selection.evidence import Evidence, Fits
+from bayesift.inference.selection.states import Draws, Inclusion, Summaries
+from bayesift.models.selection.problem import Problem
+from bayesift.models.selection.restricted_prior import indicators
 
 
 def log_sum(values: np.ndarray, axis: int | None = None) -> np.ndarray:
@@ -29,10 +36,12 @@ def share(log_part: np.ndarray, log_whole: np.ndarray) -> np.ndarray:
     return np.exp(log_part - np.maximum(log_whole, -1e300))
 
 
-def column_owners(evidence: Evidence) -> np.ndarray:
-    """The term of each base and candidate column. The base columns belong to "term" p."""
-    base = np.full(len(evidence.regression.base), evidence.p)
-    return np.r_[base, np.repeat(np.arange(evidence.p), evidence.widths[:-1])]
+def joint_share(models: np.ndarray, weight: np.ndarray, terms: np.ndarray, p: int) -> np.ndarray:
+    """The weight of the models that hold both of each pair of the distinct ``terms``."""
+    position = np.full(p + 1, -1)
+    position[terms] = np.arange(len(terms))
+    held = indicators(position[models], len(terms))
+    return (held.T * weight) @ held
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,22 @@ class Tally:
     top_log_weight: np.ndarray
     #: A bound on the weight of the models that ``log_in`` leaves out.
     log_skipped: float = -np.inf
+
+    def inclusion(self) -> Inclusion:
+        """The probabilities of the terms, among the states that were tallied."""
+        log_in, log_out = self.log_in[:-1] - self.log_in[-1], self.log_out - self.log_in[-1]
+        return Inclusion(np.minimum(log_in, 0), np.minimum(log_out, 0), self.sizes)
+
+    def weighing(self, log_total: float) -> "Tally":
+        """The same states, with their weights scaled to a given total."""
+        factor = log_total - self.log_in[-1]
+        logs = "log_in", "log_out", "top_log_weight", "log_skipped"
+        return replace(self, **{name: getattr(self, name) + factor for name in logs})
+
+    def with_moments(self, mean: np.ndarray, variance: np.ndarray) -> "Tally":
+        """The same weights with other moments, and without the best models."""
+        none = np.empty(0)
+        return replace(self, mean=mean, variance=variance, top=none, top_log_weight=none)
 
     def merged(self, other: "Tally", owners: np.ndarray, keep: int) -> "Tally":
         log_in = np.logaddexp(self.log_in, other.log_in)
@@ -134,11 +159,21 @@ class Reservoir:
             self.units[replaced] = source.pick(self.terms[replaced], rng)
 
 
-def tally_models(
-    evidence: Evidence, models: np.ndarray, fits: Fits, log_weight: np.ndarray, keep: int
-) -> Tallied:
-    """Sum over a list of models, each of which is a unit."""
-    p, count = evidence.p, len(models)
+class States(NamedTuple):
+    """Some weighted states: a model each, and the moments of its coefficients there."""
+
+    models: np.ndarray
+    log_weight: np.ndarray
+    #: The columns of each model, padded with −1. The moments have the same shape.
+    members: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray | None = None
+
+
+def tally_states(states: States, owners: np.ndarray, keep: int = 1) -> Tallied:
+    """Sum over states, each of which is a unit. ``owners`` gives each column's term."""
+    models, log_weight = states.models, states.log_weight
+    p, count = int(owners[0]), len(models)
     holders = np.column_stack([np.full(count, p), models])
     unit, slot = np.nonzero(holders >= 0)
     term, logs = holders[unit, slot], log_weight[unit]
@@ -155,12 +190,13 @@ def tally_models(
         if sure >= 0:
             log_out[sure] = log_sum(log_weight[(models != sure).all(axis=1)])
 
-    held = (fits.members >= 0) & np.isfinite(log_weight)[:, None]
-    owners, columns = column_owners(evidence), fits.members[held]
+    held = (states.members >= 0) & np.isfinite(log_weight)[:, None]
+    columns, means = states.members[held], states.means[held]
     weight = share(log_weight[np.nonzero(held)[0]], log_in[owners][columns])
-    means, variances = (moment[held] for moment in fits.moments())
     mean = np.bincount(columns, weight * means, len(owners))
-    variances += (means - mean[columns]) ** 2
+    squares = (means - mean[columns]) ** 2
+    if states.variances is not None:
+        squares += states.variances[held]
     best = heaviest(log_weight, keep)
     sizes = (models >= 0).sum(axis=1)
     tally = Tally(
@@ -168,8 +204,51 @@ def tally_models(
         log_out=log_out,
         sizes=np.bincount(sizes, share(log_weight, log_in[p]), p + 1),
         mean=mean,
-        variance=np.bincount(columns, weight * variances, len(owners)),
+        variance=np.bincount(columns, weight * squares, len(owners)),
         top=models[best],
         top_log_weight=log_weight[best],
     )
     return Tallied(tally, models, term, unit, part)
+
+
+def tally_fits(
+    evidence: Evidence, models: np.ndarray, fits: Fits, log_weight: np.ndarray, keep: int = 1
+) -> Tallied:
+    """Sum over Gaussian models, whose moments are exact."""
+    states = States(models, log_weight, fits.members, *fits.moments())
+    return tally_states(states, evidence.column_owners, keep)
+
+
+def tally_draws(
+    problem: Problem, models: np.ndarray, draws: Draws, log_weight: np.ndarray | None = None
+) -> Tally:
+    """Sum over draws of the coefficients, which are equally weighted by default."""
+    log_weight = np.zeros(len(models)) if log_weight is None else log_weight
+    states = States(models, log_weight, draws.members, problem.scaled(draws.members, draws.values))
+    return tally_states(states, problem.column_owners).tally
+
+
+def summarise(
+    tally: Tally,
+    owners: np.ndarray,
+    top: np.ndarray,
+    log_total: float | np.ndarray,
+    inclusion: Inclusion | None = None,
+) -> Summaries:
+    """The posterior's summaries, from the tally of all its states.
+
+    ``inclusion`` is a better estimate than the states' own, such as a Rao-Blackwellised one. The
+    coefficients are still all averaged under the states' weights. Large ones that cancel in each
+    state, such as the intercept and the slope of a column far from 0, then cancel in the means.
+    """
+    own = tally.inclusion()
+    return Summaries(
+        *(inclusion or own),
+        present=np.exp(np.r_[own.log_in, 0.0])[owners],
+        absent=np.exp(np.r_[own.log_out, -np.inf])[owners],
+        mean=tally.mean,
+        variance=tally.variance,
+        top=top,
+        log_total=np.asarray(log_total),
+        skipped=np.array(np.exp(tally.log_skipped - tally.log_in[-1])),
+    )

@@ -9,8 +9,7 @@ from scipy import special, stats
 
 import bayesift as bs
 from bayesift.custom_steps.selection.glm import evidence
-from bayesift.inference.selection import glm_dispatch as run
-from bayesift.inference.selection.engines import glm_chains as sampled
+from bayesift.inference.selection.engines import glm_chains, laplace
 from bayesift.models.selection.glm import glm_target
 
 QUIET = {"random_seed": 1, "progressbar": False, "cores": 1}
@@ -29,7 +28,9 @@ def farms(family, levels, rows, level=0.0, spread=1.0, columns=1):
 
 @pytest.fixture
 def no_sampling(monkeypatch):
-    monkeypatch.setattr(sampled, "solve", lambda *_: pytest.fail("It fell back on sampling."))
+    monkeypatch.setattr(
+        glm_chains, "sample_models", lambda *_: pytest.fail("It fell back on sampling.")
+    )
 
 
 def by_quadrature(y, levels, family):
@@ -80,8 +81,8 @@ def test_a_wide_factor_that_is_always_in_matches_the_conditional_likelihood(no_s
 def test_most_draws_are_effective_where_levels_have_next_to_no_events(always, no_sampling):
     data = farms("poisson", 100, 600, level=-1.5)
     fit = bs.select("y ~ .", data, family="poisson", always=always, **QUIET)
-    extras = fit._solution.extras
-    assert extras["ess"] > 0.5 * extras["draws"]
+    correction = fit._posterior.engine.record
+    assert correction.ess > 0.5 * correction.draws
 
 
 @pytest.mark.parametrize("always", [[], ["farm"]])
@@ -106,6 +107,8 @@ def test_the_screen_keeps_a_wide_factor_of_large_counts():
 @pytest.mark.parametrize(("rows", "expected"), [(200, False), (6000, True)])
 def test_long_scoring_shows_progress(rows, expected, monkeypatch):
     bars = []
-    monkeypatch.setattr(run, "progress", lambda *bar: contextlib.nullcontext(bars.append(bar[2])))
+    monkeypatch.setattr(
+        laplace, "progress", lambda *bar: contextlib.nullcontext(bars.append(bar[2]))
+    )
     bs.select("y ~ .", farms("bernoulli", 4, rows), **QUIET | {"progressbar": True})
     assert bars == [expected]

@@ -34,7 +34,7 @@ SHIPS = pd.DataFrame(
 
 
 def errors(fit):
-    mixing = fit._solution.mixing
+    mixing = fit._posterior.mixing
     return 0.0 if mixing is None else mixing.mcse
 
 
@@ -141,7 +141,7 @@ def test_sampling_agrees_with_enumeration_under_restrictions(options):
     formula, options = "y ~ a + near + copy + soil + b * c", options | SHORT | {"family": "poisson"}
     scored = bs.select(formula, plots(), method="laplace", **options)
     sampled = bs.select(formula, plots(), method="mcmc", **options | {"draws": 1200})
-    free = sampled._solution.problem.free_names
+    free = sampled._posterior.problem.free_names
     gap = np.abs(scored.inclusion - sampled.inclusion)[free]
     assert (gap < 0.006 + 4 * errors(sampled)).all()
     assert errors(sampled).max() < 0.025
@@ -156,10 +156,10 @@ def test_screening_leaves_out_nothing_that_matters(monkeypatch):
     screened = bs.select(X, y, family="poisson")
     monkeypatch.setattr("bayesift.inference.selection.engines.screening._FIRST", 2**11)
     whole = bs.select(X, y, family="poisson")
-    refined = screened._solution.sample.models
+    refined = screened._posterior.sample.models
     assert len(refined) < 2**10
-    assert np.isnan(screened._solution.extras["log_evidence"]).any()
-    assert whole._solution.frequency(refined).sum() > 1 - 1e-4
+    assert np.isnan(screened._posterior.engine.record.log_evidence).any()
+    assert whole._posterior.sample.frequency(refined).sum() > 1 - 1e-4
     np.testing.assert_allclose(screened.inclusion, whole.inclusion, atol=0.005)
 
 
@@ -225,9 +225,9 @@ def test_a_sure_term_among_very_many_models_that_matter(monkeypatch):
     y = rng.poisson(np.exp(0.6 * X[:, 0]))
     call = partial(bs.select, X, y, prior=bs.priors.Zellner(4.0), model_prior="uniform", **SHORT)
     scored, sampled, short = call(method="laplace"), call(method="mcmc"), call(method="laplace")
-    assert np.bincount(sampled._solution.sample.draws.ravel()).max() < 20
+    assert np.bincount(sampled._posterior.sample.draws.ravel()).max() < 20
     models = all_if_few(scored._problem.space)
-    logs, held = scored._solution.evidence.log_evidence(models), (models == 0).any(axis=1)
+    logs, held = scored._posterior.engine.evidence.log_evidence(models), (models == 0).any(axis=1)
     expected = logsumexp(logs[held]) - logsumexp(logs[~held])
     assert expected > 20
     assert scored.inclusion_log_bf["x0"] == pytest.approx(expected, abs=0.1)
@@ -238,9 +238,9 @@ def test_a_sure_term_among_very_many_models_that_matter(monkeypatch):
 
 def test_a_much_visited_model_gets_its_means_from_the_draws(monkeypatch):
     fit = select("student always")
-    table, solution = fit.summary(estimator="best").loc[fit.coefficients.index], fit._solution
-    monkeypatch.setattr(type(solution), "given", None)
-    means = solution.predicting_means(fit._model(fit.best_model, "terms"))
+    table, posterior = fit.summary(estimator="best").loc[fit.coefficients.index], fit._posterior
+    monkeypatch.setattr(type(posterior), "given", None)
+    means = posterior.model_means(fit._model(fit.best_model, "terms"), quick=True)
     assert (np.abs(means - table["mean"]) <= 0.3 * table.sd).all()
 
 

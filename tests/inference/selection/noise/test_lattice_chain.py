@@ -12,7 +12,7 @@ from scipy import stats
 
 import bayesift as bs
 from bayesift.custom_steps.selection import correlated
-from bayesift.inference.selection.engines import lattice_chain as chain
+from bayesift.inference.selection.engines import lattice_sampler
 
 GROUPED = "y ~ a + b + c + (1 | site)"
 SHORT = {"draws": 500, "tune": 50, "random_seed": 1, "method": "mcmc", "cores": 1}
@@ -49,11 +49,13 @@ def test_sampling_agrees_with_enumeration(noise):
 
 
 def test_that_comparison_catches_proposals_that_are_not_reweighted(monkeypatch):
-    exact, proposals = bs.select(GROUPED, table()), chain.LatticeChain._proposals
+    exact, proposals = bs.select(GROUPED, table()), lattice_sampler.LatticeChain._proposals
     monkeypatch.setattr(
-        chain.LatticeChain, "_proposals", lambda *given: (proposals(*given)[0], 0.0)
+        lattice_sampler.LatticeChain, "_proposals", lambda *given: (proposals(*given)[0], 0.0)
     )
-    monkeypatch.setattr(chain.LatticeChain, "_window", chain.LatticeChain._proposals)
+    monkeypatch.setattr(
+        lattice_sampler.LatticeChain, "_window", lattice_sampler.LatticeChain._proposals
+    )
     wrong = bs.select(GROUPED, table(), **SHORT | {"draws": 4000})
     assert wrong.summary().loc["rho", "sd"] < 0.9 * exact.summary().loc["rho", "sd"]
 
@@ -106,7 +108,7 @@ def test_the_continuous_move_of_rho_keeps_its_posterior():
     for _ in range(300):
         thetas.append(joint.redraw(thetas[-1], np.array([0]), rng))
     rho = exact._problem.noise.constrain(np.ravel(thetas[3::3]))
-    assert stats.ks_2samp(rho, exact._solution.scalar_values("rho")).pvalue > 0.01
+    assert stats.ks_2samp(rho, exact._posterior.parameter_values("rho")).pvalue > 0.01
 
 
 def calibration_ranks(count, seed):

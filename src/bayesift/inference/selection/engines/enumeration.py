@@ -18,12 +18,12 @@ from bayesift.inference.jobs import checkpoint, in_job, progress, run_jobs
 from bayesift.inference.selection.engines.checkpoints import Totals, resume_path
 from bayesift.inference.selection.engines.traversals import ListEngine, TreeEngine
 from bayesift.inference.selection.engines.tree_plan import TreePlan, walking_order
-from bayesift.inference.selection.states import Findings, Sample, distinct
-from bayesift.inference.selection.tally import Reservoir, Tallied, Tally, column_owners, share
+from bayesift.inference.selection.states import Sample, Summaries, distinct
+from bayesift.inference.selection.tally import Reservoir, Tallied, Tally, share, summarise
 from bayesift.models.selection.problem import NO_POSSIBLE_MODEL, Problem
 
 T = TypeVar("T")
-Engine = ListEngine | TreeEngine
+Traversal = ListEngine | TreeEngine
 #: A job's number, and its part of the models.
 Job = tuple[int, np.ndarray]
 
@@ -49,7 +49,7 @@ _FEW_STAND_INS = 512
 
 
 def uses_tree(problem: Problem) -> bool:
-    """Which engine suits a problem. One that neither could finish is refused."""
+    """Which traversal suits a problem. One that neither could finish is refused."""
     p, count = len(problem.free), problem.restricted.log2_count
     many = count > min(p - _TREE_EXCESS, _LIST_LIMIT)
     if problem.listed is None and p <= MOST_CANDIDATES and many:
@@ -66,10 +66,14 @@ def uses_tree(problem: Problem) -> bool:
 class Enumeration:
     """Passes over all the allowed models of one problem.
 
-    Jobs are summed in their order and seeded by their number, so workers change no result. One
-    that is not ``thorough`` serves only to predict: it has no variances, no models given each term,
-    no draws, and not the digits of probabilities near 0 or 1. ``condition`` holds the parameters of
-    the noise at which ``evidence`` was taken, if there are any.
+    Jobs are summed in their order and seeded by their number, so workers change no result.
+    ``condition`` holds the parameters of the noise at which ``evidence`` was taken, if there are
+    any.
+
+    Attributes
+    ----------
+    tally
+        The sums of the first pass, after :meth:`summaries`.
     """
 
     def __init__(
@@ -77,18 +81,19 @@ class Enumeration:
         problem: Problem,
         evidence: Evidence,
         options: SamplerOptions,
-        thorough: bool = True,
         condition: ArrayLike = (),
     ) -> None:
-        self.evidence, self.options, self.thorough = evidence, options, thorough
+        self.evidence, self.options, self._thorough = evidence, options, True
         self.problem, self.condition = problem, condition
-        self.engine: Engine
+        self.traversal: Traversal
         if uses_tree(problem):
-            self.engine = TreeEngine(TreePlan(evidence, walking_order(evidence)))
+            self.traversal = TreeEngine(TreePlan(evidence, walking_order(evidence)))
         else:
-            self.engine = ListEngine(evidence, problem.listed, 2.0**problem.restricted.log2_count)
+            self.traversal = ListEngine(
+                evidence, problem.listed, 2.0**problem.restricted.log2_count
+            )
         self._drawn: Callable[[], list[Reservoir]] = list
-        self._seed, self._top_log_weight = 0, np.empty(0)
+        self._seed = 0
 
     def _workers(self) -> int:
         """The cores, or all the threads of the cluster that joblib is set to use."""
@@ -97,36 +102,36 @@ class Enumeration:
         with joblib.parallel_config(prefer="threads"):
             return joblib.effective_n_jobs(1 if in_job() else self.options.cores or -1)
 
-    def _aim(self, keep: int) -> Engine:
-        """The engine of one pass, unless the pass would take the workers too long."""
-        engine, p = self.engine.aim(keep, self.thorough and keep > 0), self.evidence.p
-        if isinstance(engine, TreeEngine) and p > _TREE_LIMIT:
-            left, workers = p + np.log2(engine.share_walked()), self._workers()
+    def _aim(self, keep: int) -> Traversal:
+        """The traversal of one pass, unless the pass would take the workers too long."""
+        traversal, p = self.traversal.aim(keep, self._thorough and keep > 0), self.evidence.p
+        if isinstance(traversal, TreeEngine) and p > _TREE_LIMIT:
+            left, workers = p + np.log2(traversal.share_walked()), self._workers()
             if (needed := int(np.ceil(2 ** (left - _TREE_LIMIT)))) > workers:
                 raise DataError(
                     f"method='exact' would have to fit about 2^{left:.0f} models, and the limit is "
                     f"2^{_TREE_LIMIT} for each worker. Use method='mcmc', a smaller max_size, or "
                     f"{needed:,} workers in place of {workers:,}, as on a Dask cluster."
                 )
-        return engine
+        return traversal
 
     def _rounds(
-        self, engine: Engine, work: Callable[[Job], T], done: int = 0
+        self, traversal: Traversal, work: Callable[[Job], T], done: int = 0
     ) -> Generator[list[T], None, None]:
         """The results of the jobs from number ``done`` on, in order, some at a time."""
-        jobs = itertools.islice(enumerate(engine.jobs()), done, None)
-        if engine.job_count == 1:
+        jobs = itertools.islice(enumerate(traversal.jobs()), done, None)
+        if traversal.job_count == 1:
             yield list(map(work, jobs))
-        elif engine.job_count <= _BRIEF_JOBS:
+        elif traversal.job_count <= _BRIEF_JOBS:
             with ThreadPoolExecutor(self.options.workers) as pool:
                 yield list(pool.map(work, jobs))
         else:
             workers = self._workers()
-            parcels = engine.parcels_per_worker * workers
-            parcel = max(min(engine.parcel, engine.job_count // parcels), 1)
+            parcels = traversal.parcels_per_worker * workers
+            parcel = max(min(traversal.parcel, traversal.job_count // parcels), 1)
             length = min(parcels * parcel, _LONGEST_ROUND)
-            shown = engine.job_count > 16 and self.options.shows_progress
-            with progress("Enumerating", engine.job_count, shown) as advance:
+            shown = traversal.job_count > 16 and self.options.shows_progress
+            with progress("Enumerating", traversal.job_count, shown) as advance:
                 advance(done)
                 while some := list(itertools.islice(jobs, length)):
                     yield run_jobs(work, some, self.options.workers, parcel=parcel)
@@ -134,13 +139,13 @@ class Enumeration:
 
     def _totals(self, keep: int, terms: list[np.ndarray], seeds: list[int]) -> Totals:
         """One pass, with a reservoir for each of ``terms``."""
-        engine, owners = self._aim(keep), column_owners(self.evidence)
-        totals, path = _empty(engine, terms), None
-        if engine.job_count >= _RESUMED_JOBS:
-            path = resume_path(_digest(self.problem, self.condition, engine, keep, terms))
+        traversal, owners = self._aim(keep), self.evidence.column_owners
+        totals, path = _empty(traversal, terms), None
+        if traversal.job_count >= _RESUMED_JOBS:
+            path = resume_path(_digest(self.problem, self.condition, traversal, keep, terms))
             totals.restore(path)
-        work = partial(_total_job, engine, keep, terms, seeds)
-        with contextlib.closing(self._rounds(engine, work, totals.done)) as rounds:
+        work = partial(_total_job, traversal, keep, terms, seeds)
+        with contextlib.closing(self._rounds(traversal, work, totals.done)) as rounds:
             for results in rounds:
                 for result in results:
                     totals.add(result, owners, keep, _generators(seeds, totals.done, 1))
@@ -153,60 +158,53 @@ class Enumeration:
         return totals
 
     def _first_pass(self, terms: list[np.ndarray], seeds: list[int]) -> Tally | None:
-        if self.engine.units > _KEPT_UNITS:
+        if self.traversal.units > _KEPT_UNITS:
             totals = self._totals(_KEPT, terms, seeds)
             self._drawn = partial(list, totals.reservoirs)
             return totals.tally
-        engine, owners = self._aim(_KEPT), column_owners(self.evidence)
-        rounds = self._rounds(engine, partial(_batches, engine, _KEPT))
+        traversal, owners = self._aim(_KEPT), self.evidence.column_owners
+        rounds = self._rounds(traversal, partial(_batches, traversal, _KEPT))
         batches = [batch for results in rounds for job in results for batch in job]
-        self._drawn = partial(_draw_from, engine, batches, terms, seeds)
+        self._drawn = partial(_draw_from, traversal, batches, terms, seeds)
         totals = Totals([])
         for batch in batches:
             totals.add(batch, owners, _KEPT, [])
         return totals.tally
 
-    def findings(self, seed: int) -> Findings:
-        """The first pass, which also prepares the draws that :meth:`sample` needs."""
-        p, options, self._seed = self.evidence.p, self.options, seed
+    def summaries(self, seed: int, thorough: bool = True) -> Summaries:
+        """The first pass, which also prepares the draws that :meth:`sample` needs.
+
+        One that is not ``thorough`` serves only to predict: it has no variances, no models given
+        each term, no draws, and not the digits of probabilities near 0 or 1.
+        """
+        p, options = self.evidence.p, self.options
+        self._seed, self._thorough = seed, thorough
         per_term = min(max(_ALL_TERMS // p, 1), _PER_TERM)
         stand_ins = np.r_[np.full(_STAND_INS, p), np.repeat(np.arange(p), per_term)]
         terms = [stand_ins, np.full(options.chains * options.draws, p)]
-        if not self.thorough:
+        if not self._thorough:
             terms = [np.full(_FEW_STAND_INS, p), terms[1][:0]]
         # The stand-ins have a fixed seed, so that an exact fit's intervals do not vary.
         total = self._first_pass(terms, [0, seed])
         if total is None or not len(total.top):
             raise DataError(NO_POSSIBLE_MODEL)
-        self._top_log_weight = total.top_log_weight
-        owners, log_total = column_owners(self.evidence), total.log_in[p]
-        log_in, log_out = total.log_in - log_total, np.minimum(total.log_out - log_total, 0)
-        return Findings(
-            log_in=np.minimum(log_in[:p], 0),
-            log_out=log_out,
-            sizes=total.sizes,
-            present=np.minimum(np.exp(log_in), 1)[owners],
-            absent=np.r_[np.exp(log_out), 0.0][owners],
-            mean=total.mean,
-            variance=total.variance if self.thorough else np.full_like(total.variance, np.nan),
-            top=self.engine.decode(total.top),
-            log_total=np.array(log_total),
-            skipped=np.array(np.exp(total.log_skipped - log_total)),
-        )
+        self.tally = total if thorough else replace(total, variance=total.variance * np.nan)
+        top = self.traversal.decode(total.top)
+        return summarise(self.tally, self.evidence.column_owners, top, total.log_in[p])
 
-    def sample(self, findings: Findings) -> Sample:
+    def sample(self, summaries: Summaries) -> Sample:
         """The best models at their exact weights, and drawn ones for the weight they leave."""
         p, resolved, reservoirs = self.evidence.p, [], self._drawn()
         for reservoir, rng in zip(reservoirs, _generators([0, self._seed], 0, 2), strict=True):
             units, terms = reservoir.units[reservoir.filled], reservoir.terms[reservoir.filled]
-            resolved.append(self.engine.resolve(units, terms, rng.random(len(terms))))
-        models, (top, stand_ins, draws) = distinct(findings.top, *resolved)
+            resolved.append(self.traversal.resolve(units, terms, rng.random(len(terms))))
+        models, (top, stand_ins, draws) = distinct(summaries.top, *resolved)
         log_probability = np.full(len(models), -np.inf)
-        log_probability[top] = self._top_log_weight
-        log_probability -= findings.log_total
+        log_probability[top] = self.tally.top_log_weight
+        log_probability -= summaries.log_total
 
         holders = np.column_stack([np.full(len(models), p), models])
-        weight = share(log_probability[:, None], np.r_[findings.log_in, 0.0][holders])
+        weight = share(log_probability[:, None], np.r_[summaries.log_in, 0.0][holders])
         weight[holders < 0] = 0.0
         left = np.maximum(1 - np.bincount(holders[holders >= 0], weight[holders >= 0], p + 1), 0)
         beyond = np.isinf(log_probability[stand_ins])
@@ -219,19 +217,19 @@ class Enumeration:
         """More of the best models than the first pass kept."""
         tally = self._totals(count, [], []).tally
         assert tally is not None
-        return self.engine.decode(tally.top)
+        return self.traversal.decode(tally.top)
 
     def _parts(self, method: str, *arguments: object) -> Iterator[np.ndarray]:
-        """A pass that gives each job's sum of the engine's ``method``."""
-        engine = self._aim(0)
+        """A pass that gives each job's sum of the traversal's ``method``."""
+        traversal = self._aim(0)
         combine = np.logaddexp if method == "log_ins" else np.add
-        work = partial(_reduce_job, combine, getattr(engine, method), arguments)
-        return itertools.chain.from_iterable(self._rounds(engine, work))
+        work = partial(_reduce_job, combine, getattr(traversal, method), arguments)
+        return itertools.chain.from_iterable(self._rounds(traversal, work))
 
     def log_ins(self) -> np.ndarray:
         """The log of the sum of prior times evidence with each term in, and then in all.
 
-        It costs a third of the findings or less.
+        It costs a third of the summaries or less.
         """
         return np.logaddexp.reduce(np.broadcast_arrays(*self._parts("log_ins")))
 
@@ -247,22 +245,43 @@ class Enumeration:
         return np.clip(1 - lacking, 0, 1)
 
 
+class WeightedSums:
+    """Sums over the models, averaged over conditions.
+
+    ``parts`` gives each condition's posterior weight, its enumeration and its log total.
+    """
+
+    def __init__(self, parts: list[tuple[float, Enumeration, float]]) -> None:
+        self._parts = parts
+
+    def best(self, count: int) -> np.ndarray:
+        """The ``count`` best models under each condition, in order if there is only one."""
+        found = [enumeration.best(count) for _, enumeration, _ in self._parts]
+        return found[0] if len(found) == 1 else distinct(*found)[0]
+
+    def joint(self, terms: np.ndarray) -> np.ndarray:
+        return np.sum([w * found.joint(terms, total) for w, found, total in self._parts], axis=0)
+
+    def any_of(self, sets: np.ndarray) -> np.ndarray:
+        return np.sum([w * found.any_of(sets, total) for w, found, total in self._parts], axis=0)
+
+
 def _generators(seeds: list[int], job: int, use: int) -> list[np.random.Generator]:
     return [np.random.default_rng([seed, i, job, use]) for i, seed in enumerate(seeds)]
 
 
-def _empty(engine: Engine, terms: list[np.ndarray]) -> Totals:
-    return Totals([Reservoir(given, engine.evidence.p, engine.unit_width) for given in terms])
+def _empty(traversal: Traversal, terms: list[np.ndarray]) -> Totals:
+    return Totals([Reservoir(given, traversal.evidence.p, traversal.unit_width) for given in terms])
 
 
-def _batches(engine: Engine, keep: int, job: Job) -> list[Tallied]:
-    return list(engine.summaries(job[1], keep))
+def _batches(traversal: Traversal, keep: int, job: Job) -> list[Tallied]:
+    return list(traversal.summaries(job[1], keep))
 
 
 def _draw_from(
-    engine: Engine, batches: list[Tallied], terms: list[np.ndarray], seeds: list[int]
+    traversal: Traversal, batches: list[Tallied], terms: list[np.ndarray], seeds: list[int]
 ) -> list[Reservoir]:
-    reservoirs = _empty(engine, terms).reservoirs
+    reservoirs = _empty(traversal, terms).reservoirs
     for reservoir, rng in zip(reservoirs, _generators(seeds, 0, 0), strict=True):
         for batch in batches:
             reservoir.offer(batch, rng)
@@ -270,11 +289,11 @@ def _draw_from(
 
 
 def _total_job(
-    engine: Engine, keep: int, terms: list[np.ndarray], seeds: list[int], job: Job
+    traversal: Traversal, keep: int, terms: list[np.ndarray], seeds: list[int], job: Job
 ) -> Totals:
-    totals, owners = _empty(engine, terms), column_owners(engine.evidence)
+    totals, owners = _empty(traversal, terms), traversal.evidence.column_owners
     rngs = _generators(seeds, job[0], 0)
-    for batch in engine.summaries(job[1], keep):
+    for batch in traversal.summaries(job[1], keep):
         totals.add(batch, owners, keep, rngs)
         checkpoint()
     return totals
@@ -290,7 +309,7 @@ def _reduce_job(
     return total
 
 
-def _digest(problem: Problem, condition: ArrayLike, engine: Engine, *settings: object) -> str:
+def _digest(problem: Problem, condition: ArrayLike, traversal: Traversal, *settings: object) -> str:
     """A name for all that a pass's sums depend on, which the seed is not.
 
     The data count bit for bit. What is computed from them is left out or counts to ten digits,
@@ -300,7 +319,7 @@ def _digest(problem: Problem, condition: ArrayLike, engine: Engine, *settings: o
 
     import joblib
 
-    table, evidence, space = problem.table, engine.evidence, engine.evidence.space
+    table, evidence, space = problem.table, traversal.evidence, traversal.evidence.space
     rows = replace(table.rows, labels=(), recipe={})
     data = table.X, table.y, table.weights, table.n_obs, rows, problem.form
     # The prior on g is known by its scores, since a user's class may not pickle.
@@ -309,6 +328,6 @@ def _digest(problem: Problem, condition: ArrayLike, engine: Engine, *settings: o
     computed = np.hstack([condition, *space, evidence.dof, np.ravel(scores)])
     # arcsinh makes the precision absolute near 0 and relative far from it. Adding 0 turns −0 to 0.
     rounded = np.arcsinh(computed).round(10) + 0.0
-    models = engine.listed if isinstance(engine, ListEngine) else engine.plan.order
-    jobs = engine.job_count, next(engine.jobs())
+    models = traversal.listed if isinstance(traversal, ListEngine) else traversal.plan.order
+    jobs = traversal.job_count, next(traversal.jobs())
     return joblib.hash((data, rounded, models, jobs, settings, version("bayesift")))

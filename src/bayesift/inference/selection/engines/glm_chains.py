@@ -1,152 +1,166 @@
-"""The exact posterior of these families, by sampling."""
+"""The exact posterior of a response that is not Gaussian, by sampling."""
 
-from dataclasses import replace
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.selection.evidence import log_prior_of
+from bayesift.custom_steps.kernels.selection.glm import newton
+from bayesift.custom_steps.selection.chain import Stretch, as_models
+from bayesift.custom_steps.selection.evidence import Evidence, log_prior_of
 from bayesift.custom_steps.selection.glm.chain import GlmChain
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
 from bayesift.custom_steps.selection.glm.target import GlmTarget
-from bayesift.inference.chains import SamplerOptions, run_chains
-from bayesift.inference.convergence import R_HAT_LIMIT, convergence
-from bayesift.inference.selection import sure
-from bayesift.inference.selection.engines.drawn import drawn_findings
-from bayesift.inference.selection.engines.pooling import Batcher, Report, pool
-from bayesift.inference.selection.posterior import Solution
-from bayesift.inference.selection.scorers import (
-    GlmSolution,
+from bayesift.custom_steps.selection.regression import Reduction
+from bayesift.custom_steps.selection.search import search
+from bayesift.inference.chains import SamplerOptions
+from bayesift.inference.convergence import convergence
+from bayesift.inference.jobs import checkpoint, run_jobs
+from bayesift.inference.selection import normalising
+from bayesift.inference.selection.engines.sampling import Sampler, sample_models
+from bayesift.inference.selection.posterior import Engine, Posterior
+from bayesift.inference.selection.scorers.glm import (
+    GlmScorer,
+    has_laplace,
     laplace_evidence,
     mean_columns,
 )
-from bayesift.inference.selection.states import Draws, Sample, distinct
-from bayesift.inference.selection.tally import log_sum
+from bayesift.inference.selection.states import Draws, Sample
+from bayesift.inference.selection.tally import log_sum, summarise, tally_draws
 from bayesift.models.selection.glm import glm_target
-from bayesift.models.selection.problem import Problem, pad, possible_models
+from bayesift.models.selection.problem import pad, possible_models
 
 # Operations spent on scoring the visited models, about a tenth of a second, and the fewest scored.
 _SCORING, _FEWEST_SCORED = 1.5e9, 32
-# So many visits tell a model's probability, and so many its means well enough to predict.
-_VISITS, _MANY_VISITS = 20, 100
 
 
 class _Kept(NamedTuple):
-    report: Report
+    """One draw: its columns, their coefficients in the kernels' units, and the other parameters."""
+
     members: np.ndarray
     theta: np.ndarray
     values: dict[str, float | np.ndarray]
 
 
-class _ReportingChain:
-    def __init__(self, target: GlmTarget, draws: int, rng: np.random.Generator) -> None:
-        self.chain, self.batcher, self.count = GlmChain(target, rng), Batcher(draws), 0
+@dataclass(frozen=True)
+class _GlmSampler(Sampler[list[_Kept]]):
+    most_work = 1e10
+    target: GlmTarget
 
-    def advance(self, tuning: bool) -> _Kept:
-        chain, batch = self.chain, None
-        chain.advance(tuning)
-        self.count += not tuning
-        if not tuning and self.count == self.batcher.room:
-            (inclusion, log_out), count, self.count = chain.take_sums(), self.count, 0
-            batch = self.batcher.add(inclusion / count, log_out - np.log(count), count)
-        return _Kept(Report(chain.gamma.nonzero()[0], batch), *chain.active(), chain.values())
+    def chain(
+        self, start: np.ndarray | None, options: SamplerOptions, rng: np.random.Generator
+    ) -> "_Chain":
+        return _Chain(GlmChain(self.target, rng, start), self.effort)
 
 
-def has_laplace(problem: Problem) -> bool:
-    """Whether Laplace's method can score this problem's models."""
-    return not (problem.family.has_scale or problem.table.rows.groups)
+class _Chain:
+    """A draw is ``effort`` sweeps."""
+
+    def __init__(self, chain: GlmChain, effort: int) -> None:
+        self._chain, self._effort, self.spent = chain, effort, 0.0
+
+    def run(self, tuning: bool, most: int) -> tuple[Stretch, list[_Kept]]:
+        chain, gammas, kept = self._chain, [], []
+        sweeps = 1 if tuning else self._effort
+        for _ in range(most):
+            for _ in range(sweeps):
+                checkpoint()
+                chain.advance(tuning)
+            self.spent += sweeps * chain.work
+            gammas.append(chain.gamma.copy())
+            kept.append(_Kept(*chain.active(), chain.values()))
+        (inclusion, log_out), count = chain.take_sums(), most * sweeps
+        models = as_models(np.array(gammas))
+        return Stretch(gammas[-1], models, inclusion / count, log_out - np.log(count)), kept
 
 
-class SampledGlmSolution(GlmSolution):
-    """Single models are scored by Laplace's method where it applies, and otherwise by their visits.
+class ParameterRHats(NamedTuple):
+    #: By name in ``draws.scalars``, in order of name, and then for the mean of η.
+    r_hat: np.ndarray
 
-    ``extras["r_hat"]`` is by name in ``draws.scalars``, in order of name, and then for mean η.
-    """
 
-    def log_evidence(self, models: np.ndarray) -> np.ndarray:
-        if has_laplace(self.problem):
-            return laplace_evidence(LaplaceEvidence(self.target), models, self.options.workers)
-        with np.errstate(divide="ignore"):
-            return np.log(self.frequency(models)) - log_prior_of(self.problem.space, models)
+class GlmChainsEngine(Engine[ParameterRHats]):
+    """Single models are scored by Laplace's method where it applies, and otherwise by visits."""
+
+    method, record_type = "mcmc", ParameterRHats
 
     @cached_property
-    def log_odds(self) -> np.ndarray:
-        total = self._anchored_total() if sure.sure_terms(self.findings) else 0.0
-        without = partial(total_without, self.problem, self.options)
-        return sure.log_odds(self.findings, total, without, self.options.workers)
+    def target(self) -> GlmTarget:
+        return glm_target(self.problem)
 
-    def _anchored_total(self) -> float:
-        """The log weight of all models, as that of one model over its probability."""
-        sample, findings, target = self.sample, self.findings, self.target
-        visits = np.bincount(sample.draws.ravel())
-        if visits.max() >= _VISITS:
-            row, log_share = visits.argmax(), np.log(visits.max() / visits.sum())
+    @cached_property
+    def evidence(self) -> LaplaceEvidence | None:
+        return LaplaceEvidence(self.target) if has_laplace(self.problem) else None
+
+    def run(self) -> Posterior:
+        target, owners = self.target, self.problem.column_owners
+        starts = [self._searched()] if target.listed is None else []
+        sampler = _GlmSampler(target, starts=starts, hint=np.zeros(target.p))
+        run = sample_models(sampler, self.options)
+        sample, inclusion, mixing = run.pooled
+        kept = [draw for chain in run.kept for stretch in chain for draw in stretch]
+        draws, level = _draws(target, kept)
+        watched = [np.log(draws.scalars[name]) for name in sorted(draws.scalars)] + [level]
+        by_chain = np.stack(watched, -1).reshape(*sample.draws.shape, -1)
+        self.record = ParameterRHats(convergence(by_chain).r_hat)
+        top, log_total = sample.models[np.argsort(-sample.weight, kind="stable")], 0.0
+        if self.evidence:
+            top, log_total = _scored(self.evidence, sample, self.options.workers)
+        tally = tally_draws(self.problem, sample.drawn_models, draws)
+        summaries = summarise(tally, owners, top, log_total, inclusion)
+        return Posterior(self, summaries, mixing, sample, draws)
+
+    def _searched(self) -> np.ndarray:
+        """The best model that the Gaussian search finds for the empty model's Pearson residuals."""
+        problem, target = self.problem, self.target
+        point = target.mode(np.arange(target.q), target.response(5.0), target.offset, 1.0).point
+        residuals = point[newton.GRADIENT] / np.sqrt(np.maximum(point[newton.WEIGHT], 1e-300))
+        regression = Reduction(problem.table.X, None, problem.form).regression(
+            residuals, len(residuals)
+        )
+        return search(Evidence(problem.prior, regression, problem.space, plain=True), None)
+
+    def scorer(self, posterior: Posterior) -> GlmScorer:
+        return GlmScorer(posterior, self.target, self.evidence)
+
+    def given(self, posterior: Posterior, model: np.ndarray) -> Posterior:
+        options = replace(self.options, progressbar=False)
+        return GlmChainsEngine(self.problem.only(model), options).run()
+
+    def log_chances_without(self, posterior: Posterior, terms: list[int]) -> np.ndarray:
+        totals = run_jobs(self.total_without, terms, self.options.workers)
+        return np.array(totals) - self._anchored_total(posterior)
+
+    def total_without(self, term: int) -> float:
+        """The log weight of the models that lack a term, from chains that bar it."""
+        problem = self.problem
+        if (listed := possible_models(problem)) is None:
+            problem = problem.changed(space=normalising.barring(problem.space, term))
+        elif len(listed := listed[(listed != term).all(axis=1)]):
+            problem = problem.changed(listed=listed)
         else:
-            # So many terms come and go that most of them do so independently.
-            log_in, log_out = np.maximum([findings.log_in, findings.log_out], -np.log(visits.sum()))
-            logs = np.r_[log_in - log_out, 0.0][sample.models[: len(visits)]].sum(axis=1)
-            row = np.where(visits, logs, -np.inf).argmax()
-            log_share = logs[row] + log_out.sum()
-        model = sample.models[row]
-        if has_laplace(self.problem):
-            log_evidence = self.log_evidence(model[None])[0]
+            return -np.inf
+        barred = GlmChainsEngine(problem, replace(self.options, progressbar=False))
+        return barred._anchored_total(barred.run())
+
+    def _anchored_total(self, posterior: Posterior) -> float:
+        """The log weight of all models, as that of one model over its probability."""
+        model, log_share = normalising.anchor(posterior.sample, posterior.summaries)
+        if self.evidence:
+            log_evidence = laplace_evidence(self.evidence, model[None], 1)[0]
         else:
             # SciPy's optimisers take a tenth of a second to import, and no fit needs them.
             from bayesift.custom_steps.selection.glm.marginal import log_marginal
 
-            there = sample.draws.ravel() == row
-            typical = {
-                name: np.median(values[there]) for name, values in self.draws.scalars.items()
-            }
-            log_evidence = log_marginal(target, model, typical)
-        return float(log_evidence + log_prior_of(target.space, model[None])[0] - log_share)
+            there, scalars = posterior.sample.draws_of(model), posterior.draws.scalars
+            typical = {name: np.median(values[there]) for name, values in scalars.items()}
+            log_evidence = log_marginal(self.target, model, typical)
+        return float(log_evidence + log_prior_of(self.target.space, model[None])[0] - log_share)
 
-    def given(self, model: np.ndarray) -> Solution:
-        problem = self.problem.only(model)
-        return solve(problem, glm_target(problem), replace(self.options, progressbar=False))
-
-    def predicting_means(self, model: np.ndarray) -> np.ndarray:
-        _, (visited, asked) = distinct(self.sample.models, model[None])
-        there = visited[self.sample.draws.ravel()] == asked
-        if there.sum() < _MANY_VISITS:
-            return self.model_means(model)
-        return self._by_column(self.draws.members[there][0], self.draws.values[there].mean(axis=0))
-
-    def unsettled(self) -> str | None:
-        names, r_hat = [*sorted(self.draws.scalars), "the intercept"], self.extras["r_hat"]
-        if (worst := r_hat.max()) <= R_HAT_LIMIT:
-            return None
-        return f"{names[r_hat.argmax()]} (R-hat {worst:.2f})"
-
-
-def solve(problem: Problem, target: GlmTarget, options: SamplerOptions) -> SampledGlmSolution:
-    chains = run_chains(partial(_ReportingChain, target, options.draws), options)
-    pooled = pool([[kept.report for kept in chain] for chain in chains])
-    draws, levels = _draws(target, [kept for chain in chains for kept in chain])
-    sample = pooled.sample
-    top, log_total = sample.models[np.argsort(-sample.weight, kind="stable")], 0.0
-    if has_laplace(problem):
-        evidence = LaplaceEvidence(target)
-        top, log_total = _scored(evidence, sample, options.workers)
-    watched = [np.log(draws.scalars[name]) for name in sorted(draws.scalars)] + [levels]
-    r_hat = convergence(np.stack(watched, -1).reshape(*sample.draws.shape, -1)).r_hat
-    findings = drawn_findings(problem, pooled, draws, top, log_total)
-    extras = {"r_hat": r_hat}
-    solution = SampledGlmSolution(problem, "mcmc", "auto", options, findings, pooled.mixing, extras)
-    return solution.knowing(target=target, sample=sample, draws=draws)
-
-
-def total_without(problem: Problem, options: SamplerOptions, term: int) -> float:
-    """The log weight of the models that lack a term, from chains that bar it."""
-    if (listed := possible_models(problem)) is None:
-        problem = problem.changed(space=sure.barring(problem.space, term))
-    elif len(listed := listed[(listed != term).all(axis=1)]):
-        problem = problem.changed(listed=listed)
-    else:
-        return -np.inf
-    options = replace(options, progressbar=False)
-    return solve(problem, glm_target(problem), options)._anchored_total()
+    def parameter_r_hats(self, posterior: Posterior) -> dict[str, float]:
+        names = [*sorted(posterior.draws.scalars), "the intercept"]
+        return dict(zip(names, self.record.r_hat, strict=True))
 
 
 def _draws(target: GlmTarget, kept: list[_Kept]) -> tuple[Draws, np.ndarray]:
@@ -160,11 +174,7 @@ def _draws(target: GlmTarget, kept: list[_Kept]) -> tuple[Draws, np.ndarray]:
 
 
 def _scored(evidence: LaplaceEvidence, sample: Sample, workers: int) -> tuple[np.ndarray, float]:
-    """The most visited models in order of weight, and the log of the total weight of all models.
-
-    Those chosen by the first half of the draws have a known weight, and their probability is the
-    share of the second half that falls on them.
-    """
+    """The most visited models in order of weight, and the log of the total weight of all models."""
     target, models = evidence.target, sample.models
     count = max(int(_SCORING / evidence.cost(mean_columns(target, models))) // 2, _FEWEST_SCORED)
     first, second = np.array_split(sample.draws.ravel(), 2)
@@ -173,6 +183,7 @@ def _scored(evidence: LaplaceEvidence, sample: Sample, workers: int) -> tuple[np
     rows = np.union1d(chosen, np.argsort(-sample.weight, kind="stable")[:count])
     log_weight = laplace_evidence(evidence, models[rows], workers)
     log_weight += log_prior_of(target.space, models[rows])
+    # Capture and recapture, with only the models that the first half visited most as the captured.
     share = max(int(np.isin(second, chosen).sum()), 1) / max(len(second), 1)
     log_total = max(log_sum(log_weight[np.isin(rows, chosen)]) - np.log(share), log_sum(log_weight))
     return models[rows[np.argsort(-log_weight, kind="stable")]], float(log_total)

@@ -13,7 +13,7 @@ from bayesift.custom_steps.kernels.selection.glm.laplace import Particles
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
 from bayesift.inference.jobs import checkpoint, run_jobs
 from bayesift.inference.selection.engines.screening import Refined
-from bayesift.inference.selection.scorers import JOB, laplace_evidence, mean_columns
+from bayesift.inference.selection.scorers.glm import JOB, laplace_evidence, mean_columns
 from bayesift.inference.selection.tally import log_by_term, log_sum
 from bayesift.models.selection.restricted_prior import indicators
 

@@ -2,202 +2,172 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesift.custom_steps.selection.chain import as_models
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence
 from bayesift.custom_steps.selection.search import search
-from bayesift.inference.chains import SamplerOptions, run_chains
-from bayesift.inference.convergence import R_HAT_LIMIT
-from bayesift.inference.selection import normalising as reweighing
-from bayesift.inference.selection import sure
-from bayesift.inference.selection.conditions import (
-    CorrelatedSolution,
-    check_noise_is_left,
-    in_common_units,
+from bayesift.inference.jobs import run_jobs
+from bayesift.inference.selection import normalising
+from bayesift.inference.selection.conditions import Condition, mix_tallies
+from bayesift.inference.selection.engines.lattice_sampler import (
+    LatticeSampler,
+    places_of,
+    theta_r_hat,
 )
-from bayesift.inference.selection.engines import quadrature as exact
-from bayesift.inference.selection.engines.drawn import Entries, pooled_findings
-from bayesift.inference.selection.engines.lattice_chain import LatticeChain, LatticeRun
-from bayesift.inference.selection.engines.pooling import Pooled, batch_lengths, pool
+from bayesift.inference.selection.engines.pooling import Pooled
+from bayesift.inference.selection.engines.quadrature import QuadratureEngine, within
+from bayesift.inference.selection.engines.sampling import sample_models
 from bayesift.inference.selection.lattice import Lattice, fit_lattice
-from bayesift.inference.selection.posterior import Solution
-from bayesift.inference.selection.states import Draws, Findings
-from bayesift.inference.selection.total import recaptured_total, recaptures
-from bayesift.inference.selection.unexplained import Remarks, unexplained
-from bayesift.models.selection.problem import Problem, pad, possible_models
+from bayesift.inference.selection.posterior import Engine, Posterior, Remarks
+from bayesift.inference.selection.scorers.correlated import CorrelatedScorer, check_noise_is_left
+from bayesift.inference.selection.states import Draws, Sample, Summaries
+from bayesift.inference.selection.tally import summarise, tally_fits
+from bayesift.inference.selection.unexplained import unexplained
+from bayesift.models.selection.problem import pad, possible_models
 
 _MOST_SEARCHES = 3
-# Chains whose errors or R-hats are above these are run again with more rounds to a draw, and
-# those whose θ has a smaller standard deviation than this, in steps, on a finer lattice,
-_MCSE, _R_HAT, _LEAST_SPREAD = 0.02, 1.02, 0.6
-# if they have this many draws in all, and while the next run would take less work than this.
-_LEAST_DRAWS, _MOST_WORK, _MOST_RUNS = 400, 3e9, 4
-# θ is made to move more often, up to so many times, while its R-hat is above this.
-_THETA_R_HAT, _MOST_HASTE = 1.04, 16
-# Repeat visits give the total weight if this share of the draws are such.
-_RECAPTURED = 0.15
 
 
-class SampledSolution(CorrelatedSolution):
-    """``extras`` also holds each draw's node, in ``nodes``, and the ``r_hat`` of θ's entries."""
+class VisitedNodes(NamedTuple):
+    """A lattice as an array, the nodes that were visited, and each one's share of the draws."""
 
-    def given(self, model: np.ndarray) -> Solution:
-        return exact.within(self, model)
+    lattice: np.ndarray
+    indices: np.ndarray
+    weight: np.ndarray
+    #: By draw, its row of ``indices``.
+    nodes: np.ndarray
+    #: By entry of θ.
+    r_hat: np.ndarray
 
-    @cached_property
-    def draws(self) -> Draws:
-        rng = np.random.default_rng([self.options.random_seed, 1])
-        return self._draws_at(self.extras["nodes"], rng)
+
+class LatticeChainsEngine(Engine[VisitedNodes]):
+    method, record_type = "mcmc", VisitedNodes
 
     @cached_property
-    def log_total(self) -> float:
+    def joint(self) -> CorrelatedEvidence:
+        return self.problem.correlated()
+
+    @property
+    def _lattice(self) -> Lattice:
+        return Lattice(*self.record.lattice)
+
+    def run(self) -> Posterior:
+        run = sample_models(self._first_sampler(), self.options)
+        assert isinstance(run.sampler, LatticeSampler)
+        lattice, places = run.sampler.lattice, places_of(run)
+        check_noise_is_left(self.problem, lattice.theta(places.mean(axis=(0, 1))))
+        flat = places.reshape(-1, places.shape[-1])
+        keys = np.ravel_multi_index(tuple((flat - flat.min(axis=0)).T), np.ptp(flat, axis=0) + 1)
+        _, first, nodes, counts = np.unique(keys, True, True, True)
+        weight, r_hat = counts / len(flat), theta_r_hat(places)
+        self.record = VisitedNodes(np.array(lattice), flat[first], weight, nodes, r_hat)
+        return Posterior(self, self._summaries(run.pooled), run.pooled.mixing, run.pooled.sample)
+
+    def _first_sampler(self) -> LatticeSampler:
+        """An even lattice round the best θ of a good model, sought at the best θ so far."""
+        problem, joint = self.problem, self.joint
+        listed, gamma = possible_models(problem), np.zeros(len(problem.free), np.int8)
+
+        def lattice_for(models: np.ndarray, start: np.ndarray) -> Lattice:
+            weights = partial(joint.narrowed(models).log_weights, models)
+            lattice = fit_lattice(weights, start, coarse=True)[0]
+            check_noise_is_left(problem, lattice.centre)
+            return lattice._replace(reach=np.full(len(start), 1e3))
+
+        origin = np.zeros(len(problem.noise.names))
+        lattice = lattice_for(pad([[]]) if listed is None else listed, origin)
+        for _ in range(_MOST_SEARCHES if listed is None else 0):
+            gamma, before = search(joint.at(lattice.centre).evidence, None), lattice
+            lattice = lattice_for(as_models(gamma[None]), before.centre)
+            if (np.abs(lattice.centre - before.centre) < 4 * lattice.step).all():
+                break
+        return LatticeSampler(
+            problem,
+            joint,
+            lattice,
+            self.sampler,
+            listed,
+            starts=[gamma],
+            hint=gamma.astype(float),
+            extends=self.sampler != "gibbs",
+        )
+
+    def _summaries(self, pooled: Pooled) -> Summaries:
+        """A state of the chain is a model at a node, and its weight and moments are known."""
+        sample, lattice, record = pooled.sample, self._lattice, self.record
+        rows = sample.draws.ravel()
+        states, state, visits = np.unique(self._states(sample), False, True, True)
+        node, row = np.divmod(states, len(sample.models))
+        # The chains have left most nodes whitened already, if there was room.
+        roomy = self.joint.room > len(record.indices)
+        joint = self.joint if roomy else self.joint.narrowed(sample.models)
+        log_weight, parts = np.empty(len(states)), []
+        for j, index in enumerate(record.indices):
+            (evidence, log_factor), here = joint.at(lattice.theta(index)), node == j
+            fits = evidence.fit(models := sample.models[row[here]])
+            log_weight[here] = fits.log_weight + log_factor + lattice.log_volume(index)
+            tally = tally_fits(evidence, models, fits, np.log(visits[here])).tally
+            parts.append((Condition.of(self.problem, evidence, joint.columns), tally))
+        rough = np.bincount(rows, (log_weight - np.log(record.weight[node]))[state])
+        top = sample.models[np.argsort(-rough / np.bincount(rows), kind="stable")]
+        owners, total = self.problem.column_owners, normalising.recaptured_total(log_weight, state)
+        return summarise(mix_tallies(owners, parts), owners, top, total, pooled.inclusion)
+
+    def _states(self, sample: Sample) -> np.ndarray:
+        """A number for each draw's model and node together."""
+        return self.record.nodes * len(sample.models) + sample.draws.ravel()
+
+    def scorer(self, posterior: Posterior) -> CorrelatedScorer:
+        indices, weight = self.record.indices, self.record.weight
+        return CorrelatedScorer(self.problem, self.joint, self._lattice, indices, weight, True)
+
+    def given(self, posterior: Posterior, model: np.ndarray) -> Posterior:
+        return within(self, model, self._lattice)
+
+    def draws(self, posterior: Posterior) -> Draws:
+        seed, nodes = self.options.random_seed, self.record.nodes
+        return self.scorer(posterior).draws(posterior.sample, seed, nodes)
+
+    def log_total(self, posterior: Posterior) -> float:
         """Where states seldom repeat, the total at the likeliest node over that one's share."""
-        nodes, rows = self.extras["nodes"], self.sample.draws.ravel()
-        if recaptures(nodes * len(self.sample.models) + rows) >= _RECAPTURED * len(rows):
-            return float(self.findings.log_total)
-        node = self.extras["weight"].argmax()
-        evidence, log_factor = self.joint_evidence.at(self.thetas[node])
-        sample = replace(self.sample, draws=rows[nodes == node][None])
-        known, place = np.unique(sample.draws, return_inverse=True)
-        at_node = recaptured_total(
-            evidence.fit(sample.models[known], solve=False).log_weight, place
-        )
-        findings = replace(self.findings, log_total=np.array(at_node))
-        total = reweighing.log_total(evidence, findings, sample, self.options) + log_factor
-        volume = self.lattice.log_volume(self.extras["indices"][node])
-        return float(total + volume - np.log(self.extras["weight"][node]))
+        sample, record = posterior.sample, self.record
+        if normalising.repeats_enough(self._states(sample)):
+            return super().log_total(posterior)
+        node = record.weight.argmax()
+        evidence, log_factor = self.joint.at(self._lattice.theta(record.indices[node]))
+        there = replace(sample, draws=sample.draws.ravel()[record.nodes == node][None])
+        if normalising.repeats_enough(there.draws):
+            known, place = np.unique(there.draws, return_inverse=True)
+            log_weight = evidence.fit(sample.models[known], solve=False).log_weight
+            total = normalising.recaptured_total(log_weight, place)
+        else:
+            best = posterior.summaries.top[0]
+            total = normalising.ladder_total(evidence, best, there, self.options)
+        volume = self._lattice.log_volume(record.indices[node])
+        return float(total + log_factor + volume - np.log(record.weight[node]))
 
-    @cached_property
-    def log_odds(self) -> np.ndarray:
-        """Without a sure term θ may lie elsewhere, so each is barred from a sample of its own."""
-        if self.problem.listed is not None:
-            return exact.solve(self.problem, self.options, self.lattice.centre).log_odds
-        return sure.log_odds(
-            self.findings, self.log_total, self._total_without, self.options.workers
-        )
+    def log_odds(self, posterior: Posterior) -> np.ndarray:
+        if self.problem.listed is None:
+            return super().log_odds(posterior)
+        return QuadratureEngine(self.problem, self.options).run(self._lattice.centre).log_odds
+
+    def log_chances_without(self, posterior: Posterior, terms: list[int]) -> np.ndarray:
+        """Without a sure term θ may lie elsewhere, so each is barred from chains of its own."""
+        totals = run_jobs(self._total_without, terms, self.options.workers)
+        return np.array(totals) - posterior.log_total
 
     def _total_without(self, term: int) -> float:
-        barred = self.problem.changed(space=sure.barring(self.problem.space, term))
-        return solve(barred, self.sampler, self.options).log_total
+        barred = self.problem.changed(space=normalising.barring(self.problem.space, term))
+        return LatticeChainsEngine(barred, self.options, self.sampler).run().log_total
 
-    @cached_property
-    def _unexplained(self) -> Remarks:
+    def parameter_r_hats(self, posterior: Posterior) -> dict[str, float]:
+        return dict(zip(self.problem.noise.names, self.record.r_hat, strict=True))
+
+    def remarks(self, posterior: Posterior) -> Remarks:
         if self.problem.listed is not None:
-            return Remarks([], [])
-        mode = self.thetas[self.extras["weight"].argmax()]
-        return unexplained(self.joint_evidence.at(mode).evidence, self.sample)
-
-    def warnings(self) -> list[str]:
-        return self._unexplained.warnings
-
-    def notes(self) -> list[str]:
-        return self._unexplained.notes
-
-    def unsettled(self) -> str | None:
-        if (worst := self.extras["r_hat"].max()) <= R_HAT_LIMIT:
-            return None
-        name = self.problem.noise.names[self.extras["r_hat"].argmax()]
-        return f"{name} (R-hat {min(worst, 99):.2f})"
-
-
-def solve(problem: Problem, sampler: str, options: SamplerOptions) -> SampledSolution:
-    joint = problem.correlated()
-    lattice, pooled, places = _sample(problem, _first_run(problem, joint, sampler), options)
-    flat = places.reshape(-1, places.shape[-1])
-    keys = np.ravel_multi_index(tuple((flat - flat.min(axis=0)).T), np.ptp(flat, axis=0) + 1)
-    _, first, nodes, counts = np.unique(keys, True, True, True)
-    extras = {
-        "lattice": np.array(lattice),
-        "indices": flat[first],
-        "weight": counts / len(flat),
-        "nodes": nodes,
-        "r_hat": _split_r_hat(places),
-    }
-    findings = _findings(problem, joint, pooled, extras)
-    solution = SampledSolution(problem, "mcmc", sampler, options, findings, pooled.mixing, extras)
-    return solution.knowing(sample=pooled.sample, joint_evidence=joint)
-
-
-def _first_run(problem: Problem, joint: CorrelatedEvidence, sampler: str) -> LatticeRun:
-    """An even lattice round the best θ of a good model, which is sought at the best θ so far."""
-    listed, gamma = possible_models(problem), np.zeros(len(problem.free), np.int8)
-
-    def lattice_for(models: np.ndarray, start: np.ndarray) -> Lattice:
-        weights = partial(joint.narrowed(models).log_weights, models)
-        lattice = fit_lattice(weights, start, coarse=True)[0]
-        check_noise_is_left(problem, lattice.centre)
-        return lattice._replace(reach=np.full(len(start), 1e3))
-
-    lattice = lattice_for(
-        pad([[]]) if listed is None else listed, np.zeros(len(problem.noise.names))
-    )
-    for _ in range(_MOST_SEARCHES if listed is None else 0):
-        gamma, before = search(joint.at(lattice.centre).evidence, None), lattice
-        lattice = lattice_for(as_models(gamma[None]), before.centre)
-        if (np.abs(lattice.centre - before.centre) < 4 * lattice.step).all():
-            break
-    return LatticeRun(joint, lattice, sampler, listed, [gamma])
-
-
-def _sample(
-    problem: Problem, run: LatticeRun, options: SamplerOptions
-) -> tuple[Lattice, Pooled, np.ndarray]:
-    """Run chains until they agree, or until that would cost too much. θ is (chain, draw, axis)."""
-    batches = replace(options, tune=0, draws=len(batch_lengths(options.draws)))
-    for turn in range(_MOST_RUNS if options.chains * options.draws >= _LEAST_DRAWS else 1):
-        seed, lattice = [options.random_seed, 5, turn], run.lattice
-        chains = run_chains(partial(LatticeChain, run, options), replace(batches, random_seed=seed))
-        pooled = pool([[report for step in chain for report in step.reports] for chain in chains])
-        places = np.array([np.concatenate([step.indices for step in chain]) for chain in chains])
-        middle, ends = lattice.theta(places.mean(axis=(0, 1))), [c[-1].gamma for c in chains]
-        check_noise_is_left(problem, middle)
-        agreed = pooled.mixing.mcse.max() <= _MCSE and pooled.mixing.r_hat.max() <= _R_HAT
-        if (coarse := places.std(axis=(0, 1)) < _LEAST_SPREAD).any():
-            run = replace(run, lattice=lattice._replace(centre=middle).halved(coarse), grams={})
-        elif 4 * sum(chain[-1].spent for chain in chains) > _MOST_WORK:
-            break
-        elif _split_r_hat(places).max() > _THETA_R_HAT and run.haste < _MOST_HASTE:
-            run = replace(run, starts=ends, haste=4 * run.haste)
-        elif agreed or run.sampler == "gibbs":
-            break
-        else:
-            run = replace(run, starts=ends, effort=4 * run.effort)
-    return lattice, pooled, places
-
-
-def _findings(
-    problem: Problem, joint: CorrelatedEvidence, pooled: Pooled, extras: dict[str, np.ndarray]
-) -> Findings:
-    """A state of the chain is a model at a node, and its weight and moments are known."""
-    sample, lattice, rows = pooled.sample, Lattice(*extras["lattice"]), pooled.sample.draws.ravel()
-    states, state, visits = np.unique(
-        extras["nodes"] * len(sample.models) + rows, False, True, True
-    )
-    node, row = np.divmod(states, len(sample.models))
-    # The chains have left most nodes whitened already, if there was room.
-    joint = joint if joint.room > len(extras["indices"]) else joint.narrowed(sample.models)
-    log_weight, parts = np.empty(len(states)), []
-    for j, index in enumerate(extras["indices"]):
-        (evidence, log_factor), here = joint.at(lattice.theta(index)), node == j
-        fits = evidence.fit(sample.models[row[here]])
-        log_weight[here] = fits.log_weight + log_factor + lattice.log_volume(index)
-        held, (means, variances) = fits.members >= 0, fits.moments()
-        shift, ratio = in_common_units(problem, joint, evidence.regression)
-        columns, weight = fits.members[held], visits[here][np.nonzero(held)[0]]
-        means, variances = shift[columns] + ratio[columns] * means[held], variances[held]
-        parts.append((joint.columns[columns], weight, means, ratio[columns] ** 2 * variances))
-    rough = np.bincount(rows, (log_weight - np.log(extras["weight"][node]))[state])
-    top = sample.models[np.argsort(-rough / np.bincount(rows), kind="stable")]
-    entries = Entries(*map(np.concatenate, zip(*parts, strict=True)))
-    return pooled_findings(problem, pooled, entries, top, recaptured_total(log_weight, state))
-
-
-def _split_r_hat(places: np.ndarray) -> np.ndarray:
-    """Of (chain, draw, axis), with the halves of each chain as chains."""
-    half = places.shape[1] // 2
-    if half < 2:
-        return np.full(places.shape[2], np.inf)
-    halves = np.concatenate([places[:, :half], places[:, -half:]])
-    return np.sqrt(halves.var(axis=(0, 1)) / np.maximum(halves.var(axis=1).mean(axis=0), 1e-12))
+            return Remarks()
+        evidence = self.joint.at(self.scorer(posterior).mode_theta).evidence
+        return unexplained(evidence, posterior.sample)

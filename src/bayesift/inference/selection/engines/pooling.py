@@ -1,16 +1,16 @@
 """Inclusion probabilities as means of conditional ones, and their errors, for any sampler of γ.
 
-A chain holds a :class:`Batcher`, and reports its models with the batches that they complete.
-:func:`pool` then makes the estimates from all the chains' reports.
+A :class:`Batcher` cuts a chain's draws into batches, and :func:`pool` makes the estimates from all
+the chains' batches.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit
 
-from bayesift.inference.selection.states import Mixing, Sample, distinct
+from bayesift.inference.convergence import split_r_hat
+from bayesift.inference.selection.states import Inclusion, Mixing, Sample, distinct
 
 _BATCHES = 16
 # Nearer to 1 than this, a probability's complement is taken from its logarithms.
@@ -18,28 +18,25 @@ _SURE = 1e-6
 
 
 class Batch(NamedTuple):
-    """By term, the means over some consecutive draws of one chain."""
+    """Some consecutive draws of one chain."""
 
-    draws: int
+    #: Their models, in one or more padded lists.
+    models: list[np.ndarray]
+    #: By term, the mean conditional probability of being in, and the log of that of being out.
+    #: The second is read only for terms that are all but sure.
     inclusion: np.ndarray
-    #: The log of the mean chance of being out. It is read only for terms that are all but sure.
     log_out: np.ndarray
 
-
-class Report(NamedTuple):
-    """What a chain keeps of one draw, or of several in a row."""
-
-    #: The sorted terms of one model, or a padded list of models.
-    terms: np.ndarray
-    batch: Batch | None
+    @property
+    def draws(self) -> int:
+        return sum(map(len, self.models))
 
 
 class Pooled(NamedTuple):
-    """The visited models, and by term the log probability of being in and of being out."""
+    """The visited models, the Rao-Blackwellised inclusion probabilities, and their errors."""
 
     sample: Sample
-    log_in: np.ndarray
-    log_out: np.ndarray
+    inclusion: Inclusion
     mixing: Mixing
 
 
@@ -54,6 +51,7 @@ class Batcher:
 
     def __init__(self, draws: int) -> None:
         self._lengths, self._count = batch_lengths(draws)[::-1], 0
+        self._models: list[np.ndarray] = []
         self._in: np.ndarray | float = 0.0
         self._log_out: np.ndarray | float = -np.inf
 
@@ -62,26 +60,25 @@ class Batcher:
         """How many more draws the present batch takes."""
         return self._lengths[-1] - self._count
 
-    def add(self, inclusion: np.ndarray, log_out: np.ndarray, draws: int = 1) -> Batch | None:
-        """Count the means over ``draws`` draws, and return the batch if they complete one."""
+    def add(self, models: np.ndarray, inclusion: np.ndarray, log_out: np.ndarray) -> Batch | None:
+        """Count some draws and the means over them, and return the batch if they complete one."""
+        draws = len(models)
+        self._models.append(models)
         total = self._in + draws * inclusion
         log_total = np.logaddexp(self._log_out, log_out + np.log(draws))
         if draws < self.room:
             self._in, self._log_out, self._count = total, log_total, self._count + draws
             return None
         length = self._lengths.pop()
-        self._in, self._log_out, self._count = 0.0, -np.inf, 0
-        return Batch(length, total / length, log_total - np.log(length))
-
-    def add_log_odds(self, log_odds: np.ndarray) -> Batch | None:
-        """The same for one draw, from each term's conditional log odds of being in."""
-        return self.add(expit(log_odds), log_expit(-log_odds))
+        batch = Batch(self._models, total / length, log_total - np.log(length))
+        self._models, self._in, self._log_out, self._count = [], 0.0, -np.inf, 0
+        return batch
 
 
-def pool(chains: Sequence[Sequence[Report]]) -> Pooled:
-    """Combine the chains' reports after tuning."""
-    sample = _sample([np.atleast_2d(r.terms) for chain in chains for r in chain], len(chains))
-    batches = [[r.batch for r in chain if r.batch is not None] for chain in chains]
+def pool(batches: Sequence[Sequence[Batch]]) -> Pooled:
+    """Combine the batches after tuning, which are given by chain."""
+    lists = [models for chain in batches for batch in chain for models in batch.models]
+    sample = _sample(lists, len(batches))
     lengths = np.array([batch.draws for batch in batches[0]])
     means = np.array([[batch.inclusion for batch in chain] for chain in batches])
     inclusion = np.clip(np.average(means.mean(axis=0), 0, lengths), 0, 1)
@@ -93,7 +90,8 @@ def pool(chains: Sequence[Sequence[Report]]) -> Pooled:
     held = sample.models >= 0
     frequency = np.bincount(sample.models[held], sample.term_weight[held], len(inclusion))
     mixing = _mixing(means, inclusion, np.minimum(frequency, 1), draws)
-    return Pooled(sample, log_in, log_out, mixing)
+    sizes = np.bincount(held.sum(axis=1), sample.weight, len(inclusion) + 1)
+    return Pooled(sample, Inclusion(log_in, log_out, sizes), mixing)
 
 
 def _sample(lists: list[np.ndarray], chains: int) -> Sample:
@@ -116,8 +114,7 @@ def _mixing(means: np.ndarray, inclusion: np.ndarray, frequency: np.ndarray, dra
     if count < 4:
         return Mixing(frequency, np.full(p, 0.5), np.full(p, np.inf), np.ones(p))
     halves = np.concatenate([part.mean(axis=1) for part in np.array_split(means, 2, axis=1)])
-    within = np.maximum(halves * (1 - halves), 0).mean(axis=0)
-    r_hat = np.sqrt(1 + halves.var(axis=0, ddof=1) / np.maximum(within, 1e-12))
+    r_hat = split_r_hat(halves, np.maximum(halves * (1 - halves), 0))
     error = _squared_error(means - means.mean(axis=(0, 1)))
     spread = inclusion * (1 - inclusion)
     ess = np.where(error > 1e-26, spread / np.maximum(error, 1e-26), draws)

@@ -8,7 +8,7 @@ from bayesift.custom_steps.selection.evidence import log_prior_of
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
 from bayesift.custom_steps.selection.listing import allowed_models
 from bayesift.data.errors import DataError
-from bayesift.inference.selection.scorers import laplace_evidence, mean_columns
+from bayesift.inference.selection.scorers.glm import laplace_evidence, mean_columns
 from bayesift.inference.selection.tally import heaviest, log_sum
 from bayesift.models.selection.problem import NO_POSSIBLE_MODEL
 

@@ -3,7 +3,7 @@
 The tree visits all 2^p subsets at some nanoseconds each. When restrictions leave only a small
 part of them, the list visits just those, at about a microsecond each.
 
-An engine cuts its work into *jobs* that depend on the problem alone, never on the workers.
+A traversal cuts its work into *jobs* that depend on the problem alone, never on the workers.
 """
 
 import itertools
@@ -19,14 +19,13 @@ from bayesift.inference.selection.engines.tree_plan import TreePlan
 from bayesift.inference.selection.tally import (
     Tallied,
     Tally,
-    column_owners,
     heaviest,
+    joint_share,
     log_by_term,
     log_sum,
     share,
-    tally_models,
+    tally_fits,
 )
-from bayesift.models.selection.restricted_prior import indicators
 
 _CELLS_PER_BATCH = 2**18
 _BATCHES_PER_JOB = 4
@@ -60,13 +59,13 @@ class ListEngine:
         return _pieces(self.listed, size)
 
     def aim(self, keep: int, thorough: bool) -> "ListEngine":
-        """The engine for one pass. See :meth:`TreePlan.limits`."""
+        """The traversal for one pass. See :meth:`TreePlan.limits`."""
         return self
 
     def summaries(self, job: np.ndarray, keep: int) -> Iterator[Tallied]:
         for models in _pieces(job, self._batch):
             fits = self.evidence.fit(models)
-            yield tally_models(self.evidence, models, fits, fits.log_weight, keep)
+            yield tally_fits(self.evidence, models, fits, fits.log_weight, keep)
 
     def _weighed(self, job: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for models in _pieces(job, self._batch):
@@ -106,14 +105,6 @@ def _pieces(values: np.ndarray, size: int) -> Iterator[np.ndarray]:
     return (values[first : first + size] for first in range(0, len(values), size))
 
 
-def joint_share(models: np.ndarray, weight: np.ndarray, terms: np.ndarray, p: int) -> np.ndarray:
-    """The weight of the models that hold both of each pair of the distinct ``terms``."""
-    position = np.full(p + 1, -1)
-    position[terms] = np.arange(len(terms))
-    held = indicators(position[models], len(terms))
-    return (held.T * weight) @ held
-
-
 class TreeEngine:
     """Walks all subsets. A unit is a task, and a job the two ends of a run of tasks."""
 
@@ -149,7 +140,7 @@ class TreeEngine:
         return (self.summarise(*found, keep) for found in self._walk(job, self.limits, SUM))
 
     def summarise(self, walked: Walked, log_skipped: float, keep: int) -> Tallied:
-        plan, p, owners = self.plan, self.evidence.p, column_owners(self.evidence)
+        plan, p, owners = self.plan, self.evidence.p, self.evidence.column_owners
         inside, outside = plan.sides(walked)
         log_out = log_sum(outside, axis=0)
         # A task without moments still counts where a sure term is out, and may hold a best model.

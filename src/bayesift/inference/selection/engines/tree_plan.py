@@ -9,7 +9,7 @@ import numpy as np
 from bayesift.custom_steps.kernels.selection.branches import Tree, workspace
 from bayesift.custom_steps.kernels.selection.tree import SUM, WEIGH, Limits, Walked, walk
 from bayesift.custom_steps.selection.evidence import Evidence, variance_factor
-from bayesift.inference.selection.tally import column_owners, log_sum
+from bayesift.inference.selection.tally import log_sum
 
 #: Skipped subtrees weigh less than this share of the posterior, and of the posterior given that
 #: any one term is in, or out. So the Bayes factor of a sure term keeps its digits.
@@ -66,7 +66,7 @@ class TreePlan:
             tail -= 1
         self.head, self.tail, q = p - tail, tail, len(r.base)
         self.bit = np.where(self.rank < self.head, self.head - 1 - self.rank, self.rank)
-        columns = np.argsort(self.rank[column_owners(evidence)[q:]], kind="stable")
+        columns = np.argsort(self.rank[evidence.column_owners[q:]], kind="stable")
         self.columns = np.r_[np.arange(q), q + columns]
         matrix = np.vstack([r.columns[columns], r.responses])
         self.root = np.zeros((len(matrix), len(matrix)))

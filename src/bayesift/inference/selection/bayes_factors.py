@@ -5,12 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from bayesift.analysis.selection.remarks import warn_unless_converged
 from bayesift.inference.chains import SamplerOptions
 from bayesift.inference.jobs import run_jobs
-from bayesift.inference.selection.dispatch import solve
-from bayesift.inference.selection.engines.drawn import FOREIGN
-from bayesift.inference.selection.posterior import Solution
+from bayesift.inference.selection.convergence import warn_unless_converged
+from bayesift.inference.selection.dispatch import solve, solve_alike
+from bayesift.inference.selection.posterior import Posterior
 from bayesift.inference.selection.states import distinct
 from bayesift.models.selection.problem import CERTAIN, Problem, pad
 
@@ -18,32 +17,32 @@ from bayesift.models.selection.problem import CERTAIN, Problem, pad
 _ENOUGH_DRAWS = 100
 
 
-def inclusion_log_bf(solution: Solution) -> np.ndarray:
+def inclusion_log_bf(posterior: Posterior) -> np.ndarray:
     """By free term. It is missing where the odds are 0 or infinite, before the data or after."""
-    prior = solution.problem.restricted.inclusion
+    prior = posterior.problem.restricted.inclusion
     with np.errstate(divide="ignore", invalid="ignore"):
-        log_bf = solution.log_odds - np.log(prior) + np.log1p(-prior)
+        log_bf = posterior.log_odds - np.log(prior) + np.log1p(-prior)
     return np.where(np.isfinite(log_bf) & (prior < 1 - 1e-13), log_bf, np.nan)
 
 
-def matched_log_bf(solution: Solution, terms: list[int]) -> np.ndarray:
+def matched_log_bf(posterior: Posterior, terms: list[int]) -> np.ndarray:
     """The same among the models that hold a term's parents and none of its interactions."""
-    return np.array(run_jobs(partial(_matched, solution), terms, solution.options.workers))
+    return np.array(run_jobs(partial(_matched, posterior), terms, posterior.options.workers))
 
 
-def _matched(solution: Solution, term: int) -> float:
-    problem = solution.problem
+def _matched(posterior: Posterior, term: int) -> float:
+    problem = posterior.problem
     parents, own = problem.table.design.parents, problem.free[term]
     above = np.flatnonzero([own in parents[other] for other in problem.free])
     below = problem.space.parents[slice(*problem.space.parent_starts[term : term + 2])]
-    drawn = solution.sampler == FOREIGN
+    drawn = not posterior.engine.fits_any_model
     if problem.listed is None and not len(above) + len(below) and not drawn:
-        return float(inclusion_log_bf(solution)[term])
+        return float(inclusion_log_bf(posterior)[term])
     if (narrow := _narrowed(problem, term, above, below)) is None:
         return np.nan
     if not drawn:
-        other = solve(narrow, solution.method, solution.sampler, replace(solution.options, cores=1))
-    elif (counts := _matched_draws(solution, narrow, term, above, below)).min() >= _ENOUGH_DRAWS:
+        other = solve_alike(posterior, narrow, options=replace(posterior.options, cores=1))
+    elif (counts := _matched_draws(posterior, narrow, term, above, below)).min() >= _ENOUGH_DRAWS:
         prior = narrow.restricted.inclusion[term]
         return float(np.log(counts[1] / counts[0] * (1 - prior) / prior))
     else:
@@ -53,17 +52,17 @@ def _matched(solution: Solution, term: int) -> float:
 
 
 def _matched_draws(
-    solution: Solution, narrow: Problem, term: int, above: np.ndarray, below: np.ndarray
+    posterior: Posterior, narrow: Problem, term: int, above: np.ndarray, below: np.ndarray
 ) -> np.ndarray:
     """How many draws fell on the matched models without the term, and with it."""
-    models = solution.sample.models
+    models = posterior.sample.models
     if narrow.listed is None:
         has_parents = np.isin(models, below).sum(axis=1) == len(below)
         matched = has_parents & ~np.isin(models, above).any(axis=1)
     else:
         _, (visited, listed) = distinct(models, narrow.listed)
         matched = np.isin(visited, listed)
-    visits = np.bincount(solution.sample.draws.ravel(), minlength=len(models))
+    visits = np.bincount(posterior.sample.draws.ravel(), minlength=len(models))
     return np.bincount((models == term).any(axis=1), visits * matched, 2)
 
 
