@@ -19,7 +19,7 @@ from selection_exact import answer, median_seconds, simulate
 import bayesift as bs
 from bayesift.custom_steps.kernels.selection.tree import SUM
 from bayesift.data.tables.inputs import make_table
-from bayesift.inference.selection.engines import traversals as engines
+from bayesift.inference.selection.engines import traversals
 from bayesift.inference.selection.engines.tree_plan import TreePlan, walking_order
 from bayesift.inference.selection.scorers.gaussian import GaussianScorer
 from bayesift.models.selection.problem import make_problem

@@ -1,13 +1,15 @@
 """What every ``add_*`` declaration shares: its names, its offset and its claim on a response."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.graph.basic import Constant, Variable
+from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.base.parts import present_value
 from bayesift.custom_steps.base.variables import parts_of
@@ -35,7 +37,7 @@ class PartNames:
                 raise DataError(f"The model already has something named '{name}'. {_OWN_NAMES}")
         return names
 
-    def add_coords(self, coords: Mapping[str, Any], rows: Sized) -> None:
+    def add_coords(self, coords: Mapping[str, Sequence[object]], rows: np.ndarray) -> None:
         """Add the part's dimensions, or none if the model has another of the same name."""
         model = self.model
         for role, labels in {**coords, "obs": rows}.items():
@@ -74,7 +76,9 @@ def split_offset(offset: Any) -> tuple[Any, Any]:
     return (None, offset) if single or isinstance(offset, Variable) else (offset, None)
 
 
-def offset_tensor(offset: Any, n_obs: int, n_dropped: int = 0) -> Any:
+def offset_tensor(
+    offset: ArrayLike | Variable | None, n_obs: int, n_dropped: int = 0
+) -> TensorVariable | None:
     """An expression as a scalar or a vector with one entry per row. None stays None."""
     if offset is None:
         return None

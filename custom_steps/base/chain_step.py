@@ -1,14 +1,16 @@
 """The base of every step here: one generator per chain, and nothing carried between chains."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+import pymc as pm
 from pymc.step_methods.compound import BlockedStep, StepMethodState
-from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from pymc.util import RandomGenerator, get_random_generator, get_value_vars_from_user_vars
+from pytensor.tensor import TensorVariable
 
 Point: TypeAlias = dict[str, np.ndarray]
-Stats: TypeAlias = dict[str, Any]
+Stats: TypeAlias = dict[str, object]
 
 
 class ChainStep(BlockedStep):
@@ -24,21 +26,23 @@ class ChainStep(BlockedStep):
 
     _state_class = StepMethodState
 
-    def __init__(self, vars: Sequence[Any], model: Any, rng: Any = None) -> None:
+    def __init__(
+        self, vars: Sequence[TensorVariable], model: pm.Model, rng: RandomGenerator = None
+    ) -> None:
         self.vars = get_value_vars_from_user_vars(vars, model)
         self.start_chain(rng)
 
-    def start_chain(self, rng: Any) -> None:
+    def start_chain(self, rng: RandomGenerator) -> None:
         """Forget the last chain. The next transition reads the model's data again."""
         self.rng = get_random_generator(rng, copy=False)
         self.tune = True
         self._begun = False
 
-    def set_rng(self, rng: Any) -> None:
+    def set_rng(self, rng: RandomGenerator) -> None:
         """PyMC 5's way to announce a chain."""
         self.start_chain(rng)
 
-    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+    def setup_chain(self, rng: RandomGenerator, tune: int, draws: int) -> None:
         """PyMC 6's way to announce a chain."""
         self.start_chain(rng)
 

@@ -7,8 +7,7 @@ stand-in is replaced by the variable of that name in the same graph. The prior t
 X that the likelihood reads, in a copy made by ``pm.do`` or ``pm.observe`` too.
 """
 
-from typing import Any
-
+import numpy as np
 from pymc.logprob.rewriting import logprob_rewrites_db
 from pytensor.compile import SharedVariable, optdb
 from pytensor.graph import Apply, FunctionGraph, Op
@@ -33,11 +32,13 @@ class StandIn(Op):
     def do_constant_folding(self, fgraph: FunctionGraph, node: Apply) -> bool:
         return False
 
-    def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:  # type: ignore[override]
+    def perform(
+        self, node: Apply, inputs: list[np.ndarray], outputs: list[list[np.ndarray]]
+    ) -> None:  # type: ignore[override]
         outputs[0][0] = self.data.get_value()
 
 
-def stand_in(data: Any) -> TensorVariable:
+def stand_in(data: TensorVariable) -> TensorVariable:
     """A variable with the value of the ``pm.Data`` ``data``, which is not among its ancestors."""
     return StandIn(data).make_node().outputs[0]
 

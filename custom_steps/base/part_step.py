@@ -1,10 +1,12 @@
 """The base of the steps that serve the parts declared by ``add_*``."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pymc as pm
 from pymc.step_methods.compound import Competence
+from pymc.util import RandomGenerator
+from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.base.chain_step import ChainStep, Point
 from bayesift.custom_steps.base.parts import BoundPart
@@ -25,12 +27,12 @@ class PartStep(ChainStep):
 
     def __init__(
         self,
-        vars: Sequence[Any] | None = None,
+        vars: Sequence[TensorVariable] | None = None,
         *,
-        model: Any = None,
-        rng: Any = None,
+        model: pm.Model | None = None,
+        rng: RandomGenerator = None,
         initial_point: Point | None = None,
-        compile_kwargs: dict[str, Any] | None = None,
+        compile_kwargs: dict[str, object] | None = None,
         blocked: bool = True,
     ) -> None:
         model = pm.modelcontext(model)
@@ -60,7 +62,7 @@ class PartStep(ChainStep):
             ridge.begin()
 
     @classmethod
-    def competence(cls, var: Any, has_grad: bool) -> Any:
+    def competence(cls, var: TensorVariable, has_grad: bool) -> Competence:
         part = part_of(var)
         return Competence.IDEAL if part and part.step is cls else Competence.INCOMPATIBLE
 

@@ -1,7 +1,6 @@
 """Expressions of a model's value variables, compiled to be evaluated at a point."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -21,9 +20,9 @@ class PointFunction:
 
     def __init__(
         self,
-        model: Any,
+        model: pm.Model,
         outputs: Sequence[TensorVariable],
-        compile_kwargs: Mapping[str, Any] | None,
+        compile_kwargs: Mapping[str, object] | None,
         extra: Sequence[TensorVariable] = (),
     ) -> None:
         used = ancestors(outputs)

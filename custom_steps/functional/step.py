@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.base.chain_step import Point, Stats
 from bayesift.custom_steps.base.part_step import PartStep
@@ -33,7 +34,9 @@ class _HistogramBase(PartStep):
     part_type = HistogramPart
     sampler: ClassVar[str]
 
-    def __init__(self, vars: Sequence[Any] | None, moves: int | None, **kwargs: Any) -> None:
+    def __init__(
+        self, vars: Sequence[TensorVariable] | None, moves: int | None, **kwargs: Any
+    ) -> None:
         super().__init__(vars, **kwargs)
         self._moves = moves
         self._prepared: dict[BoundPart, tuple[list[np.ndarray], Any]] = {}
@@ -41,7 +44,7 @@ class _HistogramBase(PartStep):
         for bound in self.parts:
             self._prepare(bound)(moves, np.random.default_rng(0)).advance(False)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_prepared": {}, "_chains": [], "_begun": False}
 
     def _statistics(self) -> Stats:
@@ -131,14 +134,14 @@ class HistogramStep(_HistogramBase):
 
     name = "histogram"
     sampler = "collapsed"
-    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
+    stats_dtypes_shapes: ClassVar[dict[str, object]] = {
         "moves": (np.int64, []),
         "accepted_share": (np.float64, []),
     }
 
     def __init__(
         self,
-        vars: Sequence[Any] | None = None,
+        vars: Sequence[TensorVariable] | None = None,
         *,
         moves: int | None = None,
         **kwargs: Any,
@@ -167,11 +170,11 @@ class HistogramGibbsStep(_HistogramBase):
 
     name = "histogram_gibbs"
     sampler = "gibbs"
-    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {}
+    stats_dtypes_shapes: ClassVar[dict[str, object]] = {}
 
     def __init__(
         self,
-        vars: Sequence[Any] | None = None,
+        vars: Sequence[TensorVariable] | None = None,
         *,
         sweeps: int = 25,
         **kwargs: Any,

@@ -43,7 +43,12 @@ class BinaryGibbs(TrialStep):
     name = "binary_gibbs"
 
     def __init__(
-        self, vars: Any, *, coefficients: Any = None, sweeps: int | None = None, **options: Any
+        self,
+        vars: TensorVariable | Sequence[TensorVariable],
+        *,
+        coefficients: Any = None,
+        sweeps: int | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(vars, **options)
         given = [] if coefficients is None else coefficients

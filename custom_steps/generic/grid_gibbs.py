@@ -1,6 +1,6 @@
 """A step that draws each element of a variable over a whole grid, in any model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,11 @@ class GridGibbs(TrialStep):
     name = "grid_gibbs"
 
     def __init__(
-        self, vars: Any, *, grid: ArrayLike | Mapping[str, ArrayLike] | None = None, **options: Any
+        self,
+        vars: TensorVariable | Sequence[TensorVariable],
+        *,
+        grid: ArrayLike | Mapping[str, ArrayLike] | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(vars, **options)
         rvs = [self.model.values_to_rvs[value] for value in self.vars]
@@ -168,7 +172,7 @@ def _bounds(rv: TensorVariable) -> tuple[Any, Any]:
     raise ValueError(f"The values that {rv.name!r} can take are not known: give them as grid=.")
 
 
-def _checked(grid: Any, name: str, least: int) -> np.ndarray:
+def _checked(grid: ArrayLike, name: str, least: int) -> np.ndarray:
     points = np.asarray(grid, dtype=float)
     if points.ndim != 1 or not np.isfinite(points).all() or len(np.unique(points)) < least:
         raise ValueError(

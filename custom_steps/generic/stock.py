@@ -1,17 +1,20 @@
 """PyMC's own samplers, set up for the variables of our parts."""
 
 import sys
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.step_methods.compound import BlockedStep
+from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.base.point_function import PointFunction
 from bayesift.custom_steps.base.variables import part_of
 
 
-def stock_steps(model: Any = None) -> list[Any]:
+def stock_steps(model: pm.Model | None = None) -> list[BlockedStep]:
     """PyMC's own samplers for every variable of a model, to pass as ``pm.sample(step=...)``.
 
     They need only the log-density, so they suit any model that extends ours. They mix far more
@@ -43,7 +46,7 @@ def stock_steps(model: Any = None) -> list[Any]:
     return steps
 
 
-def _slice_width(rv: Any) -> Any:
+def _slice_width(rv: TensorVariable) -> TensorVariable:
     op = rv.owner.op
     return op.distribution.slice_width(**op.by_name(op.dist_params(rv.owner)))
 
@@ -54,7 +57,13 @@ class _RowMetropolis(pm.Metropolis):
     PyMC's default would propose to move every interval at once, which is all but never accepted.
     """
 
-    def __init__(self, vars: Any, *, initial_point: dict[str, np.ndarray], **options: Any) -> None:
+    def __init__(
+        self,
+        vars: Sequence[TensorVariable],
+        *,
+        initial_point: dict[str, np.ndarray],
+        **options: Any,
+    ) -> None:
         # Tuning would shrink the moves until they round to nothing.
         super().__init__(vars, initial_point=initial_point, tune_interval=sys.maxsize, **options)
         shape = initial_point[self.vars[0].name].shape

@@ -5,13 +5,14 @@ comparisons, which need the log-density, run here, in one call and with no rando
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pymc.util import RandomGenerator
 from pytensor.graph import FunctionGraph, graph_replace
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.tensor import TensorVariable
@@ -24,16 +25,16 @@ from bayesift.custom_steps.base.point_function import PointFunction
 class TrialStep(ChainStep):
     """The base of the steps for any model. A subclass writes `scatter` and `sweep`."""
 
-    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"changed": (np.int64, [])}
+    stats_dtypes_shapes: ClassVar[dict[str, object]] = {"changed": (np.int64, [])}
 
     def __init__(
         self,
-        vars: Any,
+        vars: TensorVariable | Sequence[TensorVariable],
         *,
         model: pm.Model | None = None,
-        rng: Any = None,
+        rng: RandomGenerator = None,
         initial_point: Point | None = None,
-        compile_kwargs: Mapping[str, Any] | None = None,
+        compile_kwargs: Mapping[str, object] | None = None,
         blocked: bool = True,
     ) -> None:
         self.model = pm.modelcontext(model)
@@ -113,7 +114,13 @@ class TrialLoop:
             return graph_replace(density, dict(zip(values, split(state), strict=True)))
 
         # NaN compares false, so a point where the density is undefined never wins.
-        def flip(one: Any, other: Any, bonus: Any, state: Any, held: Any) -> list[TensorVariable]:
+        def flip(
+            one: TensorVariable,
+            other: TensorVariable,
+            bonus: TensorVariable,
+            state: TensorVariable,
+            held: TensorVariable,
+        ) -> list[TensorVariable]:
             # Comparisons fuse into one pass, where indexing would take three.
             changed = pt.switch(pt.eq(places, one) | pt.eq(places, other), 1 - state, state)
             found = density_at(changed)
@@ -164,7 +171,7 @@ class _Scale:
     def backward(self, x: TensorVariable) -> TensorVariable:
         return x if self._transform is None else self._apply(self._transform.backward, x)
 
-    def _apply(self, direction: Any, x: TensorVariable) -> TensorVariable:
+    def _apply(self, direction: TensorVariable, x: TensorVariable) -> TensorVariable:
         blank = x.type()
         (mapped,) = self._model.replace_rvs_by_values([direction(blank, *self._rv.owner.inputs)])
         return graph_replace(mapped, {blank: x})
@@ -177,7 +184,9 @@ def _conditional_density(
     values = {model.rvs_to_values[rv] for rv in rvs}
     others = [rv for rv in model.basic_RVs + model.potentials if rv not in rvs]
     terms = model.logp(list(rvs), jacobian=jacobian, sum=False) + model.logp(others, sum=False)
-    total: Any = sum(term.sum() for term in terms if values.intersection(ancestors([term])))
+    total: TensorVariable = sum(
+        term.sum() for term in terms if values.intersection(ancestors([term]))
+    )
     # PyMC turns a failed parameter check into -inf when it compiles, but not inside a loop.
     graph = FunctionGraph(outputs=[total.astype("float64")], copy_inputs=False, copy_orphans=False)
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)

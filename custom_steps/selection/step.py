@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.base.chain_step import Point, Stats
 from bayesift.custom_steps.base.part_step import PartStep
@@ -35,10 +36,10 @@ class ZellnerStep(PartStep):
 
     name = "zellner"
     part_type = ZellnerPart
-    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"model_size": (np.int64, [])}
+    stats_dtypes_shapes: ClassVar[dict[str, object]] = {"model_size": (np.int64, [])}
 
     def __init__(
-        self, vars: Sequence[Any] | None = None, *, sampler: str = "auto", **kwargs: Any
+        self, vars: Sequence[TensorVariable] | None = None, *, sampler: str = "auto", **kwargs: Any
     ) -> None:
         self.sampler = check_choice("sampler", sampler, SAMPLERS)
         self.updaters: list[Updater] = []
@@ -47,7 +48,7 @@ class ZellnerStep(PartStep):
         for bound in self.parts:
             updater_of(bound, self.sampler, np.random.default_rng(0), None).draw({}, False)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "updaters": [], "_begun": False}
 
     def begin(self, point: Point) -> None:

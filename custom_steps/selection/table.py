@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Hashable
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,14 @@ from bayesift.custom_steps.kernels.selection.score import ORDER, Scores, piece_e
 _BLOCK = 32
 _NODES = np.cos(np.pi * np.arange(ORDER) / (ORDER - 1))
 _TO_POWERS = np.linalg.inv(np.vander(_NODES))
+
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+#: Numbers, or in a PyMC model an expression for them. Formulas that take both are given ``xp``:
+#: NumPy or ``pytensor.tensor``.
+Numeric: TypeAlias = "float | np.ndarray | TensorVariable"
 
 
 class Shape(NamedTuple):
@@ -43,7 +51,7 @@ class Scorer(Protocol):
         self, shape: Shape, odds: np.ndarray, model: np.ndarray, level: np.ndarray
     ) -> np.ndarray: ...
 
-    def dof(self, shape: Shape) -> Any: ...
+    def dof(self, shape: Shape) -> Numeric: ...
 
 
 class _Entries:
@@ -91,7 +99,7 @@ class ScoreTable:
         cells, wanted = table.reshape(-1, 3, ORDER), np.zeros_like(reach)
         return Scores(cells, table.shape[1], self.scale, reach, wanted, *constants)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return ScoreTable, (self.prior, self.shapes)
 
     def shape(self, k: int) -> Shape:

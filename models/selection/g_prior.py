@@ -6,11 +6,12 @@ Everything else takes it from there. For a new density on g, subclass :class:`Mi
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields
+from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesift.custom_steps.selection.table import Shape
+from bayesift.custom_steps.selection.table import Numeric, Shape
 from bayesift.data.errors import DataError
 from bayesift.models.proper import Proper
 
@@ -71,7 +72,7 @@ class Prior:
         """For each i, the quantile ``level[i]`` of g's posterior at the odds ``odds[model[i]]``."""
         raise NotImplementedError
 
-    def dof(self, shape: Shape) -> Any:
+    def dof(self, shape: Shape) -> Numeric:
         """The degrees of freedom of σ²'s posterior."""
         return shape.power
 
@@ -94,7 +95,7 @@ def frozen_numbers(values: Any, what: str) -> tuple[float, ...] | dict[str, floa
 class Mixture(Prior):
     """A prior with a density on g, integrated by the trapezoid rule in log(g − least)."""
 
-    def log_density(self, g: Any, shape: Shape, xp: Any = np) -> Any:
+    def log_density(self, g: Numeric, shape: Shape, xp: ModuleType = np) -> Numeric:
         """The normalised log-density above ``least``. ``xp`` is NumPy or ``pytensor.tensor``."""
         raise NotImplementedError
 
@@ -102,7 +103,7 @@ class Mixture(Prior):
         """The prior's quantile function."""
         raise NotImplementedError
 
-    def least(self, shape: Shape) -> Any:
+    def least(self, shape: Shape) -> Numeric:
         """The lower end of g's range."""
         return 0.0
 

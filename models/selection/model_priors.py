@@ -94,6 +94,11 @@ class BetaBinomial(ModelPrior):
     """Terms enter with one probability, which has a Beta(a, b) prior.
 
     With the default a = b = 1 all sizes are equally likely, which corrects for multiplicity.
+
+    Parameters
+    ----------
+    a, b : float, default 1
+        Positive. A term's prior probability of inclusion is a / (a + b).
     """
 
     a: float = 1.0

@@ -1,12 +1,12 @@
 """The named priors on the coefficients: Zellner's, with g fixed, fitted or random."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy.special import gammainccinv
 
-from bayesift.custom_steps.selection.table import Shape
+from bayesift.custom_steps.selection.table import Numeric, Shape
 from bayesift.data.arguments import check_above
 from bayesift.data.errors import DataError
 from bayesift.models.proper import Proper as Proper
@@ -16,7 +16,7 @@ from bayesift.models.selection.g_prior import Mixture, Prior
 NO_SIGNAL = 1e-12
 
 
-def log_evidence_given_g(shape: Shape, odds: Any, g: Any, xp: Any = np) -> Any:
+def log_evidence_given_g(shape: Shape, odds: Numeric, g: Numeric, xp: ModuleType = np) -> Numeric:
     """See :class:`Shape`. ``xp`` is NumPy or ``pytensor.tensor``."""
     rise = (shape.power - shape.size) / 2 * xp.log1p(g)
     return rise - shape.power / 2 * xp.log1p(g / (1 + odds))
@@ -26,10 +26,10 @@ def log_evidence_given_g(shape: Shape, odds: Any, g: Any, xp: Any = np) -> Any:
 class Plugin(Prior):
     """A prior that gives each model one value of g."""
 
-    def value(self, shape: Shape, odds: Any, xp: Any = np) -> Any:
+    def value(self, shape: Shape, odds: Numeric, xp: ModuleType = np) -> Numeric:
         raise NotImplementedError
 
-    def log_evidence(self, shape: Shape, odds: Any, xp: Any = np) -> Any:
+    def log_evidence(self, shape: Shape, odds: Numeric, xp: ModuleType = np) -> Numeric:
         return log_evidence_given_g(shape, odds, self.value(shape, odds, xp), xp)
 
     def score(self, shape: Shape, odds: np.ndarray) -> np.ndarray:
@@ -63,7 +63,7 @@ class Zellner(Plugin):
     def label(self) -> str:
         return self.g if isinstance(self.g, str) else "zellner"
 
-    def value(self, shape: Shape, odds: Any = None, xp: Any = np) -> Any:
+    def value(self, shape: Shape, odds: Numeric = None, xp: ModuleType = np) -> Numeric:
         if not isinstance(self.g, str):
             return np.float64(self.g)
         n = shape.n if self.g != "ric" else 0
@@ -77,7 +77,7 @@ class EBLocal(Plugin):
     name = "eb-local"
     joint = False
 
-    def value(self, shape: Shape, odds: Any, xp: Any = np) -> Any:
+    def value(self, shape: Shape, odds: Numeric, xp: ModuleType = np) -> Numeric:
         return xp.maximum(odds * (shape.power - shape.size) / xp.maximum(shape.size, 1) - 1, 0)
 
 
@@ -99,16 +99,16 @@ class _Criterion(Plugin):
         if self.mean is not None or self.intercept_inside or self.proper:
             raise DataError(f"{self.name} has no prior on the coefficients, and takes no options.")
 
-    def penalty(self, n: Any, xp: Any) -> Any:
+    def penalty(self, n: Numeric, xp: ModuleType) -> Numeric:
         raise NotImplementedError
 
-    def value(self, shape: Shape, odds: Any, xp: Any = np) -> Any:
+    def value(self, shape: Shape, odds: Numeric, xp: ModuleType = np) -> Numeric:
         return np.inf
 
-    def log_evidence(self, shape: Shape, odds: Any, xp: Any = np) -> Any:
+    def log_evidence(self, shape: Shape, odds: Numeric, xp: ModuleType = np) -> Numeric:
         return (shape.n * xp.log1p(odds) - shape.size * self.penalty(shape.n, xp)) / 2
 
-    def dof(self, shape: Shape) -> Any:
+    def dof(self, shape: Shape) -> Numeric:
         return shape.power - shape.size
 
 
@@ -118,7 +118,7 @@ class AIC(_Criterion):
 
     name = "aic"
 
-    def penalty(self, n: Any, xp: Any) -> Any:
+    def penalty(self, n: Numeric, xp: ModuleType) -> Numeric:
         return 2.0
 
 
@@ -128,13 +128,19 @@ class BIC(_Criterion):
 
     name = "bic"
 
-    def penalty(self, n: Any, xp: Any) -> Any:
+    def penalty(self, n: Numeric, xp: ModuleType) -> Numeric:
         return xp.log(n)
 
 
 @dataclass(frozen=True)
 class HyperG(Mixture):
-    """The hyper-g prior, with density (a − 2)/2 · (1 + g)^(−a/2), for a > 2."""
+    """The hyper-g prior, with density (a − 2)/2 · (1 + g)^(−a/2).
+
+    Parameters
+    ----------
+    a : float, default 3
+        Above 2. A larger value expects a smaller g, and so shrinks more.
+    """
 
     a: float = 3.0
     name = "hyper-g"
@@ -147,10 +153,10 @@ class HyperG(Mixture):
     def decay(self) -> float:
         return self.a
 
-    def unit(self, shape: Shape) -> Any:
+    def unit(self, shape: Shape) -> Numeric:
         return 1.0
 
-    def log_density(self, g: Any, shape: Shape, xp: Any = np) -> Any:
+    def log_density(self, g: Numeric, shape: Shape, xp: ModuleType = np) -> Numeric:
         unit = self.unit(shape)
         return xp.log(np.float64(self.a - 2) / (2 * unit)) - self.a / 2 * xp.log1p(g / unit)
 
@@ -160,11 +166,17 @@ class HyperG(Mixture):
 
 @dataclass(frozen=True)
 class HyperGN(HyperG):
-    """The hyper-g/n prior, the default: g/n has the hyper-g density."""
+    """The hyper-g/n prior, the default: g/n has the hyper-g density.
+
+    Parameters
+    ----------
+    a : float, default 3
+        Above 2. A larger value expects a smaller g, and so shrinks more.
+    """
 
     name = "hyper-g/n"
 
-    def unit(self, shape: Shape) -> Any:
+    def unit(self, shape: Shape) -> Numeric:
         return shape.n
 
 
@@ -187,13 +199,13 @@ class ZellnerSiow(Mixture):
         if not 1e-6 <= self.scale <= 1e6:
             raise DataError(f"scale must lie between 1e-6 and 1e6, not {self.scale!r}.")
 
-    def _rate(self, shape: Shape) -> Any:
+    def _rate(self, shape: Shape) -> Numeric:
         return shape.n * np.float64(self.scale) ** 2 / 2
 
     def span(self, shape: Shape) -> tuple[float, float]:
-        return (np.log(self._rate(shape)),) * 2
+        return (float(np.log(self._rate(shape))),) * 2
 
-    def log_density(self, g: Any, shape: Shape, xp: Any = np) -> Any:
+    def log_density(self, g: Numeric, shape: Shape, xp: ModuleType = np) -> Numeric:
         rate = self._rate(shape)
         return xp.log(rate / np.pi) / 2 - 1.5 * xp.log(g) - rate / g
 
@@ -207,10 +219,10 @@ class Robust(Mixture):
 
     name = "robust"
 
-    def least(self, shape: Shape) -> Any:
+    def least(self, shape: Shape) -> Numeric:
         return (shape.n + 1) / (shape.columns + shape.base) - 1
 
-    def log_density(self, g: Any, shape: Shape, xp: Any = np) -> Any:
+    def log_density(self, g: Numeric, shape: Shape, xp: ModuleType = np) -> Numeric:
         return xp.log1p(self.least(shape)) / 2 - np.log(2) - 1.5 * xp.log1p(g)
 
     def quantile(self, level: np.ndarray, shape: Shape) -> np.ndarray:
@@ -240,7 +252,7 @@ class Jeffreys(Mixture):
     def decay(self) -> float:
         return 2.0
 
-    def log_density(self, g: Any, shape: Shape, xp: Any = np) -> Any:
+    def log_density(self, g: Numeric, shape: Shape, xp: ModuleType = np) -> Numeric:
         return -xp.log1p(g)
 
     def quantile(self, level: np.ndarray, shape: Shape) -> np.ndarray:

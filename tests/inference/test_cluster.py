@@ -18,9 +18,9 @@ import bayesift as bs
 from bayesift.custom_steps.selection.regression import Reduction
 from bayesift.inference.cluster import on_cluster
 from bayesift.inference.jobs import run_jobs
-from bayesift.inference.selection.engines import checkpoints as totals
-from bayesift.inference.selection.engines import enumeration as exact
-from bayesift.inference.selection.engines import traversals as engines
+from bayesift.inference.selection.engines import enumeration, traversals
+from bayesift.inference.selection.engines.checkpoints import Totals
+from bayesift.inference.selection.tally import Tally
 
 TREE = partial(bs.select, *simulate(0, n=60, p=24), random_seed=1, draws=100)
 
@@ -58,7 +58,7 @@ JOBS = {
 
 @pytest.mark.parametrize("kind", JOBS)
 def test_a_cluster_does_the_work_and_changes_no_result(client, kind, monkeypatch):
-    monkeypatch.setattr(engines, "_CELLS_PER_BATCH", 1000)
+    monkeypatch.setattr(traversals, "_CELLS_PER_BATCH", 1000)
     expected, before = JOBS[kind](), tasks_run(client)
     with joblib.parallel_config(backend="dask"):
         found = JOBS[kind]()
@@ -67,7 +67,7 @@ def test_a_cluster_does_the_work_and_changes_no_result(client, kind, monkeypatch
 
 
 def test_the_limit_rises_with_the_workers(client, monkeypatch):
-    monkeypatch.setattr(exact, "_TREE_LIMIT", 16)
+    monkeypatch.setattr(enumeration, "_TREE_LIMIT", 16)
     X, y = np.random.default_rng(0).normal(size=(50, 17)), np.arange(50.0)
     with pytest.raises(bs.DataError, match=r"2\^17 models.*2 workers in place of 1"):
         bs.select(X, y, cores=1)
@@ -90,7 +90,7 @@ def test_a_worker_that_dies_loses_nothing(client, alone, backend, monkeypatch, t
             os._exit(1)
         return _total_job(*arguments)
 
-    monkeypatch.setattr(exact, "_total_job", fragile)
+    monkeypatch.setattr(enumeration, "_total_job", fragile)
     with joblib.parallel_config(backend=backend):
         fit = TREE(cores=2)
     assert mark.exists()
@@ -146,12 +146,14 @@ def test_a_cluster_without_workers_ends_the_call(monkeypatch):
 @pytest.fixture
 def checkpoints(monkeypatch, tmp_path):
     """A function that fits, and returns the names of the checkpoints that the fit kept."""
-    monkeypatch.setattr(exact, "_RESUMED_JOBS", 1)
-    monkeypatch.setattr(exact, "_KEPT_UNITS", 0)
+    monkeypatch.setattr(enumeration, "_RESUMED_JOBS", 1)
+    monkeypatch.setattr(enumeration, "_KEPT_UNITS", 0)
 
     def names(X, y, **options):
         seen = []
-        monkeypatch.setattr(exact, "resume_path", lambda key: seen.append(key) or tmp_path / key)
+        monkeypatch.setattr(
+            enumeration, "resume_path", lambda key: seen.append(key) or tmp_path / key
+        )
         bs.select(X, y, **options)
         return seen
 
@@ -196,20 +198,20 @@ def test_no_other_problem_has_the_same_checkpoint(checkpoints):
 
 def test_a_damaged_checkpoint_is_ignored(tmp_path):
     path = tmp_path / "totals.npz"
-    totals.Totals([], totals.Tally(*[np.ones(3)] * 7), done=5).save(path)
+    Totals([], Tally(*[np.ones(3)] * 7), done=5).save(path)
     whole = path.read_bytes()
     flipped = [whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in range(0, len(whole), 7)]
     for content in [whole, b"", whole[:-1], whole[:100], *flipped]:
         path.write_bytes(content)
-        (restored := totals.Totals([])).restore(path)
+        (restored := checkpoints.Totals([])).restore(path)
         assert restored.done == (5 if content == whole else 0)
 
 
 def test_an_interrupted_enumeration_resumes(alone, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(exact, "_RESUMED_JOBS", 8)
-    monkeypatch.setattr(exact, "_LONGEST_ROUND", 3)
-    work, seen, calls = exact._total_job, [], itertools.count(1)
+    monkeypatch.setattr(enumeration, "_RESUMED_JOBS", 8)
+    monkeypatch.setattr(enumeration, "_LONGEST_ROUND", 3)
+    work, seen, calls = enumeration._total_job, [], itertools.count(1)
 
     def counted(*arguments):
         if next(calls) == 8:
@@ -217,7 +219,7 @@ def test_an_interrupted_enumeration_resumes(alone, monkeypatch, tmp_path):
         seen.append(arguments[-1][0])
         return work(*arguments)
 
-    monkeypatch.setattr(exact, "_total_job", counted)
+    monkeypatch.setattr(enumeration, "_total_job", counted)
     with pytest.raises(KeyboardInterrupt):
         TREE(cores=1)
     (saved,) = tmp_path.glob("bayesift/*")

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from bayesift.inference.cluster import dask_backend, run_on_cluster
 
@@ -22,11 +22,13 @@ class _Stopped(Exception):
 class _Watch:
     """What the jobs of one call share. In another process it is a new one that nobody reads."""
 
-    def __init__(self, workers: int, advance: Callable[[int], Any], remote: bool = False) -> None:
+    def __init__(
+        self, workers: int, advance: Callable[[int], object], remote: bool = False
+    ) -> None:
         self.seats, self.advance, self.stopped = threading.Semaphore(workers), advance, False
         self.remote = remote
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Watch, (1, int, True)
 
 
@@ -48,7 +50,7 @@ def run_jobs(
     function: Callable[[Job], Result],
     jobs: Iterable[Job],
     workers: int,
-    advance: Callable[[int], Any] = int,
+    advance: Callable[[int], object] = int,
     parcel: int = 1,
 ) -> list[Result]:
     """Return ``function(job)`` for each job, in order. Long jobs call :func:`checkpoint` often.
@@ -99,7 +101,7 @@ def _run(function: Callable[[Job], Result], job: Job, watch: _Watch) -> Result:
 
 
 @contextlib.contextmanager
-def progress(label: str, total: float | None, shown: bool) -> Iterator[Callable[[int], Any]]:
+def progress(label: str, total: float | None, shown: bool) -> Iterator[Callable[[int], object]]:
     """A bar on standard error, and the function that advances it. A job's own bars are hidden."""
     if not shown or in_job():
         yield int

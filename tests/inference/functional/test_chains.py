@@ -9,7 +9,7 @@ from functional_cases import QUICK, T, stepped
 from functional_exact import chain_of, prepare
 
 import bayesift as bs
-from bayesift.inference.functional import chains as run
+from bayesift.inference.functional import chains
 
 X, Y, BETA = stepped()
 SIGNAL = (X @ BETA - X.mean(axis=0) @ BETA) / (X @ BETA).std()
@@ -100,10 +100,10 @@ def test_birds_that_share_their_years_curve_show_no_effect(family):
 
 def test_chains_that_disagree_go_on_and_are_thinned_evenly(monkeypatch):
     options = {"tune": 30, "chains": 2, "random_seed": 0, "n_intervals": 1}
-    monkeypatch.setattr(run, "_R_HAT", np.inf)
+    monkeypatch.setattr(chains, "_R_HAT", np.inf)
     long = bs.functional(X, Y, T, draws=4000, cores=1, **options).beta_draws()
-    monkeypatch.setattr(run, "_R_HAT", 0.0)
-    monkeypatch.setattr(run, "_MOST_THINNING", 4)
+    monkeypatch.setattr(chains, "_R_HAT", 0.0)
+    monkeypatch.setattr(chains, "_MOST_THINNING", 4)
     thinned = bs.functional(X, Y, T, draws=1000, cores=2, **options).beta_draws()
     np.testing.assert_array_equal(thinned, long[:, 3::4])
 

@@ -13,9 +13,7 @@ from numpy.testing import assert_allclose
 from plain_selection import Posterior, simulate
 
 import bayesift as bs
-from bayesift.inference.selection.engines import enumeration as selection_exact
-from bayesift.inference.selection.engines import traversals as selection_engines
-from bayesift.inference.selection.engines import tree_plan
+from bayesift.inference.selection.engines import enumeration, traversals, tree_plan
 from bayesift.models.selection.priors import PRIORS
 
 REFERENCE = json.loads(Path(__file__).with_name("bodyfat_reference.json").read_text())
@@ -64,13 +62,13 @@ def assert_agrees(fit, plain, tolerance=1e-7, intervals=2e-3):
 @pytest.fixture(params=["tree", "plain tree", "list"])
 def engine(request, monkeypatch):
     """Each engine, cut into many small batches so that merging is exercised."""
-    monkeypatch.setattr(selection_exact, "_TREE_EXCESS", -1 if request.param == "list" else 40)
+    monkeypatch.setattr(enumeration, "_TREE_EXCESS", -1 if request.param == "list" else 40)
     monkeypatch.setattr(tree_plan, "_PLAIN_TERMS", 0 if request.param == "tree" else 14)
     monkeypatch.setattr(tree_plan, "_TAIL_TERMS", 3)
     monkeypatch.setattr(tree_plan, "_TASKS_PER_BATCH", 3)
     monkeypatch.setattr(tree_plan, "_WEIGHED_PER_BATCH", 3)
     monkeypatch.setattr(tree_plan, "_SKIPPING_HEAD", 1)
-    monkeypatch.setattr(selection_engines, "_CELLS_PER_BATCH", 100)
+    monkeypatch.setattr(traversals, "_CELLS_PER_BATCH", 100)
 
 
 @pytest.mark.parametrize("row", REFERENCE, ids=lambda row: f"{row['prior']}-{row['model_prior']}")
@@ -235,7 +233,7 @@ def test_listed_models_are_the_only_ones():
 
 
 def test_stand_ins_give_the_intervals_beyond_the_kept_models(engine, monkeypatch):
-    monkeypatch.setattr(selection_exact, "_KEPT", 4)
+    monkeypatch.setattr(enumeration, "_KEPT", 4)
     X, y = simulate(9, p=6)
     # A 5% level from 256 stand-ins has a standard error below √(0.05 · 0.95 / 256) = 0.014.
     assert_agrees(bs.select(X, y), Posterior(X, y, "hyper-g/n"), intervals=0.03)

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from plain_selection import Posterior, simulate
 
 import bayesift as bs
-from bayesift.inference.selection.engines.traversals import TreeEngine
+from bayesift.inference.selection.engines.traversals import TreeTraversal
 from bayesift.models.selection.priors import PRIORS
 
 # Longley (1967), Journal of the American Statistical Association 62: United States employment,
@@ -268,14 +268,14 @@ def test_ctrl_c_stops_an_enumeration_that_shows_progress(monkeypatch, capsys, re
     # A process started in the background inherits a SIGINT that is ignored.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
-    walk, calls = TreeEngine.summarise, itertools.count(1)
+    walk, calls = TreeTraversal.summarise, itertools.count(1)
 
     def interrupting(*arguments):
         if next(calls) == 5:
             signal.raise_signal(signal.SIGINT)
         return walk(*arguments)
 
-    monkeypatch.setattr(TreeEngine, "summarise", interrupting)
+    monkeypatch.setattr(TreeTraversal, "summarise", interrupting)
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     with pytest.raises(KeyboardInterrupt):

@@ -16,7 +16,7 @@ from scipy import optimize, special, stats
 import bayesift as bs
 from bayesift.custom_steps.selection import correlated
 from bayesift.inference.selection import lattice
-from bayesift.inference.selection.engines import quadrature as exact
+from bayesift.inference.selection.engines import quadrature
 
 ABC = ["a", "b", "c"]
 GROUPED = "y ~ a + b + c + (1 | site)"
@@ -128,8 +128,8 @@ def test_dropping_unused_columns_changes_nothing(monkeypatch):
 def test_a_lattice_placed_on_a_few_models_serves_them_all(monkeypatch):
     data = sites(6, 20)
     whole = bs.select(GROUPED, data)
-    monkeypatch.setattr(exact, "_ALL_IN_PILOT", 0)
-    monkeypatch.setattr(exact, "_PILOT", 1)
+    monkeypatch.setattr(quadrature, "_ALL_IN_PILOT", 0)
+    monkeypatch.setattr(quadrature, "_PILOT", 1)
     assert_allclose(bs.select(GROUPED, data).inclusion, whole.inclusion, atol=2e-5)
 
 

@@ -16,14 +16,14 @@ from bayesift.data.errors import DataError
 from bayesift.inference.chains import SamplerOptions
 from bayesift.inference.jobs import checkpoint, in_job, progress, run_jobs
 from bayesift.inference.selection.engines.checkpoints import Totals, resume_path
-from bayesift.inference.selection.engines.traversals import ListEngine, TreeEngine
+from bayesift.inference.selection.engines.traversals import ListTraversal, TreeTraversal
 from bayesift.inference.selection.engines.tree_plan import TreePlan, walking_order
 from bayesift.inference.selection.states import Sample, Summaries, distinct
 from bayesift.inference.selection.tally import Reservoir, Tallied, Tally, share, summarise
 from bayesift.models.selection.problem import NO_POSSIBLE_MODEL, Problem
 
 T = TypeVar("T")
-Traversal = ListEngine | TreeEngine
+Traversal = ListTraversal | TreeTraversal
 #: A job's number, and its part of the models.
 Job = tuple[int, np.ndarray]
 
@@ -87,9 +87,9 @@ class Enumeration:
         self.problem, self.condition = problem, condition
         self.traversal: Traversal
         if uses_tree(problem):
-            self.traversal = TreeEngine(TreePlan(evidence, walking_order(evidence)))
+            self.traversal = TreeTraversal(TreePlan(evidence, walking_order(evidence)))
         else:
-            self.traversal = ListEngine(
+            self.traversal = ListTraversal(
                 evidence, problem.listed, 2.0**problem.restricted.log2_count
             )
         self._drawn: Callable[[], list[Reservoir]] = list
@@ -105,7 +105,7 @@ class Enumeration:
     def _aim(self, keep: int) -> Traversal:
         """The traversal of one pass, unless the pass would take the workers too long."""
         traversal, p = self.traversal.aim(keep, self._thorough and keep > 0), self.evidence.p
-        if isinstance(traversal, TreeEngine) and p > _TREE_LIMIT:
+        if isinstance(traversal, TreeTraversal) and p > _TREE_LIMIT:
             left, workers = p + np.log2(traversal.share_walked()), self._workers()
             if (needed := int(np.ceil(2 ** (left - _TREE_LIMIT)))) > workers:
                 raise DataError(
@@ -328,6 +328,6 @@ def _digest(problem: Problem, condition: ArrayLike, traversal: Traversal, *setti
     computed = np.hstack([condition, *space, evidence.dof, np.ravel(scores)])
     # arcsinh makes the precision absolute near 0 and relative far from it. Adding 0 turns −0 to 0.
     rounded = np.arcsinh(computed).round(10) + 0.0
-    models = traversal.listed if isinstance(traversal, ListEngine) else traversal.plan.order
+    models = traversal.listed if isinstance(traversal, ListTraversal) else traversal.plan.order
     jobs = traversal.job_count, next(traversal.jobs())
     return joblib.hash((data, rounded, models, jobs, settings, version("bayesift")))

@@ -38,7 +38,7 @@ _TASKS_AT_ONCE = 2**16
 _PROBES = 2048
 
 
-class ListEngine:
+class ListTraversal:
     """Fits the allowed models in turn. A unit is one model, and a job an array of them."""
 
     #: A job holds its models, so few may wait, and they are sent one by one.
@@ -58,7 +58,7 @@ class ListEngine:
             return allowed_models(self.evidence.space, np.arange(self.evidence.p), size)
         return _pieces(self.listed, size)
 
-    def aim(self, keep: int, thorough: bool) -> "ListEngine":
+    def aim(self, keep: int, thorough: bool) -> "ListTraversal":
         """The traversal for one pass. See :meth:`TreePlan.limits`."""
         return self
 
@@ -105,7 +105,7 @@ def _pieces(values: np.ndarray, size: int) -> Iterator[np.ndarray]:
     return (values[first : first + size] for first in range(0, len(values), size))
 
 
-class TreeEngine:
+class TreeTraversal:
     """Walks all subsets. A unit is a task, and a job the two ends of a run of tasks."""
 
     unit_width = 1
@@ -122,8 +122,8 @@ class TreeEngine:
         # Those that hold the strongest terms take longest, and so go first.
         return map(np.array, reversed(list(itertools.pairwise(ends))))
 
-    def aim(self, keep: int, thorough: bool) -> "TreeEngine":
-        return TreeEngine(self.plan, self.plan.limits(keep, thorough))
+    def aim(self, keep: int, thorough: bool) -> "TreeTraversal":
+        return TreeTraversal(self.plan, self.plan.limits(keep, thorough))
 
     def share_walked(self) -> float:
         """An estimate of the share of the models that are not skipped, erring upwards."""

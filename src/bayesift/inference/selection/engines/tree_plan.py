@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -116,7 +115,7 @@ class TreePlan:
         #: A small tree's one task, once it has been weighed.
         self._whole: Walked | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # The order travels too: another machine's rounding might break a tie the other way.
         return TreePlan, (self.evidence, self.order)
 
