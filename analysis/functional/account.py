@@ -3,17 +3,23 @@
 Every statement about where the effect lies is read from the windows, so that no two can disagree.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from bayesift.analysis.display.account import Listing, listed, number, probability
 from bayesift.analysis.functional.axis import Axis
-from bayesift.analysis.functional.effects import EFFECTS, CurveEffects, curve_sds
+from bayesift.analysis.functional.effects import EFFECTS, curve_sds
 from bayesift.analysis.functional.summary import exponential
 from bayesift.inference.functional.posterior import unit_of
+
+if TYPE_CHECKING:
+    from bayesift.analysis.functional.fit import FunctionalFit
 
 _SIGNS = {1: "positive", -1: "negative"}
 _FORMATS: dict[str, Callable[..., str]] = {
@@ -28,7 +34,7 @@ _ENDS, _CORE = ("start", "end"), ("core_start", "core_end")
 _ROUNDING = 1e-4
 
 
-def curve_parts(fit: CurveEffects, unit: str, ratio: str | None) -> Iterator[str | Listing]:
+def curve_parts(fit: FunctionalFit, unit: str, ratio: str | None) -> Iterator[str | Listing]:
     """Each curve's windows, then the expert's regions.
 
     `unit` says what an effect changes, and `ratio` what its exponential is called, if anything.
@@ -55,7 +61,7 @@ def curve_parts(fit: CurveEffects, unit: str, ratio: str | None) -> Iterator[str
         yield f"Levels: {listed(fit.levels)}. Probability that their effects differ: {differ}."
 
 
-def _windows(fit: CurveEffects, name: str, level: Hashable) -> Iterator[str | Listing]:
+def _windows(fit: FunctionalFit, name: str, level: Hashable) -> Iterator[str | Listing]:
     axis, of = fit.axis(name), _of(fit, name, level)
     sure, likeliest = fit.windows(name, by=level), fit.likeliest_windows(name, by=level)
     likely = likeliest[likeliest["probability"] >= 0.5]
@@ -82,7 +88,7 @@ def _windows(fit: CurveEffects, name: str, level: Hashable) -> Iterator[str | Li
 
 
 def _effects(
-    fit: CurveEffects, name: str, level: Hashable, windows: pd.DataFrame, ratio: str | None
+    fit: FunctionalFit, name: str, level: Hashable, windows: pd.DataFrame, ratio: str | None
 ) -> Iterator[Listing]:
     """The effect of each window and of the whole curve, per unit and per standard deviation."""
     axis, of = fit.axis(name), _of(fit, name, level)
@@ -111,7 +117,7 @@ def _effects(
         yield listing(f"The {ratio}{of}", exponential(values), exponential(per_sd))
 
 
-def _curve(fit: CurveEffects, name: str) -> Iterator[str | Listing]:
+def _curve(fit: FunctionalFit, name: str) -> Iterator[str | Listing]:
     axis, of = fit.axis(name), _of(fit, name, None)
     subject = f"Curve {name}" if len(fit.curve_names) > 1 else "The curve"
     sentence = f"{subject} has {axis.size:,} points, from {axis.show(0)} to {axis.show(-1)}"
@@ -139,11 +145,11 @@ def _curve(fit: CurveEffects, name: str) -> Iterator[str | Listing]:
         yield _listing(f"Where the levels differ{of}", axis, differing)
 
 
-def _of(fit: CurveEffects, name: str, level: Hashable) -> str:
+def _of(fit: FunctionalFit, name: str, level: Hashable) -> str:
     return f" for {listed(which)}" if (which := _which(fit, name, level)) else ""
 
 
-def _which(fit: CurveEffects, name: str, level: Hashable) -> list[Hashable]:
+def _which(fit: FunctionalFit, name: str, level: Hashable) -> list[Hashable]:
     return [*[name] * (len(fit.curve_names) > 1), *[level] * (level is not None)]
 
 
@@ -154,7 +160,9 @@ def _spans(axis: Axis, table: pd.DataFrame, columns: tuple[str, str] = _ENDS) ->
     return [re.sub(r"( \w+ before)(?= to \d+\1$)", "", span) for span in spans]
 
 
-def window_names(fit: CurveEffects, name: str, level: Hashable, windows: pd.DataFrame) -> list[str]:
+def window_names(
+    fit: FunctionalFit, name: str, level: Hashable, windows: pd.DataFrame
+) -> list[str]:
     """A short name for each window, such as ``rain: Oct to Nov (+)``."""
     prefix = f"{listed(which)}: " if (which := _which(fit, name, level)) else ""
     pairs = zip(_spans(fit.axis(name), windows), windows["sign"], strict=True)

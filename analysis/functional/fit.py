@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import warnings
+import zlib
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesift.analysis.display.account import (
     Account,
@@ -18,13 +21,19 @@ from bayesift.analysis.display.account import (
     dropped_rows,
     number,
 )
+from bayesift.analysis.fit import Fit, IntervalFor, Scale
 from bayesift.analysis.functional import account, remarks
-from bayesift.analysis.functional.cores import SURE
-from bayesift.analysis.functional.figures import CurveFigures
+from bayesift.analysis.functional.axis import Axis, Point
+from bayesift.analysis.functional.cores import SURE, Stretch
+from bayesift.analysis.functional.data_types import CurveData, RowData, TableData
+from bayesift.analysis.functional.effects import in_sds, stacked
+from bayesift.analysis.functional.estimates import CoefficientEstimates
 from bayesift.analysis.functional.fold import split
+from bayesift.analysis.functional.forecast import draw_unknown
 from bayesift.analysis.functional.idata import draw_groups
-from bayesift.analysis.functional.prediction import CurvePredictions
+from bayesift.analysis.functional.outside import LIMIT, Envelope
 from bayesift.analysis.functional.record import pack, unpack
+from bayesift.analysis.functional.regions import draw_prior, region_table
 from bayesift.analysis.functional.sensitivity import (
     OWN,
     Priors,
@@ -33,30 +42,37 @@ from bayesift.analysis.functional.sensitivity import (
     compare_windows,
 )
 from bayesift.analysis.functional.summary import coefficient_draws, ratios, summarise
+from bayesift.analysis.functional.windows import Window, WindowSearch
 from bayesift.analysis.responses import Observations
-from bayesift.custom_steps.functional.layout import Layout
-from bayesift.data.arguments import check_share
+from bayesift.custom_steps.functional.layout import SHARED, Layout
+from bayesift.data.arguments import check_count, check_share
+from bayesift.data.curves.adjustment import residuals
+from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.predictors import Predictors
+from bayesift.data.curves.replicates import AveragedScans
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
-from bayesift.inference.chains import SamplerOptions
+from bayesift.data.source import where
+from bayesift.inference.chains import SamplerOptions, Seed
 from bayesift.inference.functional.chains import sample_posterior
 from bayesift.inference.functional.convergence import convergence_warnings, diagnose
-from bayesift.inference.functional.posterior import Posterior
+from bayesift.inference.functional.posterior import Posterior, View
+from bayesift.inference.functional.steps import runs
 from bayesift.inference.jobs import progress, run_jobs
 from bayesift.models.families import FAMILIES, choose_family
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.corrections import choose_corrections, trials_of
-from bayesift.models.functional.priors import NIG, Adaptive
+from bayesift.models.functional.priors import MAX_INTERVALS, NIG, Adaptive
 from bayesift.models.functional.settings import Settings
 from bayesift.models.groups import noise_of
 
 if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
+    from matplotlib.axes import Axes
 
 
-class FunctionalFit(CurvePredictions, CurveFigures):
+class FunctionalFit(Fit):
     """The posterior of a functional regression.
 
     Where a method takes `name`, that picks one of several curves. `level` picks a level of ``by``,
@@ -84,7 +100,8 @@ class FunctionalFit(CurvePredictions, CurveFigures):
         posterior: Posterior,
         options: SamplerOptions | None,
     ) -> None:
-        super().__init__(data, settings, posterior)
+        self.data, self.settings, self._posterior = data, settings, posterior
+        self._estimates: dict[View, CoefficientEstimates] = {}
         self.y, self.options = y, options
 
     @classmethod
@@ -196,6 +213,611 @@ class FunctionalFit(CurvePredictions, CurveFigures):
                 if steps
                 else f"The curves{of} were left as they are."
             )
+
+    # Curves
+
+    @property
+    def curves(self) -> dict[str, Curves]:
+        """The curves by name. A lone one is called ``"X"``."""
+        return dict(self.data.curves)
+
+    @property
+    def curve_names(self) -> tuple[str, ...]:
+        return tuple(self.data.curves)
+
+    @property
+    def levels(self) -> tuple[Hashable, ...]:
+        """The levels of ``by``, if any."""
+        return self.data.levels
+
+    def axis(self, name: Hashable = None) -> Axis:
+        """A curve's grid, with its cells' widths and the names of its points."""
+        c = self._curve(name)
+        curves = self.data.curves[self.curve_names[c]]
+        return Axis(curves, self._posterior.layout.weights[c], self.settings.period[c])
+
+    def _curve(self, name: Hashable) -> int:
+        return self.curve_names.index(self.data.name_of(name))
+
+    def _view(self, name: Hashable, level: Hashable) -> View:
+        own = () if level is None else ((self.data.code_of(level), 1),)
+        return self._curve(name), ((SHARED, 1), *own)
+
+    @cached_property
+    def _before(self) -> Posterior:
+        return draw_prior(self._posterior.layout)
+
+    def _of(self, view: View) -> CoefficientEstimates:
+        if view not in self._estimates:
+            c = view[0]
+            raised = any(belief.matters for belief in self.settings.beliefs[c])
+            self._estimates[view] = CoefficientEstimates(
+                self._posterior,
+                view,
+                self.axis(self.curve_names[c]),
+                self.settings.max_half_width[c],
+                self._before.intervals(view) if raised else None,
+            )
+        return self._estimates[view]
+
+    def _for_curves(self, name: Hashable, table: Callable[[str], pd.DataFrame]) -> pd.DataFrame:
+        """One curve's table, or those of all of several under a first column ``curve``."""
+        if name is not None or len(self.curve_names) == 1:
+            return table(self.data.name_of(name))
+        return stacked({name: table(name) for name in self.curve_names}, "curve")
+
+    def _windows(
+        self,
+        name: Hashable,
+        by: Hashable,
+        ci_prob: float,
+        per_sd: bool,
+        find: Callable[[WindowSearch], list[Window]],
+    ) -> pd.DataFrame:
+        def table(name: str) -> pd.DataFrame:
+            estimates = self._of(self._view(name, by))
+            found = estimates.window_table(find(estimates.search), ci_prob)
+            return in_sds(self, name, found) if per_sd else found
+
+        return self._for_curves(name, table)
+
+    def windows(
+        self,
+        name: Hashable = None,
+        level: float = SURE,
+        *,
+        by: Hashable = None,
+        ci_prob: float = 0.95,
+        per_sd: bool = False,
+    ) -> pd.DataFrame:
+        """Each effect whose sign is sure: where it starts, where it ends, and how large it is.
+
+        A window grows from its core, the shortest stretch whose total effect has a known sign.
+        In each draw it runs on from there for as long as β stays above a quarter of its peak.
+        Where ``regions`` have raised the prior, the data must also have multiplied the odds of the
+        core's sign by 4, so that a belief alone makes no window.
+
+        Parameters
+        ----------
+        name : str, optional
+            One of several curves. By default all, under a first column ``curve``.
+        level : float, default 0.95
+            The least probability of a core's sign.
+        by : optional
+            A level of ``by``. By default the shared function.
+        ci_prob : float, default 0.95
+            The probability of the intervals.
+        per_sd : bool, default False
+            Whether to give effects for a rise of one standard deviation in place of one unit.
+            It is that of the curve's mean over the window, among the fit's rows, and without the
+            season if that was adjusted for.
+
+        Returns
+        -------
+        DataFrame
+            A row for each window. ``start`` and ``end`` both belong to it: they are the posterior
+            medians, widened to hold the core. ``sign`` is 1 or −1, and ``probability`` is that of
+            an effect of this sign. ``effect`` is the mean change in the linear predictor when the
+            curve rises by one unit on all of the window, wherever its ends lie, with the interval
+            ``lower`` to ``upper``. The ends' intervals are ``start_lower`` to ``start_upper`` and
+            ``end_lower`` to ``end_upper``. The core is ``core_start`` to ``core_end``.
+        """
+        if isinstance(name, float) and str(name) not in self.curve_names:
+            return self.windows(None, name, by=by, ci_prob=ci_prob, per_sd=per_sd)
+        if self.levels and level in self.levels:
+            raise DataError(f"level is a probability here. Pick a level with by={level!r}.")
+        least = check_share("level", level)
+        return self._windows(name, by, ci_prob, per_sd, lambda search: search.windows(least))
+
+    def likeliest_windows(
+        self,
+        name: Hashable = None,
+        n: int = 3,
+        *,
+        by: Hashable = None,
+        ci_prob: float = 0.95,
+        per_sd: bool = False,
+    ) -> pd.DataFrame:
+        """Up to `n` effects that fall short of being windows, the likeliest first.
+
+        They are the windows of the levels 0.9, 0.8, ... 0.5 that are no part of one of a higher
+        level, or failing all those the best that there are. The other arguments and the columns
+        are those of ``windows``.
+        """
+        most = check_count("n", n)
+        return self._windows(name, by, ci_prob, per_sd, lambda search: search.likeliest(most))
+
+    def effect(
+        self,
+        start: Point | None = None,
+        end: Point | None = None,
+        name: Hashable = None,
+        *,
+        by: Hashable = None,
+        ci_prob: float = 0.95,
+        per_sd: bool = False,
+    ) -> pd.Series:
+        """The total effect of a stretch with fixed ends, or of the whole curve.
+
+        Parameters
+        ----------
+        start, end : points of the curve, optional
+            By default its first and its last. With ``period``, a `start` after the `end` means the
+            stretch that crosses the cut.
+        name, by, ci_prob, per_sd
+            As in ``windows``.
+
+        Returns
+        -------
+        Series
+            ``start`` and ``end``, the first and last points held, each with its whole cell;
+            ``sign``, the likelier one, or 0 if no draw has an effect there; its ``probability``;
+            and ``effect``, ``lower`` and ``upper``.
+        """
+        axis = self.axis(name)
+        first, last = axis.stretch(
+            axis.labels[0] if start is None else start, axis.labels[-1] if end is None else end
+        )
+        table = self._of(self._view(name, by)).stretch_table(first, last, ci_prob)
+        return (in_sds(self, name, table) if per_sd else table).iloc[0].rename("effect")
+
+    def effect_draws(
+        self, windows: pd.DataFrame, name: Hashable = None, *, by: Hashable = None
+    ) -> np.ndarray:
+        """Draws of the effect of each row of a table.
+
+        Parameters
+        ----------
+        windows : DataFrame
+            Rows of ``windows`` or ``likeliest_windows``, whose ends then vary from draw to draw.
+            A table without their cores is read as fixed stretches, from ``start`` to ``end``.
+        name, by
+            As in ``windows``.
+
+        Returns
+        -------
+        ndarray, shape (row, chain × draw)
+        """
+        axis, estimates = self.axis(name), self._of(self._view(name, by))
+        ends = [axis.stretch(*pair) for pair in zip(windows["start"], windows["end"], strict=True)]
+        if {"core_start", "sign"} <= set(windows):
+            signed = zip(ends, windows["sign"], strict=True)
+            return estimates.window_effects([Stretch(*pair, int(sign)) for pair, sign in signed])
+        return estimates.effects(*np.array(ends, np.int64).reshape(-1, 2).T)
+
+    def regions(self, name: Hashable = None) -> pd.DataFrame:
+        """What became of each belief given as ``regions``.
+
+        A row for each: ``start``, ``end``, the ``belief`` in words, its ``strength``, and the
+        probability that it is true, ``prior`` and ``posterior``.
+        """
+
+        def table(name: str) -> pd.DataFrame:
+            view = self._view(name, None)
+            beliefs = self.settings.beliefs[view[0]]
+            before = self._before if beliefs else self._posterior
+            return region_table(beliefs, self.axis(name), view, before, self._posterior)
+
+        return self._for_curves(name, table)
+
+    def coefficient(
+        self, name: Hashable = None, level: Hashable = None, ci_prob: float = 0.95
+    ) -> pd.DataFrame:
+        """β(t), per unit of t, indexed by ascending t.
+
+        The columns are the posterior ``mean`` with a pointwise band, ``lower`` and ``upper``;
+        ``support``, the probability that β(t) ≠ 0, and ``prior_support``; ``steps``, the step
+        estimate; ``mode``, β at the most probable state visited; the probabilities that β(t) is
+        ``positive`` and ``negative``; and the ``width`` of the cell that the point stands for.
+        """
+        return self._of(self._view(name, level)).coefficient(ci_prob)
+
+    def intervals(
+        self,
+        name: Hashable = None,
+        level: Hashable = None,
+        n: int | None = None,
+        *,
+        ci_prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """The step estimate in disjoint pieces.
+
+        It is the sum of `n` intervals nearest to the posterior mean. By default it has as few as
+        the posterior allows, and besides them any window, or stretch with a support of ½ or more,
+        that they miss.
+
+        Returns
+        -------
+        DataFrame
+            A row for each piece: ``start`` and ``end``, which both belong to it; ``height``, the
+            estimate of β there; ``probability``, the support averaged over it; and ``lower`` and
+            ``upper``, a credible interval for the average of β over it.
+        """
+        if n is not None and check_count("n", n, 0) > MAX_INTERVALS:
+            raise DataError(f"n must be at most {MAX_INTERVALS}, not {n}.")
+        return self._of(self._view(name, level)).intervals(n, ci_prob)
+
+    def beta_draws(self, name: Hashable = None, level: Hashable = None) -> np.ndarray:
+        """Draws of β(t), of shape (chain, draw, t)."""
+        return self._posterior.function(self._view(name, level))
+
+    def interval_count(self, name: Hashable = None, level: Hashable = None) -> pd.DataFrame:
+        """The ``prior`` and ``posterior`` probability of each number of intervals."""
+        view = self._view(name, level)
+        prior, counts = self._posterior.prior_count(view), self._posterior.count(view).ravel()
+        table = {
+            "prior": prior,
+            "posterior": np.bincount(counts, minlength=len(prior)) / len(counts),
+        }
+        return pd.DataFrame(table).rename_axis("intervals")
+
+    @property
+    def probability_no_effect(self) -> float:
+        """The posterior probability that no curve has any effect, in any level."""
+        return float(np.mean(~self._posterior.active.any(axis=-1)))
+
+    @property
+    def relevance(self) -> pd.Series:
+        """By curve, the posterior probability that it matters at all."""
+        curve, active = self._posterior.layout.curve_of_slot, self._posterior.active
+        shares = [active[..., curve == c].any(axis=-1).mean() for c in range(len(self.data.curves))]
+        return pd.Series(shares, pd.Index(self.curve_names, name="curve"), name="relevance")
+
+    @property
+    def prior_relevance(self) -> pd.Series:
+        """By curve, the probability before the data that it matters at all."""
+        layout = self._posterior.layout
+        blocks = tuple((level, 1) for level in (SHARED, *range(layout.n_levels)))
+        none = [self._posterior.prior_count((c, blocks))[0] for c in range(len(layout.weights))]
+        return 1 - pd.Series(none, self.relevance.index, name="prior_relevance")
+
+    @property
+    def probability_levels_differ(self) -> float | None:
+        """The posterior probability that some level has a departure. None without ``by``."""
+        layout = self._posterior.layout
+        departures = self._posterior.active[..., layout.level[layout.kind_of_slot] != SHARED]
+        return float(departures.any(axis=-1).mean()) if self.levels else None
+
+    def differences(self, name: Hashable = None) -> pd.DataFrame:
+        """By t, the ``probability`` that the levels' coefficients differ, and its ``prior``."""
+        self.data.code_of(next(iter(self.levels), None))
+        view = self._curve(name), tuple((code, 1) for code in range(len(self.levels)))
+        table = {
+            "probability": self._of(view).support,
+            "prior": self._posterior.prior_support(view),
+        }
+        return pd.DataFrame(table, self.axis(name).labels, copy=True)
+
+    def differing_stretches(self, name: Hashable = None) -> pd.DataFrame:
+        """Where the levels more likely differ than not: ``start``, ``end``, ``probability``."""
+        axis, chance = self.axis(name), self.differences(name)["probability"].to_numpy()
+        first, last, _ = runs(chance >= 0.5, axis.circular)
+        return axis.ends(first, last).assign(
+            probability=axis.averages(first, last, chance).clip(0, 1)
+        )
+
+    def departure(
+        self,
+        level: Hashable,
+        reference: Hashable = None,
+        name: Hashable = None,
+        ci_prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """A level's β(t) less the shared one, or less the level `reference`'s, as ``coefficient``.
+
+        With two levels the data cannot tell which of them departs, so give a `reference`.
+        """
+        other = () if reference is None else ((self.data.code_of(reference), -1),)
+        view = self._curve(name), ((self.data.code_of(level), 1), *other)
+        return self._of(view).coefficient(ci_prob)
+
+    # Predictions
+
+    def predict(
+        self,
+        X: CurveData,
+        covariates: TableData | None = None,
+        by: ArrayLike | Hashable = None,
+        *,
+        ci_prob: float = 0.95,
+        target: IntervalFor = "observation",
+        scale: Scale = "response",
+        trials: RowData = None,
+        offset: RowData = None,
+        groups: RowData = None,
+        time: RowData = None,
+    ) -> pd.DataFrame:
+        """Predict the response of new curves, with a warning for those far from the training ones.
+
+        The arguments take the forms that they took in the fit, and `by` may be one level for all
+        rows. Rows without `groups` belong to new groups.
+
+        Parameters
+        ----------
+        target : {"observation", "mean"}, default "observation"
+            Whether the interval is for a new response, or for its mean.
+        scale : {"response", "link"}, default "response"
+            "link" gives the linear predictor in place of a probability or a rate.
+
+        Returns
+        -------
+        DataFrame
+            ``mean``, ``lower`` and ``upper``, on the new rows' index. ``attrs["outside"]`` lists
+            the labels of the rows that ``outside`` flags, and ``attrs["n_interpolated"]`` counts
+            the values of the new curves that were interpolated.
+        """
+        new = self._new(X, covariates, by, trials=trials, offset=offset, groups=groups, time=time)
+        return self._annotated(self._predict(new, ci_prob, target, scale), new)
+
+    def forecast(
+        self,
+        X: CurveData,
+        covariates: TableData | None = None,
+        by: ArrayLike | Hashable = None,
+        *,
+        ci_prob: float = 0.95,
+        target: IntervalFor = "observation",
+        scale: Scale = "response",
+        trials: RowData = None,
+        offset: RowData = None,
+        groups: RowData = None,
+        time: RowData = None,
+    ) -> pd.DataFrame:
+        """As ``predict``, for curves that are known only in part, such as a season so far.
+
+        Points that are missing, or have no column, are drawn from what the training curves say of
+        them given the known ones, so the interval is wider. Returns ``mean``, ``lower``, ``upper``.
+        """
+        rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
+        new = self._new(X, covariates, by, partial=True, **rows)
+        return self._annotated(self._predict(new, ci_prob, target, scale), new)
+
+    def predict_mean(
+        self,
+        X: CurveData,
+        covariates: TableData | None = None,
+        by: ArrayLike | Hashable = None,
+        *,
+        offset: RowData = None,
+        groups: RowData = None,
+        time: RowData = None,
+    ) -> np.ndarray:
+        """The ``mean`` of ``predict`` alone, which is far cheaper."""
+        return self._predict_mean(
+            self._new(X, covariates, by, offset=offset, groups=groups, time=time)
+        )
+
+    def predict_draws(
+        self,
+        X: CurveData,
+        covariates: TableData | None = None,
+        by: ArrayLike | Hashable = None,
+        *,
+        partial: bool = False,
+        random_seed: Seed = None,
+        trials: RowData = None,
+        offset: RowData = None,
+        groups: RowData = None,
+        time: RowData = None,
+    ) -> pd.DataFrame:
+        """Draws of new responses: a row for each new curve, and a column for each draw.
+
+        With `partial` the curves may be known only in part, as in ``forecast``.
+        """
+        rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
+        new = self._new(X, covariates, by, partial=partial, **rows)
+        return self._annotated(self._predict_draws(new, random_seed), new)
+
+    def outside(self, X: CurveData) -> pd.DataFrame:
+        """How unlike the training curves each new curve is, in level, in shape or by a shift.
+
+        ``distance`` is a multiple of the furthest that a training curve lies from the others, and
+        ``outside`` says whether it is above 1.5. A prediction there is an extrapolation. Spectra
+        from an instrument whose wavelengths are slightly off are outside.
+        """
+        bare = Predictors(
+            self.data.curves, None, self.data.covariates, None, self.data.codes, self.data.index
+        )
+        new = bare.like(X)
+        distance = self._distance(new)
+        return pd.DataFrame({"distance": distance, "outside": distance > LIMIT}, new.index)
+
+    @cached_property
+    def _single(self) -> Predictors:
+        """The training rows as new ones come: one scan each, even if the fit averaged several."""
+        return self.data.single() if isinstance(self.data, AveragedScans) else self.data
+
+    @cached_property
+    def _envelopes(self) -> dict[str, Envelope]:
+        return {name: Envelope(curves.values) for name, curves in self._single.curves.items()}
+
+    def _distance(self, new: Predictors) -> np.ndarray:
+        """The greatest over a row's curves, each on the points at which it is known."""
+        distance = np.zeros(len(new.index))
+        for name, curves in new.curves.items():
+            patterns, pattern_of = np.unique(~np.isnan(curves.values), axis=0, return_inverse=True)
+            for code, known in enumerate(patterns):
+                training, rows = self._single.curves[name].values[:, known], pattern_of == code
+                if np.ptp(training, axis=0).any():
+                    envelope = self._envelopes[name] if known.all() else Envelope(training)
+                    found = envelope.distance(curves.values[rows][:, known])
+                    distance[rows] = np.maximum(distance[rows], found)
+        return distance
+
+    def _new(self, X: CurveData, covariates: Any, by: Any, **others: Any) -> Predictors:
+        new = self.data.like(X, covariates, by, **others)
+        if extrapolated := sum(curves.n_extrapolated for curves in new.curves.values()):
+            message = f"{extrapolated:,} values of the new curves lie beyond their records."
+            warnings.warn(f"{message} They were extrapolated.", stacklevel=3)
+        return new
+
+    def _annotated(self, table: pd.DataFrame, new: Predictors) -> pd.DataFrame:
+        outside = self._distance(new) > LIMIT
+        if outside.any():
+            warnings.warn(
+                f"The new curves lie far outside the training curves in {where(new.index, outside)}"
+                ", so those predictions are extrapolations. fit.outside(X) says how far. Curves "
+                "that are shifted along their axis, as by another instrument, count as outside.",
+                stacklevel=3,
+            )
+        table.attrs["outside"] = list(new.index[outside])
+        table.attrs["n_interpolated"] = sum(curves.n_interpolated for curves in new.curves.values())
+        return table
+
+    def _linear_mean(self, cases: Predictors) -> np.ndarray:
+        posterior = self._posterior
+        mean = posterior.draws["intercept"].mean() + cases.scalars() @ posterior.slopes.mean((0, 1))
+        for c, curves in enumerate(cases.curves.values()):
+            weights, values = posterior.layout.weights[c], np.nan_to_num(curves.values)
+            mean += values @ (weights * self._of((c, ((SHARED, 1),))).mean)
+            for code in range(len(self.levels)):
+                rows = cases.codes == code
+                mean[rows] += values[rows] @ (weights * self._of((c, ((code, 1),))).mean)
+        if _is_partial(cases):
+            mean += draw_unknown(self.data, posterior, cases).mean(axis=1)
+        return mean
+
+    def _linear_draws(self, cases: Predictors, draws: np.ndarray) -> np.ndarray:
+        values = self._posterior.linear(cases, draws)
+        if _is_partial(cases):
+            values += draw_unknown(self.data, self._posterior, cases)[:, draws]
+        if isinstance(self.data, AveragedScans) and not isinstance(cases, AveragedScans):
+            values += self._scan_noise(cases, draws)
+        return values
+
+    @cached_property
+    def _scan_sd(self) -> np.ndarray:
+        """For each draw, how far η strays when one scan takes the place of a sample's average."""
+        gaps = self._posterior.linear(self._single) - self._posterior.linear(self.data)
+        return np.hypot.reduce(gaps, axis=0) / np.sqrt(len(gaps))
+
+    def _scan_noise(self, cases: Predictors, draws: np.ndarray) -> np.ndarray:
+        """Draws of that error, (row, draw). A scan's are the same whatever rows come with it."""
+        scans = np.hstack([curves.raw for curves in cases.curves.values()])
+        noise = np.empty((len(scans), len(draws)))
+        for row, scan in zip(noise, scans, strict=True):
+            rng = np.random.default_rng(zlib.crc32(scan.tobytes()))
+            row[:] = rng.normal(scale=self._scan_sd)[draws]
+        return noise
+
+    # Plots
+
+    def plot_coefficient(
+        self,
+        name: Hashable = None,
+        level: Hashable = None,
+        ci_prob: float = 0.95,
+        ax: Axes | ArrayLike | None = None,
+    ) -> Axes | np.ndarray:
+        """The windows, the mean of β(t) with its band, and the step estimate. Returns the axes."""
+        from bayesift.analysis.functional.plots import plot_coefficient
+
+        return plot_coefficient(self, name, level, ci_prob, ax)
+
+    def plot_curves(
+        self, name: Hashable = None, max_curves: int = 200, ax: Axes | ArrayLike | None = None
+    ) -> Axes | np.ndarray:
+        """The curves, coloured by their response, over the windows. Returns the axes.
+
+        Where the season was adjusted for, their anomalies are drawn.
+        """
+        from bayesift.analysis.functional.plots import plot_curves
+
+        return plot_curves(self, *self._drawn_response(), name, max_curves, ax)
+
+    def plot_windows(
+        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
+    ) -> Axes | np.ndarray:
+        """The response against the curve's mean over each window, with nothing else held fixed.
+
+        Where the season was adjusted for, the mean is that of the anomalies. If there is no
+        window, it is taken over the whole curve.
+
+        Parameters
+        ----------
+        name, level : optional
+            One curve, and one level of ``by``. By default all. A level's panels show its own rows.
+        ax : Axes or array of Axes, optional
+            One for each window.
+
+        Returns
+        -------
+        Axes, or an array of them if there are several windows
+        """
+        from bayesift.analysis.functional.plots import plot_windows
+
+        return plot_windows(self, *self._drawn_response(), name, level, ax)
+
+    def _drawn_response(self) -> tuple[pd.Series, Sequence[object]]:
+        """The response, and the names of its two classes if it is binary.
+
+        A measurement is drawn as an anomaly where the curves are, or its season would hide them.
+        """
+        seen, data = self._observations, self.data
+        if seen.family.link == "identity" and data.anomalies(self.curve_names[0]) is not None:
+            anomalies = residuals(seen.y[:, None], data.covariates[:, data.adjusting])
+            return pd.Series(anomalies[:, 0], name=f"{seen.name} anomaly"), ()
+        classes = (self.classes or (0, 1)) if self.family == "bernoulli" else ()
+        return pd.Series(seen.per_trial, name=seen.name), classes
+
+    def plot_support(
+        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
+    ) -> Axes | np.ndarray:
+        """The probability that β(t) is positive, negative or either. Returns the axes."""
+        from bayesift.analysis.functional.plots import plot_support
+
+        return plot_support(self, name, level, ax)
+
+    def plot_density(
+        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
+    ) -> Axes | np.ndarray:
+        """The whole posterior of β(t) at each t, as an image. Returns the axes."""
+        from bayesift.analysis.functional.plots import plot_density
+
+        return plot_density(self, name, level, ax)
+
+    def plot_convergence(
+        self, name: Hashable = None, level: Hashable = None, ax: ArrayLike | None = None
+    ) -> np.ndarray:
+        """R-hat along t, and the chains of β(t) where it is worst. Returns the pairs of axes."""
+        from bayesift.analysis.functional.plots import plot_convergence
+
+        return plot_convergence(self, self.converged, name, level, ax)
+
+    def _own_figures(self) -> dict[str, Callable[[], Any]]:
+        figures: dict[str, Callable[[], Any]] = {
+            "The windows, and the effect of each point of the curve.": self.plot_coefficient,
+            "The data, coloured by the response.": self.plot_curves,
+            "How probable each sign of the effect is at each point.": self.plot_support,
+            "The whole posterior of the effect at each point.": self.plot_density,
+            "The chains should agree with each other.": self.plot_convergence,
+        }
+        if any(len(self.windows(by=level)) for level in self.levels or [None]):
+            caption = "The response against each window's mean, with nothing else held fixed."
+            figures[caption] = self.plot_windows
+        if self.has_rows and self.family != "bernoulli":
+            figures["The response against its fitted value."] = self.plot_predicted
+        return figures
 
     # Checks
 
@@ -346,3 +968,7 @@ class FunctionalFit(CurvePredictions, CurveFigures):
     def from_record(cls, record: Record) -> Self:
         """The fit that ``to_record`` described."""
         return cls(*unpack(record))
+
+
+def _is_partial(cases: Predictors) -> bool:
+    return any(np.isnan(curves.values).any() for curves in cases.curves.values())

@@ -5,8 +5,10 @@ There is a panel for each curve, and under ``by=`` for its shared function and e
 ``ax`` takes as many axes of your own to draw on.
 """
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -21,13 +23,16 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesift.analysis.functional.account import window_names
 from bayesift.analysis.functional.axis import Axis
-from bayesift.analysis.functional.effects import CurveEffects, curve_means, stacked
+from bayesift.analysis.functional.effects import curve_means, stacked
 from bayesift.analysis.plots import drawing
 from bayesift.analysis.plots.drawing import BLUE, GREEN, GREY, ORANGE, RED
 from bayesift.data.curves.predictors import LONE
 from bayesift.inference.convergence import R_HAT_LIMIT, convergence
 from bayesift.inference.functional.convergence import checked_points
 from bayesift.inference.functional.posterior import unit_of
+
+if TYPE_CHECKING:
+    from bayesift.analysis.functional.fit import FunctionalFit
 
 Panels = Axes | np.ndarray
 
@@ -41,7 +46,7 @@ _MOST_TICKS = 7
 
 
 def plot_curves(
-    fit: CurveEffects,
+    fit: FunctionalFit,
     response: pd.Series,
     classes: Sequence[object],
     name: Hashable,
@@ -84,7 +89,7 @@ def plot_curves(
 
 
 def plot_windows(
-    fit: CurveEffects,
+    fit: FunctionalFit,
     response: pd.Series,
     classes: Sequence[object],
     name: Hashable,
@@ -128,7 +133,7 @@ def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray) -> list[Artist]:
     return [dots, *line]
 
 
-def _quantity(fit: CurveEffects, curve: str) -> str:
+def _quantity(fit: FunctionalFit, curve: str) -> str:
     """What a curve's values are called, as they are drawn."""
     origin = fit.curves[curve].origin
     name = curve if curve != LONE else origin["value"] if origin else "X(t)"
@@ -136,7 +141,7 @@ def _quantity(fit: CurveEffects, curve: str) -> str:
 
 
 def plot_coefficient(
-    fit: CurveEffects, name: Hashable, level: Hashable, ci_prob: float, ax: Any
+    fit: FunctionalFit, name: Hashable, level: Hashable, ci_prob: float, ax: Any
 ) -> Panels:
     """The windows, the posterior mean of β(t) with its pointwise band, and the step estimate."""
     drawn = []
@@ -163,7 +168,7 @@ def plot_coefficient(
     return drawing.one_or_all(np.array(drawn))
 
 
-def plot_support(fit: CurveEffects, name: Hashable, level: Hashable, ax: Any) -> Panels:
+def plot_support(fit: FunctionalFit, name: Hashable, level: Hashable, ax: Any) -> Panels:
     """The probability that β(t) is not zero, after the data and before, and of each sign."""
     drawn, differ = [], []
     for axes, curve, group in _views(fit, name, level, ax, "Support"):
@@ -187,7 +192,7 @@ def plot_support(fit: CurveEffects, name: Hashable, level: Hashable, ax: Any) ->
     return drawing.one_or_all(np.array(drawn))
 
 
-def plot_density(fit: CurveEffects, name: Hashable, level: Hashable, ax: Any) -> Panels:
+def plot_density(fit: FunctionalFit, name: Hashable, level: Hashable, ax: Any) -> Panels:
     """The posterior of β(t) at each t as an image. The row at zero holds the mass of no effect."""
     drawn = []
     for axes, curve, group in _views(fit, name, level, ax, "Posterior of β(t)"):
@@ -218,7 +223,7 @@ def _histograms(draws: np.ndarray, bins: int = 80) -> tuple[np.ndarray, np.ndarr
 
 
 def plot_convergence(
-    fit: CurveEffects, converged: bool, name: Hashable, level: Hashable, ax: Any
+    fit: FunctionalFit, converged: bool, name: Hashable, level: Hashable, ax: Any
 ) -> np.ndarray:
     """R-hat along t, and the chains of β(t) where it is worst: two panels for each coefficient."""
     choices = _choices(fit, name, level)
@@ -244,11 +249,11 @@ def plot_convergence(
     return panels
 
 
-def _names(fit: CurveEffects, name: Hashable) -> list[str]:
+def _names(fit: FunctionalFit, name: Hashable) -> list[str]:
     return list(fit.curve_names) if name is None else [fit.data.name_of(name)]
 
 
-def _choices(fit: CurveEffects, name: Hashable, level: Hashable) -> list[tuple[str, Hashable]]:
+def _choices(fit: FunctionalFit, name: Hashable, level: Hashable) -> list[tuple[str, Hashable]]:
     if level is not None:
         fit.data.code_of(level)
     levels = [None, *fit.levels] if level is None else [level]
@@ -256,7 +261,7 @@ def _choices(fit: CurveEffects, name: Hashable, level: Hashable) -> list[tuple[s
 
 
 def _views(
-    fit: CurveEffects, name: Hashable, level: Hashable, ax: Any, subject: str
+    fit: FunctionalFit, name: Hashable, level: Hashable, ax: Any, subject: str
 ) -> Iterator[tuple[Axes, str, Hashable]]:
     """Titled axes for each curve and level. The levels of one curve share a vertical scale."""
     choices = _choices(fit, name, level)
@@ -271,7 +276,7 @@ def _views(
 
 
 def _heading(
-    fit: CurveEffects, subject: str, curve: Hashable, level: Hashable, width: int = 24
+    fit: FunctionalFit, subject: str, curve: Hashable, level: Hashable, width: int = 24
 ) -> str:
     which = [curve] * (len(fit.curve_names) > 1)
     if level is not None or (fit.levels and not subject.startswith("Curves")):

@@ -1,7 +1,10 @@
 """How much the windows of a functional regression owe to its prior."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,10 +18,13 @@ from bayesift.analysis.display.account import (
     probability,
 )
 from bayesift.analysis.functional.account import window_names
-from bayesift.analysis.functional.effects import CurveEffects, stacked
+from bayesift.analysis.functional.effects import stacked
 from bayesift.data.errors import DataError
 from bayesift.models.functional.priors import NIG, Adaptive
 from bayesift.models.functional.settings import Settings
+
+if TYPE_CHECKING:
+    from bayesift.analysis.functional.fit import FunctionalFit
 
 Priors = Mapping[str, Adaptive] | Iterable[Adaptive] | Adaptive
 
@@ -113,7 +119,7 @@ def alternatives(settings: Settings, priors: Priors | None) -> dict[str, Setting
 
 
 def compare_windows(
-    fits: Mapping[str, CurveEffects], level: float, unconverged: list[str]
+    fits: Mapping[str, FunctionalFit], level: float, unconverged: list[str]
 ) -> WindowSensitivity:
     """Set the windows of the fit called ``OWN`` against those of the others."""
     own = fits[OWN]
@@ -146,7 +152,7 @@ def compare_windows(
     )
 
 
-def _signed(fit: CurveEffects, curve: str, windows: pd.DataFrame) -> np.ndarray:
+def _signed(fit: FunctionalFit, curve: str, windows: pd.DataFrame) -> np.ndarray:
     """The points of each window, in one of two halves by its sign: (window, 2T)."""
     holds, positive = fit.axis(curve).holds(windows), windows[["sign"]].to_numpy() > 0
     return np.hstack([holds & positive, holds & ~positive])

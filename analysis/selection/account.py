@@ -1,5 +1,9 @@
 """The printed and notebook account of a variable selection."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
@@ -12,12 +16,14 @@ from bayesift.analysis.display.account import (
     number,
     probability,
 )
-from bayesift.analysis.selection.estimates import Estimates
 from bayesift.analysis.selection.remarks import on_rows
 from bayesift.models.selection.model_priors import WIDE_FROM
 
+if TYPE_CHECKING:
+    from bayesift.analysis.selection.fit import SelectionFit
 
-def account_of(fit: Estimates, rows: int, models: int) -> Account:
+
+def account_of(fit: SelectionFit, rows: int, models: int) -> Account:
     """What was fitted, the ``rows`` most probable columns, and the best ``models``."""
     design, opening = fit.table.design, on_rows(fit.table)
     candidates = counted(len(design.terms) - len(fit.always), "candidate term")
@@ -36,7 +42,7 @@ def account_of(fit: Estimates, rows: int, models: int) -> Account:
     return Account(f"Variable selection for {design.response}", fit.warnings, parts)
 
 
-def _method(fit: Estimates) -> str:
+def _method(fit: SelectionFit) -> str:
     if own := fit._posterior.remarks.description:
         return own
     if fit.method != "mcmc":
@@ -54,7 +60,7 @@ def _method(fit: Estimates) -> str:
     return f"{sentence}, with Monte Carlo errors of inclusion up to {error:.2g}."
 
 
-def _model_prior(fit: Estimates) -> str:
+def _model_prior(fit: SelectionFit) -> str:
     problem = fit._problem
     if problem.listed is not None:
         odds = "equal odds" if str(fit.model_prior) == "uniform" else fit.model_prior
@@ -64,7 +70,7 @@ def _model_prior(fit: Estimates) -> str:
     return f"{fit.model_prior}, which expects {problem.restricted.inclusion.sum():,.1f} terms"
 
 
-def _sets(fit: Estimates, rows: int) -> list[str | Listing]:
+def _sets(fit: SelectionFit, rows: int) -> list[str | Listing]:
     """Nothing if every set is one term, since the table of coefficients then says as much."""
     sets = fit.credible_sets()
     if all(len(terms) == 1 for terms in sets["terms"]):
@@ -79,7 +85,7 @@ def _sets(fit: Estimates, rows: int) -> list[str | Listing]:
     return [listing, *[f"credible_sets() has {counted(rest, 'more set')}."] * (rest > 0)]
 
 
-def _coefficients(fit: Estimates, rows: int) -> list[str | Listing]:
+def _coefficients(fit: SelectionFit, rows: int) -> list[str | Listing]:
     problem = fit._problem
     summary = fit.summary().iloc[: len(problem.kernel_columns)]
     forced = (problem.kernel_columns > 0) & (problem.kernel_columns < problem.form.base)
@@ -101,7 +107,7 @@ def _ratios(ratio: str, summary: pd.DataFrame) -> list[Listing]:
     return [Listing(caption, columns)] if len(summary) else []
 
 
-def _models(fit: Estimates, count: int) -> Listing:
+def _models(fit: SelectionFit, count: int) -> Listing:
     top = fit.top_models(count)
     caption, skipped = "Most probable models", set(fit.always)
     common = [t for t in top["terms"].iloc[0] if all(t in terms for terms in top["terms"])]

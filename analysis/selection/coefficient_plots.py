@@ -12,7 +12,6 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from bayesift.analysis.display.account import listed, probability
 from bayesift.analysis.plots import drawing
 from bayesift.analysis.plots.drawing import BLUE, GREY, ORANGE
-from bayesift.analysis.selection.estimates import Estimates
 from bayesift.analysis.selection.plots import most_probable
 from bayesift.analysis.selection.summary import standardising
 from bayesift.data.errors import DataError
@@ -20,11 +19,13 @@ from bayesift.data.errors import DataError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from bayesift.analysis.selection.fit import SelectionFit
+
 _LARGEST_LOG = 25.0
 
 
 def _chosen(
-    fit: Estimates, ci_prob: float, columns: Sequence[str] | str | None, most: int
+    fit: SelectionFit, ci_prob: float, columns: Sequence[str] | str | None, most: int
 ) -> pd.DataFrame:
     """The summary of ``columns``, or of the likeliest candidates and then those always in."""
     problem = fit._problem
@@ -42,7 +43,7 @@ def _chosen(
 
 
 def plot_forest(
-    fit: Estimates,
+    fit: SelectionFit,
     columns: Sequence[str] | str | None,
     max_columns: int,
     ax: Axes | None,
@@ -88,7 +89,7 @@ def plot_forest(
 
 
 def plot_coefficients(
-    fit: Estimates, columns: Sequence[str] | str | None, max_columns: int, ax: Any
+    fit: SelectionFit, columns: Sequence[str] | str | None, max_columns: int, ax: Any
 ) -> Any:
     summary = _chosen(fit, 0.95, columns, max_columns)
     names = list(summary.index)

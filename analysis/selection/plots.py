@@ -18,14 +18,15 @@ from matplotlib.ticker import MaxNLocator
 from bayesift.analysis.display.account import counted
 from bayesift.analysis.plots import drawing
 from bayesift.analysis.plots.drawing import BLUE, GREY, PALETTE, RED
-from bayesift.analysis.selection.estimates import Estimates
 from bayesift.data.arguments import check_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from bayesift.analysis.selection.fit import SelectionFit
 
-def plot_inclusion(fit: Estimates, max_terms: int, ax: Axes | None) -> Axes:
+
+def plot_inclusion(fit: SelectionFit, max_terms: int, ax: Axes | None) -> Axes:
     inclusion = _candidates(fit)
     shown = most_probable(inclusion, max_terms, "max_terms")
     names, rows = list(shown.index), np.arange(len(shown))
@@ -48,7 +49,7 @@ def plot_inclusion(fit: Estimates, max_terms: int, ax: Axes | None) -> Axes:
     return axes
 
 
-def plot_models(fit: Estimates, n: int, max_terms: int, ax: Axes | None) -> Axes:
+def plot_models(fit: SelectionFit, n: int, max_terms: int, ax: Axes | None) -> Axes:
     top, inclusion = fit.top_models(n), _candidates(fit)
     used = inclusion.index.isin({term for terms in top["terms"] for term in terms})
     candidates = inclusion[used] if used.any() and len(used) > max_terms else inclusion
@@ -82,7 +83,7 @@ def plot_models(fit: Estimates, n: int, max_terms: int, ax: Axes | None) -> Axes
     return axes
 
 
-def _signs(fit: Estimates, terms: Sequence[str], names: Sequence[str]) -> list[int]:
+def _signs(fit: SelectionFit, terms: Sequence[str], names: Sequence[str]) -> list[int]:
     """For each name: 0 if it is out, 1 if positive, 2 if negative, 3 if it has several columns."""
     design, rough = fit.table.design, fit._posterior.model_mode(fit._model(terms, "terms"))
     means = dict(zip(fit._columns, rough, strict=True))
@@ -94,7 +95,7 @@ def _signs(fit: Estimates, terms: Sequence[str], names: Sequence[str]) -> list[i
     return [kind(name) if name in terms else 0 for name in names]
 
 
-def plot_size(fit: Estimates, ax: Axes | None) -> Axes:
+def plot_size(fit: SelectionFit, ax: Axes | None) -> Axes:
     size = fit.model_size()
     if len(size) > 31:
         likely = size.index[size["posterior"] > 1e-3 * size["posterior"].max()]
@@ -110,7 +111,7 @@ def plot_size(fit: Estimates, ax: Axes | None) -> Axes:
     return axes
 
 
-def plot_convergence(fit: Estimates, max_terms: int, ax: Any) -> np.ndarray:
+def plot_convergence(fit: SelectionFit, max_terms: int, ax: Any) -> np.ndarray:
     rank = _candidates(fit)
     if fit.method == "mcmc":
         worst = fit.diagnostics()["r_hat"].nlargest(max_terms // 2)
@@ -137,7 +138,7 @@ def plot_convergence(fit: Estimates, max_terms: int, ax: Any) -> np.ndarray:
     return panels
 
 
-def _candidates(fit: Estimates) -> pd.Series:
+def _candidates(fit: SelectionFit) -> pd.Series:
     return fit.inclusion.drop(list(fit.always))
 
 

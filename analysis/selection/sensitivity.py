@@ -18,7 +18,6 @@ from bayesift.analysis.display.account import (
     listed,
     probability,
 )
-from bayesift.analysis.selection.terms import TermTables
 from bayesift.data.errors import DataError
 from bayesift.inference.jobs import checkpoint, progress, run_jobs
 from bayesift.models.selection.model_priors import (
@@ -35,6 +34,8 @@ from bayesift.models.selection.problem import prior_named
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
+
+    from bayesift.analysis.selection.fit import SelectionFit
 
 #: From some changes of priors to the candidates' probabilities, and whether they converged.
 Refit = Callable[[dict[str, Any]], tuple[np.ndarray, bool]]
@@ -106,7 +107,7 @@ class Sensitivity(Displayed):
 
 
 def sensitivity(
-    fit: TermTables, refit: Refit, priors: Any, g: Any, model_priors: Any
+    fit: SelectionFit, refit: Refit, priors: Any, g: Any, model_priors: Any
 ) -> Sensitivity:
     """See :meth:`bayesift.SelectionFit.sensitivity`."""
     own = fit.prior
@@ -154,7 +155,7 @@ def _inclusion(refit: Refit, change: dict[str, Any]) -> tuple[np.ndarray, bool]:
     return found
 
 
-def _usual_model_priors(fit: TermTables) -> list[ModelPrior]:
+def _usual_model_priors(fit: SelectionFit) -> list[ModelPrior]:
     """One that expects a single term, the default, and one that expects more."""
     p = len(fit.inclusion) - len(fit.always)
     usual: list[ModelPrior] = [BetaBinomial(1.0, float(p)), default_model_prior(p)]
@@ -165,7 +166,7 @@ def _usual_model_priors(fit: TermTables) -> list[ModelPrior]:
     return [prior for prior in dict.fromkeys(usual) if prior != fit.model_prior]
 
 
-def _usual_g(fit: TermTables) -> np.ndarray:
+def _usual_g(fit: SelectionFit) -> np.ndarray:
     first = 0 if fit.method != "mcmc" else np.round(np.log10(fit.n_obs))
     last = np.ceil(np.log10(max(fit.n_obs, len(fit.inclusion) ** 2))) + 2
     return 10.0 ** np.arange(first, last + 1)
