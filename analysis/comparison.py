@@ -79,8 +79,8 @@ def _check_comparable(seen: Mapping[str, Observations]) -> None:
                 "cannot be compared. Fit the same rows, and write any transform in the formula."
             )
         # At whole numbers a density stands for the probability of a cell of width 1.
-        binary = [one.family.name == "bernoulli" for one in (reference, other)]
-        if any(binary) and (reference.family.has_scale or other.family.has_scale):
+        families = reference.family, other.family
+        if any(f.is_binary for f in families) and not all(f.is_discrete for f in families):
             raise DataError(
                 f"Of {first!r} and {name!r}, one gives two values probabilities and the other "
                 "densities, which cannot be compared. Compare their cross_validate().rmse."

@@ -82,7 +82,7 @@ class CrossValidation(Displayed):
         error = mean_error(self.pointwise["log_score"].to_numpy(), seen)
         score = f"Log score: {self.log_score:.3f} a row, with standard error {error:.2g}"
         score += ", on the response's original scale" * (seen.cases.rows.log_jacobian is not None)
-        if seen.family.name != "bernoulli":
+        if not seen.family.is_binary:
             score += f". The 95% intervals cover {self.coverage:.1%} of the rows"
         size = f"{counted(len(self.folds), 'row')} in {counted(self.folds.nunique(), 'fold')}"
         listing = Listing("Error on the rows left out", columns, "estimator")
@@ -93,7 +93,7 @@ class CrossValidation(Displayed):
         from bayesift.analysis.plots.response import draw_calibration, draw_predicted
 
         seen, predicted = self._observations, self.predictions["average"].to_numpy()
-        if seen.family.link == "logit":
+        if seen.family.mean_is_probability:
             return draw_calibration(predicted, seen.y, seen.cases.rows.trials, ax)
         return draw_predicted(predicted, seen.y, seen.name, "Predicted when left out", ax)
 
@@ -182,7 +182,7 @@ def _by_draws(
 def _intercept(seen: Observations, rows: np.ndarray) -> float:
     """The intercept at which the expected total of some rows is the observed one."""
     y, offset, trials = seen.y[rows], offset_of(seen.cases)[rows], seen.cases.rows.trials
-    if seen.family.link == "identity":
+    if seen.family.has_scale:
         return float(np.average(y - offset, weights=seen.root_weights[rows] ** 2))
     from scipy.optimize import brentq
 
@@ -214,7 +214,7 @@ def _errors(predictions: pd.DataFrame, seen: Observations) -> pd.DataFrame:
     se = (squares.apply(lambda s: mean_error(s.to_numpy(), seen)) / (2 * rmse)).fillna(0.0)
     r2 = 1 - (rmse / rmse[_BASELINE]) ** 2
     table = pd.DataFrame({"rmse": unit * rmse, "se": unit * se, "r2": r2})
-    if seen.family.link == "logit":
+    if seen.family.mean_is_probability:
         events, others = seen.y, weights - seen.y
         table["brier"] = (events @ (1 - predictions) ** 2 + others @ predictions**2) / weights.sum()
         table["auc"] = [_auc(predictions[name].to_numpy(), events, others) for name in predictions]

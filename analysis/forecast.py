@@ -18,7 +18,8 @@ class Forecast:
     eta : ndarray, shape (rows, draws)
         With the offset, and all that the fit knows of the row's group and time.
     sigma : ndarray, shape (draws,) or, for a Gaussian, (rows, draws)
-    shape : ndarray, shape (draws,)
+    parameters : ndarray, shape (parameters, draws)
+        The family's own.
     doubt : ndarray of shape (rows, draws), or None
         For a Gaussian with groups, the sd of the row's group effects. ``sigma`` includes it.
     unseen : UnseenEffects
@@ -28,10 +29,18 @@ class Forecast:
     family: Family
     eta: np.ndarray
     sigma: np.ndarray
-    shape: np.ndarray
+    parameters: np.ndarray
     trials: np.ndarray | None
     doubt: np.ndarray | None = None
     unseen: UnseenEffects = UnseenEffects()  # noqa: RUF009 (a tuple)
+
+    # TRANSITION
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parameters", np.atleast_2d(self.parameters))
+
+    @property
+    def shape(self) -> np.ndarray:
+        return self.parameters[0]
 
     @property
     def _trials(self) -> Values:
@@ -48,12 +57,11 @@ class Forecast:
         return self._mixture(self.doubt, np.inf, levels)
 
     def quantiles(self, levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Quantiles of a new observation, (rows, levels). Those of a count are by simulation."""
-        if not self.family.has_scale:
+        """Quantiles of a new observation, (rows, levels). Simulated, but for a normal or a t."""
+        if (dof := self.family.degrees_of_freedom(self.parameters)) is None:
             return np.quantile(self.draw(rng), levels, axis=1, method="inverted_cdf").T
         # Each value of ν costs a table, and rounding it by 5% moves no interval visibly.
-        dof = np.exp(np.log(self.shape).round(1)) if self.family.shape_name else np.inf
-        return self._mixture(self.sigma, dof, levels)
+        return self._mixture(self.sigma, np.exp(np.log(dof).round(1)), levels)
 
     def _mixture(self, scale: np.ndarray, dof: Values, levels: np.ndarray) -> np.ndarray:
         unit, ones = self.sigma.max(), np.ones(self.eta.shape[1])
@@ -62,11 +70,11 @@ class Forecast:
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """A response for each row and draw."""
-        return self.family.draw(rng, self._trials, self.eta, self.shape, self.sigma)
+        return self.family.draw(rng, self._trials, self.eta, self.parameters, self.sigma)
 
     def log_likelihood(self, y: np.ndarray) -> np.ndarray:
         """The log density of each row's y under each draw."""
-        return self.family.log_likelihood(y, self.trials, self.eta, self.shape, self.sigma)
+        return self.family.log_likelihood(y, self.trials, self.eta, self.parameters, self.sigma)
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         """The log predictive density of each row's y."""
@@ -74,9 +82,9 @@ class Forecast:
 
     def tails(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """P(Y < y) and P(Y ≤ y) under each draw, (rows, draws)."""
-        given = self._trials, self.eta, self.shape, self.sigma
+        given = self._trials, self.eta, self.parameters, self.sigma
         upto = self.family.cdf(y[:, None], *given)
-        return upto if self.family.has_scale else self.family.cdf(y[:, None] - 1, *given), upto
+        return self.family.cdf(y[:, None] - 1, *given) if self.family.is_discrete else upto, upto
 
     def covered(self, y: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Whether y is between two quantiles. A count on an end scores the share that is inside."""

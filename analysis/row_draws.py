@@ -14,7 +14,7 @@ _MOST_REPLICATED = 200_000_000
 
 def observed_group(seen: Observations) -> xr.Dataset:
     """``observed_data``. Counts are integers, which is how ArviZ tells that they are discrete."""
-    y = seen.y.astype(float if seen.family.has_scale else np.int64)
+    y = seen.y.astype(np.int64 if seen.family.is_discrete else float)
     return xr.Dataset({"y": ("obs", y)}, {"obs": np.arange(len(y))})
 
 

@@ -92,7 +92,7 @@ def table(case, spelling):
     eta += 0.5 * rng.normal(size=8)[site] * ("groups" in NOISES[case.noise])
     data["offset"], data["trials"] = rng.normal(0, 0.2, n), 1 + 2 * (case.family == "binomial")
     eta = (eta + data["offset"]).to_numpy()
-    data["y"] = FAMILIES[case.family].draw(rng, data["trials"].to_numpy(), eta, 3.0, 1.0)
+    data["y"] = FAMILIES[case.family].draw(rng, data["trials"].to_numpy(), eta, [3.0], 1.0)
 
     predictors = ["a", "b", "c", "kept", *CURVE]
     data[predictors] = spelling.unit * data[predictors] + spelling.origin

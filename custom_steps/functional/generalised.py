@@ -5,10 +5,13 @@ fixed. They only shape the proposals of ``kernels.functional.corrected``, so the
 however poor they are. ν or r, σ, the effects and τ move between its draws.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
+from bayesift.custom_steps.base.counts import MOST_FOR_CURVES, check_total
+from bayesift.custom_steps.base.family import ResponseFamily
 from bayesift.custom_steps.base.nuisance import Nuisance
 from bayesift.custom_steps.functional.base import Draw, Draws, stacked
 from bayesift.custom_steps.functional.chain import SETTLING, CollapsedChain
@@ -33,10 +36,19 @@ from bayesift.custom_steps.kernels.functional.corrected import (
 from bayesift.custom_steps.kernels.functional.slots import MoveCounts, Slots
 from bayesift.custom_steps.kernels.functional.state import VARIANCE
 from bayesift.custom_steps.kernels.likelihood import Likelihood, fill_log_likelihood
-from bayesift.data.rows import Grouping
+from bayesift.data.rows import Grouping, Rows
 
 _NEWTON_ROUNDS = 5
 _TIMID_ACCEPTANCE = 0.3
+
+
+def prepare_generalised(
+    family: ResponseFamily, y: np.ndarray, rows: Rows, regression: Collapsed
+) -> Callable[..., "GeneralisedChain"]:
+    """Check the response's size, and return the chain's constructor with the data filled in."""
+    likelihood = family.likelihood(y, rows.trials)
+    check_total(likelihood, MOST_FOR_CURVES)
+    return partial(GeneralisedChain, likelihood, rows.groups, regression)
 
 
 class GeneralisedChain(CollapsedChain):

@@ -15,7 +15,7 @@ from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.preprocessing import read_corrections
 from bayesift.data.errors import DataError
-from bayesift.models.families import FAMILIES
+from bayesift.models.families import FAMILIES, Family
 
 CANDIDATES = (
     (),
@@ -49,9 +49,10 @@ def trials_of(data: Predictors) -> list[Trial]:
 
 
 def choose_corrections(
-    data: Predictors, y: np.ndarray, family: str, names: Sequence[str]
+    data: Predictors, y: np.ndarray, family: Family, names: Sequence[str]
 ) -> Predictors:
     """Correct the named curves, one after the other, and keep the comparison with the rows."""
+    family = FAMILIES[family] if isinstance(family, str) else family  # TRANSITION
     if not names:
         return data
     some = np.linspace(0, len(y) - 1, min(len(y), _MOST_ROWS)).astype(int)
@@ -85,13 +86,10 @@ def _candidates(curves: Curves) -> Iterator[tuple[str, Curves]]:
         yield ", ".join(steps) or "none", corrected
 
 
-def _on_link_scale(data: Predictors, y: np.ndarray, family: str) -> np.ndarray:
+def _on_link_scale(data: Predictors, y: np.ndarray, family: Family) -> np.ndarray:
     """The response less its offset, with counts as logarithms and shares as empirical logits."""
-    link, rows = FAMILIES[family].link, data.rows
-    if link == "log":
-        y = np.log(y + 0.5)
-    elif link == "logit":
-        y = np.log((y + 0.5) / ((1 if rows.trials is None else rows.trials) - y + 0.5))
+    rows = data.rows
+    y = family.on_link_scale(y, 1.0 if rows.trials is None else rows.trials)
     return y if rows.offset is None else y - rows.offset
 
 

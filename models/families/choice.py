@@ -1,0 +1,172 @@
+"""From the argument ``family=`` to a checked family, and from a family to plain data and back."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import TypedDict
+
+import numpy as np
+
+from bayesift.data.arguments import check_choice
+from bayesift.data.errors import DataError
+from bayesift.data.rows import Rows
+from bayesift.models.families.base import CodedResponse, Family, are_counts
+from bayesift.models.families.bernoulli import Bernoulli
+from bayesift.models.families.binomial import Binomial
+from bayesift.models.families.gaussian import Gaussian
+from bayesift.models.families.negative_binomial import NegativeBinomial
+from bayesift.models.families.poisson import Poisson
+from bayesift.models.families.student import Student
+
+FAMILIES: dict[str, Family] = {
+    kind.name: kind()
+    for kind in (Gaussian, Student, Bernoulli, Binomial, Poisson, NegativeBinomial)
+}
+# An offset that is a logarithm, by its expression or its name. A log of odds is not meant.
+_LOG_OFFSET = re.compile(r"(?<![a-z])(?:log(?!it|[\W_]*odds)|ln(?![a-z]))", re.IGNORECASE)
+# The names of a model's other variables.
+_TAKEN = re.compile(r"(y|g|gamma|beta|intercept|sigma|effects|phi|tau)(_.*)?|rho.*")
+
+
+class CustomFamily(TypedDict):
+    """A user's own family as a file holds it: the name of its class, and the class's arguments."""
+
+    kind: str
+    fields: dict[str, object]
+
+
+def choose_family(
+    family: str | Family, y: np.ndarray, rows: Rows, response: str = "y"
+) -> CodedResponse:
+    """Find the family, check the response against it, and code the response for it.
+
+    Parameters
+    ----------
+    family : str or Family
+        A family, its name, or ``"auto"`` to read it off the response.
+    y, rows
+        The response, and what else is known of its rows.
+    response : str
+        The response's name, for messages.
+
+    Returns
+    -------
+    CodedResponse
+        The family, with the ``y`` and ``rows`` to keep. To fit them again, pass that family.
+    """
+    if isinstance(family, Family):
+        _check_definition(family)
+    else:
+        if isinstance(family, str):
+            family = family.strip().lower().replace("_", "-").replace(" ", "-")
+        name = check_choice("family", family, ["auto", *FAMILIES])
+        family = FAMILIES[_automatic(y, rows, response) if name == "auto" else name]
+    if rows.trials is not None and "trials" not in family.columns:
+        raise DataError(
+            f"trials= belongs to family='binomial', not {family.name!r}. Leave one out."
+        )
+    if rows.time is not None and not family.is_gaussian:
+        raise DataError(
+            f"Serial correlation (ar, time=) is for the gaussian family, and this response is "
+            f"{family.name}. Group the rows by period instead, or pass family='gaussian'."
+        )
+    family.check(y, rows, f"The response {response!r}")
+    for column in family.columns[1:]:
+        if getattr(rows, column) is None:
+            raise DataError(f"family={family.name!r} needs {column}=, with a value for each row.")
+    if family.has_scale:
+        _check_varies_within(y, rows, response)
+    return family.encode(y, rows)
+
+
+def describe_family(family: Family) -> str | CustomFamily:
+    """The family in types that JSON holds: one of ours by name, and a user's own by its class."""
+    if family in FAMILIES.values():
+        return family.name
+    kind = type(family)
+    fields = {name: value for name, value in vars(family).items() if name != "code"}
+    try:
+        kind(**json.loads(json.dumps(fields)))
+    except TypeError as error:
+        raise DataError(
+            f"A family of class {kind.__name__!r} cannot be stored, in a file or a PyMC model. "
+            "Make it a frozen dataclass whose fields are plain numbers or text."
+        ) from error
+    return CustomFamily(kind=kind.__name__, fields=fields)
+
+
+def family_from(described: str | CustomFamily) -> Family:
+    """Undo :func:`describe_family`. A class of the user's must have been defined already."""
+    if isinstance(described, str):
+        return FAMILIES[check_choice("family", described, FAMILIES)]
+    known = {kind.__name__: kind for kind in _subclasses(Family) if _has_own_formula(kind)}
+    if described["kind"] not in known:
+        raise DataError(
+            f"The fit was made with a family of class {described['kind']!r}, which is not one of "
+            "bayesift's. Define or import that class, then load the fit."
+        )
+    return known[described["kind"]](**described["fields"])
+
+
+def _subclasses(base: type[Family]) -> Iterator[type[Family]]:
+    for child in base.__subclasses__():
+        yield child
+        yield from _subclasses(child)
+
+
+def _has_own_formula(kind: type[Family]) -> bool:
+    return callable(getattr(kind, "row_formula", None))
+
+
+def _check_definition(family: Family) -> None:
+    """Refuse a user's family that lacks a part, or that a sampler would take for one of ours."""
+    if family in FAMILIES.values():
+        return
+    kind, names = type(family), family.parameter_names
+    missing = [m for m in ("cdf", "draw", "declare") if getattr(kind, m) is getattr(Family, m)]
+    missing += ["row_formula"] * (not _has_own_formula(kind))
+    missing += ["name"] * (not hasattr(kind, "name"))
+    missing += ["c"] * (family.has_scale and kind.inverse_link is not Family.inverse_link)
+    if missing:
+        raise DataError(f"The family {kind.__name__} must define its own {', '.join(missing)}.")
+    if taken := [name for name in names if _TAKEN.fullmatch(name) or names.count(name) > 1]:
+        raise DataError(
+            f"The family {kind.__name__} has a parameter {taken[0]!r}, and so has another part of "
+            "the model. Give it another name."
+        )
+
+
+def _automatic(y: np.ndarray, rows: Rows, response: str) -> str:
+    if rows.trials is not None:
+        return "binomial"
+    values, times = np.unique(y, return_counts=True)
+    if len(values) == 2:
+        _check_no_exposure(rows, response)
+        return "bernoulli"
+    mostly_zero = values[0] == 0 and times[0] == times.max() > 1
+    if are_counts(values) and (mostly_zero or rows.offset is not None):
+        return "negative-binomial"
+    return "gaussian"
+
+
+def _check_no_exposure(rows: Rows, response: str) -> None:
+    """Two values with a log offset may be a rate, a survival time or odds."""
+    for argument, name, _ in rows.roles:
+        if argument == "offset" and _LOG_OFFSET.search(name):
+            raise DataError(
+                f"The response {response!r} has two values and the offset {name}, so its family "
+                "is not clear. For events in a time at risk or an area, pass family='poisson', "
+                "which gives rate ratios. If the offset belongs to the log odds, pass "
+                "family='bernoulli'."
+            )
+
+
+def _check_varies_within(y: np.ndarray, rows: Rows, response: str) -> None:
+    """With no noise inside the groups, σ has no posterior."""
+    for grouping in rows.groups:
+        _, first, codes = np.unique(grouping.codes, return_index=True, return_inverse=True)
+        if len(first) < len(y) and (y == y[first][codes]).all():
+            raise DataError(
+                f"The response {response!r} never varies within {grouping.name!r}. Keep one row "
+                "for each group, and leave the grouping out."
+            )

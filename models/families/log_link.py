@@ -1,0 +1,50 @@
+"""What the families whose mean is exp(η) share."""
+
+import numpy as np
+
+from bayesift.custom_steps.kernels.likelihood import MAX_LOG_RATE
+from bayesift.models.families.base import Family, UnseenEffects, Values
+
+# In a predicted rate, no draw counts for more than this many times the prediction.
+_MOST_INFLUENCE = 5
+
+
+class LogLinkFamily(Family):
+    """A base for families of counts or positive amounts, whose mean is exp(η)."""
+
+    link, link_units, ratio_name, c = "log", "the log of the mean", "mean ratio", 1.0
+
+    def inverse_link(self, eta: np.ndarray) -> np.ndarray:
+        return np.exp(np.minimum(eta, MAX_LOG_RATE))
+
+    def on_link_scale(self, y: np.ndarray, trials: Values) -> np.ndarray:
+        return np.log(y + self._half_unit(y))
+
+    def rough_intercept(self, y: np.ndarray, trials: np.ndarray, offset: np.ndarray) -> float:
+        exposure = np.exp(offset - offset.max()).sum()
+        return float(np.log(y.sum() + self._half_unit(y)) - offset.max() - np.log(exposure))
+
+    def _half_unit(self, y: np.ndarray) -> float:
+        """What is added to y to keep the logarithm of 0 finite."""
+        return 0.5 if self.is_discrete else float(y[y > 0].min() / 2)
+
+    def predicted_mean(self, eta: np.ndarray, unseen: UnseenEffects) -> np.ndarray:
+        """The mean rate, winsorised: where the data say little, a few draws of exp(η) rule it.
+
+        New groups are averaged over exactly, so that only doubt about parameters is winsorised.
+        """
+        return _winsorised_mean(self.inverse_link(eta - unseen.value + unseen.variance / 2))
+
+
+def _winsorised_mean(rates: np.ndarray) -> np.ndarray:
+    """For each row, the m that is the mean of min(rate, 5m). With no rate above 5m, it is the mean.
+
+    If the k largest of S rates are cut, m is the sum of the others over S − 5k. The right k is the
+    one that gives the least m.
+    """
+    count, mean = rates.shape[1], rates.mean(axis=1)
+    skewed = rates.max(axis=1) > _MOST_INFLUENCE * mean
+    cut = np.arange(-(-count // _MOST_INFLUENCE))
+    others = np.sort(rates[skewed], axis=1).cumsum(axis=1)[:, count - 1 - cut]
+    mean[skewed] = (others / (count - _MOST_INFLUENCE * cut)).min(axis=1)
+    return mean

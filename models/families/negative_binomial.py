@@ -1,0 +1,66 @@
+"""Counts that vary more than Poisson counts do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from bayesift.custom_steps.base.family import Parameter
+from bayesift.custom_steps.kernels import likelihood as rowwise
+from bayesift.models.families.base import Values
+from bayesift.models.families.poisson import MAX_DRAWN_RATE, Poisson
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable as Tensor
+
+
+def _log_prior(r: float, xp: ModuleType) -> float:
+    return np.log(0.5) - 1.5 * xp.log(r) - r**-0.5
+
+
+def _draw(rng: np.random.Generator) -> float:
+    return float(rng.standard_exponential() ** -2)
+
+
+class NegativeBinomial(Poisson):
+    """The mean is μ = exp η, the variance is μ + μ²/r, and 1/√r ~ Exponential(1)."""
+
+    name, row_formula = "negative-binomial", rowwise.NEGATIVE_BINOMIAL
+    parameters = (Parameter("r", _log_prior, _draw, 5.0, scatter=(3, 10)),)
+
+    def n_events(self, y: np.ndarray, trials: np.ndarray) -> float:
+        """0, since r limits what a count can say, however large it is."""
+        return 0.0
+
+    def cdf(
+        self, y: Values, trials: Values, eta: np.ndarray, parameters: np.ndarray, sigma: Values
+    ) -> np.ndarray:
+        r = parameters[0]
+        failure = special.expit(np.log(r) - eta)
+        return np.where(y < 0, 0.0, special.betainc(r, np.maximum(y + 1, 1), failure))
+
+    def draw(
+        self,
+        rng: np.random.Generator,
+        trials: Values,
+        eta: np.ndarray,
+        parameters: np.ndarray,
+        sigma: Values,
+    ) -> np.ndarray:
+        rate = rng.gamma(parameters[0], self.inverse_link(eta) / parameters[0])
+        return np.asarray(rng.poisson(np.minimum(rate, MAX_DRAWN_RATE)))
+
+    def declare(
+        self, trials: Tensor | None, eta: Tensor, parameters: Sequence[Tensor], sigma: Tensor
+    ) -> Tensor:
+        import pymc as pm
+
+        r = parameters[0] if isinstance(parameters, list | tuple) else parameters
+        return pm.NegativeBinomial.dist(mu=pm.math.exp(eta), alpha=r)
+
+    def overdispersion(self, y: np.ndarray, trials: Values, eta: np.ndarray) -> float:
+        return 0.0
