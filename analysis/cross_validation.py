@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.account import Account, Displayed, Listing, counted, number
+from bayesift.analysis.display.printed import Displayed, Listing, PrintedSummary, counted, number
 from bayesift.analysis.folds import fold_labels, units_of
 from bayesift.analysis.responses import Cases, Observations, offset_of
 from bayesift.data.errors import DataError
@@ -72,7 +72,7 @@ class CrossValidation(Displayed):
         """The share of the rows that fell in their 95% predictive interval."""
         return float(self.pointwise["covered"].mean())
 
-    def account(self) -> Account:
+    def _printed(self) -> PrintedSummary:
         """The printed form."""
         seen, columns = self._observations, {"estimator": list(self.table.index)}
         for name, values in self.table.items():
@@ -86,7 +86,7 @@ class CrossValidation(Displayed):
             score += f". The 95% intervals cover {self.coverage:.1%} of the rows"
         size = f"{counted(len(self.folds), 'row')} in {counted(self.folds.nunique(), 'fold')}"
         listing = Listing("Error on the rows left out", columns, "estimator")
-        return Account(f"Cross-validation of {size}", self.warnings, [listing, f"{score}."])
+        return PrintedSummary(f"Cross-validation of {size}", self.warnings, [listing, f"{score}."])
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The response against its predictions, or their calibration if they are probabilities."""
@@ -151,7 +151,7 @@ def _leave_out(fit: Fit, codes: np.ndarray, fold: tuple[int, object]) -> _Fold:
     except DataError as error:
         raise DataError(f"The rows outside fold {name} cannot be fitted. {error}") from error
     weights = None if seen.weights is None else seen.weights[test]
-    if (scores := part._judge(cases, seen.y[test], weights, tails(0.95))) is None:
+    if (scores := part._exact_scores(cases, seen.y[test], weights, tails(0.95))) is None:
         columns, scores = _by_draws(part, cases, seen.y[test], weights)
     else:
         linear = {"average": part._linear_mean(cases)} | part._other_estimators(cases)

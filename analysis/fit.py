@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis import residuals
-from bayesift.analysis.display.account import Account, Displayed, counted
+from bayesift.analysis.display.printed import Displayed, PrintedSummary, counted
 from bayesift.analysis.responses import Cases, Observations, Responses
 from bayesift.custom_steps.base.nuisance import names_by_grouping
 from bayesift.data.arguments import check_choice
@@ -36,8 +36,6 @@ Scale = Literal["response", "link"]
 class Fit(Displayed):
     """The base of :class:`~bayesift.SelectionFit` and :class:`~bayesift.FunctionalFit`."""
 
-    #: Its name in a saved file.
-    kind: ClassVar[str]
     #: Whether the method takes formulas, so that advice may be one.
     _takes_formulas: ClassVar[bool] = False
 
@@ -51,7 +49,8 @@ class Fit(Displayed):
     @property
     def classes(self) -> tuple[str, str] | None:
         """The two values of a ``bernoulli`` response, the event second. Otherwise None."""
-        return self._observations.cases.rows.classes if self.family == "bernoulli" else None
+        seen = self._observations
+        return seen.cases.rows.classes if seen.family.is_binary else None
 
     @cached_property
     def model(self) -> pm.Model:
@@ -71,7 +70,7 @@ class Fit(Displayed):
         )
 
     def _with_rows(self, what: str) -> Responses:
-        if not self.has_rows:
+        if not self._has_rows:
             raise DataError(f"{what} needs {self._why_no_rows}.")
         return self._responses
 
@@ -79,7 +78,7 @@ class Fit(Displayed):
         """The parameters of the family and the noise, but for σ: more rows for ``summary``."""
         seen = self._observations
         names = list(seen.noise.names or names_by_grouping("tau", seen.cases.rows.groups))
-        return [*names, seen.family.shape_name] if seen.family.shape_name else names
+        return [*names, *seen.family.parameter_names]
 
     def _model_sentences(self) -> list[str]:
         """The family with its event, then the dependence between rows, to open the account."""
@@ -90,7 +89,7 @@ class Fit(Displayed):
             events = f"{int(seen.y.sum()):,} of {counted(len(seen.y), 'row')}"
             sentence += f". The event is {seen.name} = {self.classes[1]}, in {events}"
         offset = f" There is an offset, on the {family.link} scale."
-        if family.link == "identity":
+        if family.has_scale:
             offset = " There is an offset."
         said.append(sentence + "." + offset * (rows.offset is not None))
         names = iter(self._parameter_names())
@@ -132,7 +131,7 @@ class Fit(Displayed):
             if scale == "link":
                 parts.append(np.c_[forecast.eta.mean(axis=1), forecast.link_quantiles(levels)])
                 continue
-            if target == "mean" or family.link == "logit":
+            if target == "mean" or family.mean_is_probability:
                 lower, upper = family.inverse_link(forecast.link_quantiles(levels)).T
             else:
                 lower, upper = forecast.quantiles(levels, rng).T
@@ -149,7 +148,7 @@ class Fit(Displayed):
         self, cases: Cases, random_seed: Seed = None, weights: np.ndarray | None = None
     ) -> pd.DataFrame:
         """New observations: a row for each case, and a column for each draw."""
-        if self.family == "binomial" and cases.rows.trials is None:
+        if "trials" in self._observations.family.columns and cases.rows.trials is None:
             raise DataError("Draws of successes need trials= for the new rows.")
         rng = np.random.default_rng(random_seed)
         drawn = [forecast.draw(rng) for forecast in self._responses.forecasts(cases, weights)]
@@ -194,7 +193,7 @@ class Fit(Displayed):
 
     @cached_property
     def _doubts(self) -> list[str]:
-        return [*residuals.doubts(self._responses, self._takes_formulas)] if self.has_rows else []
+        return [*residuals.doubts(self._responses, self._takes_formulas)] if self._has_rows else []
 
     @property
     def warnings(self) -> list[str]:
@@ -255,7 +254,7 @@ class Fit(Displayed):
         from bayesift.custom_steps.base.compat import make_idata
 
         groups = self._draw_groups()
-        if self.has_rows:
+        if self._has_rows:
             groups = with_rows(groups, self._observations, self._pointwise, self._effects)
         return make_idata(groups)
 
@@ -278,7 +277,7 @@ class Fit(Displayed):
         from bayesift.analysis.plots.drawing import draw_residuals
 
         seen, fitted = self._observations, self.fitted
-        if self.family != "gaussian" or seen.noise.names:
+        if not seen.family.is_gaussian or seen.noise.names:
             shown, label = residuals.quantile_residuals(self._responses), "Quantile residual"
         else:
             shown = self.residuals * seen.root_weights
@@ -298,7 +297,7 @@ class Fit(Displayed):
         from bayesift.analysis.plots.response import draw_calibration
 
         seen = self._observations
-        if seen.family.link != "logit":
+        if not seen.family.mean_is_probability:
             raise DataError("A calibration plot is for a binary response. Use plot_predicted.")
         return draw_calibration(self._fitted, seen.y, seen.cases.rows.trials, ax)
 
@@ -307,7 +306,7 @@ class Fit(Displayed):
         from bayesift.analysis.plots.response import draw_rootogram
 
         seen = self._observations
-        if seen.family.has_scale:
+        if not seen.family.is_discrete:
             raise DataError("A rootogram is for counts. Use plot_residuals.")
         replicates = self._responses.replicate(self._responses.spread_out(200), seen.rng(3))
         return draw_rootogram(seen.y, replicates, seen.name, ax)
@@ -322,14 +321,14 @@ class Fit(Displayed):
 
     def _figures(self) -> dict[str, Callable[[], Any]]:
         """Every plot of the report, by caption."""
-        figures, link = dict(self._own_figures()), self._observations.family.link
+        figures, family = dict(self._own_figures()), self._observations.family
         if self._observations.cases.rows.groups:
             figures["What each group adds."] = self.plot_groups
-        if link == "logit":
+        if family.mean_is_probability:
             figures["Events should happen as often as the fit says."] = self.plot_calibration
-        if link == "log":
+        if family.is_count:
             figures["Each count should be about as common as expected."] = self.plot_rootogram
-        if self.has_rows:
+        if self._has_rows:
             figures["Residuals should show no pattern, and follow the line."] = self.plot_residuals
         return figures
 
@@ -339,7 +338,7 @@ class Fit(Displayed):
         """The groups that ArviZ finds in a saved file. ``load`` needs none of them."""
         from bayesift.analysis.row_draws import observed_group
 
-        observed = {"observed_data": observed_group(self._observations)} if self.has_rows else {}
+        observed = {"observed_data": observed_group(self._observations)} if self._has_rows else {}
         return self._draw_groups() | observed
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -347,13 +346,13 @@ class Fit(Displayed):
         from bayesift.analysis.storage import netcdf
 
         netcdf.check_destination(path)
-        record = self.to_record()
+        record = self._to_record()
         record.groups = self._saved_groups()
         netcdf.write(path, record)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Locks and PyMC models do not pickle, and joblib and scikit-learn need the fit to.
-        return type(self).from_record, (self.to_record(),)
+        return type(self)._from_record, (self._to_record(),)
 
     # What each method supplies
 
@@ -385,7 +384,7 @@ class Fit(Displayed):
         """Like ``_linear_mean``, for each estimator but the average."""
         return {}
 
-    def _judge(
+    def _exact_scores(
         self, cases: Any, y: np.ndarray, weights: np.ndarray | None, levels: np.ndarray
     ) -> np.ndarray | None:
         """For new rows, if it takes no draws: y's log density, and whether it is covered."""
@@ -406,16 +405,16 @@ class Fit(Displayed):
         """The method's plots for the report, by caption."""
         return {}
 
-    def _full_account(self) -> Account:
+    def _printed_in_full(self) -> PrintedSummary:
         """The account for the report, which has room for longer tables."""
-        return self.account()
+        return self._printed()
 
-    def to_record(self) -> Record:
+    def _to_record(self) -> Record:
         """The fit as plain data."""
         raise NotImplementedError
 
     @classmethod
-    def from_record(cls, record: Record) -> Self:
+    def _from_record(cls, record: Record) -> Self:
         """The fit that :meth:`to_record` described."""
         raise NotImplementedError
 
@@ -430,6 +429,6 @@ class Fit(Displayed):
         return None
 
     @property
-    def has_rows(self) -> bool:
+    def _has_rows(self) -> bool:
         """False for a fit that has no residuals, such as one of summary statistics."""
         return self._why_no_rows is None

@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 
-from bayesift.analysis.display.account import markup
+from bayesift.analysis.display.printed import markup
 from bayesift.analysis.fit import Fit
 
 _DPI = 160
@@ -37,7 +37,7 @@ img {{max-width: 100%}}
 
 def report(fit: Fit) -> str:
     """The account and the plots of a fit of either kind, as HTML. Write it to a file as UTF-8."""
-    account = fit._full_account()
+    account = fit._printed_in_full()
     with plt.ioff():
         figures = [_figure(plot(), markup(caption)) for caption, plot in fit._figures().items()]
     return _PAGE.format(title=markup(account.title), body="\n".join([account.html("h1"), *figures]))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, ndtr, ndtri, stdtr
 
-from bayesift.analysis.display.account import counted, listed
+from bayesift.analysis.display.printed import counted, listed
 from bayesift.analysis.responses import Observations, Responses
 from bayesift.data.rows import NEW, Grouping
 from bayesift.models.families import are_counts

@@ -17,17 +17,16 @@ import bayesift as bs
 
 # What is not a result: the inputs given back, constructors, other objects, and sentences.
 NOT_RESULTS = {
-    *("kind", "classes", "curves", "axis", "prior", "levels", "curve_names"),
-    *("from_record", "to_record", "from_draws", "sample", "refit", "save", "model"),
-    *("account", "notes", "warnings", "idata", "sample_posterior_predictive"),
+    *("classes", "curves", "prior", "levels", "curve_names"),
+    *("refit", "save", "model", "notes", "warnings", "idata", "sample_posterior_predictive"),
 }
 # These are proportional to a coefficient: the named columns of a table, or a whole output.
 PER_UNIT = re.compile(
     r"(mean|sd|lower|upper)(_given_inclusion)?|steps|mode|height|effect"
-    r"|coefficients|model_coefficients|draws_of|beta_draws|effect_draws"
+    r"|coefficients|model_coefficients|beta_draws|effect_draws"
 )
 OF_CURVES = {"coefficient", "intervals", "windows", "likeliest_windows", "effect"}
-OF_CURVES |= {"beta_draws", "effect_draws", "draws_of", "sensitivity.windows"}
+OF_CURVES |= {"beta_draws", "effect_draws", "sensitivity.windows"}
 OF_COLUMNS = {"summary", "coefficients", "model_coefficients"}
 
 
@@ -47,7 +46,6 @@ def _calls(fit, new, arguments):
         return calls | {
             "predict best": ((new,), arguments | {"estimator": "best"}),
             "top_models": ((1,), {}),
-            "draws_of": (("a",), {}),
             "indicator_draws": (("b",), {}),
             "model_coefficients": ((["a", "b"],), {}),
             "log_bayes_factor": ((["a", "b"], ["a"]), {}),
@@ -92,7 +90,7 @@ def _columns(name, value):
         for part in dir(value):
             if part[0] != "_" and part not in NOT_RESULTS and not callable(getattr(value, part)):
                 yield from _columns(f"{name}.{part}", getattr(value, part))
-    elif name.endswith(("_draws", "draws_of")):
+    elif name.endswith("_draws"):
         # The order of the draws means nothing, so their mean stands for them.
         draws = value.T if isinstance(value, pd.DataFrame) else np.asarray(value, float)
         if name != "predict_draws":

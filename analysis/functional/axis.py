@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.account import point_label
+from bayesift.analysis.display.printed import point_label
 from bayesift.data.curves.grid import Curves
 from bayesift.models.functional.settings import stretch
 

@@ -19,7 +19,7 @@ EFFECTS = ["effect", "lower", "upper"]
 
 def curve_means(fit: FunctionalFit, name: Hashable, table: pd.DataFrame) -> np.ndarray:
     """Each row's mean over each stretch of a table, (row, stretch), less any adjusted season."""
-    axis, anomalies = fit.axis(name), fit.data.anomalies(fit.data.name_of(name))
+    axis, anomalies = fit._axis(name), fit.data.anomalies(fit.data.name_of(name))
     cells = axis.holds(table) * (axis.widths / axis.widths.mean())
     return (axis.curves.values if anomalies is None else anomalies) @ cells.T / cells.sum(axis=1)
 

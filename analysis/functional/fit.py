@@ -13,16 +13,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesift.analysis.display.account import (
-    Account,
+from bayesift.analysis.display.printed import (
     Listing,
+    PrintedSummary,
     coefficient_listing,
     counted,
     dropped_rows,
     number,
 )
 from bayesift.analysis.fit import Fit, IntervalFor, Scale
-from bayesift.analysis.functional import account, remarks
+from bayesift.analysis.functional import printed, remarks
 from bayesift.analysis.functional.axis import Axis, Point
 from bayesift.analysis.functional.cores import SURE, Stretch
 from bayesift.analysis.functional.data_types import CurveData, RowData, TableData
@@ -89,7 +89,6 @@ class FunctionalFit(Fit):
         None if the draws came from a larger model, which the fit cannot sample again.
     """
 
-    kind = "functional"
     method = "mcmc"
 
     def __init__(
@@ -105,7 +104,7 @@ class FunctionalFit(Fit):
         self.y, self.options = y, options
 
     @classmethod
-    def sample(
+    def _sample(
         cls, data: Predictors, y: pd.Series, settings: Settings, options: SamplerOptions
     ) -> Self:
         """Run the chains on checked data, and return the fit."""
@@ -114,7 +113,7 @@ class FunctionalFit(Fit):
         )
 
     @classmethod
-    def from_draws(
+    def _from_draws(
         cls,
         data: Predictors,
         y: pd.Series,
@@ -230,7 +229,7 @@ class FunctionalFit(Fit):
         """The levels of ``by``, if any."""
         return self.data.levels
 
-    def axis(self, name: Hashable = None) -> Axis:
+    def _axis(self, name: Hashable = None) -> Axis:
         """A curve's grid, with its cells' widths and the names of its points."""
         c = self._curve(name)
         curves = self.data.curves[self.curve_names[c]]
@@ -254,7 +253,7 @@ class FunctionalFit(Fit):
             self._estimates[view] = CoefficientEstimates(
                 self._posterior,
                 view,
-                self.axis(self.curve_names[c]),
+                self._axis(self.curve_names[c]),
                 self.settings.max_half_width[c],
                 self._before.intervals(view) if raised else None,
             )
@@ -374,7 +373,7 @@ class FunctionalFit(Fit):
             ``sign``, the likelier one, or 0 if no draw has an effect there; its ``probability``;
             and ``effect``, ``lower`` and ``upper``.
         """
-        axis = self.axis(name)
+        axis = self._axis(name)
         first, last = axis.stretch(
             axis.labels[0] if start is None else start, axis.labels[-1] if end is None else end
         )
@@ -398,7 +397,7 @@ class FunctionalFit(Fit):
         -------
         ndarray, shape (row, chain × draw)
         """
-        axis, estimates = self.axis(name), self._of(self._view(name, by))
+        axis, estimates = self._axis(name), self._of(self._view(name, by))
         ends = [axis.stretch(*pair) for pair in zip(windows["start"], windows["end"], strict=True)]
         if {"core_start", "sign"} <= set(windows):
             signed = zip(ends, windows["sign"], strict=True)
@@ -416,7 +415,7 @@ class FunctionalFit(Fit):
             view = self._view(name, None)
             beliefs = self.settings.beliefs[view[0]]
             before = self._before if beliefs else self._posterior
-            return region_table(beliefs, self.axis(name), view, before, self._posterior)
+            return region_table(beliefs, self._axis(name), view, before, self._posterior)
 
         return self._for_curves(name, table)
 
@@ -506,11 +505,11 @@ class FunctionalFit(Fit):
             "probability": self._of(view).support,
             "prior": self._posterior.prior_support(view),
         }
-        return pd.DataFrame(table, self.axis(name).labels, copy=True)
+        return pd.DataFrame(table, self._axis(name).labels, copy=True)
 
     def differing_stretches(self, name: Hashable = None) -> pd.DataFrame:
         """Where the levels more likely differ than not: ``start``, ``end``, ``probability``."""
-        axis, chance = self.axis(name), self.differences(name)["probability"].to_numpy()
+        axis, chance = self._axis(name), self.differences(name)["probability"].to_numpy()
         first, last, _ = runs(chance >= 0.5, axis.circular)
         return axis.ends(first, last).assign(
             probability=axis.averages(first, last, chance).clip(0, 1)
@@ -774,10 +773,10 @@ class FunctionalFit(Fit):
         A measurement is drawn as an anomaly where the curves are, or its season would hide them.
         """
         seen, data = self._observations, self.data
-        if seen.family.link == "identity" and data.anomalies(self.curve_names[0]) is not None:
+        if seen.family.has_scale and data.anomalies(self.curve_names[0]) is not None:
             anomalies = residuals(seen.y[:, None], data.covariates[:, data.adjusting])
             return pd.Series(anomalies[:, 0], name=f"{seen.name} anomaly"), ()
-        classes = (self.classes or (0, 1)) if self.family == "bernoulli" else ()
+        classes = (self.classes or (0, 1)) if seen.family.is_binary else ()
         return pd.Series(seen.per_trial, name=seen.name), classes
 
     def plot_support(
@@ -815,7 +814,7 @@ class FunctionalFit(Fit):
         if any(len(self.windows(by=level)) for level in self.levels or [None]):
             caption = "The response against each window's mean, with nothing else held fixed."
             figures[caption] = self.plot_windows
-        if self.has_rows and self.family != "bernoulli":
+        if self._has_rows and not self._observations.family.is_binary:
             figures["The response against its fitted value."] = self.plot_predicted
         return figures
 
@@ -862,13 +861,13 @@ class FunctionalFit(Fit):
 
     def _held_out(self, train: np.ndarray, test: np.ndarray) -> tuple[Self, Predictors]:
         kept, left, settings = split(self.data, self.settings, train, test)
-        y = self.y.iloc[train]
-        choose_family(self.family, y.to_numpy(), kept.rows, str(y.name))
+        y, family = self.y.iloc[train], self._observations.family
+        choose_family(family, y.to_numpy(), kept.rows, str(y.name))
         automatic = [trial["curve"] for trial in trials_of(self.data) if trial["chosen"]]
-        kept = choose_corrections(kept, y.to_numpy(), self.family, automatic)
+        kept = choose_corrections(kept, y.to_numpy(), family, automatic)
         alike = {n: c.corrected(kept.curves[n].corrections) for n, c in left.curves.items()}
         left = replace(left, curves=alike)
-        return self.sample(kept, y, settings, self._options_to_refit()), left
+        return self._sample(kept, y, settings, self._options_to_refit()), left
 
     def sensitivity(self, priors: Priors | None = None, level: float = SURE) -> WindowSensitivity:
         """Refit under other priors, and see whether the windows hold.
@@ -888,7 +887,7 @@ class FunctionalFit(Fit):
         """
         options, least = self._options_to_refit(), check_share("level", level)
         others = alternatives(self.settings, priors)
-        refit = partial(self.sample, self.data, self.y, options=options)
+        refit = partial(self._sample, self.data, self.y, options=options)
         steps = len(others) * options.chains * (options.tune + options.draws)
         with progress("Refitting", steps, options.shows_progress) as advance:
             refits = run_jobs(refit, others.values(), options.workers, advance)
@@ -897,13 +896,12 @@ class FunctionalFit(Fit):
             fits, least, [name for name, fit in fits.items() if not fit.converged]
         )
 
-    def account(self) -> Account:
+    def _printed(self) -> PrintedSummary:
         """What was fitted, the windows, how well the response is fitted, and the scalars."""
         family, name, checks = self._observations.family, str(self.y.name), self.diagnostics()
-        units = {"identity": name, "logit": "the log odds", "log": "the log of the rate"}
         fitted = f"Fitted to {counted(self.n_obs, 'row')}"
-        if self.has_rows:
-            r2, rmse = account.accuracy(self._observations.per_trial, self._fitted)
+        if self._has_rows:
+            r2, rmse = printed.accuracy(self._observations.per_trial, self._fitted)
             fitted += f": R² {r2:z.3f}, RMSE {number(rmse)}"
             fitted += ", with the groups' effects" * bool(self.data.rows.groups)
         contrasts = " (levels differ from the first at the mean curve)"
@@ -911,7 +909,7 @@ class FunctionalFit(Fit):
             *dropped_rows(self.n_dropped, self.n_obs),
             *self._model_sentences(),
             *self.data.rows.notes,
-            *account.curve_parts(self, units[family.link], family.ratio_name),
+            *printed.curve_parts(self, family.link_units or name, family.ratio_name),
             f"{fitted}." + " For rows left out, see cross_validate()." * bool(self.options),
             *self._preprocessing_parts(),
             f"Prior: {self.prior}. Sampler: {self.sampler}, with R-hat up to "
@@ -923,7 +921,7 @@ class FunctionalFit(Fit):
             ),
         ]
         parts += [note for note in self.notes if note not in parts]
-        return Account(f"Functional regression for {name}", self.warnings, parts)
+        return PrintedSummary(f"Functional regression for {name}", self.warnings, parts)
 
     # What the base asks for
 
@@ -960,12 +958,12 @@ class FunctionalFit(Fit):
             declare(self.data, self.y, self.settings, self._posterior.layout)
         return model
 
-    def to_record(self) -> Record:
+    def _to_record(self) -> Record:
         """The fit as plain data."""
         return pack(self.data, self.y, self.settings, self._posterior, self.options)
 
     @classmethod
-    def from_record(cls, record: Record) -> Self:
+    def _from_record(cls, record: Record) -> Self:
         """The fit that ``to_record`` described."""
         return cls(*unpack(record))
 

@@ -29,7 +29,7 @@ def fit_functional(
         # A number can be saved, and gives every refit the same start.
         seed = int(np.random.default_rng(options.random_seed).integers(2**63))
         options = replace(options, random_seed=seed)
-    fit = FunctionalFit.sample(data, response, settings, options)
+    fit = FunctionalFit._sample(data, response, settings, options)
     if not fit.converged:
         warnings.warn(fit.warnings[0], ConvergenceWarning, stacklevel=3)
     return fit

@@ -21,9 +21,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from bayesift.analysis.functional.account import window_names
 from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.effects import curve_means, stacked
+from bayesift.analysis.functional.printed import window_names
 from bayesift.analysis.plots import drawing
 from bayesift.analysis.plots.drawing import BLUE, GREEN, GREY, ORANGE, RED
 from bayesift.data.curves.predictors import LONE
@@ -71,7 +71,7 @@ def plot_curves(
     names = _names(fit, name)
     panels = drawing.panels(len(names), _PANEL, ax=ax)
     for axes, curve in zip(panels, names, strict=True):
-        axis, anomalies = fit.axis(curve), fit.data.anomalies(curve)
+        axis, anomalies = fit._axis(curve), fit.data.anomalies(curve)
         values = axis.curves.values if anomalies is None else anomalies
         lines = axes.plot(_time_axis(axes, axis), values[rows].T, linewidth=0.6, alpha=0.7)
         for line, colour in zip(lines, colours[rows], strict=True):
@@ -148,7 +148,7 @@ def plot_coefficient(
     shades: dict[str, Artist] = {}
     for axes, curve, group in _views(fit, name, level, ax, "Coefficient"):
         table = fit.coefficient(curve, group, ci_prob=ci_prob)
-        t = _time_axis(axes, fit.axis(curve))
+        t = _time_axis(axes, fit._axis(curve))
         axes.axhline(0, color=GREY, linewidth=0.8)
         band: Any = {
             "color": BLUE,
@@ -161,7 +161,7 @@ def plot_coefficient(
             axes.fill_between(t, table["lower"], table["upper"], **band),
             *axes.step(t, table["steps"], where="mid", color=RED, linewidth=1.2, label="Steps"),
         ]
-        shades |= _shade(axes, fit.axis(curve), fit.windows(curve, by=group))
+        shades |= _shade(axes, fit._axis(curve), fit.windows(curve, by=group))
         axes.set_ylabel("β(t)")
         drawn.append(axes)
     drawing.legend_below(drawn[-1], [*handles, *shades.values()], 3)
@@ -173,7 +173,7 @@ def plot_support(fit: FunctionalFit, name: Hashable, level: Hashable, ax: Any) -
     drawn, differ = [], []
     for axes, curve, group in _views(fit, name, level, ax, "Support"):
         table = fit.coefficient(curve, group)
-        t = _time_axis(axes, fit.axis(curve))
+        t = _time_axis(axes, fit._axis(curve))
         axes.axhline(0.5, color=GREY, linewidth=0.8, linestyle=":")
         handles = [
             *axes.plot(t, table["support"], color=BLUE, linewidth=1.6, label="Posterior"),
@@ -197,7 +197,7 @@ def plot_density(fit: FunctionalFit, name: Hashable, level: Hashable, ax: Any) -
     drawn = []
     for axes, curve, group in _views(fit, name, level, ax, "Posterior of β(t)"):
         mean = fit.coefficient(curve, group)["mean"]
-        t = _time_axis(axes, fit.axis(curve))
+        t = _time_axis(axes, fit._axis(curve))
         centres, mass = _histograms(fit.beta_draws(curve, group).reshape(-1, len(t)))
         # A square-root scale keeps the slab visible beside the mass at zero.
         image = axes.pcolormesh(
@@ -229,7 +229,7 @@ def plot_convergence(
     choices = _choices(fit, name, level)
     panels = drawing.panels(2 * len(choices), (4.4, 3.1), 2, ax)
     for (left, right), (curve, group) in zip(panels.reshape(-1, 2), choices, strict=True):
-        axis = fit.axis(curve)
+        axis = fit._axis(curve)
         at = checked_points(axis.size)
         draws = fit.beta_draws(curve, group)[..., at]
         r_hat = convergence(draws / unit_of(draws)).r_hat

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.account import probability
+from bayesift.analysis.display.printed import probability
 from bayesift.custom_steps.kernels.functional.state import CURVE, N_SLOTS
 from bayesift.data.curves.predictors import Predictors
 from bayesift.inference.functional.posterior import Posterior

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.account import (
-    Account,
+from bayesift.analysis.display.printed import (
     Displayed,
     Listing,
+    PrintedSummary,
     counted,
     listed,
     probability,
 )
-from bayesift.analysis.functional.account import window_names
 from bayesift.analysis.functional.effects import stacked
+from bayesift.analysis.functional.printed import window_names
 from bayesift.data.errors import DataError
 from bayesift.models.functional.priors import NIG, Adaptive
 from bayesift.models.functional.settings import Settings
@@ -65,7 +65,7 @@ class WindowSensitivity(Displayed):
         """The windows that some prior does not find."""
         return list(self.found.index[~self.found.all(axis=1)])
 
-    def account(self) -> Account:
+    def _printed(self) -> PrintedSummary:
         parts: list[str | Listing] = []
         if len(self.by_prior):
             cells = {name: list(map(probability, self.by_prior[name])) for name in self.by_prior}
@@ -82,7 +82,7 @@ class WindowSensitivity(Displayed):
         else:
             parts.append("The fit itself has no window.")
         parts += [f"Also found with {name}: {listed(some)}." for name, some in self.others.items()]
-        return Account("Sensitivity of the windows to the prior", self.warnings, parts)
+        return PrintedSummary("Sensitivity of the windows to the prior", self.warnings, parts)
 
 
 def alternatives(settings: Settings, priors: Priors | None) -> dict[str, Settings]:
@@ -154,5 +154,5 @@ def compare_windows(
 
 def _signed(fit: FunctionalFit, curve: str, windows: pd.DataFrame) -> np.ndarray:
     """The points of each window, in one of two halves by its sign: (window, 2T)."""
-    holds, positive = fit.axis(curve).holds(windows), windows[["sign"]].to_numpy() > 0
+    holds, positive = fit._axis(curve).holds(windows), windows[["sign"]].to_numpy() > 0
     return np.hstack([holds & positive, holds & ~positive])

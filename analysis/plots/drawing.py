@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib.transforms import ScaledTranslation
 from scipy.special import ndtri
 
-from bayesift.analysis.display.account import printable, shortened
+from bayesift.analysis.display.printed import printable, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

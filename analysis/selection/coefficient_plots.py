@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from bayesift.analysis.display.account import listed, probability
+from bayesift.analysis.display.printed import listed, probability
 from bayesift.analysis.plots import drawing
 from bayesift.analysis.plots.drawing import BLUE, GREY, ORANGE
 from bayesift.analysis.selection.plots import most_probable
@@ -97,7 +97,7 @@ def plot_coefficients(
     panels = drawing.panels(len(names), (2.5, 2.0), per_row, ax, sharey=True)
     for axes, name, label in zip(panels, names, drawing.labels(names, 24), strict=True):
         row = summary.loc[name]
-        if (slab := _slab(fit.draws_of(name).ravel(), row)) is not None:
+        if (slab := _slab(fit._draws_of(name).ravel(), row)) is not None:
             x, height = slab
             axes.fill_between(x, row["inclusion"] * height, color=BLUE, alpha=0.25, linewidth=0)
             axes.plot(x, row["inclusion"] * height, color=BLUE, linewidth=1.2)

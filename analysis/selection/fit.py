@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self, cast
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.account import Account
+from bayesift.analysis.display.printed import PrintedSummary
 from bayesift.analysis.fit import Fit, IntervalFor, Scale
 from bayesift.analysis.responses import Observations, offset_of
 from bayesift.analysis.selection import record as records
 from bayesift.analysis.selection import remarks, single_models
-from bayesift.analysis.selection.account import account_of
 from bayesift.analysis.selection.linear import DrawnCoefficients, Points
 from bayesift.analysis.selection.prediction import new_points, new_weights, points_of, split
+from bayesift.analysis.selection.printed import printed_summary
 from bayesift.analysis.selection.sensitivity import Sensitivity, sensitivity
 from bayesift.analysis.selection.sets import credible_sets
 from bayesift.analysis.selection.summary import summary_table
@@ -68,7 +68,6 @@ class SelectionFit(Fit):
         The terms that are in every model.
     """
 
-    kind = "selection"
     _takes_formulas = True
 
     def __init__(self, posterior: Posterior, prior: Prior) -> None:
@@ -283,7 +282,7 @@ class SelectionFit(Fit):
         return held[sample.draws].astype(np.int8)
 
     @property
-    def size_draws(self) -> np.ndarray:
+    def _size_draws(self) -> np.ndarray:
         """The number of candidate terms in the model, (chain, draw)."""
         return (self._posterior.sample.models >= 0).sum(axis=1)[self._posterior.sample.draws]
 
@@ -397,7 +396,7 @@ class SelectionFit(Fit):
         fit = self._under(estimator)
         return summary_table(fit._posterior, ci_prob, fit._parameter_names())
 
-    def draws_of(self, column: str) -> np.ndarray:
+    def _draws_of(self, column: str) -> np.ndarray:
         """One coefficient's draws, (chain, draw), exactly 0 where its term is out."""
         if column not in self._columns:
             raise DataError(f"{column!r} is not a column. {suggestion(column, self._columns)}")
@@ -512,7 +511,7 @@ class SelectionFit(Fit):
     def _observations(self) -> Observations:
         table, problem, posterior = self.table, self._problem, self._posterior
         points, offset = points_of(table), None
-        if self.has_rows and posterior.offsets is not None:
+        if self._has_rows and posterior.offsets is not None:
             offset = posterior.offsets.reshape(*posterior.sample.draws.shape, -1)
             points = replace(points, rows=replace(points.rows, offset=offset.mean(axis=(0, 1))))
         model = problem.family, problem.noise, posterior.options
@@ -533,7 +532,7 @@ class SelectionFit(Fit):
         found = drawn.scalars | ({} if drawn.effects is None else {"effects": drawn.effects})
         return {name: values.reshape(*shape, *values.shape[1:]) for name, values in found.items()}
 
-    def _judge(
+    def _exact_scores(
         self, cases: Points, y: np.ndarray, weights: np.ndarray | None, levels: np.ndarray
     ) -> np.ndarray | None:
         if (predictive := self._posterior.predictive(coarse=True)) is None:
@@ -567,7 +566,7 @@ class SelectionFit(Fit):
 
     def _problem_with(self, table: Table | None, changes: dict[str, Any]) -> Problem:
         same: dict[str, Any] = {
-            "family": self.family,
+            "family": self._problem.family,
             "prior": self.prior,
             "model_prior": self.model_prior,
         }
@@ -664,12 +663,12 @@ class SelectionFit(Fit):
 
     # Display
 
-    def account(self, rows: int = 20, models: int = 5) -> Account:
+    def _printed(self, rows: int = 20, models: int = 5) -> PrintedSummary:
         """What was fitted, the ``rows`` most probable columns, and the best ``models``."""
-        return account_of(self, rows, models)
+        return printed_summary(self, rows, models)
 
-    def _full_account(self) -> Account:
-        return self.account(100, 10)
+    def _printed_in_full(self) -> PrintedSummary:
+        return self._printed(100, 10)
 
     def plot_inclusion(
         self,
@@ -784,9 +783,9 @@ class SelectionFit(Fit):
         self._check_own_posterior("model")
         return model_of(self._problem)
 
-    def to_record(self) -> Record:
+    def _to_record(self) -> Record:
         return records.to_record(self._posterior, self.prior)
 
     @classmethod
-    def from_record(cls, record: Record) -> Self:
+    def _from_record(cls, record: Record) -> Self:
         return cls(*records.from_record(record))

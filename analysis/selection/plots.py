@@ -15,7 +15,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from bayesift.analysis.display.account import counted
+from bayesift.analysis.display.printed import counted
 from bayesift.analysis.plots import drawing
 from bayesift.analysis.plots.drawing import BLUE, GREY, PALETTE, RED
 from bayesift.data.arguments import check_count
@@ -120,7 +120,7 @@ def plot_convergence(fit: SelectionFit, max_terms: int, ax: Any) -> np.ndarray:
     names.sort(key=lambda name: -fit.inclusion[name])
     width, height = drawing.rows_size(names, 8.4)
     left, right = panels = drawing.panels(2, (width / 2, max(height, 3.4)), 2, ax)
-    drawing.draw_chains(left, fit.size_draws, "Terms in the model")
+    drawing.draw_chains(left, fit._size_draws, "Terms in the model")
     left.yaxis.set_major_locator(MaxNLocator(integer=True))
     verdict = "Converged" if fit.converged else "Not converged"
     drawing.title(left, "Exact fit: independent draws" if fit.method != "mcmc" else verdict)

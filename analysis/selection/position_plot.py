@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.account import counted
+from bayesift.analysis.display.printed import counted
 from bayesift.analysis.plots import drawing
 from bayesift.data.errors import DataError
 from bayesift.data.source import listing

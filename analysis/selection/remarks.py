@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesift.analysis.display.account import dropped_rows, number
+from bayesift.analysis.display.printed import dropped_rows, number
 from bayesift.data.source import listing
 from bayesift.data.tables.design import Table
 from bayesift.models.selection.model_priors import TAPER

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.account import (
-    Account,
+from bayesift.analysis.display.printed import (
     Displayed,
     Listing,
+    PrintedSummary,
     counted,
     listed,
     probability,
@@ -88,7 +88,7 @@ class Sensitivity(Displayed):
 
         return plot_sensitivity(self.by_prior, self.by_g, self.leading(max_terms), ax)
 
-    def account(self) -> Account:
+    def _printed(self) -> PrintedSummary:
         terms = self.leading(20)
         tables = {"Inclusion under each prior": self.by_prior}
         if len(self.by_g.columns):
@@ -103,7 +103,7 @@ class Sensitivity(Displayed):
             parts.append(f"Above one half under some of the priors and not others: {crossing}.")
         else:
             parts.append("Fixed g's aside, all the priors put the same terms above one half.")
-        return Account("Sensitivity to the prior", self.warnings, parts)
+        return PrintedSummary("Sensitivity to the prior", self.warnings, parts)
 
 
 def sensitivity(
@@ -114,7 +114,7 @@ def sensitivity(
     kept = () if isinstance(own, Jeffreys) else ("mean", "intercept_inside", "proper")
     options = {name: getattr(own, name) for name in kept}
     others: list[Prior] = [replace(PRIORS[name], **options) for name in _USUAL]
-    if fit.family != "gaussian":
+    if not fit._problem.family.is_gaussian:
         others = [prior for prior in others if prior.joint]
     if model_priors is None:
         model_priors = _usual_model_priors(fit) if priors is None else ()

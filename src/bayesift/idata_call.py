@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.parts import SampledPart
+from bayesift.analysis.storage.migrations import upgraded
 from bayesift.custom_steps.base.nuisance import effect_labels
 from bayesift.data.errors import DataError
 from bayesift.inference.convergence import ConvergenceWarning
@@ -45,6 +46,7 @@ def from_idata(
         If the draws hold no such part, or not all of it.
     """
     part = SampledPart(idata, prefix)
+    part.record = upgraded(part.record)
     if model is None and "pymc" in sys.modules:
         import pymc as pm
 
@@ -114,4 +116,4 @@ def _functional(part: SampledPart, offsets: np.ndarray | None) -> "FunctionalFit
     coords = coordinates(data, layout, settings.selected)
     draws = part.draws(coords | {"effect": effect_labels(data.rows.groups)})
     draws |= {} if offsets is None else {"offset": offsets}
-    return FunctionalFit.from_draws(data, y, settings, draws, layout)
+    return FunctionalFit._from_draws(data, y, settings, draws, layout)

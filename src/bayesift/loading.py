@@ -26,11 +26,11 @@ def load(path: str | os.PathLike[str]) -> "SelectionFit | FunctionalFit":
         if record.kind == "selection":
             from bayesift.analysis.selection.fit import SelectionFit
 
-            return SelectionFit.from_record(record)
+            return SelectionFit._from_record(record)
         if record.kind == "functional":
             from bayesift.analysis.functional.fit import FunctionalFit
 
-            return FunctionalFit.from_record(record)
+            return FunctionalFit._from_record(record)
     except DataError:
         raise
     except (KeyError, IndexError, TypeError, ValueError) as error:

@@ -62,7 +62,7 @@ def test_laplace_predictions_agree_with_the_draws_however_the_columns_cancel(for
     data["y"] = data["a"] + 0.3 * data["b"] + 0.3 * data["x"] + rng.logistic(size=200) > 1
     data["x"] += 20240515 if "b" in formula else 2000
     fit = bs.select(formula, data, **QUIET)
-    slopes = np.array([fit.draws_of(column).ravel() for column in fit.coefficients.index])
+    slopes = np.array([fit._draws_of(column).ravel() for column in fit.coefficients.index])
     drawn = np.c_[np.ones(200), fit.table.X] @ slopes
     gaps = fit.predict(data, scale="link")["mean"] - drawn.mean(axis=1)
     assert fit.method == "laplace"

@@ -28,7 +28,7 @@ TREE = partial(bs.select, *simulate(0, n=60, p=24), random_seed=1, draws=100)
 def assert_same(fit, other):
     assert_frame_equal(fit.summary(), other.summary(), check_exact=True)
     assert_frame_equal(fit.top_models(), other.top_models(), check_exact=True)
-    assert np.array_equal(fit.draws_of("x3"), other.draws_of("x3"))
+    assert np.array_equal(fit._draws_of("x3"), other._draws_of("x3"))
 
 
 @pytest.fixture(scope="module")

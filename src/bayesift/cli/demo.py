@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import bayesift as bs
-from bayesift.analysis.display.account import Listing, probability
+from bayesift.analysis.display.printed import Listing, probability
 from bayesift.inference.convergence import convergence
 
 SEED = 1

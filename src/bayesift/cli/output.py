@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesift.analysis.display.account import printable
+from bayesift.analysis.display.printed import printable
 from bayesift.analysis.storage.netcdf import check_destination, replacing
 from bayesift.data.errors import DataError
 

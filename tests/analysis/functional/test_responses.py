@@ -93,4 +93,4 @@ def test_dropped_rows_are_counted():
     curves[3, 4] = y[7] = np.nan
     fit = pickle.loads(pickle.dumps(bs.functional(curves, y, T, dropna=True, **QUICK)))
     assert "Fitted to 298 rows" in said(fit)
-    assert fit.account().parts[0].startswith("2 incomplete rows were dropped.")
+    assert fit._printed().parts[0].startswith("2 incomplete rows were dropped.")

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesift as bs
-from bayesift.analysis.display import account
+from bayesift.analysis.display import printed
 from bayesift.analysis.plots import drawing
 from bayesift.analysis.report import report
 from bayesift.inference.convergence import ConvergenceWarning
@@ -59,7 +59,7 @@ def test_spike_and_slab_share_the_probability(bodyfat):
     x, height = ax.lines[0].get_data()
     assert height.max() == pytest.approx(row["inclusion"])
     assert ax.collections[-1].get_segments()[0][1, 1] == pytest.approx(1 - row["inclusion"])
-    error = row["sd_given_inclusion"] / np.sqrt(np.count_nonzero(bodyfat.draws_of("wrist")))
+    error = row["sd_given_inclusion"] / np.sqrt(np.count_nonzero(bodyfat._draws_of("wrist")))
     assert abs(np.average(x, weights=height) - row["mean_given_inclusion"]) < 4 * error
     with pytest.raises(bs.DataError, match="waist"):
         bodyfat.plot_coefficients(["waist"])
@@ -161,9 +161,9 @@ def test_printing_imports_no_plotting_or_sampling():
 
 @given(st.lists(st.text("ab", min_size=1, max_size=14), min_size=1, max_size=30, unique=True))
 def test_shortened_names_stay_distinct(names):
-    assert len(set(account.shortened(names, 4))) == len(names)
+    assert len(set(printed.shortened(names, 4))) == len(names)
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False, min_value=-1e300, max_value=1e300))
 def test_numbers_keep_four_digits(value):
-    assert float(account.number(value).replace(",", "")) == pytest.approx(value, rel=5.1e-4, abs=0)
+    assert float(printed.number(value).replace(",", "")) == pytest.approx(value, rel=5.1e-4, abs=0)

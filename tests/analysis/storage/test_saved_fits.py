@@ -170,7 +170,7 @@ def test_a_laplace_fit_of_format_2_opens_with_the_right_predictions(name, tmp_pa
     fit = bs.load(SAVED / f"2-{name}.nc")
     anew, X = fit.refit(), fit.table.X
     drawn = fit.idata.posterior["intercept"].values.ravel() + X @ np.array(
-        [fit.draws_of(column).ravel() for column in fit.coefficients.index[1:]]
+        [fit._draws_of(column).ravel() for column in fit.coefficients.index[1:]]
     )
     found, expected = (np.c_[np.ones(len(X)), X] @ f.coefficients for f in (fit, anew))
     assert_allclose(found.mean(), drawn.mean(), rtol=1e-6)

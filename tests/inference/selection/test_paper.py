@@ -87,10 +87,10 @@ def test_listed_models_have_equal_odds_and_may_be_named_formulas(tmp_path):
 
 def test_a_fit_in_the_first_format_keeps_its_prior_on_listed_models():
     fit = bs.select("y ~ .", table(), models=[["a"], "~ ."], model_prior="beta-binomial")
-    record = fit.to_record()
+    record = fit._to_record()
     del record.meta["family"], record.meta["method"]
     record.format = 1
-    opened = type(fit).from_record(record)
+    opened = type(fit)._from_record(record)
     assert_allclose(opened.prior_inclusion, [1, 0.8, 0.8, 0.8])
     pd.testing.assert_frame_equal(opened.top_models(), fit.top_models())
 

@@ -61,7 +61,7 @@ def test_one_seed_gives_one_result_on_any_number_of_cores():
     X, y = simulate(2, n=40, p=200)
     one, two = (bs.select(X, y, **SHORT | {"cores": cores, "draws": 70}) for cores in (1, 2))
     assert one.summary().equals(two.summary())
-    assert len({chain.tobytes() for chain in one.size_draws}) == 4
+    assert len({chain.tobytes() for chain in one._size_draws}) == 4
     assert pickle.loads(pickle.dumps(one)).summary().equals(one.summary())
 
 
@@ -103,8 +103,8 @@ def test_wide_data_keeps_no_dense_trace(tmp_path, monkeypatch):
     monkeypatch.setattr(lazy_draws, "DENSE_LIMIT", 1000)
     posterior = fit.idata.posterior
     assert not posterior["beta"].variable._in_memory
-    assert_allclose(posterior["beta"].sel(coefficient=["x2", "x0"])[..., 0], fit.draws_of("x2"))
-    assert posterior["gamma"][1, 5].sum() == fit.size_draws[1, 5]
+    assert_allclose(posterior["beta"].sel(coefficient=["x2", "x0"])[..., 0], fit._draws_of("x2"))
+    assert posterior["gamma"][1, 5].sum() == fit._size_draws[1, 5]
     fit.save(tmp_path / "wide.nc")
     assert bs.load(tmp_path / "wide.nc").idata.posterior["beta"].shape == (4, 200, 5000)
 
@@ -117,7 +117,7 @@ def test_on_wide_noise_the_chains_agree_on_small_models(seed, draws):
     assert fit.converged
     assert fit.diagnostics()["r_hat"].max() < 1.05
     assert fit.inclusion.max() < 0.5
-    assert fit.size_draws.mean() < 10
+    assert fit._size_draws.mean() < 10
 
 
 @pytest.mark.filterwarnings("ignore::bayesift.ConvergenceWarning")

@@ -135,7 +135,7 @@ def calibration_ranks(count, seed):
             X, y, groups=groups, prior=prior, draws=32, tune=8, chains=1, random_seed=rng
         )
         drawn = [fit._parameters()[name] for name in ("rho_site", "rho_day", "sigma")]
-        pairs = zip([*drawn, fit.draws_of("x0")], [*shares[:2], sigma, beta[0]], strict=True)
+        pairs = zip([*drawn, fit._draws_of("x0")], [*shares[:2], sigma, beta[0]], strict=True)
         ranks.append([(d < true).mean() + rng.random() * (d == true).mean() for d, true in pairs])
     return np.array(ranks)
 

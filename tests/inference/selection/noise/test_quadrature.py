@@ -122,7 +122,7 @@ def test_dropping_unused_columns_changes_nothing(monkeypatch):
     monkeypatch.setattr(correlated, "_FEWEST_DROPPED", 1)
     narrow = bs.select(GROUPED, sites(5), **options)
     pd.testing.assert_frame_equal(narrow.summary(), whole.summary(), rtol=1e-6)
-    assert_allclose(narrow.draws_of("c"), whole.draws_of("c"), rtol=1e-4)
+    assert_allclose(narrow._draws_of("c"), whole._draws_of("c"), rtol=1e-4)
 
 
 def test_a_lattice_placed_on_a_few_models_serves_them_all(monkeypatch):
@@ -172,7 +172,7 @@ def test_intervals_and_draws_tell_the_same_story():
     summary, cdf = fit.summary(0.8), np.cumsum(plain.joint.sum(axis=1))
     ends = special.logit(summary.loc["rho", ["lower", "upper"]].to_numpy(float))
     assert_allclose(np.interp(ends, special.logit(plain.values) + 0.05, cdf), [0.1, 0.9], atol=3e-3)
-    drawn = {name: fit.draws_of(name) for name in ["Intercept", *ABC]}
+    drawn = {name: fit._draws_of(name) for name in ["Intercept", *ABC]}
     for name, values in (drawn | {"rho": fit._parameters()["rho"]}).items():
         row, inside = summary.loc[name], values[values != 0]
         assert abs(values.mean() - row["mean"]) < 4 * row["sd"] / 200

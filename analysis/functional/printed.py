@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.account import Listing, listed, number, probability
+from bayesift.analysis.display.printed import Listing, listed, number, probability
 from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.effects import EFFECTS, curve_sds
 from bayesift.analysis.functional.summary import exponential
@@ -62,7 +62,7 @@ def curve_parts(fit: FunctionalFit, unit: str, ratio: str | None) -> Iterator[st
 
 
 def _windows(fit: FunctionalFit, name: str, level: Hashable) -> Iterator[str | Listing]:
-    axis, of = fit.axis(name), _of(fit, name, level)
+    axis, of = fit._axis(name), _of(fit, name, level)
     sure, likeliest = fit.windows(name, by=level), fit.likeliest_windows(name, by=level)
     likely = likeliest[likeliest["probability"] >= 0.5]
     if len(sure):
@@ -91,7 +91,7 @@ def _effects(
     fit: FunctionalFit, name: str, level: Hashable, windows: pd.DataFrame, ratio: str | None
 ) -> Iterator[Listing]:
     """The effect of each window and of the whole curve, per unit and per standard deviation."""
-    axis, of = fit.axis(name), _of(fit, name, level)
+    axis, of = fit._axis(name), _of(fit, name, level)
     names, values = _spans(axis, windows), windows[EFFECTS].to_numpy()
     whole = fit.effect(name=name, by=level).to_frame().T
     sds = curve_sds(fit, name, windows)
@@ -118,7 +118,7 @@ def _effects(
 
 
 def _curve(fit: FunctionalFit, name: str) -> Iterator[str | Listing]:
-    axis, of = fit.axis(name), _of(fit, name, None)
+    axis, of = fit._axis(name), _of(fit, name, None)
     subject = f"Curve {name}" if len(fit.curve_names) > 1 else "The curve"
     sentence = f"{subject} has {axis.size:,} points, from {axis.show(0)} to {axis.show(-1)}"
     sentence += (
@@ -165,7 +165,7 @@ def window_names(
 ) -> list[str]:
     """A short name for each window, such as ``rain: Oct to Nov (+)``."""
     prefix = f"{listed(which)}: " if (which := _which(fit, name, level)) else ""
-    pairs = zip(_spans(fit.axis(name), windows), windows["sign"], strict=True)
+    pairs = zip(_spans(fit._axis(name), windows), windows["sign"], strict=True)
     return [f"{prefix}{span} ({'+' if sign > 0 else '-'})" for span, sign in pairs]
 
 

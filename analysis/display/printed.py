@@ -59,7 +59,7 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Account:
+class PrintedSummary:
     """Warnings, which always come first, then a title, and sentences and tables in order."""
 
     title: str
@@ -91,14 +91,14 @@ class Account:
 class Displayed:
     """A result that shows its account when printed and in a notebook."""
 
-    def account(self) -> Account:
+    def _printed(self) -> PrintedSummary:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return self.account().text()
+        return self._printed().text()
 
     def _repr_html_(self) -> str:
-        return self.account().html()
+        return self._printed().html()
 
 
 def coefficient_listing(caption: str, summary: pd.DataFrame, rows: int) -> list[str | Listing]:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.account import (
-    Account,
+from bayesift.analysis.display.printed import (
     Listing,
+    PrintedSummary,
     coefficient_listing,
     counted,
     listed,
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bayesift.analysis.selection.fit import SelectionFit
 
 
-def account_of(fit: SelectionFit, rows: int, models: int) -> Account:
+def printed_summary(fit: SelectionFit, rows: int, models: int) -> PrintedSummary:
     """What was fitted, the ``rows`` most probable columns, and the best ``models``."""
     design, opening = fit.table.design, on_rows(fit.table)
     candidates = counted(len(design.terms) - len(fit.always), "candidate term")
@@ -39,7 +39,7 @@ def account_of(fit: SelectionFit, rows: int, models: int) -> Account:
     chosen = [term for term in fit.median_model if term not in fit.always]
     parts.append(f"Median model (more likely in than out): {listed(chosen) or 'no candidate'}.")
     parts += [note for note in fit.notes if note not in opening]
-    return Account(f"Variable selection for {design.response}", fit.warnings, parts)
+    return PrintedSummary(f"Variable selection for {design.response}", fit.warnings, parts)
 
 
 def _method(fit: SelectionFit) -> str:
@@ -52,7 +52,7 @@ def _method(fit: SelectionFit) -> str:
                 f"{10.0 ** np.ceil(np.log10(fit.skipped_mass)):.0e} in all."
             )
         return "The posterior is exact: every allowed model was scored."
-    chains, draws = fit.size_draws.shape
+    chains, draws = fit._size_draws.shape
     sentence = f"The posterior was sampled: {counted(chains, 'chain')} of {counted(draws, 'draw')}"
     error = fit.diagnostics()["mcse"].max()
     if np.isnan(error):
