@@ -6,13 +6,14 @@ import os
 import weakref
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from bayesift.analysis import residuals
 from bayesift.analysis.display.printed import Displayed, PrintedSummary, counted
+from bayesift.analysis.prediction import IntervalFor, Scale, group_table, means_and_intervals
 from bayesift.analysis.responses import Cases, Observations, Responses
 from bayesift.custom_steps.base.nuisance import names_by_grouping
 from bayesift.data.arguments import check_choice
@@ -28,9 +29,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from bayesift.analysis.cross_validation import CrossValidation
-
-IntervalFor = Literal["observation", "mean"]
-Scale = Literal["response", "link"]
 
 
 class Fit(Displayed):
@@ -114,45 +112,18 @@ class Fit(Displayed):
         self,
         cases: Cases,
         ci_prob: float,
-        target: str = "observation",
-        scale: str = "response",
+        target: IntervalFor,
+        scale: Scale,
         weights: np.ndarray | None = None,
     ) -> pd.DataFrame:
-        """``mean``, ``lower`` and ``upper``. A probability's interval is always for itself.
-
-        The mean of a very skewed count or probability can lie past a quantile, as 0.01 does past
-        the 0 of a count that is nearly always 0. The interval then reaches out to it.
-        """
+        """Every ``predict`` ends here, once its method has read the new rows into ``cases``."""
         check_choice("target", target, ["observation", "mean"])
         check_choice("scale", scale, ["response", "link"])
-        family, levels, parts = self._observations.family, tails(ci_prob), []
-        rng = self._observations.rng(2)
-        for forecast in self._responses.forecasts(cases, weights):
-            if scale == "link":
-                parts.append(np.c_[forecast.eta.mean(axis=1), forecast.link_quantiles(levels)])
-                continue
-            if target == "mean" or family.mean_is_probability:
-                lower, upper = family.inverse_link(forecast.link_quantiles(levels)).T
-            else:
-                lower, upper = forecast.quantiles(levels, rng).T
-            mean = forecast.mean()
-            if not family.has_scale:
-                lower, upper = np.minimum(lower, mean), np.maximum(upper, mean)
-            parts.append(np.c_[mean, lower, upper])
-        return pd.DataFrame(np.concatenate(parts), cases.index, ["mean", "lower", "upper"])
-
-    def _predict_mean(self, cases: Cases, weights: np.ndarray | None = None) -> np.ndarray:
-        return self._responses.mean(cases, weights)
-
-    def _predict_draws(
-        self, cases: Cases, random_seed: Seed = None, weights: np.ndarray | None = None
-    ) -> pd.DataFrame:
-        """New observations: a row for each case, and a column for each draw."""
-        if "trials" in self._observations.family.columns and cases.rows.trials is None:
-            raise DataError("Draws of successes need trials= for the new rows.")
-        rng = np.random.default_rng(random_seed)
-        drawn = [forecast.draw(rng) for forecast in self._responses.forecasts(cases, weights)]
-        return pd.DataFrame(np.concatenate(drawn), cases.index).rename_axis(columns="draw")
+        levels, with_noise = tails(ci_prob), (target, scale) == ("observation", "response")
+        values = self._exact_intervals(cases, weights, levels, with_noise)
+        if values is None:
+            values = means_and_intervals(self._responses, cases, weights, levels, target, scale)
+        return pd.DataFrame(values, cases.index, ["mean", "lower", "upper"])
 
     @cached_property
     def _fitted(self) -> np.ndarray:
@@ -174,20 +145,11 @@ class Fit(Displayed):
 
         The index is the group's label, after the grouping's name if there are several.
         """
-        groups, levels = self._observations.cases.rows.groups, tails(ci_prob)
-        if not groups:
+        if not self._observations.cases.rows.groups:
             raise DataError(
                 "The fit has no groups. Fit with (1 | site) in the formula, or groups=."
             )
-        drawn = self._with_rows("group_effects").effect_draws(self._responses.few_draws)
-        unit, (lower, upper) = np.abs(drawn).max(), np.quantile(drawn, levels, axis=0)
-        columns = {"mean": drawn.mean(axis=0), "sd": unit * (drawn / unit).std(axis=0)}
-        sizes = np.concatenate([np.bincount(g.codes, minlength=len(g.levels)) for g in groups])
-        table = pd.DataFrame(columns | {"lower": lower, "upper": upper, "rows": sizes})
-        if len(groups) == 1:
-            return table.set_axis(groups[0].levels.rename(groups[0].name))
-        labels = [(grouping.name, level) for grouping in groups for level in grouping.levels]
-        return table.set_axis(pd.MultiIndex.from_tuples(labels, names=["grouping", "group"]))
+        return group_table(self._with_rows("group_effects"), tails(ci_prob))
 
     # Checks
 
@@ -383,6 +345,12 @@ class Fit(Displayed):
     def _other_estimators(self, cases: Any) -> dict[str, np.ndarray]:
         """Like ``_linear_mean``, for each estimator but the average."""
         return {}
+
+    def _exact_intervals(
+        self, cases: Any, weights: np.ndarray | None, levels: np.ndarray, with_noise: bool
+    ) -> np.ndarray | None:
+        """New rows' means and quantiles, (rows, 3), or None if they have no closed form."""
+        return None
 
     def _exact_scores(
         self, cases: Any, y: np.ndarray, weights: np.ndarray | None, levels: np.ndarray

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import warnings
-import zlib
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,26 +14,20 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesift.analysis.display.printed import (
-    Listing,
     PrintedSummary,
-    coefficient_listing,
-    counted,
     dropped_rows,
-    number,
 )
-from bayesift.analysis.fit import Fit, IntervalFor, Scale
-from bayesift.analysis.functional import printed, remarks
+from bayesift.analysis.fit import Fit
+from bayesift.analysis.functional import remarks
 from bayesift.analysis.functional.axis import Axis, Point
 from bayesift.analysis.functional.cores import SURE, Stretch
-from bayesift.analysis.functional.data_types import CurveData, RowData, TableData
-from bayesift.analysis.functional.effects import in_sds, stacked
+from bayesift.analysis.functional.effects import draw_prior, in_sds, region_table, stacked
 from bayesift.analysis.functional.estimates import CoefficientEstimates
-from bayesift.analysis.functional.fold import split
-from bayesift.analysis.functional.forecast import draw_unknown
 from bayesift.analysis.functional.idata import draw_groups
-from bayesift.analysis.functional.outside import LIMIT, Envelope
+from bayesift.analysis.functional.outside import LIMIT, TrainingCurves
+from bayesift.analysis.functional.prediction import CurveData, LinearPredictor, new_curves, split
+from bayesift.analysis.functional.printed import printed_summary
 from bayesift.analysis.functional.record import pack, unpack
-from bayesift.analysis.functional.regions import draw_prior, region_table
 from bayesift.analysis.functional.sensitivity import (
     OWN,
     Priors,
@@ -41,25 +35,25 @@ from bayesift.analysis.functional.sensitivity import (
     alternatives,
     compare_windows,
 )
-from bayesift.analysis.functional.summary import coefficient_draws, ratios, summarise
+from bayesift.analysis.functional.summary import summary_table
 from bayesift.analysis.functional.windows import Window, WindowSearch
+from bayesift.analysis.prediction import IntervalFor, RowData, Scale, TableData, draw_responses
 from bayesift.analysis.responses import Observations
 from bayesift.custom_steps.functional.layout import SHARED, Layout
 from bayesift.data.arguments import check_count, check_share
-from bayesift.data.curves.adjustment import residuals
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.predictors import Predictors
-from bayesift.data.curves.replicates import AveragedScans
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
-from bayesift.data.source import where
 from bayesift.inference.chains import SamplerOptions, Seed
+from bayesift.inference.convergence import ConvergenceWarning
 from bayesift.inference.functional.chains import sample_posterior
 from bayesift.inference.functional.convergence import convergence_warnings, diagnose
 from bayesift.inference.functional.posterior import Posterior, View
 from bayesift.inference.functional.steps import runs
 from bayesift.inference.jobs import progress, run_jobs
 from bayesift.models.families import FAMILIES, choose_family
+from bayesift.models.functional.arguments import read_arguments
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.corrections import choose_corrections, trials_of
 from bayesift.models.functional.priors import MAX_INTERVALS, NIG, Adaptive
@@ -170,19 +164,8 @@ class FunctionalFit(Fit):
         level's row is its difference from the first at the mean curves. Binary and count
         responses add ``odds_ratio`` or ``rate_ratio``, with ``_lower`` and ``_upper``.
         """
-        draws, slopes = (
-            self._posterior.draws,
-            coefficient_draws(self.data, self._posterior, self._at_mean),
-        )
-        others = ["sigma"] * ("sigma" in draws) + self._parameter_names()
-        values = [draws["intercept"], *slopes, *(draws[name] for name in others)]
-        columns = self.data.columns
-        names = [f"{name} (parameter)" if name in columns else name for name in others]
-        table = summarise(["Intercept", *columns, *names], values, ci_prob)
-        if columns and (ratio := self._observations.family.ratio_name):
-            for name, found in ratios(slopes, ratio, ci_prob).items():
-                table[name] = np.r_[np.nan, found, np.full(len(others), np.nan)]
-        return table
+        ratio, names = self._observations.family.ratio_name, self._parameter_names()
+        return summary_table(self.data, self._posterior, ci_prob, names, ratio, self._at_mean)
 
     def preprocessing(self) -> pd.DataFrame:
         """The corrections that ``preprocess="auto"`` compared.
@@ -197,21 +180,6 @@ class FunctionalFit(Fit):
         if not (trials := trials_of(self.data)):
             raise DataError("No corrections were compared. Fit with preprocess='auto'.")
         return pd.DataFrame(trials)
-
-    def _preprocessing_parts(self) -> Iterator[str | Listing]:
-        for name, table in self.preprocessing().groupby("curve") if trials_of(self.data) else ():
-            of, ranked = f" of {name}" * (len(self.data.curves) > 1), table.sort_values("rmse")
-            steps = ", then ".join(map(str, self.data.curves[str(name)].corrections))
-            yield Listing(
-                f"Corrections{of}, by the error of a ridge regression on rows left out",
-                {"preprocess": list(ranked["preprocess"]), "RMSE": [*map(number, ranked["rmse"])]},
-                "preprocess",
-            )
-            yield (
-                f"The curves{of} were corrected by {steps}. The windows are those of the result."
-                if steps
-                else f"The curves{of} were left as they are."
-            )
 
     # Curves
 
@@ -565,8 +533,9 @@ class FunctionalFit(Fit):
             the labels of the rows that ``outside`` flags, and ``attrs["n_interpolated"]`` counts
             the values of the new curves that were interpolated.
         """
-        new = self._new(X, covariates, by, trials=trials, offset=offset, groups=groups, time=time)
-        return self._annotated(self._predict(new, ci_prob, target, scale), new)
+        rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
+        new = new_curves(self.data, X, covariates, by, partial=False, **rows)
+        return self._training.annotate(self._predict(new, ci_prob, target, scale), new)
 
     def forecast(
         self,
@@ -588,8 +557,8 @@ class FunctionalFit(Fit):
         them given the known ones, so the interval is wider. Returns ``mean``, ``lower``, ``upper``.
         """
         rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
-        new = self._new(X, covariates, by, partial=True, **rows)
-        return self._annotated(self._predict(new, ci_prob, target, scale), new)
+        new = new_curves(self.data, X, covariates, by, partial=True, **rows)
+        return self._training.annotate(self._predict(new, ci_prob, target, scale), new)
 
     def predict_mean(
         self,
@@ -602,9 +571,8 @@ class FunctionalFit(Fit):
         time: RowData = None,
     ) -> np.ndarray:
         """The ``mean`` of ``predict`` alone, which is far cheaper."""
-        return self._predict_mean(
-            self._new(X, covariates, by, offset=offset, groups=groups, time=time)
-        )
+        new = new_curves(self.data, X, covariates, by, offset=offset, groups=groups, time=time)
+        return self._responses.mean(new, None)
 
     def predict_draws(
         self,
@@ -624,8 +592,8 @@ class FunctionalFit(Fit):
         With `partial` the curves may be known only in part, as in ``forecast``.
         """
         rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
-        new = self._new(X, covariates, by, partial=partial, **rows)
-        return self._annotated(self._predict_draws(new, random_seed), new)
+        new = new_curves(self.data, X, covariates, by, partial=partial, **rows)
+        return self._training.annotate(draw_responses(self._responses, new, random_seed), new)
 
     def outside(self, X: CurveData) -> pd.DataFrame:
         """How unlike the training curves each new curve is, in level, in shape or by a shift.
@@ -638,86 +606,22 @@ class FunctionalFit(Fit):
             self.data.curves, None, self.data.covariates, None, self.data.codes, self.data.index
         )
         new = bare.like(X)
-        distance = self._distance(new)
+        distance = self._training.distance(new)
         return pd.DataFrame({"distance": distance, "outside": distance > LIMIT}, new.index)
 
     @cached_property
-    def _single(self) -> Predictors:
-        """The training rows as new ones come: one scan each, even if the fit averaged several."""
-        return self.data.single() if isinstance(self.data, AveragedScans) else self.data
+    def _training(self) -> TrainingCurves:
+        return TrainingCurves(self.data)
 
     @cached_property
-    def _envelopes(self) -> dict[str, Envelope]:
-        return {name: Envelope(curves.values) for name, curves in self._single.curves.items()}
-
-    def _distance(self, new: Predictors) -> np.ndarray:
-        """The greatest over a row's curves, each on the points at which it is known."""
-        distance = np.zeros(len(new.index))
-        for name, curves in new.curves.items():
-            patterns, pattern_of = np.unique(~np.isnan(curves.values), axis=0, return_inverse=True)
-            for code, known in enumerate(patterns):
-                training, rows = self._single.curves[name].values[:, known], pattern_of == code
-                if np.ptp(training, axis=0).any():
-                    envelope = self._envelopes[name] if known.all() else Envelope(training)
-                    found = envelope.distance(curves.values[rows][:, known])
-                    distance[rows] = np.maximum(distance[rows], found)
-        return distance
-
-    def _new(self, X: CurveData, covariates: Any, by: Any, **others: Any) -> Predictors:
-        new = self.data.like(X, covariates, by, **others)
-        if extrapolated := sum(curves.n_extrapolated for curves in new.curves.values()):
-            message = f"{extrapolated:,} values of the new curves lie beyond their records."
-            warnings.warn(f"{message} They were extrapolated.", stacklevel=3)
-        return new
-
-    def _annotated(self, table: pd.DataFrame, new: Predictors) -> pd.DataFrame:
-        outside = self._distance(new) > LIMIT
-        if outside.any():
-            warnings.warn(
-                f"The new curves lie far outside the training curves in {where(new.index, outside)}"
-                ", so those predictions are extrapolations. fit.outside(X) says how far. Curves "
-                "that are shifted along their axis, as by another instrument, count as outside.",
-                stacklevel=3,
-            )
-        table.attrs["outside"] = list(new.index[outside])
-        table.attrs["n_interpolated"] = sum(curves.n_interpolated for curves in new.curves.values())
-        return table
+    def _linear(self) -> LinearPredictor:
+        return LinearPredictor(self.data, self._posterior)
 
     def _linear_mean(self, cases: Predictors) -> np.ndarray:
-        posterior = self._posterior
-        mean = posterior.draws["intercept"].mean() + cases.scalars() @ posterior.slopes.mean((0, 1))
-        for c, curves in enumerate(cases.curves.values()):
-            weights, values = posterior.layout.weights[c], np.nan_to_num(curves.values)
-            mean += values @ (weights * self._of((c, ((SHARED, 1),))).mean)
-            for code in range(len(self.levels)):
-                rows = cases.codes == code
-                mean[rows] += values[rows] @ (weights * self._of((c, ((code, 1),))).mean)
-        if _is_partial(cases):
-            mean += draw_unknown(self.data, posterior, cases).mean(axis=1)
-        return mean
+        return self._linear.mean(cases, self._of)
 
     def _linear_draws(self, cases: Predictors, draws: np.ndarray) -> np.ndarray:
-        values = self._posterior.linear(cases, draws)
-        if _is_partial(cases):
-            values += draw_unknown(self.data, self._posterior, cases)[:, draws]
-        if isinstance(self.data, AveragedScans) and not isinstance(cases, AveragedScans):
-            values += self._scan_noise(cases, draws)
-        return values
-
-    @cached_property
-    def _scan_sd(self) -> np.ndarray:
-        """For each draw, how far η strays when one scan takes the place of a sample's average."""
-        gaps = self._posterior.linear(self._single) - self._posterior.linear(self.data)
-        return np.hypot.reduce(gaps, axis=0) / np.sqrt(len(gaps))
-
-    def _scan_noise(self, cases: Predictors, draws: np.ndarray) -> np.ndarray:
-        """Draws of that error, (row, draw). A scan's are the same whatever rows come with it."""
-        scans = np.hstack([curves.raw for curves in cases.curves.values()])
-        noise = np.empty((len(scans), len(draws)))
-        for row, scan in zip(noise, scans, strict=True):
-            rng = np.random.default_rng(zlib.crc32(scan.tobytes()))
-            row[:] = rng.normal(scale=self._scan_sd)[draws]
-        return noise
+        return self._linear.draws(cases, draws)
 
     # Plots
 
@@ -742,7 +646,7 @@ class FunctionalFit(Fit):
         """
         from bayesift.analysis.functional.plots import plot_curves
 
-        return plot_curves(self, *self._drawn_response(), name, max_curves, ax)
+        return plot_curves(self, name, max_curves, ax)
 
     def plot_windows(
         self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
@@ -765,19 +669,7 @@ class FunctionalFit(Fit):
         """
         from bayesift.analysis.functional.plots import plot_windows
 
-        return plot_windows(self, *self._drawn_response(), name, level, ax)
-
-    def _drawn_response(self) -> tuple[pd.Series, Sequence[object]]:
-        """The response, and the names of its two classes if it is binary.
-
-        A measurement is drawn as an anomaly where the curves are, or its season would hide them.
-        """
-        seen, data = self._observations, self.data
-        if seen.family.has_scale and data.anomalies(self.curve_names[0]) is not None:
-            anomalies = residuals(seen.y[:, None], data.covariates[:, data.adjusting])
-            return pd.Series(anomalies[:, 0], name=f"{seen.name} anomaly"), ()
-        classes = (self.classes or (0, 1)) if seen.family.is_binary else ()
-        return pd.Series(seen.per_trial, name=seen.name), classes
+        return plot_windows(self, name, level, ax)
 
     def plot_support(
         self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
@@ -801,7 +693,7 @@ class FunctionalFit(Fit):
         """R-hat along t, and the chains of β(t) where it is worst. Returns the pairs of axes."""
         from bayesift.analysis.functional.plots import plot_convergence
 
-        return plot_convergence(self, self.converged, name, level, ax)
+        return plot_convergence(self, name, level, ax)
 
     def _own_figures(self) -> dict[str, Callable[[], Any]]:
         figures: dict[str, Callable[[], Any]] = {
@@ -897,31 +789,7 @@ class FunctionalFit(Fit):
         )
 
     def _printed(self) -> PrintedSummary:
-        """What was fitted, the windows, how well the response is fitted, and the scalars."""
-        family, name, checks = self._observations.family, str(self.y.name), self.diagnostics()
-        fitted = f"Fitted to {counted(self.n_obs, 'row')}"
-        if self._has_rows:
-            r2, rmse = printed.accuracy(self._observations.per_trial, self._fitted)
-            fitted += f": R² {r2:z.3f}, RMSE {number(rmse)}"
-            fitted += ", with the groups' effects" * bool(self.data.rows.groups)
-        contrasts = " (levels differ from the first at the mean curve)"
-        parts: list[str | Listing] = [
-            *dropped_rows(self.n_dropped, self.n_obs),
-            *self._model_sentences(),
-            *self.data.rows.notes,
-            *printed.curve_parts(self, family.link_units or name, family.ratio_name),
-            f"{fitted}." + " For rows left out, see cross_validate()." * bool(self.options),
-            *self._preprocessing_parts(),
-            f"Prior: {self.prior}. Sampler: {self.sampler}, with R-hat up to "
-            f"{checks['r_hat'].max():.3f} and at least {checks['ess'].min():,.0f} effective draws.",
-            *coefficient_listing(
-                "Other parameters" + contrasts * bool(self.levels and self._at_mean),
-                self.summary(),
-                20,
-            ),
-        ]
-        parts += [note for note in self.notes if note not in parts]
-        return PrintedSummary(f"Functional regression for {name}", self.warnings, parts)
+        return printed_summary(self)
 
     # What the base asks for
 
@@ -968,5 +836,23 @@ class FunctionalFit(Fit):
         return cls(*unpack(record))
 
 
-def _is_partial(cases: Predictors) -> bool:
-    return any(np.isnan(curves.values).any() for curves in cases.curves.values())
+def fit_functional(
+    X: Any,
+    y: Any,
+    grid: Any = None,
+    *,
+    options: SamplerOptions | None = None,
+    **choices: Any,
+) -> FunctionalFit:
+    """Do the work of ``bayesift.functional``, whose other arguments are the `choices`."""
+    data, response, settings = read_arguments(X, y, grid, **choices)
+    options = options or SamplerOptions()
+    options.check_size()
+    if not isinstance(options.random_seed, Integral):
+        # A number can be saved, and gives every refit the same start.
+        seed = int(np.random.default_rng(options.random_seed).integers(2**63))
+        options = replace(options, random_seed=seed)
+    fit = FunctionalFit._sample(data, response, settings, options)
+    if not fit.converged:
+        warnings.warn(fit.warnings[0], ConvergenceWarning, stacklevel=3)
+    return fit

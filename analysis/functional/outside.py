@@ -9,7 +9,15 @@ distance. So it is also estimated by itself: to first order it adds a multiple o
 slope, and that multiple is found by generalised least squares under the same covariances.
 """
 
+import warnings
+from functools import cached_property
+
 import numpy as np
+import pandas as pd
+
+from bayesift.data.curves.predictors import Predictors
+from bayesift.data.curves.replicates import AveragedScans
+from bayesift.data.source import where
 
 #: A curve is outside if it lies this many times as far out as any training curve.
 LIMIT = 1.5
@@ -66,3 +74,42 @@ class Envelope:
         with np.errstate(over="ignore"):
             distances = np.sqrt(self._squares(curves) / self._furthest)
             return np.fmax(distances, self._shifts(curves) / self._widest).max(axis=1)
+
+
+class TrainingCurves:
+    """The envelope of each of a fit's curves."""
+
+    def __init__(self, data: Predictors) -> None:
+        # New rows come as one scan each, even if the fit averaged several.
+        self._single = data.single() if isinstance(data, AveragedScans) else data
+
+    @cached_property
+    def _envelopes(self) -> dict[str, Envelope]:
+        return {name: Envelope(curves.values) for name, curves in self._single.curves.items()}
+
+    def distance(self, new: Predictors) -> np.ndarray:
+        """For each new row, the largest distance of its curves, each on its known points."""
+        distance = np.zeros(len(new.index))
+        for name, curves in new.curves.items():
+            patterns, pattern_of = np.unique(~np.isnan(curves.values), axis=0, return_inverse=True)
+            for code, known in enumerate(patterns):
+                training, rows = self._single.curves[name].values[:, known], pattern_of == code
+                if np.ptp(training, axis=0).any():
+                    envelope = self._envelopes[name] if known.all() else Envelope(training)
+                    found = envelope.distance(curves.values[rows][:, known])
+                    distance[rows] = np.maximum(distance[rows], found)
+        return distance
+
+    def annotate(self, table: pd.DataFrame, new: Predictors) -> pd.DataFrame:
+        """Warn of new rows that are outside, and list them in the predictions' ``attrs``."""
+        outside = self.distance(new) > LIMIT
+        if outside.any():
+            warnings.warn(
+                f"The new curves lie far outside the training curves in {where(new.index, outside)}"
+                ", so those predictions are extrapolations. fit.outside(X) says how far. Curves "
+                "that are shifted along their axis, as by another instrument, count as outside.",
+                stacklevel=3,
+            )
+        table.attrs["outside"] = list(new.index[outside])
+        table.attrs["n_interpolated"] = sum(curves.n_interpolated for curves in new.curves.values())
+        return table

@@ -26,6 +26,7 @@ from bayesift.analysis.functional.effects import curve_means, stacked
 from bayesift.analysis.functional.printed import window_names
 from bayesift.analysis.plots import drawing
 from bayesift.analysis.plots.drawing import BLUE, GREEN, GREY, ORANGE, RED
+from bayesift.data.curves.adjustment import residuals
 from bayesift.data.curves.predictors import LONE
 from bayesift.inference.convergence import R_HAT_LIMIT, convergence
 from bayesift.inference.functional.convergence import checked_points
@@ -47,17 +48,15 @@ _MOST_TICKS = 7
 
 def plot_curves(
     fit: FunctionalFit,
-    response: pd.Series,
-    classes: Sequence[object],
     name: Hashable,
     max_curves: int,
     ax: Any,
 ) -> Panels:
     """The curves or their anomalies, coloured by their response, over the windows of any level.
 
-    Of more than ``max_curves``, that many are drawn, evenly spread over the response. `classes`
-    names the values 0 and 1 of a response that has no others.
+    Of more than ``max_curves``, that many are drawn, evenly spread over the response.
     """
+    response, classes = _drawn_response(fit)
     y, what = response.to_numpy(), drawing.label(response.name or "Response", 30)
     ranks = np.linspace(0, len(y) - 1, min(len(y), max_curves)).astype(int)
     # Drawn in the data's order, so that no end of the colour scale covers the other.
@@ -90,13 +89,12 @@ def plot_curves(
 
 def plot_windows(
     fit: FunctionalFit,
-    response: pd.Series,
-    classes: Sequence[object],
     name: Hashable,
     level: Hashable,
     ax: Any,
 ) -> Panels:
     """The response against the curve's mean over each window, or over all of it if none is sure."""
+    response, classes = _drawn_response(fit)
     views = [view for view in _choices(fit, name, level) if view[1] is not None or not fit.levels]
     tables = {(curve, group): fit.windows(curve, by=group) for curve, group in views}
     stretches = []
@@ -222,9 +220,7 @@ def _histograms(draws: np.ndarray, bins: int = 80) -> tuple[np.ndarray, np.ndarr
     return centres, np.transpose(counts) / len(draws)
 
 
-def plot_convergence(
-    fit: FunctionalFit, converged: bool, name: Hashable, level: Hashable, ax: Any
-) -> np.ndarray:
+def plot_convergence(fit: FunctionalFit, name: Hashable, level: Hashable, ax: Any) -> np.ndarray:
     """R-hat along t, and the chains of β(t) where it is worst: two panels for each coefficient."""
     choices = _choices(fit, name, level)
     panels = drawing.panels(2 * len(choices), (4.4, 3.1), 2, ax)
@@ -241,7 +237,7 @@ def plot_convergence(
         # An infinite R-hat, of chains stuck apart, is drawn along the top.
         left.plot(t, np.minimum(r_hat, top), color=BLUE, linewidth=1.2)
         left.set_ylabel("R-hat of β(t)")
-        verdict = "Converged" if converged else "Not converged"
+        verdict = "Converged" if fit.converged else "Not converged"
         drawing.title(left, _heading(fit, verdict, curve, group, 16))
         worst = int(np.argmax(r_hat))
         drawing.draw_chains(right, draws[..., worst], "β(t)")
@@ -353,3 +349,16 @@ def _shade(ax: Axes, axis: Axis, windows: pd.DataFrame) -> dict[str, Artist]:
             ax.hlines(height, *span, color=colour, linewidth=width, transform=foot, zorder=3)
             keys[label] = Line2D([], [], color=GREY, linewidth=width, label=label)
     return keys
+
+
+def _drawn_response(fit: FunctionalFit) -> tuple[pd.Series, Sequence[object]]:
+    """The response, and the names of its two classes if it is binary.
+
+    A measurement is drawn as an anomaly where the curves are, or its season would hide them.
+    """
+    seen, data = fit._observations, fit.data
+    if seen.family.has_scale and data.anomalies(fit.curve_names[0]) is not None:
+        anomalies = residuals(seen.y[:, None], data.covariates[:, data.adjusting])
+        return pd.Series(anomalies[:, 0], name=f"{seen.name} anomaly"), ()
+    classes = (fit.classes or (0, 1)) if seen.family.is_binary else ()
+    return pd.Series(seen.per_trial, name=seen.name), classes

@@ -1,4 +1,4 @@
-"""What the account of a functional regression says of the curves. Windows come first.
+"""The printed summary of a functional regression. Windows come first.
 
 Every statement about where the effect lies is read from the windows, so that no two can disagree.
 """
@@ -12,11 +12,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.display.printed import Listing, listed, number, probability
+from bayesift.analysis.display.printed import (
+    Listing,
+    PrintedSummary,
+    coefficient_listing,
+    counted,
+    dropped_rows,
+    listed,
+    number,
+    probability,
+)
 from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.effects import EFFECTS, curve_sds
 from bayesift.analysis.functional.summary import exponential
 from bayesift.inference.functional.posterior import unit_of
+from bayesift.models.functional.corrections import trials_of
 
 if TYPE_CHECKING:
     from bayesift.analysis.functional.fit import FunctionalFit
@@ -34,7 +44,51 @@ _ENDS, _CORE = ("start", "end"), ("core_start", "core_end")
 _ROUNDING = 1e-4
 
 
-def curve_parts(fit: FunctionalFit, unit: str, ratio: str | None) -> Iterator[str | Listing]:
+def printed_summary(fit: FunctionalFit) -> PrintedSummary:
+    """What was fitted, the windows, how well the response is fitted, and the scalars."""
+    family, name, checks = fit._observations.family, str(fit.y.name), fit.diagnostics()
+    fitted = f"Fitted to {counted(fit.n_obs, 'row')}"
+    if fit._has_rows:
+        r2, rmse = _accuracy(fit._observations.per_trial, fit._fitted)
+        fitted += f": R² {r2:z.3f}, RMSE {number(rmse)}"
+        fitted += ", with the groups' effects" * bool(fit.data.rows.groups)
+    contrasts = " (levels differ from the first at the mean curve)"
+    parts: list[str | Listing] = [
+        *dropped_rows(fit.n_dropped, fit.n_obs),
+        *fit._model_sentences(),
+        *fit.data.rows.notes,
+        *_curve_parts(fit, family.link_units or name, family.ratio_name),
+        f"{fitted}." + " For rows left out, see cross_validate()." * bool(fit.options),
+        *fit._preprocessing_parts(),
+        f"Prior: {fit.prior}. Sampler: {fit.sampler}, with R-hat up to "
+        f"{checks['r_hat'].max():.3f} and at least {checks['ess'].min():,.0f} effective draws.",
+        *coefficient_listing(
+            "Other parameters" + contrasts * bool(fit.levels and fit._at_mean),
+            fit.summary(),
+            20,
+        ),
+    ]
+    parts += [note for note in fit.notes if note not in parts]
+    return PrintedSummary(f"Functional regression for {name}", fit.warnings, parts)
+
+
+def _preprocessing_parts(fit: FunctionalFit) -> Iterator[str | Listing]:
+    for name, table in fit.preprocessing().groupby("curve") if trials_of(fit.data) else ():
+        of, ranked = f" of {name}" * (len(fit.data.curves) > 1), table.sort_values("rmse")
+        steps = ", then ".join(map(str, fit.data.curves[str(name)].corrections))
+        yield Listing(
+            f"Corrections{of}, by the error of a ridge regression on rows left out",
+            {"preprocess": list(ranked["preprocess"]), "RMSE": [*map(number, ranked["rmse"])]},
+            "preprocess",
+        )
+        yield (
+            f"The curves{of} were corrected by {steps}. The windows are those of the result."
+            if steps
+            else f"The curves{of} were left as they are."
+        )
+
+
+def _curve_parts(fit: FunctionalFit, unit: str, ratio: str | None) -> Iterator[str | Listing]:
     """Each curve's windows, then the expert's regions.
 
     `unit` says what an effect changes, and `ratio` what its exponential is called, if anything.
@@ -180,7 +234,7 @@ def _listing(caption: str, axis: Axis, table: pd.DataFrame) -> Listing:
     return Listing(caption, columns)
 
 
-def accuracy(observed: np.ndarray, fitted: np.ndarray) -> tuple[float, float]:
+def _accuracy(observed: np.ndarray, fitted: np.ndarray) -> tuple[float, float]:
     """R² and the root mean squared error."""
     unit = unit_of(observed - observed.mean())
     error = np.mean(((observed - fitted) / unit) ** 2)

@@ -10,7 +10,30 @@ from bayesift.inference.functional.posterior import Posterior, unit_of
 from bayesift.inference.t_mixture import tails
 
 
-def coefficient_draws(data: Predictors, posterior: Posterior, at_mean: bool) -> np.ndarray:
+def summary_table(
+    data: Predictors,
+    posterior: Posterior,
+    ci_prob: float,
+    parameters: Sequence[str],
+    ratio: str | None,
+    at_mean: bool,
+) -> pd.DataFrame:
+    """A row for the intercept, each scalar column, σ and each of the other ``parameters``.
+
+    ``ratio`` is what the exponential of a coefficient is called, if it means anything.
+    """
+    draws, slopes = posterior.draws, _coefficient_draws(data, posterior, at_mean)
+    others = ["sigma"] * ("sigma" in draws) + list(parameters)
+    values = [draws["intercept"], *slopes, *(draws[name] for name in others)]
+    names = [f"{name} (parameter)" if name in data.columns else name for name in others]
+    table = _summarise(["Intercept", *data.columns, *names], values, ci_prob)
+    if data.columns and ratio:
+        for name, found in _ratios(slopes, ratio, ci_prob).items():
+            table[name] = np.r_[np.nan, found, np.full(len(others), np.nan)]
+    return table
+
+
+def _coefficient_draws(data: Predictors, posterior: Posterior, at_mean: bool) -> np.ndarray:
     """Draws of each scalar column's coefficient, (column, draw).
 
     A level's is its contrast with the first level: `at_mean` curves, or else at curves of zeros.
@@ -23,7 +46,7 @@ def coefficient_draws(data: Predictors, posterior: Posterior, at_mean: bool) -> 
     return slopes
 
 
-def summarise(names: Sequence[str], draws: Sequence[np.ndarray], ci_prob: float) -> pd.DataFrame:
+def _summarise(names: Sequence[str], draws: Sequence[np.ndarray], ci_prob: float) -> pd.DataFrame:
     """A row for each scalar. One that is exactly 0 in a draw is out of the model there."""
     units = np.array([unit_of(values) for values in draws])
     frame = pd.DataFrame(np.column_stack([values.ravel() for values in draws]) / units)
@@ -42,7 +65,7 @@ def summarise(names: Sequence[str], draws: Sequence[np.ndarray], ci_prob: float)
     return table.set_axis(list(names))
 
 
-def ratios(slopes: np.ndarray, name: str, ci_prob: float) -> dict[str, np.ndarray]:
+def _ratios(slopes: np.ndarray, name: str, ci_prob: float) -> dict[str, np.ndarray]:
     """Each column's odds or rate ratio given that it is in, and the ends of its interval."""
     inside = pd.DataFrame(slopes.T).replace(0.0, np.nan)
     logs = np.vstack([inside.mean(), inside.quantile(tails(ci_prob))])

@@ -12,29 +12,34 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.display.printed import PrintedSummary
-from bayesift.analysis.fit import Fit, IntervalFor, Scale
+from bayesift.analysis.fit import Fit
+from bayesift.analysis.prediction import IntervalFor, RowData, Scale, TableData, draw_responses
 from bayesift.analysis.responses import Observations, offset_of
 from bayesift.analysis.selection import record as records
-from bayesift.analysis.selection import remarks, single_models
+from bayesift.analysis.selection import remarks
 from bayesift.analysis.selection.linear import DrawnCoefficients, Points
+from bayesift.analysis.selection.models import (
+    median_model,
+    predictive_model,
+    term_names,
+    top_models,
+)
 from bayesift.analysis.selection.prediction import new_points, new_weights, points_of, split
 from bayesift.analysis.selection.printed import printed_summary
 from bayesift.analysis.selection.sensitivity import Sensitivity, sensitivity
 from bayesift.analysis.selection.sets import credible_sets
-from bayesift.analysis.selection.summary import summary_table
+from bayesift.analysis.selection.summary import joint_inclusion, substitutes, summary_table
 from bayesift.custom_steps.selection.table import Shape
 from bayesift.data.arguments import check_choice, check_count
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.data.source import suggestion
 from bayesift.data.tables.design import Table
-from bayesift.inference.chains import Seed
+from bayesift.inference.chains import SamplerOptions, Seed
 from bayesift.inference.selection import bayes_factors
 from bayesift.inference.selection.convergence import convergence_warning, warn_unless_converged
-from bayesift.inference.selection.dispatch import inclusion_alike, solve_alike
+from bayesift.inference.selection.dispatch import inclusion_alike, solve, solve_alike
 from bayesift.inference.selection.posterior import Posterior
-from bayesift.inference.selection.tally import log_sum
-from bayesift.inference.t_mixture import tails
 from bayesift.models.selection.listed import Terms
 from bayesift.models.selection.model_priors import ModelPrior, default_model_prior
 from bayesift.models.selection.priors import NO_SIGNAL, EBGlobal, Prior, Zellner
@@ -49,7 +54,6 @@ if TYPE_CHECKING:
 # Draws times columns, or rows times columns, of a fit whose arrays are worth freeing at once.
 _LARGE = 2**20
 _MOST_JOINT = 30
-_MOST_TOP = 2**20
 
 Estimator = Literal["average", "best", "median", "predictive"]
 
@@ -155,14 +159,8 @@ class SelectionFit(Fit):
         else:
             names = [terms] if isinstance(terms, str) else terms
             chosen = np.array([self.table.design.term_index(name, "terms") for name in names], int)
-        free = np.isin(chosen, self._problem.free)
-        numbers, back = np.unique(np.searchsorted(self._problem.free, chosen[free]), False, True)
-        found = self._posterior.joint(numbers)[np.ix_(back, back)]
-        single = np.ones(len(chosen))
-        single[free] = np.diag(found)
-        joint = np.outer(single, single)
-        joint[np.ix_(free, free)] = found
-        return pd.DataFrame(joint.clip(0, 1), self._terms[chosen], self._terms[chosen])
+        joint = joint_inclusion(self._posterior, chosen)
+        return pd.DataFrame(joint, self._terms[chosen], self._terms[chosen])
 
     def substitutes(self, terms: Iterable[str] | None = None, below: float = -0.2) -> pd.DataFrame:
         """Pairs of terms that stand in for each other, the strongest first.
@@ -170,34 +168,16 @@ class SelectionFit(Fit):
         These are the pairs, among the terms of :meth:`joint_inclusion`, whose indicators have a
         posterior ``correlation`` under ``below``. ``either`` and ``both`` are probabilities.
         """
-        table = self.joint_inclusion(terms)
-        joint = table.to_numpy()
-        single, (i, j) = np.diag(joint), np.triu_indices(len(joint), 1)
-        sd = np.sqrt(single * (1 - single))
-        correlation = (joint[i, j] - single[i] * single[j]) / np.maximum(sd[i] * sd[j], 1e-6)
-        pairs = pd.DataFrame(
-            {
-                "term": table.index[i],
-                "other": table.index[j],
-                "correlation": correlation.clip(-1, 1),
-                "either": (single[i] + single[j] - joint[i, j]).clip(0, 1),
-                "both": joint[i, j],
-            }
-        )
-        return pairs[correlation < below].sort_values("correlation", ignore_index=True)
+        return substitutes(self.joint_inclusion(terms), below)
 
     # Models
 
-    def _names(self, model: np.ndarray) -> tuple[str, ...]:
-        terms = self.table.design.terms
-        numbers = [*self._problem.free[model[model >= 0]], *self._problem.forced]
-        return tuple(terms[i] for i in sorted(numbers))
-
     def _model(self, terms: Terms, argument: str) -> np.ndarray:
-        model = self._numbers(terms, argument)
+        model = np.array(self._problem.model_of(terms, argument), int)
         if not self._problem.can_fit(model):
+            names = term_names(self._problem, model)
             raise DataError(
-                f"{argument}: the columns of {self._names(model)} are linearly dependent, or "
+                f"{argument}: the columns of {names} are linearly dependent, or "
                 "too many for the rows. Leave a term out."
             )
         return model
@@ -210,43 +190,17 @@ class SelectionFit(Fit):
         that it visited, and adds each one's ``frequency``; its probabilities are in their exact
         ratios, on an estimated scale.
         """
-        n, posterior = check_count("n", n), self._posterior
-        if self.method != "mcmc" and min(np.log2(n), self._problem.restricted.log2_count) > 20:
-            raise DataError(f"top_models lists at most {_MOST_TOP:,} models. Ask for fewer.")
-        models = posterior.best(min(n, _MOST_TOP))
-        scores, empty = (
-            posterior.scorer.scores(models),
-            posterior.scorer.scores(pad([[]])).log_evidence[0],
-        )
-        # A quadrature's error, or a sampler's, must not leave the probabilities a sum above 1.
-        log_total = max(posterior.log_total, float(log_sum(scores.log_weight)))
-        columns = {
-            "terms": [self._names(model) for model in models],
-            "probability": np.exp(np.minimum(scores.log_weight - log_total, 0)),
-            "log_bf": scores.log_evidence - (empty if np.isfinite(empty) else np.nan),
-            "r2": scores.r2,
-        }
-        if posterior.mixing is not None:
-            columns["frequency"] = posterior.sample.frequency(models)
-        table = pd.DataFrame(columns)
-        if named := self._problem.named_models:
-            terms = {name: self._names(self._numbers(name)) for name in named}
-            names = [", ".join(k for k in terms if terms[k] == held) for held in table["terms"]]
-            table.insert(0, "name", names)
-        return table
-
-    def _numbers(self, terms: Terms, argument: str = "models") -> np.ndarray:
-        return np.array(self._problem.model_of(terms, argument), int)
+        return top_models(self._posterior, check_count("n", n))
 
     @cached_property
     def best_model(self) -> tuple[str, ...]:
         """The terms of the most probable model."""
-        return self._names(self._posterior.best(1)[0])
+        return term_names(self._problem, self._posterior.best(1)[0])
 
     @cached_property
     def median_model(self) -> tuple[str, ...]:
         """The terms with inclusion of at least ½, less any that the likelier ones rule out."""
-        return self._names(single_models.median_model(self._posterior))
+        return term_names(self._problem, median_model(self._posterior))
 
     @cached_property
     def predictive_model(self) -> tuple[str, ...]:
@@ -254,7 +208,7 @@ class SelectionFit(Fit):
 
         It is found by adding and dropping terms, from the nearest of the 32 most probable models.
         """
-        return self._names(single_models.predictive_model(self._posterior))
+        return term_names(self._problem, predictive_model(self._posterior))
 
     def log_bayes_factor(self, terms: Terms, against: Terms = ()) -> float:
         """The natural log of the Bayes factor of one model against another.
@@ -407,17 +361,17 @@ class SelectionFit(Fit):
 
     def predict(
         self,
-        new: Any,
+        new: TableData,
         ci_prob: float = 0.95,
         *,
         estimator: Estimator = "average",
         target: IntervalFor = "observation",
         scale: Scale = "response",
         weights: ArrayLike | None = None,
-        trials: ArrayLike | None = None,
-        offset: ArrayLike | None = None,
-        groups: Any = None,
-        time: Any = None,
+        trials: RowData = None,
+        offset: RowData = None,
+        groups: RowData = None,
+        time: RowData = None,
     ) -> pd.DataFrame:
         """Predict new rows.
 
@@ -445,54 +399,49 @@ class SelectionFit(Fit):
         DataFrame
             ``mean``, ``lower`` and ``upper``, on the index of ``new``.
         """
-        check_choice("target", target, ["observation", "mean"])
-        check_choice("scale", scale, ["response", "link"])
-        fit, levels = self._under(estimator), tails(ci_prob)
+        fit = self._under(estimator)
         points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
-        precision = self._weights(new, points, weights)
-        noise = np.full(len(points.at), float((target, scale) == ("observation", "response")))
-        noise /= 1.0 if precision is None else precision
-        if (predictive := fit._posterior.predictive()) is None:
-            return fit._predict(points, ci_prob, target, scale, precision)
-        ends = predictive.intervals(points.matrix, noise, levels)
-        values = np.column_stack([fit._linear_mean(points), ends]) + offset_of(points)[:, None]
-        return pd.DataFrame(values, points.index, ["mean", "lower", "upper"])
+        return fit._predict(points, ci_prob, target, scale, self._weights(new, points, weights))
 
     def predict_mean(
         self,
-        new: Any,
+        new: TableData,
         *,
         estimator: Estimator = "average",
         weights: ArrayLike | None = None,
-        trials: ArrayLike | None = None,
-        offset: ArrayLike | None = None,
-        groups: Any = None,
-        time: Any = None,
+        trials: RowData = None,
+        offset: RowData = None,
+        groups: RowData = None,
+        time: RowData = None,
     ) -> np.ndarray:
         """The ``mean`` of :meth:`predict` alone, which costs far less than the intervals."""
         points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
         precision = self._weights(new, points, weights) if self._problem.noise.names else None
-        return self._under(estimator)._predict_mean(points, precision)
+        return self._under(estimator)._responses.mean(points, precision)
 
     def predict_draws(
         self,
-        new: Any,
+        new: TableData,
         *,
         random_seed: Seed = None,
         weights: ArrayLike | None = None,
-        trials: ArrayLike | None = None,
-        offset: ArrayLike | None = None,
-        groups: Any = None,
-        time: Any = None,
+        trials: RowData = None,
+        offset: RowData = None,
+        groups: RowData = None,
+        time: RowData = None,
     ) -> pd.DataFrame:
         """Draws of new observations: a row for each of ``new``, and a column for each draw.
 
         The other arguments are those of :meth:`predict`.
         """
         points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
-        return self._predict_draws(points, random_seed, self._weights(new, points, weights))
+        return draw_responses(
+            self._responses, points, random_seed, self._weights(new, points, weights)
+        )
 
-    def _weights(self, new: Any, points: Points, given: ArrayLike | None) -> np.ndarray | None:
+    def _weights(
+        self, new: TableData, points: Points, given: ArrayLike | None
+    ) -> np.ndarray | None:
         if given is not None and not self._problem.family.has_scale:
             raise DataError(f"A {self.family} response has no weights. Leave them out.")
         return new_weights(self.table, new, points.index, given)
@@ -531,6 +480,15 @@ class SelectionFit(Fit):
         drawn, shape = self._posterior.draws, self._posterior.sample.draws.shape
         found = drawn.scalars | ({} if drawn.effects is None else {"effects": drawn.effects})
         return {name: values.reshape(*shape, *values.shape[1:]) for name, values in found.items()}
+
+    def _exact_intervals(
+        self, cases: Points, weights: np.ndarray | None, levels: np.ndarray, with_noise: bool
+    ) -> np.ndarray | None:
+        if (predictive := self._posterior.predictive()) is None:
+            return None
+        noise = np.full(len(cases.at), float(with_noise)) / (1.0 if weights is None else weights)
+        ends = predictive.intervals(cases.matrix, noise, levels)
+        return np.column_stack([self._linear_mean(cases), ends]) + offset_of(cases)[:, None]
 
     def _exact_scores(
         self, cases: Points, y: np.ndarray, weights: np.ndarray | None, levels: np.ndarray
@@ -657,9 +615,9 @@ class SelectionFit(Fit):
         Axes
             Scores that were reversed or set aside are in colour, and the worst are named.
         """
-        from bayesift.analysis.selection import expected_plot
+        from bayesift.analysis.selection import genomic_plots
 
-        return expected_plot.plot_expected_scores(self.expected_scores(), ax)
+        return genomic_plots.plot_expected_scores(self.expected_scores(), ax)
 
     # Display
 
@@ -682,12 +640,12 @@ class SelectionFit(Fit):
         Given each term's ``position``, in order or by name, it is instead a point for every
         candidate along that axis, with the credible sets in colour.
         """
-        from bayesift.analysis.selection import plots, position_plot
+        from bayesift.analysis.selection import genomic_plots, plots
 
         if position is None:
             return plots.plot_inclusion(self, max_terms, ax)
         sets = self.credible_sets()
-        return position_plot.plot_positions(self.inclusion, sets, position, self.always, ax)
+        return genomic_plots.plot_positions(self.inclusion, sets, position, self.always, ax)
 
     def plot_models(self, n: int = 20, max_terms: int = 30, ax: Axes | None = None) -> Axes:
         """The ``n`` best models as columns, each as wide as it is probable, with terms' signs."""
@@ -789,3 +747,20 @@ class SelectionFit(Fit):
     @classmethod
     def _from_record(cls, record: Record) -> Self:
         return cls(*records.from_record(record))
+
+
+def fit_selection(
+    table: Table,
+    *,
+    method: str = "auto",
+    sampler: str = "auto",
+    options: SamplerOptions | None = None,
+    **arguments: Any,
+) -> SelectionFit:
+    """Fit a table. ``arguments`` are the family, priors and restrictions of ``bs.select``."""
+    options = options or SamplerOptions()
+    options.check_size()
+    problem = make_problem(table, **arguments)
+    posterior = solve(problem, method, sampler, options)
+    warn_unless_converged(posterior, stacklevel=3)
+    return SelectionFit(posterior, problem.prior)

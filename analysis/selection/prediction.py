@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from bayesift.analysis.prediction import RowData, TableData
 from bayesift.analysis.selection.linear import Points
 from bayesift.data.errors import DataError
 from bayesift.data.row_reading import new_rows
@@ -22,13 +23,15 @@ def points_of(table: Table) -> Points:
     return Points(table.X, np.arange(len(table.y)), table.index, table.rows)
 
 
-def new_points(table: Table, new: Any, **roles: Any) -> Points:
+def new_points(table: Table, new: TableData, **roles: RowData) -> Points:
     """``roles`` are the new rows' trials, offset, groups and time."""
     X, index = table.design.matrix(new)
     return Points(X, np.arange(len(X)), index, new_rows(table.rows, new, index, **roles))
 
 
-def new_weights(table: Table, new: Any, index: pd.Index, given: Any) -> np.ndarray | None:
+def new_weights(
+    table: Table, new: TableData, index: pd.Index, given: ArrayLike | None
+) -> np.ndarray | None:
     """The precision of each new observation: as given, in the fit's column, or the data's mean."""
     named = isinstance(new, pd.DataFrame | pd.Series | Mapping)
     if given is None and named and table.weights_name in new:

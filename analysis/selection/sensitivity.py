@@ -84,7 +84,7 @@ class Sensitivity(Displayed):
 
     def plot(self, max_terms: int = 15, ax: ArrayLike | None = None) -> Axes | np.ndarray:
         """Inclusion by prior, and along g. Returns the two axes, or one if there is no g."""
-        from bayesift.analysis.selection.sensitivity_plot import plot_sensitivity
+        from bayesift.analysis.selection.plots import plot_sensitivity
 
         return plot_sensitivity(self.by_prior, self.by_g, self.leading(max_terms), ax)
 

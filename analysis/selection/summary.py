@@ -1,4 +1,4 @@
-"""The table of coefficients, in the data's units."""
+"""The table of coefficients, in the data's units, and the tables of pairs of terms."""
 
 from collections.abc import Sequence
 
@@ -93,3 +93,34 @@ def _coefficients(posterior: Posterior, levels: np.ndarray) -> pd.DataFrame:
     )
     table["positive"] = positive[posterior.problem.kernel_columns].clip(0, 1)
     return table
+
+
+def joint_inclusion(posterior: Posterior, terms: np.ndarray) -> np.ndarray:
+    """P(both are in the model) for each pair of ``terms``, given by their place in the design."""
+    free = np.isin(terms, posterior.problem.free)
+    candidates = np.searchsorted(posterior.problem.free, terms[free])
+    numbers, back = np.unique(candidates, return_inverse=True)
+    found = posterior.joint(numbers)[np.ix_(back, back)]
+    single = np.ones(len(terms))
+    single[free] = np.diag(found)
+    joint = np.outer(single, single)
+    joint[np.ix_(free, free)] = found
+    return joint.clip(0, 1)
+
+
+def substitutes(table: pd.DataFrame, below: float) -> pd.DataFrame:
+    """From a table of joint inclusion, the pairs whose indicators correlate under ``below``."""
+    joint = table.to_numpy()
+    single, (i, j) = np.diag(joint), np.triu_indices(len(joint), 1)
+    sd = np.sqrt(single * (1 - single))
+    correlation = (joint[i, j] - single[i] * single[j]) / np.maximum(sd[i] * sd[j], 1e-6)
+    pairs = pd.DataFrame(
+        {
+            "term": table.index[i],
+            "other": table.index[j],
+            "correlation": correlation.clip(-1, 1),
+            "either": (single[i] + single[j] - joint[i, j]).clip(0, 1),
+            "both": joint[i, j],
+        }
+    )
+    return pairs[correlation < below].sort_values("correlation", ignore_index=True)

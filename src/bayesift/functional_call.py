@@ -6,9 +6,9 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from bayesift.analysis.functional.data_types import CurveData, RowData, TableData
-from bayesift.analysis.functional.fit import FunctionalFit
-from bayesift.analysis.functional.fitting import fit_functional
+from bayesift.analysis.functional.fit import FunctionalFit, fit_functional
+from bayesift.analysis.functional.prediction import CurveData
+from bayesift.analysis.prediction import RowData, TableData
 from bayesift.inference.chains import SamplerOptions, Seed
 from bayesift.models.functional.priors import NIG, Adaptive, Region
 

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesift.analysis.selection.fit import SelectionFit
-from bayesift.analysis.selection.run import fit_selection
+from bayesift.analysis.selection.fit import SelectionFit, fit_selection
 from bayesift.data.errors import DataError
 from bayesift.data.tables.inputs import make_table
 from bayesift.inference.chains import SamplerOptions

@@ -5,8 +5,7 @@ from typing import Literal, cast
 
 from numpy.typing import ArrayLike
 
-from bayesift.analysis.selection.fit import SelectionFit
-from bayesift.analysis.selection.run import fit_selection
+from bayesift.analysis.selection.fit import SelectionFit, fit_selection
 from bayesift.data.arguments import check_choice, check_count
 from bayesift.data.tables.marginals import read_marginals
 from bayesift.inference.chains import SamplerOptions, Seed

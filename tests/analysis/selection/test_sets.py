@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesift as bs
-from bayesift.analysis.selection.position_plot import plot_positions
+from bayesift.analysis.selection.genomic_plots import plot_positions
 from bayesift.analysis.selection.sets import _disjoint
 
 QUICK = {"draws": 400, "tune": 100, "random_seed": 1}

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesift as bs
-from bayesift.analysis.functional.fold import split
+from bayesift.analysis.functional.prediction import split
 from bayesift.data.curves.adjustment import residuals
 from bayesift.data.errors import NewGroupWarning
 from bayesift.models.functional.arguments import read_arguments

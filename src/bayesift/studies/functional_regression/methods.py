@@ -29,7 +29,7 @@ def functional(*, ci_probs: Sequence[float] = (), **arguments: Any) -> Method:
 
 def fit_curves(task: Task, rng: np.random.Generator, arguments: dict[str, Any]) -> Any:
     """Return the `FunctionalFit` of a task's training rows."""
-    from bayesift.analysis.functional.fitting import fit_functional
+    from bayesift.analysis.functional.fit import fit_functional
 
     return fit_functional(task.X, task.y, curve_grid(task), **split_options(arguments, rng))
 

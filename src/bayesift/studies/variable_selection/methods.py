@@ -46,7 +46,7 @@ def split_options(arguments: dict[str, Any], rng: np.random.Generator) -> dict[s
 
 def fit_task(task: Task, rng: np.random.Generator, arguments: dict[str, Any]) -> Any:
     """Return the `SelectionFit` of a task's training rows."""
-    from bayesift.analysis.selection.run import fit_selection
+    from bayesift.analysis.selection.fit import fit_selection
     from bayesift.data.tables.inputs import make_table
 
     return fit_selection(make_table(task.X, task.y), **split_options(arguments, rng))

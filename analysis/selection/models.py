@@ -1,14 +1,56 @@
-"""The models that stand for the whole posterior: the median, and the best for prediction."""
+"""Single models: the most probable ones, the median, and the best for prediction."""
 
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from bayesift.analysis.selection.prediction import points_of
+from bayesift.data.errors import DataError
 from bayesift.inference.selection.posterior import Posterior
+from bayesift.inference.selection.tally import log_sum
+from bayesift.models.selection.problem import Problem, pad
 
 # The search starts from the best of so many probable models, and tries so many probable terms.
 _STARTS, _TERMS = 32, 40
+_MOST_TOP = 2**20
+
+
+def term_names(problem: Problem, model: np.ndarray) -> tuple[str, ...]:
+    """The names of a model's candidates and of the forced-in terms, in the design's order."""
+    numbers = [*problem.free[model[model >= 0]], *problem.forced]
+    return tuple(problem.table.design.terms[i] for i in sorted(numbers))
+
+
+def top_models(posterior: Posterior, n: int) -> pd.DataFrame:
+    """The ``n`` most probable models, with their probabilities, log Bayes factors and R²."""
+    problem = posterior.problem
+    if posterior.engine.method != "mcmc" and min(np.log2(n), problem.restricted.log2_count) > 20:
+        raise DataError(f"top_models lists at most {_MOST_TOP:,} models. Ask for fewer.")
+    models = posterior.best(min(n, _MOST_TOP))
+    scores, empty = (
+        posterior.scorer.scores(models),
+        posterior.scorer.scores(pad([[]])).log_evidence[0],
+    )
+    # A quadrature's error, or a sampler's, must not leave the probabilities a sum above 1.
+    log_total = max(posterior.log_total, float(log_sum(scores.log_weight)))
+    columns = {
+        "terms": [term_names(problem, model) for model in models],
+        "probability": np.exp(np.minimum(scores.log_weight - log_total, 0)),
+        "log_bf": scores.log_evidence - (empty if np.isfinite(empty) else np.nan),
+        "r2": scores.r2,
+    }
+    if posterior.mixing is not None:
+        columns["frequency"] = posterior.sample.frequency(models)
+    table = pd.DataFrame(columns)
+    if named := problem.named_models:
+        terms = {
+            name: term_names(problem, np.array(problem.model_of(name, "models"), int))
+            for name in named
+        }
+        names = [", ".join(k for k in terms if terms[k] == held) for held in table["terms"]]
+        table.insert(0, "name", names)
+    return table
 
 
 def median_model(posterior: Posterior) -> np.ndarray:

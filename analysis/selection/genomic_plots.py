@@ -1,4 +1,4 @@
-"""Inclusion along a chromosome or any other axis, with the credible sets in colour."""
+"""Plots for fine-mapping: inclusion along a chromosome or any axis, and expected z scores."""
 
 from __future__ import annotations
 
@@ -14,11 +14,18 @@ from bayesift.data.errors import DataError
 from bayesift.data.source import listing
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
 
 _MARKERS = "osD^v"
 _MOST_NAMED = 12
+_STYLES = {
+    "used": {"color": drawing.GREY, "s": 14, "alpha": 0.6},
+    "reversed": {"color": drawing.BLUE, "s": 42, "marker": "s"},
+    "set aside": {"color": drawing.RED, "s": 42, "marker": "D"},
+}
+_MOST_NAMED, _STRIKING = 5, 4.0
 
 
 def plot_positions(
@@ -86,3 +93,22 @@ def _positions(position: object, terms: pd.Index, always: tuple[str, ...]) -> pd
         lacking = listing(free[values.isna()])
         raise DataError(f"position has no number or date for {lacking}. Give one for each term.")
     return values
+
+
+def plot_expected_scores(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """``scores`` is the table of ``SelectionFit.expected_scores``."""
+    (axes,) = drawing.panels(1, (5.2, 5.0), ax=ax)
+    axes.axline((0, 0), slope=1, color=drawing.GREY, linewidth=0.7, zorder=0)
+    handles = [
+        axes.scatter(rows["expected"], rows["observed"], label=kind.capitalize(), lw=0, **style)
+        for kind, style in _STYLES.items()
+        if len(rows := scores[scores["treatment"] == kind])
+    ]
+    worst = scores["residual"].abs().nlargest(_MOST_NAMED)
+    for name, row in scores.loc[worst.index[worst > _STRIKING]].iterrows():
+        place = row["expected"], row["observed"]
+        axes.annotate(drawing.label(name, 22), place, (5, 4), textcoords="offset points", size=8)
+    axes.set(xlabel="Expected z, given the other scores", ylabel="Observed z")
+    drawing.title(axes, "Scores against their neighbours")
+    drawing.legend_below(axes, handles)
+    return axes

@@ -1,0 +1,73 @@
+"""Predictions of either method, from draws of the linear predictor η."""
+
+from collections.abc import Hashable, Mapping
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesift.analysis.responses import Cases, Responses
+from bayesift.data.errors import DataError
+from bayesift.inference.chains import Seed
+
+IntervalFor = Literal["observation", "mean"]
+Scale = Literal["response", "link"]
+TableData: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike]
+#: A value for each row, one for all, or the name of a column.
+RowData: TypeAlias = TableData | Hashable
+
+
+def means_and_intervals(
+    responses: Responses,
+    cases: Cases,
+    weights: np.ndarray | None,
+    levels: np.ndarray,
+    target: IntervalFor,
+    scale: Scale,
+) -> np.ndarray:
+    """Each new row's mean and its quantiles at two ``levels``, of shape (rows, 3).
+
+    A probability's interval is always for itself, since that of a 0 or a 1 says little. The mean of
+    a very skewed count or probability can lie past a quantile, as 0.01 does past the 0 of a count
+    that is nearly always 0. The interval then reaches out to it.
+    """
+    family, rng, parts = responses.family, responses.observations.rng(2), []
+    for forecast in responses.forecasts(cases, weights):
+        if scale == "link":
+            parts.append(np.c_[forecast.eta.mean(axis=1), forecast.link_quantiles(levels)])
+            continue
+        if target == "mean" or family.mean_is_probability:
+            lower, upper = family.inverse_link(forecast.link_quantiles(levels)).T
+        else:
+            lower, upper = forecast.quantiles(levels, rng).T
+        mean = forecast.mean()
+        if not family.has_scale:
+            lower, upper = np.minimum(lower, mean), np.maximum(upper, mean)
+        parts.append(np.c_[mean, lower, upper])
+    return np.concatenate(parts)
+
+
+def draw_responses(
+    responses: Responses, cases: Cases, random_seed: Seed, weights: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Posterior predictive draws: a row for each new row, and a column for each draw."""
+    if "trials" in responses.family.columns and cases.rows.trials is None:
+        raise DataError("Draws of successes need trials= for the new rows.")
+    rng = np.random.default_rng(random_seed)
+    drawn = [forecast.draw(rng) for forecast in responses.forecasts(cases, weights)]
+    return pd.DataFrame(np.concatenate(drawn), cases.index).rename_axis(columns="draw")
+
+
+def group_table(responses: Responses, levels: np.ndarray) -> pd.DataFrame:
+    """Each group's effect on η: its mean, sd and quantiles at two ``levels``, and its rows."""
+    groups = responses.observations.cases.rows.groups
+    drawn = responses.effect_draws(responses.few_draws)
+    unit, (lower, upper) = np.abs(drawn).max(), np.quantile(drawn, levels, axis=0)
+    columns = {"mean": drawn.mean(axis=0), "sd": unit * (drawn / unit).std(axis=0)}
+    sizes = np.concatenate([np.bincount(g.codes, minlength=len(g.levels)) for g in groups])
+    table = pd.DataFrame(columns | {"lower": lower, "upper": upper, "rows": sizes})
+    if len(groups) == 1:
+        return table.set_axis(groups[0].levels.rename(groups[0].name))
+    labels = [(grouping.name, level) for grouping in groups for level in grouping.levels]
+    return table.set_axis(pd.MultiIndex.from_tuples(labels, names=["grouping", "group"]))
