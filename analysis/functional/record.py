@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import pandas as pd
 
+from bayesift.analysis.storage.migrations import upgraded
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.replicates import AveragedScans
 from bayesift.data.record import Record
@@ -33,7 +34,8 @@ def pack(
 def unpack(
     record: Record,
 ) -> tuple[Predictors, pd.Series, Settings, Posterior, SamplerOptions | None]:
-    """Undo ``pack``."""
+    """Undo ``pack``, for a record of any format."""
+    record = upgraded(record)
     meta, arrays = record.meta, record.arrays
     data, y, settings = inputs_from(record)
     if "scans.0" in arrays:
@@ -41,7 +43,5 @@ def unpack(
         data = AveragedScans(**vars(data), scans=scans)
     draws = {role: arrays[f"draws.{role}"] for role in meta["draws"]}
     posterior = Posterior(make_layout(data, arrays["y"], settings), draws)
-    chains, length = draws["intercept"].shape
-    # Format 1 kept no options.
-    stored = meta.get("options", {"chains": chains, "draws": length, "random_seed": 0})
-    return data, y, settings, posterior, stored and SamplerOptions(**stored)
+    options = meta["options"] and SamplerOptions(**meta["options"])
+    return data, y, settings, posterior, options

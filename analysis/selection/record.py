@@ -1,8 +1,8 @@
-"""A solved selection as a :class:`Record`, and back. See docs/saving.md."""
+"""A selection's posterior as a :class:`Record`, and back. See docs/saving.md."""
 
 import numpy as np
 
-from bayesift.analysis.selection.migration import rescale_large_counts, with_consistent_means
+from bayesift.analysis.storage.migrations import upgraded
 from bayesift.data.record import Record
 from bayesift.inference.chains import SamplerOptions
 from bayesift.inference.selection.dispatch import engine_type
@@ -13,7 +13,10 @@ from bayesift.models.selection.priors import Prior
 
 
 def to_record(posterior: Posterior, prior: Prior) -> Record:
-    """``prior`` is the one asked for, which under eb-global is not the one solved with."""
+    """A posterior as plain data, with the ``prior`` that the caller asked for.
+
+    Under eb-global that differs from the problem's own, whose g is the one estimated.
+    """
     options, draws = posterior.options, posterior.draws
     meta = describe(posterior.problem) | {
         "prior": describe_prior(prior),
@@ -41,29 +44,26 @@ def to_record(posterior: Posterior, prior: Prior) -> Record:
 
 
 def from_record(record: Record) -> tuple[Posterior, Prior]:
+    """The posterior and the prior that :func:`to_record` described, in any format."""
+    record = upgraded(record)
     meta, mixing = record.meta, _under(record, "mixing")
     problem = problem_from(record.get_table(), meta)
-    method = meta.get("method", "mcmc" if mixing else "exact")
     options, extras = SamplerOptions(**meta["options"]), _under(record, "extras")
-    engine = engine_type(problem, method, meta["sampler"])(problem, options, meta["sampler"])
+    engine = engine_type(problem, meta["method"], meta["sampler"])(
+        problem, options, meta["sampler"]
+    )
     offsets = extras.pop("offset", None)
     engine.record = engine.record_type(**extras)
     drawn = _under(record, "parameters")
     members, values, effects = drawn.pop("members"), drawn.pop("values"), drawn.pop("effects", None)
-    # Format 1 holds an infinite g under the criteria.
-    scalars = {k: v for k, v in drawn.items() if k != "g" or np.isfinite(v).all()}
     posterior = Posterior(
         engine,
         Summaries(**_under(record, "findings")),
         Mixing(**mixing) if mixing else None,
         Sample(**_under(record, "sample")),
-        Draws(members, values, scalars, effects),
+        Draws(members, values, drawn, effects),
         offsets,
     )
-    if record.format < 3:
-        rescale_large_counts(posterior)
-    if method == "laplace" and record.format < 3:
-        posterior.summaries = with_consistent_means(posterior)
     return posterior, prior_from(Prior, meta["prior"])
 
 

@@ -43,8 +43,8 @@ def inputs_from(record: Record) -> tuple[Predictors, pd.Series, Settings]:
     design = meta["design"] and Design.from_dict(meta["design"])
     index, rows = curves[meta["curves"][0]].index, record.get_rows()
     scalars = design, arrays["covariates"], by, arrays["codes"]
-    adjustment = Adjustment.from_dict(meta["adjustment"]) if meta.get("adjustment") else None
-    data = Predictors(curves, *scalars, index, rows, meta.get("n_dropped", 0), adjustment)
+    adjustment = Adjustment.from_dict(meta["adjustment"]) if meta["adjustment"] else None
+    data = Predictors(curves, *scalars, index, rows, meta["n_dropped"], adjustment)
     y = pd.Series(arrays["y"], index, name=meta["response"])
     return data, y, Settings.from_dict(meta["settings"])
 

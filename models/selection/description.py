@@ -44,10 +44,10 @@ def describe(problem: Problem) -> dict[str, Any]:
 
 
 def problem_from(table: Table, described: Mapping[str, Any]) -> Problem:
-    """Undo :func:`describe`. Format 1 names no family, and knew only the Gaussian."""
+    """Undo :func:`describe`."""
     return make_problem(
         table,
-        family=described.get("family", "gaussian"),
+        family=described["family"],
         prior=prior_from(Prior, described["solved_prior"]),
         model_prior=prior_from(ModelPrior, described["model_prior"]),
         **described["restrictions"],

@@ -3,8 +3,8 @@ import pytest
 
 from bayesift.cli.reader import Dialect, read_file
 from bayesift.data.errors import DataError
-from bayesift.data.row_labels import find_row_labels
 from bayesift.data.source import Source
+from bayesift.data.tables.roles import find_row_labels
 
 CLEAN = pd.DataFrame(
     {

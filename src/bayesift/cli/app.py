@@ -1,7 +1,5 @@
 """The ``bayesift`` command. Each command imports what it needs when it runs, so help is quick."""
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -52,8 +50,6 @@ def demo(
     ] = False,
 ) -> None:
     """Analyse two real data sets and save the plots."""
-    # Importing and compiling make millions of objects that last, and are searched in vain.
-    gc.set_threshold(50_000)
     from bayesift.cli.demo import run
 
     run(output, pymc)
@@ -72,8 +68,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # The locale's encoding, which a redirected output gets on Windows, lacks most letters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    # Collecting the libraries' objects on the way out would take up to half a second.
-    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="bayesift")
     except (DataError, OSError) as error:

@@ -11,13 +11,12 @@ from bayesift.cli.options import CurveLayout
 from bayesift.cli.output import tell
 from bayesift.cli.reader import DataFile, Dialect, read_file
 from bayesift.data.calendars import named_number
-from bayesift.data.curves.points import read_axis
 from bayesift.data.curves.records import long_columns, recorded
 from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
-from bayesift.data.points import is_point
-from bayesift.data.row_labels import find_row_labels
+from bayesift.data.points import is_point, read_axis
 from bayesift.data.source import Source, listing, where
+from bayesift.data.tables.roles import find_row_labels
 
 _JOINERS = " _-.:@"
 

@@ -75,7 +75,7 @@ def functional(
     from bayesift.cli import output
     from bayesift.cli.curves import curve_files, gather, read_curve_files, split_times
     from bayesift.cli.reader import read_file
-    from bayesift.cli.roles import label_names, row_arguments
+    from bayesift.cli.roles import find_roles, label_names, prepare_columns, row_arguments
     from bayesift.data.source import listing
 
     files = curve_files(curve)
@@ -108,7 +108,8 @@ def functional(
     data.check([response, *covariates, *level])
     sources = read_curve_files(files, layout, dialect)
     along, times = split_times(rows.time, [data, *sources.values()], layout.label)
-    roles, role_columns = row_arguments(data, rows, times, dialect.dayfirst)
+    roles = row_arguments(data, rows, times)
+    role_columns = prepare_columns(data, find_roles(data, roles), dialect.dayfirst)
     scalars = [response, *covariates, *level, *role_columns]
     if weather.weather:
         from bayesift.cli.weather import gather_weather

@@ -107,9 +107,10 @@ class _Request:
         self, data: "DataFile", fitted: "Rows", times: Sequence[str]
     ) -> tuple[dict[str, Any], dict[str, str]]:
         """All the arguments, and the file's column for each name that they or the fit look for."""
-        from bayesift.cli.roles import row_arguments
+        from bayesift.cli.roles import find_roles, prepare_columns, row_arguments
 
-        arguments, used = row_arguments(data, self.rows, times, self.dialect.dayfirst)
+        arguments = row_arguments(data, self.rows, times)
+        used = prepare_columns(data, find_roles(data, arguments), self.dialect.dayfirst)
         if len(arguments.get("groups", ())) == 1:
             (arguments["groups"],) = arguments["groups"]
         found = {name: data.spelled(name) for name in (*fitted.columns, *used)}

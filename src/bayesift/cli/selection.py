@@ -76,7 +76,7 @@ def select(
     import bayesift
     from bayesift.cli import output
     from bayesift.cli.reader import read_file
-    from bayesift.cli.roles import label_names, row_arguments
+    from bayesift.cli.roles import find_roles, label_names, prepare_columns, row_arguments
 
     output.check_outputs([file], report, save)
     options = given(
@@ -92,15 +92,14 @@ def select(
     dialect = reading.dialect()
     text = [*(factor or ()), *split_names(factor), *label_names(rows)]
     data = read_file(file, dialect, text)
-    labels, times = _labels_and_times(formula, list(data.frame.columns))
+    arguments = row_arguments(data, rows, rows.time or ())
+    roles = find_roles(data, arguments, formula)
+    labels = roles.columns_in("groups", "series")
     if any(data.frame[name].dtype.kind in "if" or name in data.problems for name in labels):
         # As numbers, the plots 1.1 and 1.10 would be one.
         data = read_file(file, dialect, [*text, *labels])
     data.make_factors(columns(data, factor, "--factor"))
-    data.make_labels(labels)
-    for name in times:
-        data.make_dates(name, dialect.dayfirst)
-    roles, role_columns = row_arguments(data, rows, rows.time or (), dialect.dayfirst)
+    role_columns = prepare_columns(data, roles, dialect.dayfirst)
     known = data.frame.columns
     if always:
         options["always"] = [data.spelled(term) for term in split_names(always, known)]
@@ -118,21 +117,9 @@ def select(
     X, y = _arguments(data, response, formula, needed, dropped, kept)
     output.tell(data.notes)
     with output.fitting(scheduler):
-        fit = bayesift.select(X, y, dropna=dropna, **roles, **options)
+        fit = bayesift.select(X, y, dropna=dropna, **arguments, **options)
     output.write_outputs(fit, report, save)
     _print(fit, form, top)
-
-
-def _labels_and_times(formula: str | None, names: list[str]) -> tuple[list[str], list[str]]:
-    """The columns of a formula's groupings and series, and that of its times."""
-    from bayesift.data.tables.formula import parse_formula
-
-    if formula is None:
-        return [], []
-    parsed = parse_formula(formula, names, is_numeric=lambda name: False)
-    return [*(name for group in parsed.groups for name in group), *parsed.time[1:]], [
-        *parsed.time[:1]
-    ]
 
 
 def _arguments(
@@ -144,10 +131,11 @@ def _arguments(
     kept: list[str],
 ) -> "tuple[str, pd.DataFrame] | tuple[pd.DataFrame, str]":
     """The data for ``select``. ``needed`` columns have other uses, and ``kept`` are predictors."""
-    from bayesift.data.row_labels import find_row_labels, row_label_notes
+    from bayesift.cli.roles import find_roles
     from bayesift.data.source import Source
     from bayesift.data.tables.expression import columns_of
     from bayesift.data.tables.formula import parse_formula
+    from bayesift.data.tables.roles import find_row_labels, row_label_notes
 
     source = Source(data.frame, str(data.path))
     labels = [*data.labels, *find_row_labels(source)]
@@ -164,10 +152,10 @@ def _arguments(
         if named and parse_formula(formula, source.names).dotted:
             formula = f"{head}~ " + "".join(f"`{name}` + " for name in named) + right
         parsed = parse_formula(formula, source.names, [*needed, *left_out], source.is_numeric)
-        factors = [parsed.response, *parsed.factors, *filter(None, [parsed.trials, parsed.offset])]
+        factors = [parsed.response, *parsed.factors]
         data.check(n for f in factors if f.levels is None for n in columns_of(f.expression))
         used = [name for factor in factors for name in columns_of(factor.expression)]
-        used += [*parsed.time, *(name for group in parsed.groups for name in group)]
+        used += find_roles(data, {}, formula).columns
         if clash := [name for name in dropped if name in used]:
             raise DataError(f"The formula uses {clash[0]!r}, which --drop or --id leaves out.")
         # A column that the formula subtracts has to stay for it to do so.

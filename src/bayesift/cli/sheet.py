@@ -10,8 +10,8 @@ import pandas as pd
 
 from bayesift.cli.cells import Cells, is_number
 from bayesift.data.errors import DataError
-from bayesift.data.row_labels import UNNAMED
 from bayesift.data.source import listing
+from bayesift.data.tables.roles import UNNAMED
 
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average):?", re.IGNORECASE)
 

@@ -12,7 +12,7 @@ import typer
 from bayesift.data.errors import DataError
 
 if TYPE_CHECKING:
-    from bayesift.studies.outcome import Outcome, StudyPlan
+    from bayesift.studies.runner import Outcome, StudyPlan
 
 TABLES = ("example1", "example2", "example3", "example4", "bodyfat")
 NAMES = (*TABLES, "tables", "gibbs", "figure1", "functional", "calibration", "coverage")
@@ -34,7 +34,7 @@ def study(
 ) -> None:
     """Rerun a published experiment, or check calibration. Exits with 1 if anything failed."""
     from bayesift.inference.cluster import on_cluster
-    from bayesift.studies.outcome import StudyPlan
+    from bayesift.studies.runner import StudyPlan
 
     chosen = "".join(filter(str.isalnum, name.lower()))
     if chosen not in NAMES:

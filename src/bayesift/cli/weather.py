@@ -12,8 +12,8 @@ from bayesift.cli.output import tell
 from bayesift.cli.reader import DataFile, Dialect, read_file
 from bayesift.data.curves.climate import weather_before
 from bayesift.data.errors import DataError
-from bayesift.data.row_labels import find_row_labels
 from bayesift.data.source import Source, listing
+from bayesift.data.tables.roles import find_row_labels
 
 
 def gather_weather(

@@ -32,7 +32,7 @@ class Record:
     groups : dict of str to xarray.Dataset
         Stored as ArviZ groups of the same names.
     format : int
-        That of the file that it was read from.
+        That in which it was written. Readers first pass it to ``migrations.upgraded``.
     """
 
     kind: str
@@ -46,8 +46,8 @@ class Record:
         self.meta[name] = self._pack(rows, name)
 
     def get_rows(self, name: str = "rows") -> Rows:
-        """Undo ``put_rows``. Format 1 has none of these."""
-        return Rows() if self.format == 1 else self._unpack(self.meta[name])
+        """Undo ``put_rows``."""
+        return self._unpack(self.meta[name])
 
     def _pack(self, value: Any, name: str) -> dict[str, Any]:
         if isinstance(value, np.ndarray):
@@ -104,7 +104,7 @@ class Record:
             stored["n_dropped"],
             stored["weights_name"],
             self.get_rows(f"{name}.rows"),
-            stored.get("sample_size"),
+            stored["sample_size"],
         )
 
     def put_curves(self, curves: Curves, name: str) -> None:

@@ -56,7 +56,7 @@ def new_rows(
         that are not given are None. An offset that is not given is an error.
     """
     recipe: Mapping[str, Any] = rows.recipe
-    roles = [Role(*role, None) for role in rows.roles]
+    roles = [Role(*role) for role in rows.roles]
     table = _table(new, index)
     passed = _passed(rows, roles, table, trials, offset, groups, time)
     values = {}

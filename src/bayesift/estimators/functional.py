@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesift.data.curves.points import is_point
+from bayesift.data.points import is_point
 from bayesift.estimators.base import Classifier, Estimator, RandomState, Regressor, by_position
 from bayesift.functional_call import functional
 from bayesift.models.functional.priors import NIG, Adaptive, Region

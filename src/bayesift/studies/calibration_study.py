@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 from bayesift.analysis.plots.drawing import panels
 from bayesift.inference.jobs import progress
 from bayesift.studies.calibration import Calibration, calibrate
-from bayesift.studies.outcome import Outcome, StudyPlan
+from bayesift.studies.runner import Outcome, StudyPlan
 
 SIMULATIONS = 500
 

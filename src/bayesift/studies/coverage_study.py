@@ -13,9 +13,9 @@ import pandas as pd
 from bayesift.analysis.plots.drawing import panels
 from bayesift.studies.functional_regression.designs import curves
 from bayesift.studies.functional_regression.methods import functional
-from bayesift.studies.outcome import Outcome, StudyPlan
 from bayesift.studies.problem import Estimate, Method, StudyDesign, StudyProblem, score
 from bayesift.studies.result import Study, with_error
+from bayesift.studies.runner import Outcome, StudyPlan
 from bayesift.studies.variable_selection.designs import chain_correlation
 from bayesift.studies.variable_selection.methods import selection
 

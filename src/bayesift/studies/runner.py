@@ -1,16 +1,18 @@
-"""Run methods on repeats of a design."""
+"""Run methods on repeats of a design, alone or as a part of a named study."""
 
 import hashlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import joblib
 import numpy as np
+import pandas as pd
 from rich.markup import escape
 from threadpoolctl import threadpool_limits
 
@@ -22,6 +24,9 @@ from bayesift.studies import problem as problems
 from bayesift.studies.journal import Entry, Journal, fingerprint
 from bayesift.studies.problem import Estimate, Method, Score, StudyDesign, StudyProblem
 from bayesift.studies.result import Study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Each worker has about so many repeats between two writes to the store.
 _ROUND = 6
@@ -176,3 +181,52 @@ def _dispatch(
 
     for first in range(0, repeats, length):
         yield from attempt(range(repeats)[first : first + length])
+
+
+@dataclass
+class Outcome:
+    """Tables by title, sentences to show before and after them, and files to write by name."""
+
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    figures: "dict[str, Figure]" = field(default_factory=dict)
+    results: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def keep(self, name: str, study: Study) -> Study:
+        """Note a study's tidy table and its failures, and pass it on."""
+        self.results[name] = study.table
+        self.problems += [f"{name}: {sentence}" for sentence in study.describe_failures()]
+        return study
+
+
+@dataclass(frozen=True)
+class StudyPlan:
+    """How to run a named study. With `repeats` None it runs at full size."""
+
+    folder: Path | None = None
+    repeats: int | None = None
+    random_seed: int = 0
+    n_jobs: int | None = None
+    progressbar: bool = True
+
+    def run(
+        self,
+        name: str,
+        design: StudyDesign,
+        methods: Mapping[str, Method],
+        full_size: int,
+        score: Score = problems.score,
+    ) -> Study:
+        """Run one part of the study, resuming from the folder."""
+        return run(
+            design,
+            methods,
+            full_size if self.repeats is None else self.repeats,
+            score=score,
+            random_seed=self.random_seed,
+            n_jobs=self.n_jobs,
+            store=None if self.folder is None else self.folder / f"{name}.jsonl",
+            progressbar=self.progressbar,
+            title=name,
+        )

@@ -69,7 +69,7 @@ def test_the_grid_comes_from_the_headers(headers, grid):
     curves = make_curves(wide(headers))
     assert_array_equal(curves.grid, grid)
     assert_array_equal(curves.values, VALUES)
-    assert_allclose(curves.to_numbers(curves.to_labels(curves.grid)), grid)
+    assert_allclose(curves.to_numbers(curves.labels), grid)
     again = Curves.from_dict(json.loads(json.dumps(curves.to_dict())), curves.values)
     pd.testing.assert_index_equal(again.labels, curves.labels)
     assert_array_equal(again.grid, grid)

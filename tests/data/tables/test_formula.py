@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 from bayesift.data.errors import DataError
 from bayesift.data.tables import expression
+from bayesift.data.tables.building import terms_of
 from bayesift.data.tables.design import Design
-from bayesift.data.tables.formula_terms import terms_of
 from bayesift.data.tables.inputs import make_table
 
 DATA = pd.DataFrame(np.random.default_rng(0).uniform(0.1, 0.9, (36, 3)), columns=["y", "a", "b"])

@@ -9,14 +9,20 @@ import pandas as pd
 
 from bayesift.data.calendars import place_names
 from bayesift.data.curves.occasions import Occasions
-from bayesift.data.curves.points import locate
 from bayesift.data.curves.preprocessing import Correction, correct
 from bayesift.data.curves.records import is_series_collection, long_columns, recorded, wide_values
 from bayesift.data.curves.resampling import FAIR_HOLD, Recorded
 from bayesift.data.errors import DataError
 from bayesift.data.labels import index_from_dict, index_to_dict
 from bayesift.data.missing_codes import check_no_codes
-from bayesift.data.points import is_point, kind_of, parse_points, show, to_numbers, to_points
+from bayesift.data.points import (
+    is_point,
+    kind_of,
+    locate,
+    parse_points,
+    show,
+    to_numbers,
+)
 from bayesift.data.rows import Grouping
 from bayesift.data.source import as_frame, is_labelled, listing, where
 
@@ -108,10 +114,6 @@ class Curves:
     def to_numbers(self, points: Any, what: str = "The points") -> np.ndarray:
         """Where points in the caller's terms, such as dates or months, lie on ``grid``'s scale."""
         return locate(points, what, self.labels, self.names)
-
-    def to_labels(self, numbers: Any) -> pd.Index:
-        """Positions on ``grid``'s scale in the caller's terms."""
-        return to_points(np.asarray(numbers, dtype=np.float64), self.labels)
 
     def take(self, rows: Any) -> "Curves":
         """Some of the curves, given as positions or as a mask."""
@@ -286,11 +288,11 @@ class Curves:
         others = {name: value for name, value in stored.items() if name not in _NOT_JSON}
         if raw is None:
             raw, index = np.empty((0, len(labels))), index[:0]
-        elif stored.get("occasions"):
+        elif stored["occasions"]:
             others["occasions"] = Occasions.from_dict(stored["occasions"])
         others["notes"] = tuple(others["notes"])
-        others["names"] = tuple(others.get("names") or ()) or None
-        corrections = [Correction(*step) for step in others.pop("corrections", ())]
+        others["names"] = tuple(others["names"] or ()) or None
+        corrections = [Correction(*step) for step in others.pop("corrections")]
         curves = cls(raw, to_numbers(labels, labels, "t"), labels, index, **others)
         return curves.corrected(corrections)
 

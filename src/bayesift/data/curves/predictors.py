@@ -36,7 +36,6 @@ from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import check_no_codes
 from bayesift.data.points import is_point
 from bayesift.data.response import check_varies, check_varies_within, read_response
-from bayesift.data.row_labels import find_row_labels, row_label_notes
 from bayesift.data.row_reading import new_rows
 from bayesift.data.rows import Rows
 from bayesift.data.source import (
@@ -52,7 +51,7 @@ from bayesift.data.source import (
 from bayesift.data.tables.design import Design, check_complete
 from bayesift.data.tables.factors import Factor
 from bayesift.data.tables.inputs import DROPNA, check_enough_rows, make_design
-from bayesift.data.tables.roles import Roles
+from bayesift.data.tables.roles import Roles, find_row_labels, row_label_notes
 from bayesift.data.tables.row_building import columns_for, find_labels, make_rows
 
 #: The name of a curve that was given without one.

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesift.data.calendars import check_not_coded
-from bayesift.data.curves.points import read_axis
 from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
-from bayesift.data.points import show, to_numbers
+from bayesift.data.points import read_axis, show, to_numbers
 from bayesift.data.source import Source, as_frame, as_numbers, check_finite, listing, where
 
 _ENDS = ("error", "trim", "hold")

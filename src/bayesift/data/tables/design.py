@@ -48,7 +48,7 @@ class Design:
     factors, blocks
         The recipe of each term. A term with no blocks is the numeric input of the same name.
     ranges : dict
-        The least and greatest value of each numeric input. Fits saved up to 0.2.1 have none.
+        The least and greatest value of each numeric input. It may be empty.
     """
 
     response: str
@@ -186,7 +186,7 @@ class Design:
                 tuple(tuple((i, coding) for i, coding in block) for block in blocks)
                 for blocks in stored["blocks"]
             ),
-            ranges=stored.get("ranges", {}),
+            ranges=stored["ranges"],
         )
 
 

@@ -11,7 +11,6 @@ from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import check_no_codes, checked_ranges
 from bayesift.data.response import check_varies, check_varies_within, read_response
-from bayesift.data.row_labels import find_row_labels, row_label_notes
 from bayesift.data.rows import Rows
 from bayesift.data.source import (
     Source,
@@ -28,7 +27,7 @@ from bayesift.data.tables.design import Design, Table, check_complete
 from bayesift.data.tables.expression import columns_of
 from bayesift.data.tables.factors import Factor
 from bayesift.data.tables.formula import Formula, parse_formula
-from bayesift.data.tables.roles import Roles
+from bayesift.data.tables.roles import Roles, find_row_labels, row_label_notes
 from bayesift.data.tables.row_building import columns_for, find_labels, make_rows
 
 # An intercept, one slope, and the two degrees of freedom that give the slope a variance.

@@ -1,5 +1,6 @@
-"""The arguments trials, offset, groups and time: values, or the columns that hold them."""
+"""The roles of columns that are no predictors: trials, offsets, groups, times and row labels."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -28,13 +29,14 @@ class Role:
     expression : Tree or None
         How to find it in new data, if that is known.
     values
-        As the caller gave them: a Series, an array, or one value for all rows.
+        As the caller gave them: a Series, an array, or one value for all rows. None if the caller
+        named columns, which :meth:`Roles.values` reads.
     """
 
     argument: str
     name: str
     expression: Tree | None
-    values: Any
+    values: Any = None
 
     @property
     def key(self) -> str:
@@ -43,7 +45,11 @@ class Role:
 
 
 class Roles:
-    """The roles of a call, found in its tables.
+    """Which columns or values give the trials, offsets, groups and times of a call.
+
+    Only :meth:`values` reads the cells of a named column. So the command line asks this class which
+    columns have a role, before it has decided their types. It passes ``"--"`` as the ``prefix``
+    that messages put before an argument's name.
 
     Attributes
     ----------
@@ -54,19 +60,22 @@ class Roles:
         The columns that have a role, and so are no candidates. A time in numbers stays one.
     """
 
-    def __init__(self, tables: Sequence[Source], n_rows: int) -> None:
-        self._tables, self._n_rows = tables, n_rows
+    def __init__(self, tables: Sequence[Source], n_rows: int, prefix: str = "") -> None:
+        self._tables, self._n_rows, self._prefix = tables, n_rows, prefix
         self._names = [name for table in tables for name in table.names]
         self.found: dict[str, Role] = {}
         self.groupings: list[tuple[str, ...]] = []
         self.reserved: list[str] = []
 
-    def add_arguments(self, trials: Any, offset: Any, groups: Any, time: Any) -> None:
+    def add_arguments(
+        self, trials: Any = None, offset: Any = None, groups: Any = None, time: Any = None
+    ) -> None:
         """Take the arguments of a fit."""
         for argument, value in (("trials", trials), ("offset", offset)):
             if isinstance(value, str):
                 self._require_tables(argument, value)
-                self._add_factor(argument, parse_expression(value, self._names, argument))
+                factor = parse_expression(value, self._names, self._prefix + argument)
+                self._add_factor(argument, factor)
             elif value is not None:
                 self._add_values(argument, argument, value)
         if groups is not None and groups is not False:
@@ -97,9 +106,24 @@ class Roles:
         """Every column that a role reads, or would read in new data."""
         return [name for role in self.found.values() for name in columns_of(role.expression or {})]
 
+    def columns_in(self, *arguments: str) -> list[str]:
+        """The columns that the roles of some arguments read."""
+        roles = [role for role in self.found.values() if role.argument in arguments]
+        return [name for role in roles for name in columns_of(role.expression or {})]
+
     def values(self) -> dict[str, Any]:
         """The values by key, for matching with the other rows of the call."""
-        return {key: role.values for key, role in self.found.items()}
+        return {key: self._read(role) for key, role in self.found.items()}
+
+    def _read(self, role: Role) -> Any:
+        if role.values is not None or role.expression is None:
+            return role.values
+        columns = list(columns_of(role.expression))
+        table = self._table(columns, role.argument)
+        table.require(columns)
+        if role.argument in ("trials", "offset"):
+            checked_ranges(table, columns)
+        return computed(Factor(role.name, role.expression), table)
 
     def _add(self, role: Role) -> str:
         self.found[role.key] = role
@@ -115,7 +139,6 @@ class Roles:
     def _table(self, columns: Sequence[str], argument: str) -> Source:
         for table in self._tables:
             if set(columns) <= set(table.names):
-                table.require(columns)
                 return table
         self._require_tables(argument, columns[0])
         absent = next((name for name in columns if name not in self._names), columns[0])
@@ -124,11 +147,8 @@ class Roles:
         )
 
     def _add_factor(self, argument: str, factor: Factor) -> None:
-        columns = list(columns_of(factor.expression))
-        table = self._table(columns, argument)
-        checked_ranges(table, columns)
-        self.reserved += columns
-        self._add(Role(argument, factor.label, factor.expression, computed(factor, table)))
+        self.reserved += columns_of(factor.expression)
+        self._add(Role(argument, factor.label, factor.expression))
 
     def _add_values(self, argument: str, name: str, value: Any) -> None:
         if isinstance(value, Real):
@@ -166,7 +186,7 @@ class Roles:
             table = self._table([column], argument)
             if argument != "time" or not table.is_numeric(column):
                 self.reserved.append(column)
-            return self._add(Role(argument, name or column, {"column": column}, table.own(column)))
+            return self._add(Role(argument, name or column, {"column": column}))
         value = _checked(value, argument)
         own = None if getattr(value, "name", None) is None else str(value.name)
         label = name or own or ("group" if argument == "groups" else argument)
@@ -224,3 +244,49 @@ def _checked(value: Any, argument: str) -> Any:
     """One value per row, with an index only if the caller gave one."""
     series = as_series(value, argument)
     return series if is_labelled(value) else series.array
+
+
+#: What the command line calls a first column without a header.
+UNNAMED = "(unnamed)"
+# What R, pandas and spreadsheets call the names of the rows.
+_SURE = re.compile(r"|\(unnamed\)|unnamed: 0(\.\d+)?|row[._ ]?(names?|labels?)|\.\.\.1", re.I)
+# These name the rows if no value comes twice.
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?id|idx|row(id)?|obs|case|subject|patient|participant|sample|record"
+    r"|respondent|no\.|nr\.?|#|unnamed: \d+)|.*[a-z]I[Dd]"
+)
+# These may be measurements, as "copy_number" is, so they must also count the rows.
+_COUNTER = re.compile(r"(.*[\W_])?(index|row|line|n|no|nr|num|number)\.?", re.I)
+
+
+def find_row_labels(source: Source) -> list[str]:
+    """The columns that only name the rows, which a formula's dot leaves out.
+
+    The header decides, and never the values alone.
+    """
+    return [name for name in source.names if _names_rows(source, name)]
+
+
+def row_label_notes(columns: Sequence[str]) -> list[str]:
+    """Say which columns were left out."""
+    return [f"Column {name!r} only names the rows, and is left out." for name in columns]
+
+
+def _names_rows(source: Source, name: str) -> bool:
+    header = name.strip()
+    if _SURE.fullmatch(header):
+        return True
+    identifier = _IDENTIFIER.fullmatch(header)
+    if not identifier and not _COUNTER.fullmatch(header):
+        return False
+    values = source.column(name)
+    if not source.is_numeric(name):
+        return bool(identifier) and values.astype(str).is_unique
+    numbers = values.to_numpy(np.float64, na_value=np.nan)
+    if not values.is_unique or not np.isfinite(numbers).all() or (numbers % 1).any():
+        return False
+    # A table that was filtered after it was numbered has a few numbers missing.
+    in_order = values.is_monotonic_increasing or values.is_monotonic_decreasing
+    return bool(identifier) or (
+        in_order and len(numbers) > 0 and np.ptp(numbers) < 2 * len(numbers)
+    )

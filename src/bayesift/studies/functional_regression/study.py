@@ -10,9 +10,9 @@ from bayesift.custom_steps.functional.quadrature import trapezoid_weights
 from bayesift.studies.functional_regression import rivals
 from bayesift.studies.functional_regression.designs import curves
 from bayesift.studies.functional_regression.methods import fit_curves, functional
-from bayesift.studies.outcome import Outcome, StudyPlan
 from bayesift.studies.problem import Method
 from bayesift.studies.result import Study, with_error
+from bayesift.studies.runner import Outcome, StudyPlan
 from bayesift.studies.variable_selection.designs import splits
 
 OURS = "bayesift"

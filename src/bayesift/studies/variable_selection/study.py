@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.plots.drawing import panels
-from bayesift.studies.outcome import Outcome, StudyPlan
 from bayesift.studies.problem import Method, StudyDesign
 from bayesift.studies.result import Study, with_error
+from bayesift.studies.runner import Outcome, StudyPlan
 from bayesift.studies.variable_selection import published
 from bayesift.studies.variable_selection.methods import selection
 from bayesift.studies.variable_selection.rivals import dantzig, elastic_net, lasso
