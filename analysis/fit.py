@@ -6,7 +6,7 @@ import os
 import weakref
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -29,10 +29,19 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from bayesift.analysis.cross_validation import CrossValidation
+    from bayesift.analysis.plots.drawing import GivenAxes, Panels
 
 
-class Fit(Displayed):
-    """The base of :class:`~bayesift.SelectionFit` and :class:`~bayesift.FunctionalFit`."""
+#: The form in which a method holds the predictors of some rows.
+CasesT = TypeVar("CasesT", bound=Cases)
+
+
+class Fit(Displayed, Generic[CasesT]):
+    """The base of :class:`~bayesift.SelectionFit` and :class:`~bayesift.FunctionalFit`.
+
+    A subclass supplies the data and the draws of the linear predictor η, through the methods of the
+    last section. Predictions, checks, ArviZ data and files are made from those here.
+    """
 
     #: Whether the method takes formulas, so that advice may be one.
     _takes_formulas: ClassVar[bool] = False
@@ -68,18 +77,19 @@ class Fit(Displayed):
         )
 
     def _with_rows(self, what: str) -> Responses:
+        """The fit's responses, or an error that says why ``what`` cannot be had without rows."""
         if not self._has_rows:
             raise DataError(f"{what} needs {self._why_no_rows}.")
         return self._responses
 
     def _parameter_names(self) -> list[str]:
-        """The parameters of the family and the noise, but for σ: more rows for ``summary``."""
+        """The parameters of the family and the noise, other than σ, which ``summary`` lists."""
         seen = self._observations
         names = list(seen.noise.names or names_by_grouping("tau", seen.cases.rows.groups))
         return [*names, *seen.family.parameter_names]
 
     def _model_sentences(self) -> list[str]:
-        """The family with its event, then the dependence between rows, to open the account."""
+        """The family with its event, then the dependence between rows, in sentences to print."""
         seen = self._observations
         family, rows, said = seen.family, seen.cases.rows, []
         sentence = f"Family: {family.name}" + f", {family.link} link" * (family.link != "identity")
@@ -110,7 +120,7 @@ class Fit(Displayed):
 
     def _predict(
         self,
-        cases: Cases,
+        cases: CasesT,
         ci_prob: float,
         target: IntervalFor,
         scale: Scale,
@@ -141,9 +151,18 @@ class Fit(Displayed):
         return (self._observations.per_trial - self.fitted).rename("residual")
 
     def group_effects(self, ci_prob: float = 0.95) -> pd.DataFrame:
-        """What each group adds to η: ``mean``, ``sd``, ``lower``, ``upper`` and its ``rows``.
+        """The posterior of what each group adds to the linear predictor.
 
-        The index is the group's label, after the grouping's name if there are several.
+        Parameters
+        ----------
+        ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            ``mean``, ``sd``, ``lower``, ``upper``, and the group's number of ``rows``. The index is
+            the group's label, after the grouping's name if there are several.
         """
         if not self._observations.cases.rows.groups:
             raise DataError(
@@ -154,22 +173,30 @@ class Fit(Displayed):
     # Checks
 
     @cached_property
-    def _doubts(self) -> list[str]:
-        return [*residuals.doubts(self._responses, self._takes_formulas)] if self._has_rows else []
+    def _misfit_warnings(self) -> list[str]:
+        if not self._has_rows:
+            return []
+        return list(residuals.doubts(self._responses, self._takes_formulas))
 
     @property
     def warnings(self) -> list[str]:
-        """Reasons not to take the fit at face value, which its account gives first."""
+        """Reasons not to take the fit at face value, with which its printed summary opens."""
         given = cast(list[str], self._observations.cases.rows.recipe.get("warnings", []))
-        return [*self._own_warnings(), *given, *self._doubts]
+        return [*self._own_warnings(), *given, *self._misfit_warnings]
 
     def outliers(self) -> pd.DataFrame:
-        """For each row, the ``probability`` that its error is more than k times σ in size.
+        """How probable it is that each row is an outlier.
 
-        k is such that a Gaussian sample of this size has no outlier with probability 0.95.
-        ``residual`` is the mean error over σ, and under ``student`` ``weight`` is the row's mean
-        weight. A count's error is the normal quantile of its tail probability. The error of a row
-        in a group or a series is what the other rows leave unexplained.
+        An outlier's error is more than k times σ in size, where k is such that a Gaussian sample of
+        this size has none with probability 0.95. A count's error is the normal quantile of its tail
+        probability. The error of a row in a group or a series is what the other rows leave
+        unexplained.
+
+        Returns
+        -------
+        DataFrame
+            On the data's index: ``probability``; ``residual``, the mean error over σ; and for a
+            ``student`` response ``weight``, the row's mean weight.
         """
         return residuals.outlier_table(self._with_rows("outliers"))
 
@@ -184,7 +211,7 @@ class Fit(Displayed):
             How many folds, or a label for each row. By default a fold holds whole groups, or a
             block of time, if the fit has them.
         random_seed : int or Generator, optional
-            Fixes the deal.
+            Makes the assignment of rows to folds repeatable.
 
         Returns
         -------
@@ -199,6 +226,7 @@ class Fit(Displayed):
     # ArviZ
 
     def _pointwise(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The log-likelihood of some rows at some draws, (draws, rows)."""
         return self._responses.own(rows, draws).log_likelihood(self._observations.y[rows]).T
 
     def _effects(self, draws: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -221,7 +249,18 @@ class Fit(Displayed):
         return make_idata(groups)
 
     def sample_posterior_predictive(self, random_seed: Seed = None) -> Any:
-        """Add replicates of the response to :attr:`idata`, for ArviZ's checks, and return it."""
+        """Add replicates of the response to :attr:`idata`, for ArviZ's predictive checks.
+
+        Parameters
+        ----------
+        random_seed : int or Generator, optional
+            Makes the draws repeatable.
+
+        Returns
+        -------
+        DataTree, or InferenceData under ArviZ 0
+            :attr:`idata`, which now has the group ``posterior_predictive``.
+        """
         from bayesift.analysis.row_draws import replicates
         from bayesift.custom_steps.base.compat import groups_of, make_idata
 
@@ -231,10 +270,19 @@ class Fit(Displayed):
 
     # Plots
 
-    def plot_residuals(self, ax: ArrayLike | None = None) -> np.ndarray:
-        """Residuals against the fitted values, and a normal quantile plot. Returns both axes.
+    def plot_residuals(self, ax: GivenAxes = None) -> np.ndarray:
+        """Plot the residuals against the fitted values, and against normal quantiles.
 
         They are quantile residuals unless the response is Gaussian, with independent rows.
+
+        Parameters
+        ----------
+        ax : array of two Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        array of two Axes
         """
         from bayesift.analysis.plots.drawing import draw_residuals
 
@@ -247,7 +295,17 @@ class Fit(Displayed):
         return draw_residuals(fitted, shown, label, ax)
 
     def plot_predicted(self, ax: Axes | None = None) -> Axes:
-        """The response against ``fitted``. For rows left out, see ``cross_validate().plot()``."""
+        """Plot the response against ``fitted``. For rows left out, see ``cross_validate``.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        Axes
+        """
         from bayesift.analysis.plots.response import draw_predicted
 
         return draw_predicted(
@@ -255,7 +313,17 @@ class Fit(Displayed):
         )
 
     def plot_calibration(self, ax: Axes | None = None) -> Axes:
-        """For a binary or binomial response: how often events happen, against ``fitted``."""
+        """For a binary or binomial response, plot how often events happen against ``fitted``.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        Axes
+        """
         from bayesift.analysis.plots.response import draw_calibration
 
         seen = self._observations
@@ -264,7 +332,17 @@ class Fit(Displayed):
         return draw_calibration(self._fitted, seen.y, seen.cases.rows.trials, ax)
 
     def plot_rootogram(self, ax: Axes | None = None) -> Axes:
-        """For counts: how often each was seen, against what the fit expects, on a root scale."""
+        """Plot how often each count was seen and how often the fit expects it, on a root scale.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        Axes
+        """
         from bayesift.analysis.plots.response import draw_rootogram
 
         seen = self._observations
@@ -276,12 +354,26 @@ class Fit(Displayed):
     def plot_groups(
         self, ci_prob: float = 0.95, max_groups: int = 50, ax: Axes | None = None
     ) -> Axes:
-        """The groups' effects in order, with their intervals. Of too many, the most extreme."""
+        """Plot the groups' effects in order, with their intervals.
+
+        Parameters
+        ----------
+        ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
+        max_groups : int, default 50
+            Of more groups than this, the most extreme are shown.
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        Axes
+        """
         from bayesift.analysis.plots.response import draw_effects
 
         return draw_effects(self.group_effects(ci_prob), ci_prob, max_groups, ax)
 
-    def _figures(self) -> dict[str, Callable[[], Any]]:
+    def _figures(self) -> dict[str, Callable[[], Panels]]:
         """Every plot of the report, by caption."""
         figures, family = dict(self._own_figures()), self._observations.family
         if self._observations.cases.rows.groups:
@@ -304,7 +396,13 @@ class Fit(Displayed):
         return self._draw_groups() | observed
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one NetCDF file, data included, that :func:`bayesift.load` and ArviZ can open."""
+        """Write one NetCDF file, data included, that :func:`bayesift.load` and ArviZ can open.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write, such as ``"fit.nc"``.
+        """
         from bayesift.analysis.storage import netcdf
 
         netcdf.check_destination(path)
@@ -312,7 +410,7 @@ class Fit(Displayed):
         record.groups = self._saved_groups()
         netcdf.write(path, record)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[Record], Self], tuple[Record]]:
         # Locks and PyMC models do not pickle, and joblib and scikit-learn need the fit to.
         return type(self)._from_record, (self._to_record(),)
 
@@ -323,39 +421,42 @@ class Fit(Displayed):
         """The data, the family, the noise, and the numbers of chains and draws."""
         raise NotImplementedError
 
-    def _linear_mean(self, cases: Any) -> np.ndarray:
+    def _linear_mean(self, cases: CasesT) -> np.ndarray:
         """The posterior mean of intercept + Xβ for some rows: no offset, and no group effects."""
         raise NotImplementedError
 
-    def _linear_draws(self, cases: Any, draws: np.ndarray) -> np.ndarray:
+    def _linear_draws(self, cases: CasesT, draws: np.ndarray) -> np.ndarray:
         """The same at some draws, which are counted chain after chain: (rows, draws)."""
         raise NotImplementedError
 
     def _parameters(self) -> Mapping[str, np.ndarray]:
-        """Those that the model has of sigma, nu, r, the noise's names, the taus and ``effects``.
+        """Draws of the family's and the noise's parameters by name, each (chain, draw).
 
-        Each is (chain, draw), and ``effects`` has a third axis. Other names are ignored.
+        The groups' ``effects``, if drawn, have a third axis. Other names are ignored.
         """
         raise NotImplementedError
 
-    def _held_out(self, train: np.ndarray, test: np.ndarray) -> tuple[Self, Cases]:
-        """The same analysis of the rows at ``train``, and the rows at ``test`` as it takes them."""
+    def _held_out(self, train: np.ndarray, test: np.ndarray) -> tuple[Self, CasesT]:
+        """The same analysis of the rows at ``train``, and those at ``test`` as its new rows."""
         raise NotImplementedError
 
-    def _other_estimators(self, cases: Any) -> dict[str, np.ndarray]:
+    def _other_estimators(self, cases: CasesT) -> dict[str, np.ndarray]:
         """Like ``_linear_mean``, for each estimator but the average."""
         return {}
 
     def _exact_intervals(
-        self, cases: Any, weights: np.ndarray | None, levels: np.ndarray, with_noise: bool
+        self, cases: CasesT, weights: np.ndarray | None, levels: np.ndarray, with_noise: bool
     ) -> np.ndarray | None:
         """New rows' means and quantiles, (rows, 3), or None if they have no closed form."""
         return None
 
     def _exact_scores(
-        self, cases: Any, y: np.ndarray, weights: np.ndarray | None, levels: np.ndarray
+        self, cases: CasesT, y: np.ndarray, weights: np.ndarray | None, levels: np.ndarray
     ) -> np.ndarray | None:
-        """For new rows, if it takes no draws: y's log density, and whether it is covered."""
+        """Each new row's log score, and whether its interval holds ``y``: (rows, 2).
+
+        None if they have no closed form, and must come from draws.
+        """
         return None
 
     def _draw_groups(self) -> dict[str, xr.Dataset]:
@@ -363,18 +464,19 @@ class Fit(Displayed):
         raise NotImplementedError
 
     def _declare(self) -> pm.Model:
+        """The PyMC model of this fit."""
         raise NotImplementedError
 
     def _own_warnings(self) -> list[str]:
-        """The method's own, such as chains that disagree."""
+        """Warnings that belong to the method, such as that its chains disagree."""
         return []
 
-    def _own_figures(self) -> dict[str, Callable[[], Any]]:
+    def _own_figures(self) -> dict[str, Callable[[], Panels]]:
         """The method's plots for the report, by caption."""
         return {}
 
     def _printed_in_full(self) -> PrintedSummary:
-        """The account for the report, which has room for longer tables."""
+        """The printed summary for the report, which has room for longer tables."""
         return self._printed()
 
     def _to_record(self) -> Record:
@@ -383,7 +485,7 @@ class Fit(Displayed):
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
-        """The fit that :meth:`to_record` described."""
+        """The fit that ``_to_record`` described."""
         raise NotImplementedError
 
     @property
@@ -393,7 +495,7 @@ class Fit(Displayed):
 
     @property
     def _why_no_rows(self) -> str | None:
-        """What a fit that has no residuals lacks, to follow "outliers needs"."""
+        """None, or what a fit without residuals lacks, worded to follow "outliers needs"."""
         return None
 
     @property

@@ -1,7 +1,7 @@
 """What ArviZ data hold of one declared part: its description, its data and its draws."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -61,7 +61,7 @@ class SampledPart:
     def _row_labels(self) -> dict[str, Sequence[object] | None]:
         """Rows with other labels than the declared ones came from ``pm.set_data``, in order."""
         obs, y = self._prefix + "obs", _find(self._held, self._names["likelihood"])
-        declared = self.record.meta.get("row_labels")
+        declared = self.record.meta["row_labels"]
         if obs not in y.indexes or (declared == [] and y[obs].dtype.kind == "i"):
             return {}
         own = {str(label): label for label in y.indexes[obs]}
@@ -179,7 +179,7 @@ def _in_order(array: xr.DataArray, coords: Coords, leading: Sequence[str]) -> np
     return array.to_numpy().copy()
 
 
-def _manifest_name(names: list[Any], prefix: str | None) -> str:
+def _manifest_name(names: list[Hashable], prefix: str | None) -> str:
     found = {
         name.removesuffix(manifest.NAME).rstrip("_:"): name
         for name in map(str, names)
@@ -197,7 +197,7 @@ def _manifest_name(names: list[Any], prefix: str | None) -> str:
     return found[str(prefix).rstrip("_:")]
 
 
-def _find(group: Any, name: str) -> Any:
+def _find(group: Mapping[Hashable, xr.DataArray], name: str) -> xr.DataArray:
     if name not in group:
         raise DataError(
             f"The draws lack '{name}'. A fit needs all the variables and data of its part, none "

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import base64
 import io
-from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 from bayesift.analysis.display.printed import markup
 from bayesift.analysis.fit import Fit
+from bayesift.analysis.plots.drawing import Panels
 
 _DPI = 160
 _PAGE = """<!DOCTYPE html>
@@ -36,15 +36,26 @@ img {{max-width: 100%}}
 
 
 def report(fit: Fit) -> str:
-    """The account and the plots of a fit of either kind, as HTML. Write it to a file as UTF-8."""
-    account = fit._printed_in_full()
+    """A fit's printed summary and all its plots, as one page.
+
+    Parameters
+    ----------
+    fit : SelectionFit or FunctionalFit
+        The fit to report.
+
+    Returns
+    -------
+    str
+        HTML. Write it to a file as UTF-8.
+    """
+    summary = fit._printed_in_full()
     with plt.ioff():
         figures = [_figure(plot(), markup(caption)) for caption, plot in fit._figures().items()]
-    return _PAGE.format(title=markup(account.title), body="\n".join([account.html("h1"), *figures]))
+    return _PAGE.format(title=markup(summary.title), body="\n".join([summary.html("h1"), *figures]))
 
 
-def _figure(axes: Any, caption: str) -> str:
-    figure, image = np.ravel(axes)[0].figure, io.BytesIO()
+def _figure(axes: Panels, caption: str) -> str:
+    figure, image = np.array(axes, object).flat[0].figure, io.BytesIO()
     try:
         figure.savefig(image, format="png", dpi=_DPI)
     finally:

@@ -1,1 +1,1 @@
-"""What the accounts and the plots of both methods are made of."""
+"""What the printed summaries of both methods are made of."""

@@ -1,10 +1,9 @@
-"""An account of a result, written once and shown as text or as HTML. Names stay text in both."""
+"""A result's printed summary, written once and shown as text or HTML. Names stay text in both."""
 
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -89,7 +88,7 @@ class PrintedSummary:
 
 
 class Displayed:
-    """A result that shows its account when printed and in a notebook."""
+    """A result that shows a summary of itself when printed, and in a notebook."""
 
     def _printed(self) -> PrintedSummary:
         raise NotImplementedError
@@ -136,20 +135,20 @@ def shortened(names: Iterable[object], width: int) -> list[str]:
     return [cut[name] if shared[cut[name]] == 1 else name for name in whole]
 
 
-def number(value: Any) -> str:
+def number(value: float) -> str:
     """Four significant digits, without an exponent for everyday sizes."""
     if np.isnan(value):
         return "–"
     return f"{value:,.0f}" if 1e4 <= round(abs(value), 0) < 1e9 else f"{value + 0.0:.4g}"
 
 
-def probability(value: Any) -> str:
+def probability(value: float) -> str:
     if np.isnan(value):
         return "–"
     return "<0.001" if 0 < value < 0.0005 else f"{value:.3f}"
 
 
-def point_label(t: Any) -> str:
+def point_label(t: float | pd.Timestamp | pd.Timedelta) -> str:
     """A point of a curve's grid: a number, a date or a duration."""
     if isinstance(t, pd.Timestamp | pd.Timedelta):
         return str(t).removesuffix(" 00:00:00")
@@ -176,5 +175,6 @@ def listed(names: Sequence[object], most: int = 12) -> str:
 
 
 def _wrapped(text: str, indent: int = 0) -> str:
-    whole: dict[str, Any] = {"break_on_hyphens": False, "break_long_words": False}
-    return textwrap.fill(printable(text), _WIDTH, subsequent_indent=" " * indent, **whole)
+    wrapper = textwrap.TextWrapper(_WIDTH, break_on_hyphens=False, break_long_words=False)
+    wrapper.subsequent_indent = " " * indent
+    return wrapper.fill(printable(text))

@@ -94,6 +94,6 @@ class Axis:
         return self.labels.get_indexer(pd.Index(points, dtype=self.labels.dtype))
 
     def holds(self, table: pd.DataFrame) -> np.ndarray:
-        """``inside``, for a table with a ``start`` and an ``end``."""
+        """Whether each stretch of a table, ``start`` to ``end``, holds each point: (stretch, t)."""
         first, last = self.positions(table["start"]), self.positions(table["end"])
         return self.inside(first, first + (last - first) % self.size)

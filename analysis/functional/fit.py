@@ -63,10 +63,11 @@ from bayesift.models.groups import noise_of
 if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
-    from matplotlib.axes import Axes
+
+    from bayesift.analysis.plots.drawing import GivenAxes, Panels
 
 
-class FunctionalFit(Fit):
+class FunctionalFit(Fit[Predictors]):
     """The posterior of a functional regression.
 
     Where a method takes `name`, that picks one of several curves. `level` picks a level of ``by``,
@@ -126,6 +127,7 @@ class FunctionalFit(Fit):
 
     @property
     def n_obs(self) -> int:
+        """The number of rows used."""
         return len(self.y)
 
     @property
@@ -135,10 +137,12 @@ class FunctionalFit(Fit):
 
     @property
     def prior(self) -> Adaptive | NIG:
+        """The prior on the intervals and their heights."""
         return self.settings.prior
 
     @property
     def sampler(self) -> str:
+        """``"collapsed"`` or ``"gibbs"``."""
         return self.settings.sampler
 
     @property
@@ -152,17 +156,27 @@ class FunctionalFit(Fit):
 
     @property
     def _at_mean(self) -> bool:
-        # A fit of format 1 goes on giving the contrasts that it gave.
+        """Whether levels are contrasted at the mean curves. Fits of format 1 used curves of 0."""
         return self.settings.quadrature == "cells"
 
     def summary(self, ci_prob: float = 0.95) -> pd.DataFrame:
-        """A row for the intercept, each covariate and level, and each parameter of the noise.
+        """The posterior of the intercept, the covariates, the levels and the noise's parameters.
 
-        The columns are ``inclusion``, ``mean``, ``sd``, ``lower``, ``upper``,
-        ``mean_given_inclusion`` and ``sd_given_inclusion``, in the data's units and on the scale of
-        the link. Under ``by`` the intercept is the first level's, at curves of zeros, and another
-        level's row is its difference from the first at the mean curves. Binary and count
-        responses add ``odds_ratio`` or ``rate_ratio``, with ``_lower`` and ``_upper``.
+        Under ``by`` the intercept is the first level's, at curves of zeros, and another level's row
+        is its difference from the first at the mean curves.
+
+        Parameters
+        ----------
+        ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each, with ``inclusion``, ``mean``, ``sd``, ``lower``, ``upper``,
+            ``mean_given_inclusion`` and ``sd_given_inclusion``, in the data's units and on the
+            scale of the link. Binary and count responses add ``odds_ratio`` or ``rate_ratio``, with
+            ``_lower`` and ``_upper``.
         """
         ratio, names = self._observations.family.ratio_name, self._parameter_names()
         return summary_table(self.data, self._posterior, ci_prob, names, ratio, self._at_mean)
@@ -190,6 +204,7 @@ class FunctionalFit(Fit):
 
     @property
     def curve_names(self) -> tuple[str, ...]:
+        """The names of the curves, in order."""
         return tuple(self.data.curves)
 
     @property
@@ -207,14 +222,16 @@ class FunctionalFit(Fit):
         return self.curve_names.index(self.data.name_of(name))
 
     def _view(self, name: Hashable, level: Hashable) -> View:
+        """The coefficient function of one curve: the shared one, plus any level's departure."""
         own = () if level is None else ((self.data.code_of(level), 1),)
         return self._curve(name), ((SHARED, 1), *own)
 
     @cached_property
-    def _before(self) -> Posterior:
+    def _prior_draws(self) -> Posterior:
         return draw_prior(self._posterior.layout)
 
-    def _of(self, view: View) -> CoefficientEstimates:
+    def _estimates_of(self, view: View) -> CoefficientEstimates:
+        """The tables of one coefficient function, made on first use and then kept."""
         if view not in self._estimates:
             c = view[0]
             raised = any(belief.matters for belief in self.settings.beliefs[c])
@@ -223,7 +240,7 @@ class FunctionalFit(Fit):
                 view,
                 self._axis(self.curve_names[c]),
                 self.settings.max_half_width[c],
-                self._before.intervals(view) if raised else None,
+                self._prior_draws.intervals(view) if raised else None,
             )
         return self._estimates[view]
 
@@ -241,8 +258,10 @@ class FunctionalFit(Fit):
         per_sd: bool,
         find: Callable[[WindowSearch], list[Window]],
     ) -> pd.DataFrame:
+        """The table of the windows that ``find`` picks, for one curve or for all."""
+
         def table(name: str) -> pd.DataFrame:
-            estimates = self._of(self._view(name, by))
+            estimates = self._estimates_of(self._view(name, by))
             found = estimates.window_table(find(estimates.search), ci_prob)
             return in_sds(self, name, found) if per_sd else found
 
@@ -305,11 +324,22 @@ class FunctionalFit(Fit):
         ci_prob: float = 0.95,
         per_sd: bool = False,
     ) -> pd.DataFrame:
-        """Up to `n` effects that fall short of being windows, the likeliest first.
+        """The likeliest effects among those that fall short of being windows.
 
         They are the windows of the levels 0.9, 0.8, ... 0.5 that are no part of one of a higher
-        level, or failing all those the best that there are. The other arguments and the columns
-        are those of ``windows``.
+        level, or failing all those the best that there are.
+
+        Parameters
+        ----------
+        n : int, default 3
+            The most to list for each curve.
+        name, by, ci_prob, per_sd
+            As in ``windows``.
+
+        Returns
+        -------
+        DataFrame
+            A row for each, the likeliest first, with the columns of ``windows``.
         """
         most = check_count("n", n)
         return self._windows(name, by, ci_prob, per_sd, lambda search: search.likeliest(most))
@@ -345,7 +375,7 @@ class FunctionalFit(Fit):
         first, last = axis.stretch(
             axis.labels[0] if start is None else start, axis.labels[-1] if end is None else end
         )
-        table = self._of(self._view(name, by)).stretch_table(first, last, ci_prob)
+        table = self._estimates_of(self._view(name, by)).stretch_table(first, last, ci_prob)
         return (in_sds(self, name, table) if per_sd else table).iloc[0].rename("effect")
 
     def effect_draws(
@@ -365,7 +395,7 @@ class FunctionalFit(Fit):
         -------
         ndarray, shape (row, chain × draw)
         """
-        axis, estimates = self._axis(name), self._of(self._view(name, by))
+        axis, estimates = self._axis(name), self._estimates_of(self._view(name, by))
         ends = [axis.stretch(*pair) for pair in zip(windows["start"], windows["end"], strict=True)]
         if {"core_start", "sign"} <= set(windows):
             signed = zip(ends, windows["sign"], strict=True)
@@ -373,16 +403,24 @@ class FunctionalFit(Fit):
         return estimates.effects(*np.array(ends, np.int64).reshape(-1, 2).T)
 
     def regions(self, name: Hashable = None) -> pd.DataFrame:
-        """What became of each belief given as ``regions``.
+        """How probable each belief given as ``regions`` is, before the data and after.
 
-        A row for each: ``start``, ``end``, the ``belief`` in words, its ``strength``, and the
-        probability that it is true, ``prior`` and ``posterior``.
+        Parameters
+        ----------
+        name : str, optional
+            One of several curves. By default all, under a first column ``curve``.
+
+        Returns
+        -------
+        DataFrame
+            A row for each: ``start``, ``end``, the ``belief`` in words, its ``strength``, and the
+            probability that it is true, ``prior`` and ``posterior``.
         """
 
         def table(name: str) -> pd.DataFrame:
             view = self._view(name, None)
             beliefs = self.settings.beliefs[view[0]]
-            before = self._before if beliefs else self._posterior
+            before = self._prior_draws if beliefs else self._posterior
             return region_table(beliefs, self._axis(name), view, before, self._posterior)
 
         return self._for_curves(name, table)
@@ -390,14 +428,26 @@ class FunctionalFit(Fit):
     def coefficient(
         self, name: Hashable = None, level: Hashable = None, ci_prob: float = 0.95
     ) -> pd.DataFrame:
-        """β(t), per unit of t, indexed by ascending t.
+        """The posterior of the coefficient function β(t), per unit of t.
 
-        The columns are the posterior ``mean`` with a pointwise band, ``lower`` and ``upper``;
-        ``support``, the probability that β(t) ≠ 0, and ``prior_support``; ``steps``, the step
-        estimate; ``mode``, β at the most probable state visited; the probabilities that β(t) is
-        ``positive`` and ``negative``; and the ``width`` of the cell that the point stands for.
+        Parameters
+        ----------
+        name : str, optional
+            The curve, if the fit has several.
+        level : label, optional
+            A level of ``by``. By default the shared function.
+        ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by ascending t: the ``mean`` with a pointwise band, ``lower`` and ``upper``;
+            ``support``, the probability that β(t) ≠ 0, and ``prior_support``; ``steps``, the step
+            estimate; ``mode``, β at the most probable state visited; the probabilities that β(t) is
+            ``positive`` and ``negative``; and the ``width`` of the cell that the point stands for.
         """
-        return self._of(self._view(name, level)).coefficient(ci_prob)
+        return self._estimates_of(self._view(name, level)).coefficient(ci_prob)
 
     def intervals(
         self,
@@ -407,11 +457,21 @@ class FunctionalFit(Fit):
         *,
         ci_prob: float = 0.95,
     ) -> pd.DataFrame:
-        """The step estimate in disjoint pieces.
+        """The step estimate of β(t), in disjoint pieces.
 
-        It is the sum of `n` intervals nearest to the posterior mean. By default it has as few as
-        the posterior allows, and besides them any window, or stretch with a support of ½ or more,
-        that they miss.
+        It is the sum of `n` intervals that is nearest to the posterior mean.
+
+        Parameters
+        ----------
+        name : str, optional
+            The curve, if the fit has several.
+        level : label, optional
+            A level of ``by``. By default the shared function.
+        n : int, optional
+            By default as few as the posterior allows, and besides them any window, or stretch with
+            a support of ½ or more, that they miss.
+        ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
 
         Returns
         -------
@@ -422,14 +482,39 @@ class FunctionalFit(Fit):
         """
         if n is not None and check_count("n", n, 0) > MAX_INTERVALS:
             raise DataError(f"n must be at most {MAX_INTERVALS}, not {n}.")
-        return self._of(self._view(name, level)).intervals(n, ci_prob)
+        return self._estimates_of(self._view(name, level)).intervals(n, ci_prob)
 
     def beta_draws(self, name: Hashable = None, level: Hashable = None) -> np.ndarray:
-        """Draws of β(t), of shape (chain, draw, t)."""
+        """The posterior draws of β(t).
+
+        Parameters
+        ----------
+        name : str, optional
+            The curve, if the fit has several.
+        level : label, optional
+            A level of ``by``. By default the shared function.
+
+        Returns
+        -------
+        ndarray of shape (chain, draw, t)
+        """
         return self._posterior.function(self._view(name, level))
 
     def interval_count(self, name: Hashable = None, level: Hashable = None) -> pd.DataFrame:
-        """The ``prior`` and ``posterior`` probability of each number of intervals."""
+        """The distribution of the number of intervals that make up β(t).
+
+        Parameters
+        ----------
+        name : str, optional
+            The curve, if the fit has several.
+        level : label, optional
+            A level of ``by``. By default the shared function.
+
+        Returns
+        -------
+        DataFrame
+            The ``prior`` and the ``posterior`` probability, indexed by that number.
+        """
         view = self._view(name, level)
         prior, counts = self._posterior.prior_count(view), self._posterior.count(view).ravel()
         table = {
@@ -466,17 +551,39 @@ class FunctionalFit(Fit):
         return float(departures.any(axis=-1).mean()) if self.levels else None
 
     def differences(self, name: Hashable = None) -> pd.DataFrame:
-        """By t, the ``probability`` that the levels' coefficients differ, and its ``prior``."""
+        """How probable it is at each point that the levels' coefficients differ.
+
+        Parameters
+        ----------
+        name : str, optional
+            The curve, if the fit has several.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by t: the posterior ``probability``, and the ``prior`` one.
+        """
         self.data.code_of(next(iter(self.levels), None))
         view = self._curve(name), tuple((code, 1) for code in range(len(self.levels)))
         table = {
-            "probability": self._of(view).support,
+            "probability": self._estimates_of(view).support,
             "prior": self._posterior.prior_support(view),
         }
         return pd.DataFrame(table, self._axis(name).labels, copy=True)
 
     def differing_stretches(self, name: Hashable = None) -> pd.DataFrame:
-        """Where the levels more likely differ than not: ``start``, ``end``, ``probability``."""
+        """The stretches on which the levels' coefficients more likely differ than not.
+
+        Parameters
+        ----------
+        name : str, optional
+            The curve, if the fit has several.
+
+        Returns
+        -------
+        DataFrame
+            A row for each: ``start``, ``end``, and the ``probability`` averaged over it.
+        """
         axis, chance = self._axis(name), self.differences(name)["probability"].to_numpy()
         first, last, _ = runs(chance >= 0.5, axis.circular)
         return axis.ends(first, last).assign(
@@ -490,13 +597,28 @@ class FunctionalFit(Fit):
         name: Hashable = None,
         ci_prob: float = 0.95,
     ) -> pd.DataFrame:
-        """A level's β(t) less the shared one, or less the level `reference`'s, as ``coefficient``.
+        """One level's β(t) less the shared function, or less another level's.
 
-        With two levels the data cannot tell which of them departs, so give a `reference`.
+        Parameters
+        ----------
+        level : label
+            A level of ``by``.
+        reference : label, optional
+            The level to subtract. With two levels the data cannot tell which of them departs from
+            the shared function, so give one.
+        name : str, optional
+            The curve, if the fit has several.
+        ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            With the index and the columns of ``coefficient``.
         """
         other = () if reference is None else ((self.data.code_of(reference), -1),)
         view = self._curve(name), ((self.data.code_of(level), 1), *other)
-        return self._of(view).coefficient(ci_prob)
+        return self._estimates_of(view).coefficient(ci_prob)
 
     # Predictions
 
@@ -516,15 +638,22 @@ class FunctionalFit(Fit):
     ) -> pd.DataFrame:
         """Predict the response of new curves, with a warning for those far from the training ones.
 
-        The arguments take the forms that they took in the fit, and `by` may be one level for all
-        rows. Rows without `groups` belong to new groups.
-
         Parameters
         ----------
+        X : array, DataFrame, or dict of them
+            The new curves, in any form that the fit takes.
+        covariates : table, optional
+            Those of the new rows, if the fit has any.
+        by : array or label, optional
+            The level of each new row, or one for all.
+        ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
         target : {"observation", "mean"}, default "observation"
             Whether the interval is for a new response, or for its mean.
         scale : {"response", "link"}, default "response"
             "link" gives the linear predictor in place of a probability or a rate.
+        trials, offset, groups, time : value, array or column name, optional
+            In the forms that they took in the fit. Rows without `groups` belong to new groups.
 
         Returns
         -------
@@ -551,10 +680,22 @@ class FunctionalFit(Fit):
         groups: RowData = None,
         time: RowData = None,
     ) -> pd.DataFrame:
-        """As ``predict``, for curves that are known only in part, such as a season so far.
+        """Predict from curves that are known only in part, such as a season so far.
 
-        Points that are missing, or have no column, are drawn from what the training curves say of
-        them given the known ones, so the interval is wider. Returns ``mean``, ``lower``, ``upper``.
+        The unknown points are drawn from what the training curves say of them given the known ones,
+        so the interval is wider than that of ``predict``.
+
+        Parameters
+        ----------
+        X : array, DataFrame, or dict of them
+            The new curves. A point is unknown if it is missing, or has no column.
+        covariates, by, ci_prob, target, scale, trials, offset, groups, time
+            As in ``predict``.
+
+        Returns
+        -------
+        DataFrame
+            ``mean``, ``lower`` and ``upper``, on the new rows' index.
         """
         rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
         new = new_curves(self.data, X, covariates, by, partial=True, **rows)
@@ -570,7 +711,17 @@ class FunctionalFit(Fit):
         groups: RowData = None,
         time: RowData = None,
     ) -> np.ndarray:
-        """The ``mean`` of ``predict`` alone, which is far cheaper."""
+        """The ``mean`` of ``predict`` alone, which costs far less than the intervals.
+
+        Parameters
+        ----------
+        X, covariates, by, offset, groups, time
+            As in ``predict``.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         new = new_curves(self.data, X, covariates, by, offset=offset, groups=groups, time=time)
         return self._responses.mean(new, None)
 
@@ -587,9 +738,21 @@ class FunctionalFit(Fit):
         groups: RowData = None,
         time: RowData = None,
     ) -> pd.DataFrame:
-        """Draws of new responses: a row for each new curve, and a column for each draw.
+        """Draw new responses from the posterior predictive distribution.
 
-        With `partial` the curves may be known only in part, as in ``forecast``.
+        Parameters
+        ----------
+        X, covariates, by, trials, offset, groups, time
+            As in ``predict``.
+        partial : bool, default False
+            Whether the curves may be known only in part, as in ``forecast``.
+        random_seed : int or Generator, optional
+            Makes the draws repeatable.
+
+        Returns
+        -------
+        DataFrame
+            A row for each new curve, and a column for each draw.
         """
         rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
         new = new_curves(self.data, X, covariates, by, partial=partial, **rows)
@@ -598,9 +761,19 @@ class FunctionalFit(Fit):
     def outside(self, X: CurveData) -> pd.DataFrame:
         """How unlike the training curves each new curve is, in level, in shape or by a shift.
 
-        ``distance`` is a multiple of the furthest that a training curve lies from the others, and
-        ``outside`` says whether it is above 1.5. A prediction there is an extrapolation. Spectra
-        from an instrument whose wavelengths are slightly off are outside.
+        A prediction for a curve that is outside is an extrapolation. Spectra from an instrument
+        whose wavelengths are slightly off are outside.
+
+        Parameters
+        ----------
+        X : array, DataFrame, or dict of them
+            The new curves, as in ``predict``.
+
+        Returns
+        -------
+        DataFrame
+            ``distance``, as a multiple of the furthest that a training curve lies from the others,
+            and ``outside``, whether that is above 1.5.
         """
         bare = Predictors(
             self.data.curves, None, self.data.covariates, None, self.data.codes, self.data.index
@@ -618,7 +791,7 @@ class FunctionalFit(Fit):
         return LinearPredictor(self.data, self._posterior)
 
     def _linear_mean(self, cases: Predictors) -> np.ndarray:
-        return self._linear.mean(cases, self._of)
+        return self._linear.mean(cases, self._estimates_of)
 
     def _linear_draws(self, cases: Predictors, draws: np.ndarray) -> np.ndarray:
         return self._linear.draws(cases, draws)
@@ -630,27 +803,54 @@ class FunctionalFit(Fit):
         name: Hashable = None,
         level: Hashable = None,
         ci_prob: float = 0.95,
-        ax: Axes | ArrayLike | None = None,
-    ) -> Axes | np.ndarray:
-        """The windows, the mean of β(t) with its band, and the step estimate. Returns the axes."""
+        ax: GivenAxes = None,
+    ) -> Panels:
+        """Plot the windows, the mean of β(t) with its band, and the step estimate.
+
+        Parameters
+        ----------
+        name, level : optional
+            One curve, and one level of ``by``. By default each has a panel.
+        ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
+        ax : Axes or array of Axes, optional
+            One for each panel. By default, those of a new figure.
+
+        Returns
+        -------
+        Axes, or an array of them if there are several panels
+        """
         from bayesift.analysis.functional.plots import plot_coefficient
 
         return plot_coefficient(self, name, level, ci_prob, ax)
 
     def plot_curves(
-        self, name: Hashable = None, max_curves: int = 200, ax: Axes | ArrayLike | None = None
-    ) -> Axes | np.ndarray:
-        """The curves, coloured by their response, over the windows. Returns the axes.
+        self, name: Hashable = None, max_curves: int = 200, ax: GivenAxes = None
+    ) -> Panels:
+        """Plot the curves, coloured by their response, over the windows.
 
         Where the season was adjusted for, their anomalies are drawn.
+
+        Parameters
+        ----------
+        name : str, optional
+            One of several curves. By default each has a panel.
+        max_curves : int, default 200
+            The most rows to draw. They are spread evenly over the response.
+        ax : Axes or array of Axes, optional
+            One for each panel. By default, those of a new figure.
+
+        Returns
+        -------
+        Axes, or an array of them if there are several panels
         """
         from bayesift.analysis.functional.plots import plot_curves
 
         return plot_curves(self, name, max_curves, ax)
 
     def plot_windows(
-        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
-    ) -> Axes | np.ndarray:
+        self, name: Hashable = None, level: Hashable = None, ax: GivenAxes = None
+    ) -> Panels:
         """The response against the curve's mean over each window, with nothing else held fixed.
 
         Where the season was adjusted for, the mean is that of the anomalies. If there is no
@@ -672,31 +872,67 @@ class FunctionalFit(Fit):
         return plot_windows(self, name, level, ax)
 
     def plot_support(
-        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
-    ) -> Axes | np.ndarray:
-        """The probability that β(t) is positive, negative or either. Returns the axes."""
+        self, name: Hashable = None, level: Hashable = None, ax: GivenAxes = None
+    ) -> Panels:
+        """Plot the probability that β(t) is positive, negative or either.
+
+        Parameters
+        ----------
+        name, level : optional
+            One curve, and one level of ``by``. By default each has a panel.
+        ax : Axes or array of Axes, optional
+            One for each panel. By default, those of a new figure.
+
+        Returns
+        -------
+        Axes, or an array of them if there are several panels
+        """
         from bayesift.analysis.functional.plots import plot_support
 
         return plot_support(self, name, level, ax)
 
     def plot_density(
-        self, name: Hashable = None, level: Hashable = None, ax: Axes | ArrayLike | None = None
-    ) -> Axes | np.ndarray:
-        """The whole posterior of β(t) at each t, as an image. Returns the axes."""
+        self, name: Hashable = None, level: Hashable = None, ax: GivenAxes = None
+    ) -> Panels:
+        """Plot the whole posterior of β(t) at each t, as an image.
+
+        Parameters
+        ----------
+        name, level : optional
+            One curve, and one level of ``by``. By default each has a panel.
+        ax : Axes or array of Axes, optional
+            One for each panel. By default, those of a new figure.
+
+        Returns
+        -------
+        Axes, or an array of them if there are several panels
+        """
         from bayesift.analysis.functional.plots import plot_density
 
         return plot_density(self, name, level, ax)
 
     def plot_convergence(
-        self, name: Hashable = None, level: Hashable = None, ax: ArrayLike | None = None
+        self, name: Hashable = None, level: Hashable = None, ax: GivenAxes = None
     ) -> np.ndarray:
-        """R-hat along t, and the chains of β(t) where it is worst. Returns the pairs of axes."""
+        """Plot R-hat along t, and the chains of β(t) where it is worst.
+
+        Parameters
+        ----------
+        name, level : optional
+            One curve, and one level of ``by``. By default each has a pair of panels.
+        ax : Axes or array of Axes, optional
+            One for each panel. By default, those of a new figure.
+
+        Returns
+        -------
+        array of Axes
+        """
         from bayesift.analysis.functional.plots import plot_convergence
 
         return plot_convergence(self, name, level, ax)
 
-    def _own_figures(self) -> dict[str, Callable[[], Any]]:
-        figures: dict[str, Callable[[], Any]] = {
+    def _own_figures(self) -> dict[str, Callable[[], Panels]]:
+        figures: dict[str, Callable[[], Panels]] = {
             "The windows, and the effect of each point of the curve.": self.plot_coefficient,
             "The data, coloured by the response.": self.plot_curves,
             "How probable each sign of the effect is at each point.": self.plot_support,
@@ -717,10 +953,19 @@ class FunctionalFit(Fit):
         return diagnose(self.data, self.settings, self._posterior)
 
     def diagnostics(self, pointwise: bool = False) -> pd.DataFrame:
-        """The largest ``r_hat`` and the smallest ``ess`` of β(t), the scalars and fitted values.
+        """How well the chains have converged, for β(t), the scalars and the fitted values.
 
-        With `pointwise`, a row for each ``quantity`` ``at`` each t, term or row, with ``mcse`` too.
         At most 500 points of a curve and 100 rows are looked at.
+
+        Parameters
+        ----------
+        pointwise : bool, default False
+            Whether to give a row for each ``quantity`` ``at`` each t, term or row, with ``mcse``.
+
+        Returns
+        -------
+        DataFrame
+            By default, the largest ``r_hat`` and the smallest ``ess`` of each quantity.
         """
         if pointwise:
             return self._diagnostics.copy()
@@ -791,7 +1036,7 @@ class FunctionalFit(Fit):
     def _printed(self) -> PrintedSummary:
         return printed_summary(self)
 
-    # What the base asks for
+    # What Fit asks of a method
 
     @cached_property
     def _observations(self) -> Observations:
@@ -832,14 +1077,14 @@ class FunctionalFit(Fit):
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
-        """The fit that ``to_record`` described."""
+        """The fit that ``_to_record`` described."""
         return cls(*unpack(record))
 
 
 def fit_functional(
-    X: Any,
-    y: Any,
-    grid: Any = None,
+    X: CurveData,
+    y: TableData,
+    grid: TableData | None = None,
     *,
     options: SamplerOptions | None = None,
     **choices: Any,

@@ -2,7 +2,7 @@
 
 For each draw of β, the integral over the unknown part is one number a curve. It is regressed on the
 known part by ridge regressions of several strengths, which look more or less far from the unknown
-part. Each is judged by its errors on curves left out one at a time, and those errors are also the
+part. Each is scored by its errors on curves left out one at a time, and those errors are also the
 spread of its forecast, as a t with a degree of freedom less than there are curves. So the forecast
 is wide where few curves cannot tell, and no covariance of the curves is estimated.
 """
@@ -22,7 +22,7 @@ from bayesift.inference.functional.posterior import Posterior
 _REACHES = (np.inf, 0.1, 0.02)
 # As shares of the known part's largest variance.
 _PENALTIES = 10.0 ** np.arange(-4, 1.5)
-_MOST_CURVES, _JUDGED_DRAWS = 500, 200
+_MOST_CURVES, _SCORED_DRAWS = 500, 200
 
 
 class _Ridge(NamedTuple):
@@ -111,8 +111,8 @@ def _draw(z: np.ndarray, ridges: list[_Ridge], seeds: np.ndarray) -> np.ndarray:
         return np.tile(centre, (len(seeds), 1))
     z /= unit
     varying = np.flatnonzero(z.any(axis=0))
-    judged = z[:, varying[:: -(-len(varying) // _JUDGED_DRAWS)]]
-    errors = np.array([np.mean(ridge.left_out_errors(judged) ** 2) for ridge in ridges])
+    scored = z[:, varying[:: -(-len(varying) // _SCORED_DRAWS)]]
+    errors = np.array([np.mean(ridge.left_out_errors(scored) ** 2) for ridge in ridges])
     # That the known part says nothing is as likely beforehand as all the rest together.
     log_weights = -(n - 1) / 2 * np.log(errors + 1e-300)
     log_weights[0] += np.log(max(len(ridges) - 1, 1))

@@ -25,7 +25,7 @@ from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.effects import curve_means, stacked
 from bayesift.analysis.functional.printed import window_names
 from bayesift.analysis.plots import drawing
-from bayesift.analysis.plots.drawing import BLUE, GREEN, GREY, ORANGE, RED
+from bayesift.analysis.plots.drawing import BLUE, GREEN, GREY, ORANGE, RED, GivenAxes, Panels
 from bayesift.data.curves.adjustment import residuals
 from bayesift.data.curves.predictors import LONE
 from bayesift.inference.convergence import R_HAT_LIMIT, convergence
@@ -34,8 +34,6 @@ from bayesift.inference.functional.posterior import unit_of
 
 if TYPE_CHECKING:
     from bayesift.analysis.functional.fit import FunctionalFit
-
-Panels = Axes | np.ndarray
 
 _PANEL = (6.4, 3.3)
 _TINTS: dict[int, dict[str, Any]] = {
@@ -50,7 +48,7 @@ def plot_curves(
     fit: FunctionalFit,
     name: Hashable,
     max_curves: int,
-    ax: Any,
+    ax: GivenAxes,
 ) -> Panels:
     """The curves or their anomalies, coloured by their response, over the windows of any level.
 
@@ -91,7 +89,7 @@ def plot_windows(
     fit: FunctionalFit,
     name: Hashable,
     level: Hashable,
-    ax: Any,
+    ax: GivenAxes,
 ) -> Panels:
     """The response against the curve's mean over each window, or over all of it if none is sure."""
     response, classes = _drawn_response(fit)
@@ -139,7 +137,7 @@ def _quantity(fit: FunctionalFit, curve: str) -> str:
 
 
 def plot_coefficient(
-    fit: FunctionalFit, name: Hashable, level: Hashable, ci_prob: float, ax: Any
+    fit: FunctionalFit, name: Hashable, level: Hashable, ci_prob: float, ax: GivenAxes
 ) -> Panels:
     """The windows, the posterior mean of β(t) with its pointwise band, and the step estimate."""
     drawn = []
@@ -166,7 +164,7 @@ def plot_coefficient(
     return drawing.one_or_all(np.array(drawn))
 
 
-def plot_support(fit: FunctionalFit, name: Hashable, level: Hashable, ax: Any) -> Panels:
+def plot_support(fit: FunctionalFit, name: Hashable, level: Hashable, ax: GivenAxes) -> Panels:
     """The probability that β(t) is not zero, after the data and before, and of each sign."""
     drawn, differ = [], []
     for axes, curve, group in _views(fit, name, level, ax, "Support"):
@@ -190,7 +188,7 @@ def plot_support(fit: FunctionalFit, name: Hashable, level: Hashable, ax: Any) -
     return drawing.one_or_all(np.array(drawn))
 
 
-def plot_density(fit: FunctionalFit, name: Hashable, level: Hashable, ax: Any) -> Panels:
+def plot_density(fit: FunctionalFit, name: Hashable, level: Hashable, ax: GivenAxes) -> Panels:
     """The posterior of β(t) at each t as an image. The row at zero holds the mass of no effect."""
     drawn = []
     for axes, curve, group in _views(fit, name, level, ax, "Posterior of β(t)"):
@@ -220,7 +218,9 @@ def _histograms(draws: np.ndarray, bins: int = 80) -> tuple[np.ndarray, np.ndarr
     return centres, np.transpose(counts) / len(draws)
 
 
-def plot_convergence(fit: FunctionalFit, name: Hashable, level: Hashable, ax: Any) -> np.ndarray:
+def plot_convergence(
+    fit: FunctionalFit, name: Hashable, level: Hashable, ax: GivenAxes
+) -> np.ndarray:
     """R-hat along t, and the chains of β(t) where it is worst: two panels for each coefficient."""
     choices = _choices(fit, name, level)
     panels = drawing.panels(2 * len(choices), (4.4, 3.1), 2, ax)
@@ -257,13 +257,13 @@ def _choices(fit: FunctionalFit, name: Hashable, level: Hashable) -> list[tuple[
 
 
 def _views(
-    fit: FunctionalFit, name: Hashable, level: Hashable, ax: Any, subject: str
+    fit: FunctionalFit, name: Hashable, level: Hashable, ax: GivenAxes, subject: str
 ) -> Iterator[tuple[Axes, str, Hashable]]:
     """Titled axes for each curve and level. The levels of one curve share a vertical scale."""
     choices = _choices(fit, name, level)
     columns, size = (1, _PANEL) if len(choices) < 4 else (2, (4.8, 2.7))
     panels = drawing.panels(len(choices), size, columns, ax)
-    first: dict[Any, Axes] = {}
+    first: dict[str, Axes] = {}
     for axes, (curve, group) in zip(panels, choices, strict=True):
         if first.setdefault(curve, axes) is not axes and ax is None:
             axes.sharey(first[curve])

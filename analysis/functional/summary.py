@@ -36,7 +36,7 @@ def summary_table(
 def _coefficient_draws(data: Predictors, posterior: Posterior, at_mean: bool) -> np.ndarray:
     """Draws of each scalar column's coefficient, (column, draw).
 
-    A level's is its contrast with the first level: `at_mean` curves, or else at curves of zeros.
+    A level's is its contrast with the first level: at the mean curves if `at_mean`, else at 0.
     """
     slopes = posterior.slopes.reshape(posterior.draws["intercept"].size, -1).T.copy()
     if data.levels and at_mean:

@@ -7,17 +7,22 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from bayesift.analysis.display.printed import printable, shortened
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+#: A user's own axes to draw on, one for each panel.
+GivenAxes: TypeAlias = Axes | ArrayLike | None
+#: One panel, or a flat array of several.
+Panels: TypeAlias = Axes | np.ndarray
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
@@ -42,7 +47,7 @@ def label(name: object, width: int = 60) -> str:
 
 
 def panels(
-    count: int, size: tuple[float, float], columns: int = 1, ax: Any = None, **options: Any
+    count: int, size: tuple[float, float], columns: int = 1, ax: GivenAxes = None, **options: Any
 ) -> np.ndarray:
     """``count`` axes in a flat array: the user's own, or new ones of ``size`` inches each."""
     if ax is not None:
@@ -63,7 +68,8 @@ def panels(
     return grid.ravel()[:count]
 
 
-def one_or_all(axes: np.ndarray) -> Any:
+def one_or_all(axes: np.ndarray) -> Panels:
+    """What a plot returns: its only panel, or else the array of them."""
     return axes[0] if len(axes) == 1 else axes
 
 
@@ -71,14 +77,14 @@ def title(ax: Axes, text: str) -> None:
     ax.set_title(text, loc="left", fontsize="medium")
 
 
-def legend_below(ax: Axes, handles: Sequence[Any], columns: int = 4) -> None:
+def legend_below(ax: Axes, handles: Sequence[Artist], columns: int = 4) -> None:
     """A legend under the axis label, where it can hide no data."""
     wrapped = max((tick.get_text().count("\n") for tick in ax.get_xticklabels()), default=0)
     inches = 0.45 + 0.17 * (wrapped + ax.get_xlabel().count("\n"))
     place = ax.transAxes + ScaledTranslation(0, -inches, ax.figure.dpi_scale_trans)
     ax.legend(
         handles,
-        [handle.get_label() for handle in handles],
+        [str(handle.get_label()) for handle in handles],
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=place,
@@ -103,7 +109,9 @@ def rows_size(names: Sequence[object], width: float) -> tuple[float, float]:
     return width + 0.08 * longest, 1.5 + (0.07 + 0.17 * lines) * len(names)
 
 
-def draw_residuals(fitted: Any, residuals: Any, ylabel: str, ax: Any) -> np.ndarray:
+def draw_residuals(
+    fitted: ArrayLike, residuals: ArrayLike, ylabel: str, ax: GivenAxes
+) -> np.ndarray:
     """Residuals against the fitted values, and against the quantiles of a normal."""
     left, right = axes = panels(2, (4.2, 3.4), 2, ax)
     fitted, residuals = np.asarray(fitted), np.asarray(residuals)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from bayesift.analysis.display.printed import listed, probability
 from bayesift.analysis.plots import drawing
-from bayesift.analysis.plots.drawing import BLUE, GREY, ORANGE
+from bayesift.analysis.plots.drawing import BLUE, GREY, ORANGE, GivenAxes, Panels
 from bayesift.analysis.selection.plots import most_probable
 from bayesift.analysis.selection.summary import standardising
 from bayesift.data.errors import DataError
@@ -89,8 +89,8 @@ def plot_forest(
 
 
 def plot_coefficients(
-    fit: SelectionFit, columns: Sequence[str] | str | None, max_columns: int, ax: Any
-) -> Any:
+    fit: SelectionFit, columns: Sequence[str] | str | None, max_columns: int, ax: GivenAxes
+) -> Panels:
     summary = _chosen(fit, 0.95, columns, max_columns)
     names = list(summary.index)
     per_row = 4 if len(names) > 9 else 2 if len(names) == 4 else 3

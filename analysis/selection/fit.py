@@ -51,6 +51,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
 
+    from bayesift.analysis.plots.drawing import GivenAxes, Panels
+
 # Draws times columns, or rows times columns, of a fit whose arrays are worth freeing at once.
 _LARGE = 2**20
 _MOST_JOINT = 30
@@ -58,7 +60,7 @@ _MOST_JOINT = 30
 Estimator = Literal["average", "best", "median", "predictive"]
 
 
-class SelectionFit(Fit):
+class SelectionFit(Fit[Points]):
     """Which terms explain a response: the result of :func:`bayesift.select`.
 
     Attributes
@@ -70,6 +72,8 @@ class SelectionFit(Fit):
         Objects of ``bs.priors``.
     always : tuple of str
         The terms that are in every model.
+    table : Table
+        The data, checked and coded.
     """
 
     _takes_formulas = True
@@ -85,6 +89,7 @@ class SelectionFit(Fit):
     # Terms
 
     def _by_term(self, free: np.ndarray, forced: float, name: str) -> pd.Series:
+        """A Series over all terms, from the candidates' values and one for the forced-in terms."""
         values = np.full(len(self.table.design.terms), forced)
         values[self._problem.free] = free
         return pd.Series(values, self._terms.copy(), name=name)
@@ -95,12 +100,12 @@ class SelectionFit(Fit):
 
     @property
     def inclusion(self) -> pd.Series:
-        """P(the term is in the model | data). A sampled fit's is Rao-Blackwellised."""
+        """Each term's posterior inclusion probability. A sampled fit's is Rao-Blackwellised."""
         return self._by_term(np.exp(self._posterior.summaries.log_in), 1.0, "inclusion")
 
     @property
     def prior_inclusion(self) -> pd.Series:
-        """The same before the data, under the model prior with its restrictions."""
+        """Each term's prior inclusion probability, under the model prior and its restrictions."""
         return self._by_term(self._problem.restricted.inclusion, 1.0, "prior_inclusion")
 
     @property
@@ -114,11 +119,21 @@ class SelectionFit(Fit):
         )
 
     def matched_log_bf(self, terms: Terms | None = None) -> pd.Series:
-        """The same across matched models, for ``terms`` or every candidate.
+        """Log Bayes factors of inclusion, across matched models.
 
         The models that hold a term but none of its interactions are compared with the same models
         without it. An interaction then lends no evidence to its parents. Each term that is in an
         interaction, or is one, costs a fit.
+
+        Parameters
+        ----------
+        terms : list of str or formula, optional
+            By default every candidate.
+
+        Returns
+        -------
+        Series
+            The natural log of the Bayes factor, by term.
         """
         self._check_own_posterior("matched_log_bf")
         problem = self._problem
@@ -153,7 +168,18 @@ class SelectionFit(Fit):
         return credible_sets(self._posterior, level, purity)
 
     def joint_inclusion(self, terms: Iterable[str] | None = None) -> pd.DataFrame:
-        """The probability that both of two terms are in, for ``terms`` or the 30 most probable."""
+        """The posterior probability that both of two terms are in the model.
+
+        Parameters
+        ----------
+        terms : list of str, optional
+            By default the 30 most probable.
+
+        Returns
+        -------
+        DataFrame
+            Terms by terms. The diagonal is ``inclusion``.
+        """
         if terms is None:
             chosen = np.sort(np.argsort(-self.inclusion.to_numpy(), kind="stable")[:_MOST_JOINT])
         else:
@@ -163,16 +189,27 @@ class SelectionFit(Fit):
         return pd.DataFrame(joint, self._terms[chosen], self._terms[chosen])
 
     def substitutes(self, terms: Iterable[str] | None = None, below: float = -0.2) -> pd.DataFrame:
-        """Pairs of terms that stand in for each other, the strongest first.
+        """Pairs of terms that tend to replace each other in the model.
 
-        These are the pairs, among the terms of :meth:`joint_inclusion`, whose indicators have a
-        posterior ``correlation`` under ``below``. ``either`` and ``both`` are probabilities.
+        Parameters
+        ----------
+        terms : list of str, optional
+            The terms to compare. By default the 30 most probable.
+        below : float, default -0.2
+            A pair is listed if the posterior correlation of its indicators is under this.
+
+        Returns
+        -------
+        DataFrame
+            A row for each pair, the strongest first: ``term``, ``other``, ``correlation``, and the
+            probabilities that ``either`` is in and that ``both`` are.
         """
         return substitutes(self.joint_inclusion(terms), below)
 
     # Models
 
     def _model(self, terms: Terms, argument: str) -> np.ndarray:
+        """The numbers of a named model's candidates, checked. Errors name the ``argument``."""
         model = np.array(self._problem.model_of(terms, argument), int)
         if not self._problem.can_fit(model):
             names = term_names(self._problem, model)
@@ -183,12 +220,28 @@ class SelectionFit(Fit):
         return model
 
     def top_models(self, n: int = 10) -> pd.DataFrame:
-        """The ``n`` best models, in order: ``terms``, ``probability``, ``log_bf``, ``r2``.
+        """The most probable models, in order.
 
-        ``terms`` is a tuple that includes those always in, and ``log_bf`` is against the model with
-        no others. Models that were listed by name have a ``name``. A sampled fit lists the models
-        that it visited, and adds each one's ``frequency``; its probabilities are in their exact
-        ratios, on an estimated scale.
+        Parameters
+        ----------
+        n : int, default 10
+            How many to list.
+
+        Returns
+        -------
+        DataFrame
+            ``terms``, a tuple that includes those always in; ``probability``; ``log_bf``, against
+            the model with no others; and ``r2``. Models that were listed by name have a ``name``. A
+            sampled fit lists the models that it visited, and adds each one's ``frequency``; its
+            probabilities are in their exact ratios, on an estimated scale.
+
+        Examples
+        --------
+        >>> import bayesift as bs
+        >>> data = bs.datasets.bodyfat()
+        >>> fit = bs.select("bodyfat ~ weight + abdomen + wrist + age", data)
+        >>> fit.top_models(1)["terms"][0]
+        ('weight', 'abdomen', 'wrist')
         """
         return top_models(self._posterior, check_count("n", n))
 
@@ -213,7 +266,25 @@ class SelectionFit(Fit):
     def log_bayes_factor(self, terms: Terms, against: Terms = ()) -> float:
         """The natural log of the Bayes factor of one model against another.
 
-        Each is a list of terms, a formula, or a name that ``models`` gave it.
+        Parameters
+        ----------
+        terms : list of str, or str
+            A model: its terms, a formula, or a name that ``models`` gave it.
+        against : list of str, or str, optional
+            The other. By default the model with no candidate.
+
+        Returns
+        -------
+        float
+            Above 0 if the data favour the first.
+
+        Examples
+        --------
+        >>> import bayesift as bs
+        >>> data = bs.datasets.bodyfat()
+        >>> fit = bs.select("bodyfat ~ weight + abdomen + wrist + age", data)
+        >>> fit.log_bayes_factor(["abdomen", "weight"], against=["abdomen"]) > 10
+        True
         """
         models = pad([self._model(terms, "terms"), self._model(against, "against")])
         first, second = self._posterior.scorer.scores(models).log_evidence
@@ -222,7 +293,13 @@ class SelectionFit(Fit):
         return float(first - second)
 
     def model_size(self) -> pd.DataFrame:
-        """The ``prior`` and ``posterior`` probability of each number of candidate terms."""
+        """The distribution of the number of candidate terms in the model.
+
+        Returns
+        -------
+        DataFrame
+            The ``prior`` and the ``posterior`` probability, indexed by size.
+        """
         prior = self._problem.restricted.sizes
         columns = {"prior": prior, "posterior": self._posterior.summaries.sizes[: len(prior)]}
         return pd.DataFrame(columns, pd.RangeIndex(len(prior), name="size")).clip(0, 1)
@@ -230,7 +307,18 @@ class SelectionFit(Fit):
     # How far to trust it
 
     def indicator_draws(self, term: str) -> np.ndarray:
-        """Whether a term is in, (chain, draw)."""
+        """Whether a term is in the model at each draw.
+
+        Parameters
+        ----------
+        term : str
+            The term's name.
+
+        Returns
+        -------
+        ndarray of shape (chain, draw)
+            1 where it is in, and 0 where it is out.
+        """
         sample, number = self._posterior.sample, self._problem.model_of([term], "term")
         held = np.isin(sample.models, number).any(axis=1) | (not number)
         return held[sample.draws].astype(np.int8)
@@ -243,9 +331,13 @@ class SelectionFit(Fit):
     def diagnostics(self) -> pd.DataFrame:
         """For a sampled fit, how well each candidate's inclusion probability is known.
 
-        ``frequency`` is the share of draws that hold the term, which is the published estimate.
-        ``mcse`` is the Monte Carlo error of ``inclusion``, ``r_hat`` the indicator's split R-hat,
-        and ``ess`` the number of independent draws that would give that error.
+        Returns
+        -------
+        DataFrame
+            A row for each candidate. ``frequency`` is the share of draws that hold the term, which
+            is the published estimate. ``mcse`` is the Monte Carlo error of ``inclusion``, ``r_hat``
+            the indicator's split R-hat, and ``ess`` the number of independent draws that would give
+            that error.
         """
         if self._posterior.mixing is None:
             raise DataError("An exact fit has no Monte Carlo error. Use method='mcmc' to sample.")
@@ -282,7 +374,7 @@ class SelectionFit(Fit):
 
     @cached_property
     def notes(self) -> list[str]:
-        """Dropped rows, limits on size, copied columns and the like."""
+        """Sentences on dropped rows, limits on size, copied columns and the like."""
         return [*remarks.notes(self._problem, self.prior), *self._posterior.remarks.notes]
 
     def _check_own_posterior(self, what: str) -> None:
@@ -304,7 +396,18 @@ class SelectionFit(Fit):
         return pd.Series(self._posterior.means, self._columns.copy(), name="mean")
 
     def model_coefficients(self, terms: Terms) -> pd.Series:
-        """The posterior means within one model, with 0 for the columns that it lacks."""
+        """The coefficients' posterior means within one model.
+
+        Parameters
+        ----------
+        terms : list of str, or str
+            The model: its terms, a formula, or a name that ``models`` gave it.
+
+        Returns
+        -------
+        Series
+            By column, ``Intercept`` first, with 0 for the columns that the model lacks.
+        """
         means = self._posterior.model_means(self._model(terms, "terms"))
         return pd.Series(means, self._columns.copy(), name="mean")
 
@@ -317,7 +420,7 @@ class SelectionFit(Fit):
         return None if estimator == "average" else getattr(self, f"{estimator}_model")
 
     def _under(self, estimator: str) -> Self:
-        """This fit, or the one that allows only the estimator's model."""
+        """This fit for the model average, or else a fit that allows only the estimator's model."""
         if (terms := self._terms_of(estimator)) is None:
             return self
         if terms not in self._single_models:
@@ -333,6 +436,7 @@ class SelectionFit(Fit):
         Parameters
         ----------
         ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
         estimator : {"average", "best", "median", "predictive"}, default "average"
             Average over the models, or take one as given.
 
@@ -380,6 +484,7 @@ class SelectionFit(Fit):
         new : table or array
             Columns are matched by name. One row may be a Series, a dict or a 1-D array.
         ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
         estimator : {"average", "best", "median", "predictive"}, default "average"
             Average over the models, or use one.
         target : {"observation", "mean"}, default "observation"
@@ -398,6 +503,15 @@ class SelectionFit(Fit):
         -------
         DataFrame
             ``mean``, ``lower`` and ``upper``, on the index of ``new``.
+
+        Examples
+        --------
+        >>> import bayesift as bs
+        >>> data = bs.datasets.bodyfat()
+        >>> fit = bs.select("bodyfat ~ weight + abdomen + wrist + age", data)
+        >>> fit.predict(data.head(1)).round()
+           mean  lower  upper
+        0  16.0    7.0   25.0
         """
         fit = self._under(estimator)
         points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
@@ -414,7 +528,17 @@ class SelectionFit(Fit):
         groups: RowData = None,
         time: RowData = None,
     ) -> np.ndarray:
-        """The ``mean`` of :meth:`predict` alone, which costs far less than the intervals."""
+        """The ``mean`` of :meth:`predict` alone, which costs far less than the intervals.
+
+        Parameters
+        ----------
+        new, estimator, weights, trials, offset, groups, time
+            As in :meth:`predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
         precision = self._weights(new, points, weights) if self._problem.noise.names else None
         return self._under(estimator)._responses.mean(points, precision)
@@ -430,9 +554,19 @@ class SelectionFit(Fit):
         groups: RowData = None,
         time: RowData = None,
     ) -> pd.DataFrame:
-        """Draws of new observations: a row for each of ``new``, and a column for each draw.
+        """Draw new observations from the posterior predictive distribution.
 
-        The other arguments are those of :meth:`predict`.
+        Parameters
+        ----------
+        new, weights, trials, offset, groups, time
+            As in :meth:`predict`.
+        random_seed : int or Generator, optional
+            Makes the draws repeatable.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of ``new``, and a column for each draw.
         """
         points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
         return draw_responses(
@@ -446,7 +580,7 @@ class SelectionFit(Fit):
             raise DataError(f"A {self.family} response has no weights. Leave them out.")
         return new_weights(self.table, new, points.index, given)
 
-    # What the base asks for
+    # What Fit asks of a method
 
     @property
     def _why_no_rows(self) -> str | None:
@@ -510,7 +644,28 @@ class SelectionFit(Fit):
     # Other fits of the same question
 
     def refit(self, *, table: Table | None = None, **changes: Any) -> Self:
-        """The same analysis with another ``prior``, ``model_prior``, ``method`` or restriction."""
+        """Repeat the analysis with some of its arguments changed.
+
+        Parameters
+        ----------
+        table : Table, optional
+            Other data, already checked and coded like ``fit.table``. By default the fit's own.
+        **changes
+            Any of ``prior``, ``model_prior``, ``family``, ``method``, ``sampler``, ``always``,
+            ``max_size``, ``heredity`` and ``models``, as in :func:`bayesift.select`.
+
+        Returns
+        -------
+        SelectionFit
+
+        Examples
+        --------
+        >>> import bayesift as bs
+        >>> data = bs.datasets.bodyfat()
+        >>> fit = bs.select("bodyfat ~ weight + abdomen + wrist + age", data)
+        >>> fit.refit(max_size=1).best_model
+        ('abdomen',)
+        """
         other = self._refitted(table, **{k: v for k, v in changes.items() if v is not None})
         warn_unless_converged(other._posterior, stacklevel=2)
         return other
@@ -635,10 +790,21 @@ class SelectionFit(Fit):
         *,
         position: ArrayLike | Mapping[str, float] | None = None,
     ) -> Axes:
-        """Bars for the ``max_terms`` most probable candidates, against their prior inclusion.
+        """Plot the inclusion probabilities as bars, against those of the prior.
 
-        Given each term's ``position``, in order or by name, it is instead a point for every
-        candidate along that axis, with the credible sets in colour.
+        Parameters
+        ----------
+        max_terms : int, default 30
+            How many of the most probable terms to show.
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+        position : array or dict, optional
+            Each term's position, in order or by name. The plot is then a point for every candidate
+            along that axis, with the credible sets in colour.
+
+        Returns
+        -------
+        Axes
         """
         from bayesift.analysis.selection import genomic_plots, plots
 
@@ -648,7 +814,21 @@ class SelectionFit(Fit):
         return genomic_plots.plot_positions(self.inclusion, sets, position, self.always, ax)
 
     def plot_models(self, n: int = 20, max_terms: int = 30, ax: Axes | None = None) -> Axes:
-        """The ``n`` best models as columns, each as wide as it is probable, with terms' signs."""
+        """Plot the best models as columns, each as wide as it is probable, with terms' signs.
+
+        Parameters
+        ----------
+        n : int, default 20
+            How many models to show.
+        max_terms : int, default 30
+            How many of the most probable terms to show.
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        Axes
+        """
         from bayesift.analysis.selection import plots
 
         return plots.plot_models(self, n, max_terms, ax)
@@ -657,12 +837,25 @@ class SelectionFit(Fit):
         self,
         columns: Sequence[str] | str | None = None,
         max_columns: int = 12,
-        ax: ArrayLike | None = None,
-    ) -> Axes | np.ndarray:
-        """A panel for each of ``columns``, or of the most probable: a spike at 0, and a slab.
+        ax: GivenAxes = None,
+    ) -> Panels:
+        """Plot each coefficient's posterior in a panel: a spike at 0, and a slab.
 
         The spike is as tall as the probability that the term is out. The slab has the shape of the
         posterior given that it is in, and is as tall as the probability of that.
+
+        Parameters
+        ----------
+        columns : str or list of str, optional
+            The columns to show. By default the most probable.
+        max_columns : int, default 12
+            How many columns to show if ``columns`` is not given.
+        ax : Axes or array of Axes, optional
+            One for each panel. By default, those of a new figure.
+
+        Returns
+        -------
+        Axes, or an array of them if there are several panels
         """
         from bayesift.analysis.selection import coefficient_plots
 
@@ -677,33 +870,70 @@ class SelectionFit(Fit):
         ci_prob: float = 0.95,
         standardised: bool = True,
     ) -> Axes:
-        """Each coefficient's mean and interval, averaged over the models and given inclusion.
+        """Plot each coefficient's mean and interval, averaged over models and given inclusion.
 
-        They are for one sd of each column if ``standardised``, and otherwise in the data's units.
         Under a logit or a log link the axis shows odds or rate ratios.
+
+        Parameters
+        ----------
+        columns : str or list of str, optional
+            The columns to show. By default the most probable.
+        max_columns : int, default 20
+            How many columns to show if ``columns`` is not given.
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+        ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
+        standardised : bool, default True
+            Whether effects are for one sd of each column, or in the data's units.
+
+        Returns
+        -------
+        Axes
         """
         from bayesift.analysis.selection import coefficient_plots
 
         return coefficient_plots.plot_forest(self, columns, max_columns, ax, ci_prob, standardised)
 
     def plot_size(self, ax: Axes | None = None) -> Axes:
-        """The posterior of the number of terms in the model, against its prior."""
+        """Plot the posterior of the number of terms in the model, against its prior.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        Axes
+        """
         from bayesift.analysis.selection import plots
 
         return plots.plot_size(self, ax)
 
-    def plot_convergence(self, max_terms: int = 15, ax: ArrayLike | None = None) -> np.ndarray:
-        """Two axes: the trace of the model's size, and how often each chain holds each term.
+    def plot_convergence(self, max_terms: int = 15, ax: GivenAxes = None) -> np.ndarray:
+        """Plot the trace of the model's size, and how often each chain holds each term.
 
-        Where chains disagree, the terms with the worst R-hat are among those shown. An exact fit
-        has nothing to converge, and shows its independent draws.
+        An exact fit has nothing to converge, and shows its independent draws.
+
+        Parameters
+        ----------
+        max_terms : int, default 15
+            How many terms to show. Where chains disagree, those with the worst R-hat are among
+            them.
+        ax : array of two Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        array of two Axes
         """
         from bayesift.analysis.selection import plots
 
         return plots.plot_convergence(self, max_terms, ax)
 
-    def _own_figures(self) -> dict[str, Callable[[], Any]]:
-        figures: dict[str, Callable[[], Any]] = {
+    def _own_figures(self) -> dict[str, Callable[[], Panels]]:
+        figures: dict[str, Callable[[], Panels]] = {
             "How probable each term is, after the data and before.": self.plot_inclusion,
             "The best models, and the sign of each term in them.": self.plot_models,
             "The size of each effect.": self.plot_forest,

@@ -1,7 +1,6 @@
 """The draws of the coefficients, held sparsely, and the linear predictor that they give."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ class Points:
     index: pd.Index
     rows: Rows
 
-    def take(self, rows: Any, /) -> "Points":
+    def take(self, rows: np.ndarray | slice, /) -> "Points":
         rows = np.arange(len(self.at))[rows]
         return replace(self, at=self.at[rows], index=self.index[rows], rows=self.rows.take(rows))
 
@@ -38,7 +37,10 @@ class Points:
 
 
 class DrawnCoefficients:
-    """Methods take the numbers of some draws, counted chain after chain. It holds no data."""
+    """The coefficients' draws as a sparse matrix, which expands to the part that is asked for.
+
+    Methods take the numbers of some draws, counted chain after chain.
+    """
 
     def __init__(self, posterior: Posterior) -> None:
         problem, drawn, sample = posterior.problem, posterior.draws, posterior.sample
@@ -63,7 +65,7 @@ class DrawnCoefficients:
         return self.slopes[draws][:, columns].toarray()
 
     def beta_raw(self, draws: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """``beta``, with a draw of the PyMC model's idle value wherever the term is out."""
+        """``beta``, with a draw of the PyMC model's pseudo-prior wherever the term is out."""
         values = self.beta(draws, columns)
         for i, column in enumerate(columns.tolist()):
             rng = np.random.default_rng([self.seed, 2, column])

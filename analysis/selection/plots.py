@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesift.analysis.display.printed import counted
 from bayesift.analysis.plots import drawing
-from bayesift.analysis.plots.drawing import BLUE, GREY, PALETTE, RED
+from bayesift.analysis.plots.drawing import BLUE, GREY, PALETTE, RED, GivenAxes, Panels
 from bayesift.data.arguments import check_count
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ def plot_size(fit: SelectionFit, ax: Axes | None) -> Axes:
     return axes
 
 
-def plot_convergence(fit: SelectionFit, max_terms: int, ax: Any) -> np.ndarray:
+def plot_convergence(fit: SelectionFit, max_terms: int, ax: GivenAxes) -> np.ndarray:
     rank = _candidates(fit)
     if fit.method == "mcmc":
         worst = fit.diagnostics()["r_hat"].nlargest(max_terms // 2)
@@ -150,7 +150,9 @@ def most_probable(values: pd.Series, count: int, argument: str) -> pd.Series:
     return values.iloc[np.argsort(-values.to_numpy().round(9), kind="stable")[:count]]
 
 
-def plot_sensitivity(by_prior: pd.DataFrame, by_g: pd.DataFrame, terms: list[str], ax: Any) -> Any:
+def plot_sensitivity(
+    by_prior: pd.DataFrame, by_g: pd.DataFrame, terms: list[str], ax: GivenAxes
+) -> Panels:
     count = 2 if len(by_g.columns) else 1
     width, height = drawing.rows_size(terms, 4.8)
     panels = drawing.panels(count, (width, max(height, 3.6) + 0.5), 2, ax)

@@ -20,11 +20,12 @@ _DEPENDENT = 1e-7
 
 
 def points_of(table: Table) -> Points:
+    """A table's own rows, in the form that predictions take."""
     return Points(table.X, np.arange(len(table.y)), table.index, table.rows)
 
 
 def new_points(table: Table, new: TableData, **roles: RowData) -> Points:
-    """``roles`` are the new rows' trials, offset, groups and time."""
+    """New rows, coded like ``table``. ``roles`` are their trials, offset, groups and time."""
     X, index = table.design.matrix(new)
     return Points(X, np.arange(len(X)), index, new_rows(table.rows, new, index, **roles))
 
@@ -55,7 +56,7 @@ def new_weights(
 def split(
     problem: Problem, prior: Prior, train: np.ndarray, test: np.ndarray
 ) -> tuple[Table, Points, Prior]:
-    """The table of some rows, the others as it takes them, and the prior for its columns.
+    """The table of the ``train`` rows, the ``test`` rows coded alike, and the prior to match.
 
     Where the rows lack a level of a factor, its column goes, and the factor stays.
     """
@@ -76,7 +77,7 @@ def split(
 
 
 def _informed_columns(problem: Problem, X: np.ndarray) -> np.ndarray:
-    """False for each column that adds nothing to the base, or to the rest of its own term."""
+    """False for each column that adds nothing to the forced-in ones, or to its own term."""
     kept, order, base = np.ones(X.shape[1], bool), problem.form.order, problem.form.base - 1
     kept[order[:base]] = _independent(X[:, order[:base]])
     starts = base + problem.space.starts

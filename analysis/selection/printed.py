@@ -1,4 +1,4 @@
-"""The printed and notebook account of a variable selection."""
+"""The printed summary of a variable selection."""
 
 from __future__ import annotations
 

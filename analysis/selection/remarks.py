@@ -26,6 +26,7 @@ def on_rows(table: Table) -> list[str]:
 
 
 def notes(problem: Problem, prior: Prior) -> list[str]:
+    """The sentences of ``fit.notes`` that follow from the data and the priors alone."""
     said = [*on_rows(problem.table), *problem.table.rows.notes]
     if problem.capped:
         said.append(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -37,8 +37,10 @@ if TYPE_CHECKING:
 
     from bayesift.analysis.selection.fit import SelectionFit
 
+#: Arguments of ``bs.select`` that differ from the fit's.
+Change = dict[str, Prior | ModelPrior]
 #: From some changes of priors to the candidates' probabilities, and whether they converged.
-Refit = Callable[[dict[str, Any]], tuple[np.ndarray, bool]]
+Refit = Callable[[Change], tuple[np.ndarray, bool]]
 
 _USUAL = ("hyper-g/n", "hyper-g", "zellner-siow", "robust", "unit-information", "bric", "eb-local")
 _MANY_TERMS = 15
@@ -76,14 +78,37 @@ class Sensitivity(Displayed):
         return list(above.index[above.any(axis=1) & ~above.all(axis=1)])
 
     def leading(self, count: int) -> list[str]:
-        """The ``count`` terms that any prior makes most probable, in the order of the fit's own."""
+        """The terms that any of the priors makes most probable.
+
+        Parameters
+        ----------
+        count : int
+            How many.
+
+        Returns
+        -------
+        list of str
+            In the order of their probabilities under the fit's own prior.
+        """
         terms = self.by_prior.max(axis=1).nlargest(count).index
         return list(
             self.by_prior.iloc[:, 0][terms].sort_values(ascending=False, kind="stable").index
         )
 
     def plot(self, max_terms: int = 15, ax: ArrayLike | None = None) -> Axes | np.ndarray:
-        """Inclusion by prior, and along g. Returns the two axes, or one if there is no g."""
+        """Plot the inclusion probabilities under each prior, and along g.
+
+        Parameters
+        ----------
+        max_terms : int, default 15
+            How many of the most probable terms to show.
+        ax : Axes or array of Axes, optional
+            One for each panel. By default, those of a new figure.
+
+        Returns
+        -------
+        array of two Axes, or one Axes if no g was tried
+        """
         from bayesift.analysis.selection.plots import plot_sensitivity
 
         return plot_sensitivity(self.by_prior, self.by_g, self.leading(max_terms), ax)
@@ -107,7 +132,11 @@ class Sensitivity(Displayed):
 
 
 def sensitivity(
-    fit: SelectionFit, refit: Refit, priors: Any, g: Any, model_priors: Any
+    fit: SelectionFit,
+    refit: Refit,
+    priors: Iterable[Prior | str] | Prior | str | None,
+    g: Iterable[float] | float | None,
+    model_priors: Iterable[ModelPrior | str] | ModelPrior | str | None,
 ) -> Sensitivity:
     """See :meth:`bayesift.SelectionFit.sensitivity`."""
     own = fit.prior
@@ -125,7 +154,7 @@ def sensitivity(
         raise DataError("g takes numbers. Put a named choice of g among priors.")
     by_model = [prior_named(prior, MODEL_PRIORS, "model_prior") for prior in _many(model_priors)]
 
-    changes: dict[str, dict[str, Any]] = {str(own): {}}
+    changes: dict[str, Change] = {str(own): {}}
     named = [(str(prior), {"prior": prior}) for prior in others if prior != own]
     for name, change in named + [(f"{m} models", {"model_prior": m}) for m in by_model]:
         # Two informative priors can differ in nothing that their names show.
@@ -149,7 +178,7 @@ def sensitivity(
     )
 
 
-def _inclusion(refit: Refit, change: dict[str, Any]) -> tuple[np.ndarray, bool]:
+def _inclusion(refit: Refit, change: Change) -> tuple[np.ndarray, bool]:
     found = refit(change)
     checkpoint(1)
     return found

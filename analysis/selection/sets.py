@@ -63,8 +63,8 @@ def _find(posterior: Posterior, level: float, purity: float) -> list[CredibleSet
     if inclusion[terms].sum() < level:
         return found
     # An enumeration's sample has errors and its ``any_of`` has none, so near misses are checked.
-    doubt = 0.0 if posterior.mixing is not None else 3 * np.sqrt(level * (1 - level) / 2048)
-    growth = _Growth(posterior, terms, level, doubt)
+    margin = 0.0 if posterior.mixing is not None else 3 * np.sqrt(level * (1 - level) / 2048)
+    growth = _Growth(posterior, terms, level, margin)
     while candidates := growth.candidates(purity):
         marked = np.zeros((len(candidates), posterior.p), bool)
         for row, candidate in zip(marked, candidates, strict=True):
@@ -107,9 +107,11 @@ def _disjoint(marked: np.ndarray, chances: np.ndarray) -> np.ndarray:
 class _Growth:
     """Grows candidate sets among ``terms``, which are numbered here by their place in it."""
 
-    def __init__(self, posterior: Posterior, terms: np.ndarray, level: float, doubt: float) -> None:
+    def __init__(
+        self, posterior: Posterior, terms: np.ndarray, level: float, margin: float
+    ) -> None:
         sample, count = posterior.sample, len(terms)
-        self.level, self.doubt, self.free = level, doubt, np.ones(count, bool)
+        self.level, self.margin, self.free = level, margin, np.ones(count, bool)
         place = np.full(posterior.p + 1, count)
         place[terms] = np.arange(count)
         self.models, self.weight = place[sample.models], sample.weight
@@ -142,7 +144,7 @@ class _Growth:
 
     def candidates(self, purity: float) -> list[tuple[int, ...]]:
         found: set[tuple[int, ...]] = set()
-        seen, needed = np.zeros(len(self.free), int), self.level - self.doubt
+        seen, needed = np.zeros(len(self.free), int), self.level - self.margin
         faint = 0
         for seed in np.flatnonzero(self.free).tolist():
             if seen[seed] >= _SEEN_ENOUGH:
@@ -182,10 +184,10 @@ class _Growth:
             left = gain * open_
             term = int(left.argmax())
             # No term here is sure by itself, even if its share of the sample says so.
-            done = len(members) > 1 and chance + _ROUNDING >= self.level + self.doubt
+            done = len(members) > 1 and chance + _ROUNDING >= self.level + self.margin
             if done or left[term] <= _ROUNDING:
                 return
-            if chance + left.sum() + _ROUNDING < self.level - self.doubt:
+            if chance + left.sum() + _ROUNDING < self.level - self.margin:
                 return
 
     def _pruned(self, members: list[int], chance: float) -> tuple[int, ...]:

@@ -98,7 +98,7 @@ def test_a_saved_or_pickled_fit_is_the_same(fitted, tmp_path):
 
 def test_data_from_the_model_raise_no_doubt_and_replicate_themselves(fitted):
     fit, kind, X, rows = fitted
-    assert not fit._doubts
+    assert not fit._misfit_warnings
     np.testing.assert_allclose(fit.fitted, fit.predict(X, **rows)["mean"], rtol=1e-9)
     assert fit.outliers()["probability"].between(0, 1).all()
     groups = groups_of(fit.sample_posterior_predictive(random_seed=1))
