@@ -22,7 +22,7 @@ def pack(
     posterior: Posterior,
     options: SamplerOptions | None,
 ) -> Record:
-    """Everything that a fit is made from."""
+    """A functional fit as a record: its data, settings, draws and sampler options."""
     record = describe(data, y, settings)
     record.meta |= {"options": options and asdict(options), "draws": list(posterior.draws)}
     record.arrays |= {f"draws.{role}": values for role, values in posterior.draws.items()}

@@ -119,7 +119,7 @@ def _rescale_large_counts(record: Record) -> None:
     elif record.meta["family"] == "poisson":
         large = y[y > _LARGE_COUNT]
         saturated = large @ (np.log(large) - 1)
-    elif rows.trials is not None:
+    elif record.meta["family"] == "binomial" and rows.trials is not None:
         trials = rows.trials
         large = np.minimum(y, trials - y) > _LARGE_COUNT
         saturated = sum(k[large] @ np.log(k[large] / trials[large]) for k in (y, trials - y))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
@@ -155,7 +155,7 @@ def _checksum(array: np.ndarray) -> int:
     return zlib.crc32(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
 
 
-def _encoding(array: "xr.DataArray") -> dict[str, Any]:
+def _encoding(array: "xr.DataArray") -> dict[str, bool | int]:
     if array.dtype.kind not in "biuf" or array.ndim == 0 or array.size == 0:
         return {}
     # Indicators and coefficients that are mostly zero shrink many times over; measurements do not.
@@ -181,7 +181,7 @@ def _storable(dataset: "xr.Dataset") -> "xr.Dataset":
     return dataset
 
 
-def _attribute(value: Any) -> Any:
+def _attribute(value: object) -> object:
     if isinstance(value, bool | np.bool_):
         return int(value)
     plain = str | int | float | np.number

@@ -1,11 +1,13 @@
 """A problem's family, priors and restrictions as plain data, for files and for PyMC's output."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from bayesift.data.arguments import Json
 from bayesift.data.errors import DataError
 from bayesift.data.tables.design import Table
+from bayesift.models.families import describe_family, family_from
 from bayesift.models.proper import Proper
 from bayesift.models.selection import model_priors, priors
 from bayesift.models.selection.model_priors import ModelPrior
@@ -33,28 +35,28 @@ STABLE_NAMES: dict[str, type[Prior] | type[ModelPrior]] = {
 }
 
 
-def describe(problem: Problem) -> dict[str, Any]:
+def describe(problem: Problem) -> Json:
     """All but the table, in types that JSON holds."""
     return {
-        "family": problem.family.name,
+        "family": describe_family(problem.family),
         "solved_prior": describe_prior(problem.prior),
         "model_prior": describe_prior(problem.model_prior),
         "restrictions": problem.restrictions,
     }
 
 
-def problem_from(table: Table, described: Mapping[str, Any]) -> Problem:
+def problem_from(table: Table, described: Json) -> Problem:
     """Undo :func:`describe`."""
     return make_problem(
         table,
-        family=described["family"],
+        family=family_from(described["family"]),
         prior=prior_from(Prior, described["solved_prior"]),
         model_prior=prior_from(ModelPrior, described["model_prior"]),
         **described["restrictions"],
     )
 
 
-def describe_prior(prior: Prior | ModelPrior) -> dict[str, Any]:
+def describe_prior(prior: Prior | ModelPrior) -> Json:
     """One of ours goes by its stable name, and the user's own by that of its class."""
     for name, kind in STABLE_NAMES.items():
         if type(prior) is kind:
@@ -62,7 +64,7 @@ def describe_prior(prior: Prior | ModelPrior) -> dict[str, Any]:
     return {"class": type(prior).__name__, "fields": asdict(prior), "custom": True}
 
 
-def prior_from(base: type[T], described: Mapping[str, Any]) -> T:
+def prior_from(base: type[T], described: Json) -> T:
     """Undo :func:`describe_prior`. A class of the user's must have been defined already."""
     name, values = described["class"], dict(described["fields"])
     if values.get("proper"):

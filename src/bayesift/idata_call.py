@@ -3,7 +3,7 @@
 import sys
 import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,14 @@ from bayesift.inference.convergence import ConvergenceWarning
 
 if TYPE_CHECKING:
     import pymc as pm
+    import xarray as xr
 
     from bayesift.analysis.functional.fit import FunctionalFit
     from bayesift.analysis.selection.fit import SelectionFit
 
 
 def from_idata(
-    idata: Any, prefix: str | None = None, *, model: "pm.Model | None" = None
+    idata: "xr.DataTree", prefix: str | None = None, *, model: "pm.Model | None" = None
 ) -> "SelectionFit | FunctionalFit":
     """Return the fit of a part that ``add_zellner`` or ``add_histogram`` put in a PyMC model.
 
@@ -39,6 +40,10 @@ def from_idata(
     model : pm.Model, optional
         By default the one in context, if any. Only a part whose offset is an expression needs it,
         and only for its fitted values and residuals.
+
+    Returns
+    -------
+    SelectionFit or FunctionalFit
 
     Raises
     ------

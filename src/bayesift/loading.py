@@ -16,6 +16,15 @@ def load(path: str | os.PathLike[str]) -> "SelectionFit | FunctionalFit":
 
     The file holds only data, and nothing in it is run.
 
+    Parameters
+    ----------
+    path : str or path-like
+        A file saved by this version of bayesift, or by any earlier one.
+
+    Returns
+    -------
+    SelectionFit or FunctionalFit
+
     Raises
     ------
     DataError

@@ -104,7 +104,7 @@ class Cells:
     def settle(
         self, body: np.ndarray, separator: str, mark: str | None, missing: Collection[str]
     ) -> None:
-        """Find the decimal mark from all the codes of the ``body``, then read every number."""
+        """Find the decimal mark from the cells of the table's ``body``, then parse every number."""
         typed = np.array([isinstance(cell, str) for cell in self.given])
         self.is_missing = pd.Index(self.texts, dtype=object).isin(["", *missing])
         voting = np.bincount(body.ravel(), minlength=len(typed)) > 0

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -71,7 +70,7 @@ def gather(
     layout: CurveLayout,
     time: str | None,
     dayfirst: bool | None,
-) -> tuple[dict[str, Any], pd.DataFrame, list[str]]:
+) -> tuple[dict[str, pd.DataFrame | Recorded], pd.DataFrame, list[str]]:
     """The curves by name, the ``scalars`` with a row per curve, and the columns left unused.
 
     With no ``sources``, the one curve is whatever ``data`` holds, and its name is "". ``time`` is
@@ -136,7 +135,7 @@ class _Finder:
     layout: CurveLayout
     dayfirst: bool | None
 
-    def curve(self, name: str, time: str | None) -> tuple[Any, list[str]]:
+    def curve(self, name: str, time: str | None) -> tuple[pd.DataFrame | Recorded, list[str]]:
         """One curve, and the columns that it took."""
         data, layout = self.data, self.layout
         if self.whole_file and (roles := long_columns(data.frame)):

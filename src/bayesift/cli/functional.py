@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayesift.analysis.functional.fit import FunctionalFit
+    from bayesift.models.functional.priors import Region
 
 _REGION = "[CURVE=]START,END[,STRENGTH[,SIGN]]"
 
@@ -144,7 +145,7 @@ def functional(
     _print(fit, form)
 
 
-def _region(text: str, matters: bool, dayfirst: bool | None) -> Any:
+def _region(text: str, matters: bool, dayfirst: bool | None) -> "Region":
     from bayesift.data.points import is_point, parse_points
     from bayesift.models.functional.priors import Region
 

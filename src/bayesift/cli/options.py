@@ -3,7 +3,7 @@
 import ast
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from pathlib import Path
@@ -246,7 +246,7 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def split_names(values: list[str] | None, known: Any = ()) -> list[str]:
+def split_names(values: list[str] | None, known: Collection[str] = ()) -> list[str]:
     """Names given one to an option, or joined by commas outside brackets."""
     names: list[str] = []
     for value in values or ():

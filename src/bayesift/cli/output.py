@@ -8,13 +8,18 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from bayesift.analysis.display.printed import printable
 from bayesift.analysis.storage.netcdf import check_destination, replacing
+from bayesift.data.arguments import Json
 from bayesift.data.errors import DataError
+
+if TYPE_CHECKING:
+    from bayesift.analysis.functional.fit import FunctionalFit
+    from bayesift.analysis.selection.fit import SelectionFit
 
 # The library names the way out in Python. These are the same ways on the command line.
 _ADVICE = {
@@ -44,7 +49,7 @@ _REMEDIES = _ADVICE | {
 
 
 def in_options(text: str, error: bool = False) -> str:
-    """An account, a remark or an error's message, with its advice given as options."""
+    """Reword a summary, a note or an error, so that its advice names options, not arguments."""
     for python, option in (_REMEDIES if error else _ADVICE).items():
         text = re.sub(python, option, text)
     return text
@@ -86,7 +91,9 @@ def check_outputs(inputs: Iterable[Path], report: Path | None, save: Path | None
             taken.add(target)
 
 
-def write_outputs(fit: Any, report: Path | None, save: Path | None) -> None:
+def write_outputs(
+    fit: "SelectionFit | FunctionalFit", report: Path | None, save: Path | None
+) -> None:
     """Save the fit and its report, where asked."""
     if save is not None:
         fit.save(save)
@@ -97,8 +104,8 @@ def write_outputs(fit: Any, report: Path | None, save: Path | None) -> None:
             draft.write_text(page(fit), encoding="utf-8")
 
 
-def about(fit: Any) -> dict[str, Any]:
-    """What the JSON of either kind of fit says after its answer."""
+def about(fit: "SelectionFit | FunctionalFit") -> Json:
+    """The fields that the JSON of both kinds of fit has: family, rows, convergence, remarks."""
     event = {"event": fit.classes[1]} if fit.classes else {}
     return {
         "family": fit.family,
@@ -113,7 +120,7 @@ def about(fit: Any) -> dict[str, Any]:
 def print_csv(table: pd.DataFrame) -> None:
     """Print a table without its index. A spreadsheet will take none of its text for a formula."""
 
-    def inert(cell: Any) -> Any:
+    def inert(cell: object) -> object:
         if not isinstance(cell, str):
             return cell
         return printable(f"'{cell}" if cell.lstrip()[:1] in ("=", "+", "-", "@") else cell)
@@ -125,12 +132,12 @@ def print_csv(table: pd.DataFrame) -> None:
     table.to_csv(sys.stdout, index=False, lineterminator="\n")
 
 
-def print_json(result: Mapping[str, Any]) -> None:
+def print_json(result: Mapping[str, object]) -> None:
     """Print strict JSON, in which what is undefined is null. A table is a list of rows."""
     print(json.dumps(_plain(result), indent=2, allow_nan=False, default=str))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, pd.DataFrame):
         return _plain(value.to_dict("records"))
     if isinstance(value, Mapping | pd.Series):

@@ -14,6 +14,8 @@ from bayesift.data.errors import DataError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bayesift.analysis.functional.fit import FunctionalFit
+    from bayesift.analysis.selection.fit import SelectionFit
     from bayesift.cli.reader import DataFile, Dialect
     from bayesift.data.rows import Rows
 
@@ -52,6 +54,7 @@ def predict(
     reading: shared.Reading,
 ) -> None:
     """Predict the rows of a file from a saved fit."""
+    from bayesift.analysis.functional.fit import FunctionalFit
     from bayesift.cli import output
     from bayesift.loading import load
 
@@ -62,7 +65,7 @@ def predict(
     options |= {"groups": False} if new_groups else {}
     fit = load(saved)
     with output.telling_warnings():
-        if hasattr(fit, "curve_names"):
+        if isinstance(fit, FunctionalFit):
             if estimator is not None:
                 raise DataError(f"--estimator is for selections, and {saved} is a fit of curves.")
             request = _Request(file, dialect, layout, rows, options)
@@ -121,7 +124,7 @@ class _Request:
         return self.options | arguments, found
 
 
-def _selection(fit: Any, request: _Request) -> "pd.DataFrame":
+def _selection(fit: "SelectionFit", request: _Request) -> "pd.DataFrame":
     design, label = fit.table.design, request.layout.label
     data = request.read(fit.table.rows, design.text_inputs)
     ids = data.frame[data.find(label, "--id")] if label else None
@@ -136,7 +139,7 @@ def _selection(fit: Any, request: _Request) -> "pd.DataFrame":
 
 
 def _curves(
-    fit: Any,
+    fit: "FunctionalFit",
     request: _Request,
     specs: list[str] | None,
     by: str | None,
@@ -197,7 +200,7 @@ def _curves(
 
 
 def _files(
-    fit: Any, data: "DataFile", specs: list[str] | None, timed: bool
+    fit: "FunctionalFit", data: "DataFile", specs: list[str] | None, timed: bool
 ) -> dict[str, Path | None]:
     """Where each curve of the fit is, in the fit's order."""
     from bayesift.cli.curves import curve_files

@@ -1,7 +1,7 @@
 """``bayesift select``."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -180,7 +180,7 @@ def _print(fit: "SelectionFit", form: OutputForm, top: int) -> None:
     if form is OutputForm.csv:
         print_csv(summary)
         return
-    result: dict[str, Any] = {
+    result: dict[str, object] = {
         "credible_sets": fit.credible_sets(),
         "inclusion": fit.inclusion,
         "response": fit.table.design.response,

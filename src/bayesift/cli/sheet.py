@@ -26,7 +26,10 @@ class Found(NamedTuple):
 
 
 def find_table(path: Path, cells: Cells, skip: Collection[int], keep_empty: bool) -> Found:
-    """``keep_empty`` keeps a line of empty cells between two others, as a row that lacks all."""
+    """Find the header and the lines of observations among the cells of a sheet.
+
+    ``keep_empty`` keeps an empty line between two others, as a row whose values are all missing.
+    """
     filled = (cells.texts != "")[cells.codes]
     lines = np.arange(1, len(filled) + 1)
     wanted = ~np.isin(lines, list(skip))
@@ -92,7 +95,7 @@ def _remarks(counts: np.ndarray, first: np.ndarray, comment: np.ndarray, top: in
 
 
 def check_no_totals(path: Path, cells: Cells, found: Found) -> None:
-    """A last line of totals or means would pass for an observation."""
+    """Refuse a last line of totals or means, which would pass for an observation."""
     if len(found.lines) < 5:
         return
     last = found.codes[-1]

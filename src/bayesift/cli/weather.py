@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -11,6 +10,7 @@ from bayesift.cli.options import CurveLayout, Weather, given, split_names
 from bayesift.cli.output import tell
 from bayesift.cli.reader import DataFile, Dialect, read_file
 from bayesift.data.curves.climate import weather_before
+from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
 from bayesift.data.source import Source, listing
 from bayesift.data.tables.roles import find_row_labels
@@ -23,8 +23,11 @@ def gather_weather(
     scalars: Sequence[str],
     layout: CurveLayout,
     dialect: Dialect,
-) -> tuple[dict[str, Any], pd.DataFrame, list[str]]:
-    """As ``curves.gather``, where the names of ``sources`` are columns of the weather."""
+) -> tuple[dict[str, pd.DataFrame | Recorded], pd.DataFrame, list[str]]:
+    """The curves of weather by name, the ``scalars`` of their rows, and the unused columns.
+
+    The keys of ``sources`` name columns of the weather file.
+    """
     if any(sources.values()) or layout.interpolate or layout.ends:
         raise DataError(
             "--weather makes all the curves, and fills gaps up to --max-gap. Leave out "

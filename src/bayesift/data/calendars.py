@@ -88,7 +88,7 @@ def check_not_coded(points: pd.Index, what: str, remedy: str) -> None:
 
 
 def named_number(text: str) -> tuple[float, int] | None:
-    """For "Apr" or "15 Apr", its number within a year, and how many of those a year has."""
+    """Read "Apr" as (4, 12) and "15 Apr" as (105, 365): its place in the year, and the period."""
     if match := _MONTH_NAME.fullmatch(text):
         return _MONTH[match["month"].lower()], 12
     for pattern in _DAY_NAMES:

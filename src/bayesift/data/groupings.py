@@ -4,7 +4,6 @@ import inspect
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from bayesift.data.source import listing
 from bayesift.data.spellings import check_one_spelling, respelt
 
 
-def _text(label: Any) -> str:
+def _text(label: object) -> str:
     """A label as text, so that the 7 of one file is the 7.0 or "7" of another."""
     if isinstance(label, float | np.floating) and float(label).is_integer():
         return str(int(label))

@@ -2,16 +2,16 @@
 
 import contextlib
 import datetime
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesift.data.arguments import Json
 
-def index_to_dict(index: pd.Index) -> dict[str, Any]:
+
+def index_to_dict(index: pd.Index) -> Json:
     """Describe an index: its values, type and names. Labels of an exotic type become text."""
-    stored: dict[str, Any] = {"names": [_label_to_json(name) for name in index.names]}
+    stored: Json = {"names": [_label_to_json(name) for name in index.names]}
     if isinstance(index, pd.MultiIndex):
         levels = [index.get_level_values(i) for i in range(index.nlevels)]
         return {**stored, "levels": [index_to_dict(level) for level in levels]}
@@ -31,7 +31,7 @@ def index_to_dict(index: pd.Index) -> dict[str, Any]:
     return {**stored, "dtype": str(index.dtype), "values": list(map(_label_to_json, index))}
 
 
-def index_from_dict(stored: Mapping[str, Any]) -> pd.Index:
+def index_from_dict(stored: Json) -> pd.Index:
     """Undo ``index_to_dict``."""
     names = [_label_from_json(name) for name in stored["names"]]
     if "levels" in stored:
@@ -70,7 +70,7 @@ def _zone(zone: datetime.tzinfo | None) -> str | None:
     return getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC"
 
 
-def _label_to_json(label: Any) -> Any:
+def _label_to_json(label: object) -> object:
     if isinstance(label, np.number | np.bool_):
         return label.item()
     if label is None or isinstance(label, str | int | float):
@@ -84,7 +84,7 @@ def _label_to_json(label: Any) -> Any:
     return str(label)
 
 
-def _label_from_json(stored: Any) -> Any:
+def _label_from_json(stored: object) -> object:
     match stored:
         case {"tuple": items}:
             return tuple(map(_label_from_json, items))

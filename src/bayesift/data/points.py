@@ -3,12 +3,12 @@
 import datetime
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from bayesift.data.arguments import Points
 from bayesift.data.calendars import compact_dates, named_number, named_numbers, place_names
 from bayesift.data.errors import DataError
 from bayesift.data.source import listing
@@ -31,7 +31,7 @@ _PREFIX = re.compile(r"\D*")
 _COUNTDOWN = re.compile(r"(.*[\W_])?(t|time|d|days?|lags?|hours?|weeks?|months?|years?)-|X\.", re.I)
 
 
-def is_point(label: Any) -> bool:
+def is_point(label: object) -> bool:
     """Whether a header is a number or a date."""
     if isinstance(label, str):
         return bool(_NUMBER.fullmatch(label.strip()) or _DATE.match(label.strip()))
@@ -41,7 +41,7 @@ def is_point(label: Any) -> bool:
 
 
 def parse_points(
-    values: Any, what: str, dayfirst: bool | None = None, kind: str | None = None
+    values: Points, what: str, dayfirst: bool | None = None, kind: str | None = None
 ) -> pd.Index:
     """Read points as an index of numbers, dates or durations, with none missing.
 
@@ -202,15 +202,18 @@ def to_points(numbers: np.ndarray, axis: pd.Index) -> pd.Index:
     return (spans + axis[0] if isinstance(axis, pd.DatetimeIndex) else spans).rename("t")
 
 
-def show(point: Any) -> str:
+def show(point: object) -> str:
     """A point, for a message."""
     return f"{point:.10g}" if types.is_number(point) else str(point).removesuffix(" 00:00:00")
 
 
 def read_axis(
-    values: Any, what: str, dayfirst: bool | None = None
+    values: Points, what: str, dayfirst: bool | None = None
 ) -> tuple[pd.Index, dict[float, str] | None]:
-    """As ``parse_points``, but months and days of the year serve too: also give their names."""
+    """Read the points of a curve's axis, and the name of each if they are months or days.
+
+    Other points are read by :func:`parse_points`, and have no names.
+    """
     if types.is_list_like(values) and np.ndim(values) == 1 and len(values):
         labels = pd.Index(values)
         if isinstance(labels[0], str) and not labels.hasnans:
@@ -224,7 +227,7 @@ def read_axis(
 
 
 def locate(
-    values: Any, what: str, axis: pd.Index, names: Sequence[str] | None = None
+    values: Points, what: str, axis: pd.Index, names: Sequence[str] | None = None
 ) -> np.ndarray:
     """Where points in the caller's terms lie on an axis, whose points may have ``names``."""
     if names is None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesift.data.arguments import Json
 from bayesift.data.curves.grid import Curves
 from bayesift.data.labels import index_from_dict, index_to_dict
 from bayesift.data.rows import Grouping, Rows, Times
@@ -15,12 +16,16 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT = 3
-_ROW_PARTS: dict[str, Any] = {"rows": Rows, "grouping": Grouping, "times": Times}
+_ROW_PARTS: dict[str, type[Rows | Grouping | Times]] = {
+    "rows": Rows,
+    "grouping": Grouping,
+    "times": Times,
+}
 
 
 @dataclass
 class Record:
-    """A fit as plain data.
+    """A fit, or the description of a part of a PyMC model, as plain data.
 
     Attributes
     ----------
@@ -36,7 +41,7 @@ class Record:
     """
 
     kind: str
-    meta: dict[str, Any] = field(default_factory=dict)
+    meta: Json = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     groups: "dict[str, xr.Dataset]" = field(default_factory=dict)
     format: int = FORMAT
@@ -49,7 +54,7 @@ class Record:
         """Undo ``put_rows``."""
         return self._unpack(self.meta[name])
 
-    def _pack(self, value: Any, name: str) -> dict[str, Any]:
+    def _pack(self, value: object, name: str) -> Json:
         if isinstance(value, np.ndarray):
             self.arrays[name] = value
             return {"array": name}
@@ -60,12 +65,14 @@ class Record:
         for tag, kind in _ROW_PARTS.items():
             if isinstance(value, kind):
                 keys = [part.name for part in fields(kind)]
+                if isinstance(value, Rows) and value.noise is None:
+                    keys.remove("noise")  # Only pickles hold one.
                 return {
                     tag: {key: self._pack(getattr(value, key), f"{name}.{key}") for key in keys}
                 }
         return {"value": value}
 
-    def _unpack(self, packed: dict[str, Any]) -> Any:
+    def _unpack(self, packed: Json) -> Any:
         ((tag, stored),) = packed.items()
         match tag:
             case "array":

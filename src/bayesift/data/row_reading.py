@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from bayesift.data.arguments import Column, Tabular
 from bayesift.data.errors import DataError
 from bayesift.data.groupings import recoded, warn_of_new
 from bayesift.data.rows import Rows, Times
@@ -27,13 +28,13 @@ from bayesift.data.times import Clock
 
 def new_rows(
     rows: Rows,
-    new: Any,
+    new: Tabular | None,
     index: pd.Index,
     *,
-    trials: Any = None,
-    offset: Any = None,
-    groups: Any = None,
-    time: Any = None,
+    trials: Column | None = None,
+    offset: Column | None = None,
+    groups: Tabular | None = None,
+    time: Tabular | None = None,
 ) -> Rows:
     """The ``Rows`` of new data, coded as those of a fit.
 
@@ -105,7 +106,7 @@ def new_rows(
     return Rows(trials, offset, tuple(coded), times, rows.classes, recipe=rows.recipe)
 
 
-def _table(new: Any, index: pd.Index) -> Source:
+def _table(new: Tabular | None, index: pd.Index) -> Source:
     """The named columns of new data, if they have any."""
     frame = pd.DataFrame(index=index)
     if isinstance(new, pd.Series):
@@ -117,7 +118,7 @@ def _table(new: Any, index: pd.Index) -> Source:
     return Source(frame, "the new data", labelled=False)
 
 
-def _look_up(role: Role, table: Source) -> Any:
+def _look_up(role: Role, table: Source) -> Column | None:
     if role.expression is None or not set(columns_of(role.expression)) <= set(table.names):
         return None
     if "value" in role.expression:
@@ -130,11 +131,11 @@ def _passed(
     rows: Rows,
     roles: Sequence[Role],
     table: Source,
-    trials: Any,
-    offset: Any,
-    groups: Any,
-    time: Any,
-) -> dict[str, Any]:
+    trials: Column | None,
+    offset: Column | None,
+    groups: Tabular | None,
+    time: Tabular | None,
+) -> dict[str, Column]:
     """The values that the arguments of a prediction give, by the key of their role."""
     n_rows = len(table.index)
     times, series = split_time(time, n_rows)

@@ -1,7 +1,7 @@
 """What is known of each row besides its predictors and its response."""
 
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import Protocol, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,12 @@ class Times:
         return replace(self, values=self.values[rows], series=series)
 
 
+class RowNoise(Protocol):
+    """What the rows need of a ``models.noise.Noise``."""
+
+    def take(self, rows: np.ndarray) -> Self: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """The trials, offsets, groups and times of some rows. Each is absent by default.
@@ -56,6 +62,8 @@ class Rows:
         the transform's slope at each row.
     recipe
         How to find all this for new rows, in types that JSON holds.
+    noise
+        The noise structure that the caller passed as ``noise=``, if any.
     """
 
     trials: np.ndarray | None = None
@@ -67,10 +75,11 @@ class Rows:
     recipe: dict[str, object] = field(default_factory=dict)
     original: np.ndarray | None = None
     log_jacobian: np.ndarray | None = None
+    noise: RowNoise | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Sentences for the account, on what was done with the rows and columns unasked."""
+        """Sentences for the printed summary, on what was done to rows and columns by default."""
         return tuple(cast(list[str], self.recipe.get("notes", ())))
 
     @property
@@ -118,5 +127,6 @@ class Rows:
             log_jacobian=some(self.log_jacobian),
             groups=tuple(grouping.take(rows) for grouping in self.groups),
             time=self.time and self.time.take(rows),
+            noise=self.noise and self.noise.take(rows),
             labels=tuple(grouping.take(rows) for grouping in self.labels),
         )

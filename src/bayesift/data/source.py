@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from bayesift.data.arguments import Column, Tabular
 from bayesift.data.errors import DataError
 
 # Columns are converted this many cells at a time, so that the result is the only large copy.
@@ -22,7 +23,7 @@ _TYPED_NUMBER = re.compile(
 _QUANTITY = re.compile(r"[-+−]?\d[\d.,]*\s*([^\W\d_][\w/]{0,6}|°\w?)")
 
 
-def listing(items: Iterable[Any], limit: int = 5) -> str:
+def listing(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, quoted, for a message."""
     items = [item.item() if isinstance(item, np.number | np.str_) else item for item in items]
     shown = ", ".join(repr(item) if isinstance(item, str) else str(item) for item in items[:limit])
@@ -46,12 +47,12 @@ def where(index: pd.Index, flagged: np.ndarray) -> str:
     return f"{unit} {first}" if count == 1 else f"{count:,} rows, first in {unit} {first}"
 
 
-def is_labelled(data: Any) -> bool:
+def is_labelled(data: object) -> bool:
     """Whether the rows carry labels that the caller can see."""
     return isinstance(data, pd.Series | pd.DataFrame)
 
 
-def as_frame(data: Any, argument: str) -> tuple[pd.DataFrame, bool]:
+def as_frame(data: Tabular, argument: str) -> tuple[pd.DataFrame, bool]:
     """View a table of any common kind as a frame, and say whether its columns came with names.
 
     Columns without names are called x0, x1, ...
@@ -81,7 +82,7 @@ def as_frame(data: Any, argument: str) -> tuple[pd.DataFrame, bool]:
     return frame, True
 
 
-def as_series(data: Any, argument: str) -> pd.Series:
+def as_series(data: Tabular, argument: str) -> pd.Series:
     """View one value per row as a Series."""
     if isinstance(data, pd.Series):
         return data
@@ -193,7 +194,7 @@ def without_blanks(values: pd.Series) -> pd.Series:
     return values.mask(values.isin(blank)) if blank else values
 
 
-def _is_numeric(dtype: Any) -> bool:
+def _is_numeric(dtype: object) -> bool:
     return types.is_numeric_dtype(dtype) and not types.is_complex_dtype(dtype)
 
 
@@ -236,7 +237,7 @@ class Source:
         """One column. Text that is blank counts as missing."""
         return without_blanks(self._frame.iloc[self._rows, self._position[name]])
 
-    def own(self, name: str) -> Any:
+    def own(self, name: str) -> Column:
         """One column as the caller would pass it: with an index only if the table had one."""
         return self.column(name) if self.labelled else self.column(name).array
 

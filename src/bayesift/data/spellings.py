@@ -84,7 +84,7 @@ def _by_meaning(
 
 
 def _are_swapped(first: list[Meaning], second: list[Meaning]) -> bool:
-    """Whether two dates are as 01/02/2023 and 02/01/2023, which differ in either order."""
+    """Whether two dates are a pair like 01/02/2023 and 02/01/2023, distinct under any reading."""
     return len(first) == 2 and first == second[::-1]
 
 

@@ -16,6 +16,11 @@ def bodyfat() -> pd.DataFrame:
 
     Age is in years, weight in pounds, height in inches and circumferences in cm. Measured by
     Penrose, Nelson and Fisher (1985). Known oddities, such as one height of 29.5, are left in.
+
+    Returns
+    -------
+    DataFrame
+        A fresh copy of the 252 rows.
     """
     return _read("bodyfat.csv")
 
@@ -26,6 +31,11 @@ def tecator() -> pd.DataFrame:
     By convention the first 172 rows train and the last 43 test. Recorded on a Tecator Infratec
     Food and Feed Analyzer; a publication that uses the data is to name the instrument and the
     company (Tecator).
+
+    Returns
+    -------
+    DataFrame
+        A fresh copy of the 215 rows.
     """
     return _read("tecator.csv")
 
@@ -42,6 +52,11 @@ def election() -> pd.DataFrame:
     - ``PID``: their party, from 0 (strong Democrat) to 6 (strong Republican)
     - ``age`` in years; ``educ``, from 1 (eight grades or fewer) to 7 (a doctorate); and the
       household's ``income``, from 1 (under $3,000) to 24 ($105,000 or more)
+
+    Returns
+    -------
+    DataFrame
+        A fresh copy of the 944 rows.
     """
     voters = _read("election.csv")
     return voters.assign(logpopul=np.log(voters["popul"] + 0.1))
@@ -53,5 +68,10 @@ def produc() -> pd.DataFrame:
     The other columns are ``state``, ``region`` (a category), public capital (``pcap``) and its
     parts (``hwy``, ``water``, ``util``), private capital (``pc``), employment (``emp``) and the
     rate of unemployment (``unemp``). Compiled by Munnell (1990), and ``Produc`` in R's plm.
+
+    Returns
+    -------
+    DataFrame
+        A fresh copy of the 816 rows.
     """
     return _read("produc.csv").astype({"region": "category"})

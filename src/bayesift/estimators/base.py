@@ -12,6 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from bayesift.data.arguments import Tabular
 from bayesift.data.errors import DataError
 from bayesift.data.tables.inputs import MIN_ROWS
 
@@ -19,7 +20,11 @@ RandomState = int | np.random.RandomState | None
 
 
 class Estimator(BaseEstimator):
-    """A method supplies ``fit`` and :meth:`_new_rows`, and a kind of response :meth:`_coded`."""
+    """The base of the four estimators.
+
+    The method (selection or functional) supplies ``fit`` and :meth:`_new_rows`. The kind of
+    response (regressor or classifier) supplies :meth:`_coded`.
+    """
 
     fit_: Any
     random_state: RandomState
@@ -28,11 +33,13 @@ class Estimator(BaseEstimator):
         """The response as numbers, and the name of its family."""
         raise NotImplementedError
 
-    def _new_rows(self, X: np.ndarray) -> tuple[Any, dict[str, str]]:
+    def _new_rows(self, X: np.ndarray) -> tuple[Tabular, dict[str, str]]:
         """The first argument of the fit's predictions, and any others that the method needs."""
         raise NotImplementedError
 
-    def _training_data(self, X: Any, y: Any, features: int) -> tuple[np.ndarray, np.ndarray, str]:
+    def _training_data(
+        self, X: ArrayLike, y: ArrayLike, features: int
+    ) -> tuple[np.ndarray, np.ndarray, str]:
         X, y = validate_data(
             self, X, y, dtype=np.float64, ensure_min_samples=MIN_ROWS, ensure_min_features=features
         )
@@ -46,7 +53,14 @@ class Estimator(BaseEstimator):
             seed = seed.randint(2**31 - 1)
         return {**settings, "random_seed": seed, "progressbar": False}
 
-    def _predicted(self, method: str, X: Any, groups: Any, offset: Any, **options: float) -> Any:
+    def _predicted(
+        self,
+        method: str,
+        X: ArrayLike,
+        groups: ArrayLike | None,
+        offset: ArrayLike | None,
+        **options: float,
+    ) -> Any:
         check_is_fitted(self)
         new, own = self._new_rows(validate_data(self, X, dtype=np.float64, reset=False))
         rows = {"groups": by_position(groups), "offset": by_position(offset)}
@@ -57,7 +71,13 @@ class Estimator(BaseEstimator):
         return values
 
     def get_metadata_routing(self) -> MetadataRequest:
-        """The requests for metadata. Unless it is set, ``score`` asks for what ``fit`` does."""
+        """Say which metadata, such as ``groups``, a pipeline should pass to each method.
+
+        Returns
+        -------
+        MetadataRequest
+            Unless it has been set otherwise, ``score`` asks for what ``fit`` does.
+        """
         routing = super().get_metadata_routing()
         for name, alias in routing.score.requests.items():
             if alias is None:
@@ -71,12 +91,26 @@ class Estimator(BaseEstimator):
         groups: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> np.ndarray:
-        """The bounds for a new observation, (n, 2), or for a two-valued response's mean."""
+        """Predictive intervals for new observations, or for the mean of a two-valued response.
+
+        Parameters
+        ----------
+        X : array of shape (n, n_features)
+        ci_prob : float, default 0.95
+            The probability of each interval.
+        groups, offset : array, optional
+            As in ``fit``. Rows without ``groups`` are taken to be of new groups.
+
+        Returns
+        -------
+        ndarray of shape (n, 2)
+            The lower and the upper bounds.
+        """
         table = self._predicted("predict", X, groups, offset, ci_prob=ci_prob)
         return self._as_given(table[["lower", "upper"]].to_numpy())
 
 
-def by_position(values: Any) -> Any:
+def by_position(values: ArrayLike | None) -> Tabular | None:
     """Values for the rows, matched by position as scikit-learn does, whatever their index."""
     if values is None or np.isscalar(values):
         return values
@@ -99,12 +133,23 @@ class Regressor(RegressorMixin, Estimator):
     def _as_given(self, values: np.ndarray) -> np.ndarray:
         """A two-valued response is fitted as 0 and 1, and predicted between its own two values."""
         low, high = self._range
-        return low + values * (high - low) if self.fit_.family == "bernoulli" else values
+        return low + values * (high - low) if self.fit_.classes is not None else values
 
     def predict(
         self, X: ArrayLike, groups: ArrayLike | None = None, offset: ArrayLike | None = None
     ) -> np.ndarray:
-        """The posterior mean of the response, (n,). Rows without ``groups`` are of new groups."""
+        """The posterior mean of the response.
+
+        Parameters
+        ----------
+        X : array of shape (n, n_features)
+        groups, offset : array, optional
+            As in ``fit``. Rows without ``groups`` are taken to be of new groups.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         mean = self._predicted("predict_mean", X, groups, offset)
         return self._as_given(mean)
 
@@ -116,7 +161,20 @@ class Regressor(RegressorMixin, Estimator):
         groups: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> float:
-        """The R² of ``predict(X, groups, offset)`` against y."""
+        """The R² of ``predict(X, groups, offset)`` against y.
+
+        Parameters
+        ----------
+        X : array of shape (n, n_features)
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+        groups, offset : array, optional
+            As in ``fit``. Rows without ``groups`` are taken to be of new groups.
+
+        Returns
+        -------
+        float
+        """
         return r2_score(y, self.predict(X, groups, offset), sample_weight=sample_weight)
 
 
@@ -144,14 +202,37 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_proba(
         self, X: ArrayLike, groups: ArrayLike | None = None, offset: ArrayLike | None = None
     ) -> np.ndarray:
-        """The posterior probability of each of ``classes_``, (n, 2)."""
+        """The posterior probability of each class.
+
+        Parameters
+        ----------
+        X : array of shape (n, n_features)
+        groups, offset : array, optional
+            As in ``fit``. Rows without ``groups`` are taken to be of new groups.
+
+        Returns
+        -------
+        ndarray of shape (n, 2)
+            A column for each of ``classes_``.
+        """
         chance = self._predicted("predict_mean", X, groups, offset)
         return np.column_stack([1 - chance, chance])
 
     def predict(
         self, X: ArrayLike, groups: ArrayLike | None = None, offset: ArrayLike | None = None
     ) -> np.ndarray:
-        """The more probable class of each row, (n,)."""
+        """The more probable class of each row.
+
+        Parameters
+        ----------
+        X : array of shape (n, n_features)
+        groups, offset : array, optional
+            As in ``fit``. Rows without ``groups`` are taken to be of new groups.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         likelier = self.predict_proba(X, groups, offset).argmax(axis=1)
         return self.classes_[likelier]
 
@@ -163,5 +244,18 @@ class Classifier(ClassifierMixin, Estimator):
         groups: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> float:
-        """The accuracy of ``predict(X, groups, offset)`` against y."""
+        """The accuracy of ``predict(X, groups, offset)`` against y.
+
+        Parameters
+        ----------
+        X : array of shape (n, n_features)
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+        groups, offset : array, optional
+            As in ``fit``. Rows without ``groups`` are taken to be of new groups.
+
+        Returns
+        -------
+        float
+        """
         return accuracy_score(y, self.predict(X, groups, offset), sample_weight=sample_weight)

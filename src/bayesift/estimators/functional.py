@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesift.data.points import is_point
@@ -36,12 +37,24 @@ class _Functional(Estimator):
         groups: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> Self:
-        """Fit to curves X, (n, n_features), and y, (n,), and return the estimator.
+        """Sample the posterior of the coefficient function.
 
-        ``groups`` labels rows that are not independent, with a column for each grouping. By
-        default rows with identical curves are one group, and False makes all rows independent.
+        Parameters
+        ----------
+        X : array of shape (n, n_features)
+            A curve in each row.
+        y : array of shape (n,)
+        groups : array of shape (n,) or (n, n_groupings), optional
+            Labels of the rows that are not independent. By default rows with identical curves are
+            one group, and False makes all rows independent.
+        offset : array of shape (n,), optional
+            A known part of the linear predictor.
+
+        Returns
+        -------
+        self
         """
-        headers: Any = getattr(X, "columns", None)
+        headers: pd.Index | None = getattr(X, "columns", None)
         grid = self.grid
         if grid is None and headers is not None and all(map(is_point, headers)):
             grid = list(headers)

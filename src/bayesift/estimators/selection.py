@@ -42,11 +42,23 @@ class _Selection(SelectorMixin, Estimator):
         groups: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> Self:
-        """Fit to numeric X, (n, n_features), and y, (n,), and return the estimator.
+        """Find the posterior over the subsets of the features.
 
-        ``weights`` are precisions. They are not scikit-learn's ``sample_weight``, under which a
-        weight of 2 means the row seen twice. ``groups`` labels rows that are not independent, with
-        a column for each grouping.
+        Parameters
+        ----------
+        X : array of shape (n, n_features)
+        y : array of shape (n,)
+        weights : array of shape (n,), optional
+            Precisions. They are not scikit-learn's ``sample_weight``, under which a weight of 2
+            means the row seen twice.
+        groups : array of shape (n,) or (n, n_groupings), optional
+            Labels of the rows that are not independent.
+        offset : array of shape (n,), optional
+            A known part of the linear predictor.
+
+        Returns
+        -------
+        self
         """
         check_choice("estimator_rule", self.estimator_rule, ["average", "best", "median"])
         if not 0 <= self.threshold <= 1:
@@ -124,7 +136,10 @@ def _model_prior_without(
 
 
 def _prior_without(prior: Prior | str, row: pd.Series, varying: np.ndarray) -> Prior | str:
-    """The same for a prior's mean. What a constant feature adds belongs to the intercept."""
+    """A prior with a mean for each feature, less the means of the constant ones.
+
+    What a constant feature adds to the linear predictor moves to the intercept's mean.
+    """
     if varying.all() or not isinstance(prior, Prior) or prior.mean is None:
         return prior
     mean, owners = prior.mean, ["Intercept"] * prior.intercept_inside + list(row.index)

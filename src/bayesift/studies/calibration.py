@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,13 @@ from bayesift.data.errors import DataError
 from bayesift.inference.jobs import progress
 
 if TYPE_CHECKING:
+    import pymc as pm
     from matplotlib.axes import Axes
+    from pymc.step_methods.compound import BlockedStep
+    from pytensor.compile import SharedVariable
+    from pytensor.tensor import TensorVariable
+
+    Steps: TypeAlias = BlockedStep | list[BlockedStep]
 
 #: The chance that a right sampler is said to fail, given many simulations.
 FALSE_ALARM = 0.001
@@ -64,6 +70,15 @@ class Calibration:
 
         A right sampler's curve stays in the grey band with probability 0.99. A hump or a dip is
         bias; a wave is a posterior that is too narrow (up, then down) or too wide.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            By default those of a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
         """
         import matplotlib.pyplot as plt
         from scipy.special import kolmogi
@@ -97,10 +112,10 @@ class Calibration:
 
 
 def calibrate(
-    model: Any,
-    quantities: Mapping[str, Any] | None = None,
+    model: pm.Model,
+    quantities: Mapping[str, TensorVariable] | None = None,
     *,
-    step: Any = None,
+    step: Steps | None = None,
     keep: Callable[..., bool] | None = None,
     simulations: int = 500,
     draws: int = 50,
@@ -186,7 +201,7 @@ def _kept(simulate: Callable, keep: Callable[..., bool], skipped: int) -> list[n
     raise DataError(f"keep refused {_MOST_TRIES} simulations in a row. Narrow the prior.")
 
 
-def _held_data(model: Any) -> list[Any]:
+def _held_data(model: pm.Model) -> list[SharedVariable]:
     if model.potentials or not model.observed_RVs:
         raise DataError(
             "Calibration simulates data: it needs an observed variable and no Potential."
@@ -203,7 +218,7 @@ def _held_data(model: Any) -> list[Any]:
 
 
 def _compile(
-    model: Any, quantities: Mapping[str, Any], rng: np.random.Generator
+    model: pm.Model, quantities: Mapping[str, TensorVariable], rng: np.random.Generator
 ) -> tuple[Callable, Callable]:
     """Return a draw of the value variables then the data, and the quantities at a point."""
     import pymc as pm
@@ -228,7 +243,7 @@ def _compile(
     return simulate, model.compile_fn(stacked, **options)
 
 
-def _complete(model: Any, step: Any, start: dict[str, np.ndarray]) -> Any:
+def _complete(model: pm.Model, step: Steps | None, start: dict[str, np.ndarray]) -> BlockedStep:
     from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
     from pymc.step_methods import CompoundStep
 
@@ -239,7 +254,7 @@ def _complete(model: Any, step: Any, start: dict[str, np.ndarray]) -> Any:
 
 
 def _chain(
-    step: Any, point: dict, rng: np.random.Generator, tune: int, draws: int, thin: int
+    step: BlockedStep, point: dict, rng: np.random.Generator, tune: int, draws: int, thin: int
 ) -> list[dict]:
     announce_chain(step, rng.spawn(1)[0], tune, draws * thin)
     for _ in range(tune):

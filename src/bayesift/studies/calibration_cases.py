@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.step_methods.compound import BlockedStep
+from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.generic.binary_gibbs import BinaryGibbs
 from bayesift.custom_steps.generic.grid_gibbs import GridGibbs
@@ -48,9 +50,9 @@ RESPONSES: dict[str, dict[str, Any]] = {
 class Case(NamedTuple):
     """The arguments of `calibrate`. With no step, PyMC assigns one, as ``pm.sample`` does."""
 
-    model: Any
-    quantities: dict[str, Any]
-    step: Any = None
+    model: pm.Model
+    quantities: dict[str, TensorVariable]
+    step: BlockedStep | None = None
     thin: int = 2
     tune: int = 50
     keep: Callable[..., bool] | None = None
@@ -61,7 +63,7 @@ def _columns(p: int, rng: np.random.Generator) -> np.ndarray:
     return 1 + rng.standard_normal((ROWS, p)) @ np.linalg.cholesky(chain_correlation(p, 0.8)).T
 
 
-def _offset(X: np.ndarray) -> tuple[Any, dict[str, Any]]:
+def _offset(X: np.ndarray) -> tuple[TensorVariable, dict[str, TensorVariable]]:
     """Five random effects whose groups follow a column, so that they compete with it."""
     spread = pm.LogNormal("spread", -0.5, 0.3)
     effects = pm.Normal("site", 0, spread, shape=5)
@@ -69,7 +71,7 @@ def _offset(X: np.ndarray) -> tuple[Any, dict[str, Any]]:
     return effects[group], {"spread": spread, "effect 1": effects[0]}
 
 
-def _shared_quantities(model: Any) -> dict[str, Any]:
+def _shared_quantities(model: pm.Model) -> dict[str, TensorVariable]:
     """The intercept, and those that the model has of the family's and the noise's parameters."""
     names = "intercept", "sigma", "nu", "r", "rho", "rho_site", "rho_year", "phi", "tau"
     found = {name: model[name] for name in names if name in model}

@@ -59,7 +59,13 @@ class StudyProblem:
     names: tuple[str, ...] | None = None
 
     def task(self) -> Task:
-        """Return copies, so that a method that edits its data cannot affect the next one."""
+        """The part of the problem that a method may see.
+
+        Returns
+        -------
+        Task
+            Copies, so that a method that edits its data cannot affect the next one.
+        """
         X, y, X_test = (np.array(part, dtype=float) for part in (self.X, self.y, self.X_test))
         return Task(X, y, X_test, None if self.grid is None else np.array(self.grid, dtype=float))
 
@@ -99,6 +105,13 @@ Score = Callable[[StudyProblem, Estimate], Mapping[str, float]]
 
 def score(problem: StudyProblem, estimate: Estimate) -> dict[str, float]:
     """Compute every metric that the problem and the estimate allow.
+
+    Parameters
+    ----------
+    problem : Problem
+        The test rows, and the truth where it is known.
+    estimate : Estimate
+        What a method made of the problem.
 
     Returns
     -------

@@ -37,7 +37,19 @@ class Study:
 
     @classmethod
     def from_entries(cls, entries: list[Entry], methods: list[str], repeats: int) -> Study:
-        """Tabulate entries in an order that does not depend on when they ended."""
+        """Tabulate entries in an order that does not depend on when they ended.
+
+        Parameters
+        ----------
+        entries : list of Entry
+            The result of each method in each repeat.
+        methods : list of str
+        repeats : int
+
+        Returns
+        -------
+        Study
+        """
         entries = sorted(entries, key=lambda entry: (entry.repeat, methods.index(entry.method)))
         rows = [(e.repeat, e.method, *item) for e in entries for item in e.metrics.items()]
         failed = [(e.repeat, e.method, e.error) for e in entries if e.error is not None]
@@ -52,7 +64,17 @@ class Study:
         return list(self.table["metric"].unique())
 
     def values(self, metric: str = "rmse") -> pd.DataFrame:
-        """Return one metric, with a row per repeat and a column per method that has it."""
+        """One metric in every repeat.
+
+        Parameters
+        ----------
+        metric : str, default "rmse"
+
+        Returns
+        -------
+        DataFrame
+            A row per repeat, and a column per method that has the metric.
+        """
         if metric not in self.metrics:
             hint = "" if self.failures.empty else " See .failures."
             raise DataError(f"No metric {metric!r} was recorded; there are {self.metrics}.{hint}")
@@ -90,7 +112,19 @@ class Study:
         return pd.DataFrame(columns)
 
     def plot(self, metric: str = "rmse", statistic: str = "mean", ax: Axes | None = None) -> Axes:
-        """Draw each repeat's value by method, and the statistic with two Monte Carlo errors."""
+        """Draw each repeat's value by method, and the statistic with two Monte Carlo errors.
+
+        Parameters
+        ----------
+        metric : str, default "rmse"
+        statistic : {"mean", "median"}, default "mean"
+        ax : matplotlib Axes, optional
+            By default those of a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
         from bayesift.analysis.plots.drawing import panels
 
         wide, summary = self.values(metric), self.summary(metric, statistic)
@@ -105,7 +139,13 @@ class Study:
         return ax
 
     def describe_failures(self) -> list[str]:
-        """Return a sentence for each method that failed, with its first error."""
+        """Say which methods failed.
+
+        Returns
+        -------
+        list of str
+            A sentence for each, with its first error.
+        """
         return [
             f"{name} failed in {len(rows)} of {self.repeats} repeats, "
             f"first in repeat {rows['repeat'].iloc[0]}: {rows['error'].iloc[0]}"

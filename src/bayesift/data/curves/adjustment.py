@@ -4,14 +4,14 @@ They are in every model, so a window has to explain how the response departs fro
 course by how the weather departs from its own.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.linalg import block_diag, orth
 
+from bayesift.data.arguments import Json
 from bayesift.data.calendars import YEAR, common_days
 from bayesift.data.curves.occasions import Occasions, day_of_season, season_start
 
@@ -96,12 +96,12 @@ class Adjustment:
         years = (common_days(occasions.dates) - common_days(self.latest(1).dates)) / YEAR
         return {"site": site, "season": season, "trend": years[:, None]}
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         return asdict(self) | {"mixing": self.mixing.tolist()}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Adjustment":
-        fields: dict[str, Any] = {
+    def from_dict(cls, stored: Json) -> "Adjustment":
+        fields: Json = {
             name: tuple(value) if isinstance(value, list) else value
             for name, value in stored.items()
         }

@@ -29,13 +29,13 @@ _WORDS = {"site": "the site", "trend": "a linear trend over the years", "season"
 
 
 def leading_weather(curves: Mapping[str, Curves]) -> Curves | None:
-    """Of the curves from ``weather_before``, the one that tells most occasions apart."""
+    """Of the curves from ``weather_before``, the one with the most distinct days and sites."""
     dated = [(item.occasions.n_distinct, item) for item in curves.values() if item.occasions]
     return max(dated, key=lambda pair: pair[0])[1] if dated else None
 
 
 def occasions_of(curves: Mapping[str, Curves], index: pd.Index) -> Occasions | None:
-    """Those of the weather, or else the years that label the rows, if they do."""
+    """Each row's day and site: from the weather, or else from years that label the rows."""
     if weather := leading_weather(curves):
         return weather.occasions
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
@@ -72,7 +72,7 @@ def check_new_rows(adjustment: Adjustment, curves: Mapping[str, Curves], index: 
 
 
 def terms_wanted(curves: Mapping[str, Curves], y: np.ndarray, index: pd.Index) -> list[str]:
-    """Those that ``adjust=`` named, or the trend if a table of years shares one with y."""
+    """The terms to adjust for: those of ``adjust=``, or a trend that yearly curves share with y."""
     if leading_weather(curves):
         named = [t for c in curves.values() if c.occasions and c.origin for t in c.origin["adjust"]]
         return [term for term in TERMS if term in named]

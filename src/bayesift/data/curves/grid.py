@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesift.data.arguments import Json, Points, RowIndex
 from bayesift.data.calendars import place_names
 from bayesift.data.curves.occasions import Occasions
 from bayesift.data.curves.preprocessing import Correction, correct
 from bayesift.data.curves.records import is_series_collection, long_columns, recorded, wide_values
-from bayesift.data.curves.resampling import FAIR_HOLD, Recorded
+from bayesift.data.curves.resampling import FAIR_HOLD, CurveData, Recorded
 from bayesift.data.errors import DataError
 from bayesift.data.labels import index_from_dict, index_to_dict
 from bayesift.data.missing_codes import check_no_codes
@@ -89,7 +90,7 @@ class Curves:
     corrections: tuple[Correction, ...] = field(default=(), repr=False)
     uncorrected: np.ndarray | None = field(default=None, repr=False)
     clusters: tuple[Grouping, ...] = field(default=(), repr=False)
-    origin: dict[str, Any] | None = None
+    origin: Json | None = None
     occasions: Occasions | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -111,11 +112,11 @@ class Curves:
         """The same curves, with corrections that have learnt from them alone."""
         return self.corrected([step._replace(reference=None) for step in self.corrections])
 
-    def to_numbers(self, points: Any, what: str = "The points") -> np.ndarray:
+    def to_numbers(self, points: Points, what: str = "The points") -> np.ndarray:
         """Where points in the caller's terms, such as dates or months, lie on ``grid``'s scale."""
         return locate(points, what, self.labels, self.names)
 
-    def take(self, rows: Any) -> "Curves":
+    def take(self, rows: RowIndex) -> "Curves":
         """Some of the curves, given as positions or as a mask."""
         return replace(
             self,
@@ -126,7 +127,9 @@ class Curves:
             occasions=self.occasions and self.occasions.take(rows),
         )
 
-    def align(self, new: Any, argument: str = "the new curves", partial: bool = False) -> "Curves":
+    def align(
+        self, new: CurveData, argument: str = "the new curves", partial: bool = False
+    ) -> "Curves":
         """New curves on this grid, corrected alike. Only recorded ones are interpolated.
 
         Columns are matched by their headers, and columns that are no point of a curve, such as
@@ -191,7 +194,7 @@ class Curves:
             self, index=index, rows=rows, uncorrected=None, clusters=(), **plain | changes
         )
 
-    def _from_table(self, new: Any, argument: str, partial: bool) -> "Curves":
+    def _from_table(self, new: CurveData, argument: str, partial: bool) -> "Curves":
         if isinstance(new, Curves):
             new = pd.DataFrame(new.raw, new.index, new.names or new.labels)
         elif isinstance(new, pd.Series):
@@ -275,14 +278,14 @@ class Curves:
             f"{where(self.index, rows)}, at t = {point}. {remedy}"
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """Everything but ``raw``, in types that JSON holds."""
         stored = {n: getattr(self, n) for n in self.__dataclass_fields__ if n not in _NOT_JSON}
         stored["occasions"] = self.occasions and self.occasions.to_dict()
         return {**stored, "labels": index_to_dict(self.labels), "index": index_to_dict(self.index)}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any], raw: np.ndarray | None = None) -> "Curves":
+    def from_dict(cls, stored: Json, raw: np.ndarray | None = None) -> "Curves":
         """Undo ``to_dict``. Without the ``raw`` values the result has no rows, and still aligns."""
         labels, index = index_from_dict(stored["labels"]), index_from_dict(stored["index"])
         others = {name: value for name, value in stored.items() if name not in _NOT_JSON}
@@ -297,15 +300,15 @@ class Curves:
         return curves.corrected(corrections)
 
 
-def marked(X: Any) -> Any:
-    """Curves as they were given, or as ``Recorded`` if their form says that they are."""
+def marked(X: CurveData) -> CurveData:
+    """Wrap curves in ``Recorded`` if they are a long table or Series, and else return them."""
     if is_series_collection(X) and not isinstance(X, Mapping):
         same = all(curve.index.equals(X[0].index) for curve in X)
         return pd.DataFrame(list(X)) if same else recorded(X)
     return recorded(X) if long_columns(X) else X
 
 
-def as_wide(X: Any, argument: str) -> tuple[pd.DataFrame, pd.Index | None]:
+def as_wide(X: CurveData, argument: str) -> tuple[pd.DataFrame, pd.Index | None]:
     """A row per curve, and the headers if they came with any."""
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
@@ -315,5 +318,5 @@ def as_wide(X: Any, argument: str) -> tuple[pd.DataFrame, pd.Index | None]:
     return frame, frame.columns if named else None
 
 
-def _describe(points: Sequence[Any] | pd.Index) -> str:
+def _describe(points: Points) -> str:
     return f"{len(points):,} points from {show(points[0])} to {show(points[-1])}"

@@ -1,16 +1,16 @@
 """From what the caller passes to checked curves."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesift.data.arguments import Points
 from bayesift.data.calendars import check_not_coded, day_names
 from bayesift.data.curves.grid import Curves, as_wide, marked
 from bayesift.data.curves.preprocessing import read_corrections
 from bayesift.data.curves.records import wide_values
-from bayesift.data.curves.resampling import Recorded
+from bayesift.data.curves.resampling import CurveData, Recorded
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import check_no_codes
 from bayesift.data.points import kind_of, locate, parse_points, read_axis, show, to_numbers
@@ -19,7 +19,9 @@ from bayesift.data.source import is_labelled, listing
 _DROP = "Correct them, or pass dropna=True to leave out those rows."
 
 
-def make_curves(X: Any, grid: Any = None, argument: str = "X", complete: bool = True) -> Curves:
+def make_curves(
+    X: CurveData, grid: Points | None = None, argument: str = "X", complete: bool = True
+) -> Curves:
     """Check curves and copy them onto an ascending grid.
 
     Parameters
@@ -50,7 +52,7 @@ def make_curves(X: Any, grid: Any = None, argument: str = "X", complete: bool = 
     return curves
 
 
-def _from_records(X: Recorded, grid: Any) -> Curves:
+def _from_records(X: Recorded, grid: Points | None) -> Curves:
     yearly = X.is_yearly
     X = X.by_day_of_year() if yearly else X
     X.check_overlap()
@@ -70,7 +72,7 @@ def _from_records(X: Recorded, grid: Any) -> Curves:
     return replace(curves, notes=X.notes + notes + curves.notes)
 
 
-def _from_table(X: Any, grid: Any, argument: str) -> Curves:
+def _from_table(X: CurveData, grid: Points | None, argument: str) -> Curves:
     frame, headers = as_wide(X, argument)
     size = frame.shape[1]
     if size < 2:

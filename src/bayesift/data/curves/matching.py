@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesift.data.arguments import Column, Tabular
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
@@ -90,7 +91,7 @@ def _check_ids(name: str, ids: pd.Index, leader: str, wanted: pd.Index) -> None:
         )
 
 
-def unanswered(y: Any, curves: Mapping[str, Any]) -> pd.Index:
+def unanswered(y: Column, curves: Mapping[str, Any]) -> pd.Index:
     """The ids that have a curve and no response yet: they are not in ``y``, or end it as NaN."""
     if not isinstance(y, pd.Series) or not y.index.is_unique or not y.notna().any():
         return pd.Index([])
@@ -130,7 +131,7 @@ def _ids(data: Any) -> pd.Index | None:
 
 
 def complete_rows(
-    curves: Mapping[str, Curves], covariates: Any, columns: Mapping[str, pd.Series]
+    curves: Mapping[str, Curves], covariates: Tabular | None, columns: Mapping[str, pd.Series]
 ) -> np.ndarray:
     """A mask of the rows that lack nothing."""
     lacking = [np.isnan(item.values).any(axis=1) for item in curves.values()]
@@ -141,7 +142,7 @@ def complete_rows(
     return ~np.any(lacking, axis=0)
 
 
-def rows_of(covariates: Any, keep: np.ndarray) -> Any:
+def rows_of(covariates: Tabular | None, keep: np.ndarray) -> Any:
     """The rows of a table where a mask is true. Columns without names stay so."""
     frame, named = as_frame(covariates, "covariates")
     return frame[keep] if named else frame[keep].to_numpy()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesift.data.arguments import Column, Points, RowIndex, Tabular
 from bayesift.data.curves import confounding
 from bayesift.data.curves.adjustment import (
     MAX_SITE_COLUMNS,
@@ -25,6 +26,7 @@ from bayesift.data.curves.matching import (
 )
 from bayesift.data.curves.occasions import Occasions
 from bayesift.data.curves.records import long_columns
+from bayesift.data.curves.resampling import CurveData
 from bayesift.data.curves.sharing import (
     is_grouped_by_site,
     shared_groups_of_new,
@@ -96,7 +98,7 @@ class Predictors:
     adjustment: Adjustment | None = None
 
     @property
-    def levels(self) -> tuple[Any, ...]:
+    def levels(self) -> tuple[object, ...]:
         return (self.by.levels or ()) if self.by else ()
 
     @property
@@ -150,7 +152,7 @@ class Predictors:
         assert occasions is not None
         return plain.adjusted(learn_adjustment(terms, occasions, values, plain.scalars(), grouped))
 
-    def name_of(self, name: Any, argument: str = "name") -> str:
+    def name_of(self, name: str | None, argument: str = "name") -> str:
         """The curve that `name` means. It may be None if there is just one."""
         if name is None and len(self.curves) == 1:
             return next(iter(self.curves))
@@ -160,13 +162,13 @@ class Predictors:
             raise DataError(f"There is no curve {name!r}. {suggestion(str(name), self.curves)}")
         return str(name)
 
-    def code_of(self, level: Any) -> int:
+    def code_of(self, level: object) -> int:
         """The position of a level."""
         if self.by is None:
             raise DataError("The fit has no levels. Leave level out, or fit with by=.")
         return int(self.by.codes(_source([level]))[0])
 
-    def take(self, rows: Any) -> "Predictors":
+    def take(self, rows: RowIndex) -> "Predictors":
         """Some of the rows, given as positions or a mask. Levels and codes keep their meaning."""
         rows = np.arange(len(self.index))[rows]
         return replace(
@@ -179,7 +181,7 @@ class Predictors:
             n_dropped=0,
         )
 
-    def split(self, train: Any, test: Any) -> "tuple[Predictors, Predictors]":
+    def split(self, train: RowIndex, test: RowIndex) -> "tuple[Predictors, Predictors]":
         """Two sets of rows, both with corrections and an adjustment learnt from the first."""
         first, second = self.take(train), self.take(test)
         if self.adjustment:
@@ -191,20 +193,17 @@ class Predictors:
 
     def like(
         self,
-        X: Any,
-        covariates: Any = None,
-        by: Any = None,
+        X: CurveData | Mapping[str, CurveData],
+        covariates: Tabular | None = None,
+        by: Column | None = None,
         *,
-        trials: Any = None,
-        offset: Any = None,
-        groups: Any = None,
-        time: Any = None,
+        trials: Column | None = None,
+        offset: Column | None = None,
+        groups: Tabular | None = None,
+        time: Tabular | None = None,
         partial: bool = False,
     ) -> "Predictors":
-        """New rows, checked against these and coded in the same way. See ``new_rows``.
-
-        If the curves are ``partial``, the points that they lack are NaN.
-        """
+        """Check new rows against these predictors, and give them the same grids and codes."""
         held = {
             name: table[name]
             for table in (X, covariates)
@@ -285,17 +284,17 @@ class Predictors:
 
 
 def make_predictors(
-    X: Any,
-    y: Any,
-    grid: Any = None,
-    covariates: Any = None,
-    by: Any = None,
+    X: CurveData | Mapping[str, CurveData],
+    y: Column,
+    grid: Points | Mapping[str, Points] | None = None,
+    covariates: Tabular | None = None,
+    by: Column | None = None,
     *,
-    trials: Any = None,
-    offset: Any = None,
-    groups: Any = None,
-    time: Any = None,
-    preprocess: Any = None,
+    trials: Column | None = None,
+    offset: Column | None = None,
+    groups: Tabular | None = None,
+    time: Tabular | None = None,
+    preprocess: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
     dropna: bool = False,
     is_gaussian: Callable[[pd.Series, Rows], bool] = lambda y, rows: False,
 ) -> tuple[Predictors, pd.Series]:
@@ -449,7 +448,7 @@ def per_curve(value: Any, names: list[str], argument: str, default: Any = None) 
     return {name: given.get(name, default) for name in names}
 
 
-def _is_several(X: Any) -> bool:
+def _is_several(X: CurveData | Mapping[str, CurveData]) -> bool:
     return isinstance(X, Mapping)
 
 
@@ -465,7 +464,9 @@ def variable_suffix(name: str) -> str:
     return "_" + name.replace("/", "_").replace(":", "_").rstrip()
 
 
-def _take_by(by: Any, covariates: Any, levels: tuple[Any, ...] = ()) -> tuple[Any, Any]:
+def _take_by(
+    by: Column | None, covariates: Tabular | None, levels: tuple[object, ...] = ()
+) -> tuple[Any, Any]:
     """Let `by` name a column of the covariates."""
     table = isinstance(covariates, pd.DataFrame)
     if isinstance(by, str) and by not in levels and table and by in covariates:
@@ -473,7 +474,7 @@ def _take_by(by: Any, covariates: Any, levels: tuple[Any, ...] = ()) -> tuple[An
     return by, covariates
 
 
-def _source(by: Any, index: pd.Index | None = None) -> Source:
+def _source(by: Column | None, index: pd.Index | None = None) -> Source:
     return Source(pd.DataFrame({"by": as_series(by, "by").array}, index), "by")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesift.data.arguments import Points, Tabular
 from bayesift.data.calendars import check_not_coded
 from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
@@ -16,7 +17,7 @@ _ENDS = ("error", "trim", "hold")
 _TIME_NAMES = ("t", "time", "date")
 
 
-def long_columns(data: Any) -> dict[str, Any] | None:
+def long_columns(data: Tabular) -> dict[str, Any] | None:
     """The roles of the columns, if they are just id, value and one of t, time and date."""
     if not isinstance(data, pd.DataFrame) or data.shape[1] != 3:
         return None
@@ -28,13 +29,13 @@ def long_columns(data: Any) -> dict[str, Any] | None:
 
 
 def recorded(
-    data: Any,
+    data: Tabular,
     *,
     id: str | None = None,
-    t: Any = None,
+    t: str | Points | None = None,
     value: str | None = None,
     ends: str | None = None,
-    max_gap: Any = None,
+    max_gap: float | pd.Timedelta | None = None,
 ) -> Recorded:
     """Mark curves that need interpolating: long tables, a grid for each curve, or gaps.
 
@@ -57,6 +58,11 @@ def recorded(
         when fitting, and to do as the fit did when predicting.
     max_gap : float or Timedelta, optional
         Refuse to interpolate across a longer gap: in the units of t, or in days for dates.
+
+    Returns
+    -------
+    Recorded
+        The curves, each still on its own points.
 
     Examples
     --------
@@ -112,7 +118,7 @@ def recorded(
     )
 
 
-def is_series_collection(data: Any) -> bool:
+def is_series_collection(data: Tabular) -> bool:
     """Whether this is a list or a dict with a Series for each curve."""
     items = list(data.values()) if isinstance(data, Mapping) else data
     return (
@@ -125,11 +131,11 @@ def is_series_collection(data: Any) -> bool:
 _Flat = tuple[pd.Index, np.ndarray, tuple[pd.Index, dict[float, str] | None], np.ndarray]
 
 
-def _headers(data: Any) -> list[str]:
+def _headers(data: Tabular) -> list[str]:
     return [str(name) for name in getattr(data, "columns", ())]
 
 
-def _gap(max_gap: Any) -> float | None:
+def _gap(max_gap: float | pd.Timedelta | None) -> float | None:
     if max_gap is None:
         return None
     try:
@@ -142,7 +148,7 @@ def _gap(max_gap: Any) -> float | None:
     return float(max_gap)
 
 
-def _from_long(data: Any, names: Sequence[str]) -> _Flat:
+def _from_long(data: Tabular, names: Sequence[str]) -> _Flat:
     source = Source(as_frame(data, "The long table")[0], "the long table")
     source.require(names)
     ids, times, values = map(source.column, names)
@@ -159,7 +165,7 @@ def _from_long(data: Any, names: Sequence[str]) -> _Flat:
     )
 
 
-def _from_series(data: Any) -> _Flat:
+def _from_series(data: Tabular) -> _Flat:
     curves = list(data.values() if isinstance(data, Mapping) else data)
     ids = pd.Index(list(data)) if isinstance(data, Mapping) else pd.RangeIndex(len(curves))
     joined = pd.concat(curves)
@@ -167,7 +173,7 @@ def _from_series(data: Any) -> _Flat:
     return ids, row, read_axis(joined.index, "The curves' points"), as_numbers(joined, "A curve")
 
 
-def _from_wide(data: Any, t: Any) -> _Flat:
+def _from_wide(data: Tabular, t: str | Points) -> _Flat:
     frame = as_frame(data, "The curves")[0]
     n, size = frame.shape
     if t is None:

@@ -1,12 +1,13 @@
 """Replicate scans of one sample, given as rows, are one observation: they share its error."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
+from bayesift.data.arguments import RowIndex
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.predictors import Predictors
 
@@ -39,7 +40,7 @@ class AveragedScans(Predictors):
 
     scans: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: RowIndex) -> Self:
         scans = {name: values[rows] for name, values in self.scans.items()}
         return replace(cast(Self, super().take(rows)), scans=scans)
 

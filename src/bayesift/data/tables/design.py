@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesift.data.arguments import Json, RowIndex, Tabular
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import checked_ranges
 from bayesift.data.rows import Rows
@@ -72,7 +72,7 @@ class Design:
             and any(isinstance(v, str) for v in factor.levels or ())
         }
 
-    def term_index(self, name: Any, argument: str = "term") -> int:
+    def term_index(self, name: object, argument: str = "term") -> int:
         """Find a term, however it is spaced or quoted and whatever the order of its factors."""
         name = str(name)
         if name in self._exact:
@@ -88,7 +88,7 @@ class Design:
     def _exact(self) -> dict[str, int]:
         return {term: i for i, term in enumerate(self.terms)}
 
-    def matrix(self, new: Any) -> tuple[np.ndarray, pd.Index]:
+    def matrix(self, new: Tabular) -> tuple[np.ndarray, pd.Index]:
         """The columns for new data, (rows, columns), and the labels of its rows.
 
         Columns are matched by name, and others are ignored. One row may be a Series, a dict or a
@@ -104,7 +104,7 @@ class Design:
         self.check_finite(X, source.index, _COMPLETE)
         return X, source.index
 
-    def _frame(self, new: Any) -> pd.DataFrame:
+    def _frame(self, new: Tabular) -> pd.DataFrame:
         several = len(self.inputs) > 1
         if isinstance(new, pd.Series):
             if several or self.inputs[0] in map(str, new.index):
@@ -162,7 +162,7 @@ class Design:
             check_finite(X[:, j], f"Column {self.columns[j]!r}", index, remedy)
         return low, high
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """Everything needed to rebuild the design, in types that JSON holds."""
         stored = {name: getattr(self, name) for name in self.__dataclass_fields__}
         stored["term_of_column"] = self.term_of_column.tolist()
@@ -170,7 +170,7 @@ class Design:
         return stored
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Design":
+    def from_dict(cls, stored: Json) -> "Design":
         """Undo ``to_dict``."""
         factors = [Factor(**copy.deepcopy(factor)) for factor in stored["factors"]]
         return cls(
@@ -228,7 +228,7 @@ class Table:
         """The number of observations."""
         return self.sample_size or len(self.y)
 
-    def take(self, rows: Any) -> "Table":
+    def take(self, rows: RowIndex) -> "Table":
         """The same design on some of the rows, given as positions or as a mask."""
         rows = np.arange(len(self.y))[rows]
         weights = None if self.weights is None else self.weights[rows]
@@ -251,5 +251,5 @@ def check_complete(source: Source, factors: Sequence[Factor], remedy: str) -> No
 
 
 def spelling(term: str) -> list[str]:
-    """A term, whatever its spacing, its quotes and the order of its factors."""
+    """A form of a term's name that ignores spacing, quotes and the order of its factors."""
     return sorted(re.sub(r"[\s`]", "", term).replace("^", "**").replace('"', "'").split(":"))

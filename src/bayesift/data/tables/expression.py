@@ -11,15 +11,16 @@ fitting or afterwards, so a saved file can ask for no more than a formula can.
 """
 
 import ast
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from bayesift.data.arguments import Column, Json
 from bayesift.data.errors import DataError
 from bayesift.data.source import Source, as_numbers
 
-Tree = dict[str, Any]
+Tree: TypeAlias = Json
 
 MAX_BASIS = 100
 
@@ -76,7 +77,7 @@ def function_name(node: ast.expr) -> str:
     return _ALIASES.get(name, name)
 
 
-def literal(node: ast.expr) -> Any:
+def literal(node: ast.expr) -> object:
     """A number, text, True, False, None, or a flat list of them."""
     if isinstance(node, ast.List | ast.Tuple):
         return [literal(item) for item in node.elts]
@@ -123,7 +124,7 @@ def build(node: ast.expr, resolve: Callable[[str], str]) -> Tree:
     raise ValueError("only arithmetic, comparisons and the listed functions are allowed")
 
 
-def _options(name: str, args: list[ast.expr], keywords: list[ast.keyword]) -> dict[str, Any]:
+def _options(name: str, args: list[ast.expr], keywords: list[ast.keyword]) -> Json:
     if len(args) > len(_STATEFUL[name]):
         raise ValueError(f"{name} has too many arguments")
     options = dict(zip(_STATEFUL[name], map(literal, args), strict=False))
@@ -142,7 +143,7 @@ def _options(name: str, args: list[ast.expr], keywords: list[ast.keyword]) -> di
     return options
 
 
-def _check_options(name: str, options: Mapping[str, Any]) -> None:
+def _check_options(name: str, options: Json) -> None:
     for option, value in options.items():
         if option not in _STATEFUL[name]:
             raise ValueError(f"{name} has no option {option!r}")
@@ -189,7 +190,7 @@ def evaluate(tree: Tree, source: Source) -> Any:
     return result
 
 
-def _numbers(values: Any) -> np.ndarray:
+def _numbers(values: Column) -> np.ndarray:
     return np.asarray(values, dtype=np.float64)
 
 
@@ -219,7 +220,7 @@ def _transform(tree: Tree, values: np.ndarray) -> np.ndarray:
     return np.column_stack(list(result.values())) if isinstance(result, dict) else result
 
 
-def _freeze(state: Mapping[str, Any]) -> dict[str, Any]:
+def _freeze(state: Json) -> Json:
     # poly keeps its recurrence in dicts keyed 0, 1, ..., which a list stores as well.
     return {
         key: np.asarray([v for _, v in sorted(x.items())] if isinstance(x, dict) else x).tolist()
@@ -227,5 +228,5 @@ def _freeze(state: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _thaw(state: Mapping[str, Any]) -> dict[str, Any]:
+def _thaw(state: Json) -> Json:
     return {key: np.array(x) if isinstance(x, list) else x for key, x in state.items()}

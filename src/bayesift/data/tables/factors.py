@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,8 +21,8 @@ class Factor:
 
     label: str
     expression: Tree
-    levels: tuple[Any, ...] | None = None
-    reference: Any = None
+    levels: tuple[object, ...] | None = None
+    reference: object = None
     sum_to_zero: bool = False
 
     def numbers(self, source: Source) -> np.ndarray:
@@ -120,7 +119,7 @@ class Factor:
         return np.array(found, dtype=np.intp)[codes]
 
     def coded_levels(self, coding: str) -> list[int]:
-        """The positions of the levels that get a column."""
+        """The positions of the levels that get a column under this coding."""
         assert self.levels is not None
         omitted = -1 if coding == "full" else self.levels.index(self.reference)
         return [i for i in range(len(self.levels)) if i != omitted]
@@ -144,7 +143,7 @@ class Factor:
         return columns
 
 
-def _plain(level: Any) -> Any:
+def _plain(level: object) -> object:
     """A level as JSON can hold it."""
     if isinstance(level, np.number | np.bool_ | np.str_):
         return level.item()

@@ -1,13 +1,13 @@
 """From what the caller passes to a checked table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesift.data.arguments import check_choice
+from bayesift.data.arguments import Column, Tabular, check_choice
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import check_no_codes, checked_ranges
 from bayesift.data.response import check_varies, check_varies_within, read_response
@@ -37,14 +37,14 @@ DROPNA = "Fill them in, or pass dropna=True to leave out incomplete rows."
 
 
 def make_table(
-    X: Any,
-    y: Any,
+    X: Tabular,
+    y: Tabular,
     *,
-    weights: Any = None,
-    trials: Any = None,
-    offset: Any = None,
-    groups: Any = None,
-    time: Any = None,
+    weights: Column | None = None,
+    trials: Column | None = None,
+    offset: Column | None = None,
+    groups: Tabular | None = None,
+    time: Tabular | None = None,
     dropna: bool = False,
     heredity: str = "strong",
 ) -> Table:
@@ -125,7 +125,9 @@ def make_table(
     return Table(design, matrix, response, precisions, source.index, n_dropped, name, rows)
 
 
-def _match(source: Source, given: dict[str, Any], others: dict[str, Any]) -> dict[str, pd.Series]:
+def _match(
+    source: Source, given: Mapping[str, Tabular], others: Mapping[str, Tabular]
+) -> dict[str, pd.Series]:
     """Pair the values with the rows of the table, which takes their labels if it has none."""
     series = {name: as_series(values, name) for name, values in given.items()}
     values = {n: s if is_labelled(given[n]) else s.array for n, s in series.items()} | others
@@ -171,7 +173,7 @@ def _weights(column: pd.Series) -> np.ndarray:
     return weights
 
 
-def make_design(X: Any, argument: str = "covariates") -> tuple[Design, np.ndarray, pd.Index]:
+def make_design(X: Tabular, argument: str = "covariates") -> tuple[Design, np.ndarray, pd.Index]:
     """Check predictors that come without a response: their design, columns and row labels."""
     frame, named = as_frame(X, argument)
     source = Source(frame, argument)
@@ -184,7 +186,7 @@ def make_design(X: Any, argument: str = "covariates") -> tuple[Design, np.ndarra
     return design, matrix, source.index
 
 
-def _formula(X: Any, y: Any, source: Source, reserved: list[str]) -> Formula:
+def _formula(X: Tabular, y: Tabular, source: Source, reserved: list[str]) -> Formula:
     if isinstance(X, str):
         return parse_formula(X, source.names, reserved, source.is_numeric)
     if isinstance(y, str):

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from bayesift.data.arguments import Column, Tabular
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import checked_ranges
 from bayesift.data.source import Source, as_frame, as_series, is_labelled, suggestion
@@ -36,7 +36,7 @@ class Role:
     argument: str
     name: str
     expression: Tree | None
-    values: Any = None
+    values: Column | None = None
 
     @property
     def key(self) -> str:
@@ -68,7 +68,11 @@ class Roles:
         self.reserved: list[str] = []
 
     def add_arguments(
-        self, trials: Any = None, offset: Any = None, groups: Any = None, time: Any = None
+        self,
+        trials: Column | None = None,
+        offset: Column | None = None,
+        groups: Tabular | None = None,
+        time: Tabular | None = None,
     ) -> None:
         """Take the arguments of a fit."""
         for argument, value in (("trials", trials), ("offset", offset)):
@@ -111,11 +115,11 @@ class Roles:
         roles = [role for role in self.found.values() if role.argument in arguments]
         return [name for role in roles for name in columns_of(role.expression or {})]
 
-    def values(self) -> dict[str, Any]:
+    def values(self) -> dict[str, Column]:
         """The values by key, for matching with the other rows of the call."""
         return {key: self._read(role) for key, role in self.found.items()}
 
-    def _read(self, role: Role) -> Any:
+    def _read(self, role: Role) -> Column:
         if role.values is not None or role.expression is None:
             return role.values
         columns = list(columns_of(role.expression))
@@ -150,7 +154,7 @@ class Roles:
         self.reserved += columns_of(factor.expression)
         self._add(Role(argument, factor.label, factor.expression))
 
-    def _add_values(self, argument: str, name: str, value: Any) -> None:
+    def _add_values(self, argument: str, name: str, value: Column) -> None:
         if isinstance(value, Real):
             self._add(Role(argument, name, {"value": float(value)}, value))
         elif column := self._column_holding(value):
@@ -159,7 +163,7 @@ class Roles:
             # Its name says nothing of new data: log(exposure) is still called "exposure".
             self._add(Role(argument, name, None, _checked(value, argument)))
 
-    def _column_holding(self, value: Any) -> str | None:
+    def _column_holding(self, value: Column) -> str | None:
         """The column that was passed as a Series, as in ``groups=data["site"]``."""
         name = str(getattr(value, "name", None))
         for table in self._tables:
@@ -168,7 +172,7 @@ class Roles:
                 return name
         return None
 
-    def _add_grouping(self, name: str | None, value: Any) -> None:
+    def _add_grouping(self, name: str | None, value: Column) -> None:
         if isinstance(value, str) and name is None:
             self._require_tables("groups", value)
             self._add_columns(parse_grouping(value, self._names))
@@ -180,7 +184,7 @@ class Roles:
             if set(columns) not in map(set, self.groupings):
                 self.groupings.append(tuple(self._add_labels("groups", None, c) for c in columns))
 
-    def _add_labels(self, argument: str, name: str | None, value: Any) -> str:
+    def _add_labels(self, argument: str, name: str | None, value: Column) -> str:
         column = value if isinstance(value, str) else self._column_holding(value)
         if column is not None:
             table = self._table([column], argument)
@@ -199,7 +203,7 @@ class Roles:
         return self._add(Role(argument, label, {"column": label} if findable else None, value))
 
 
-def computed(factor: Factor, table: Source) -> Any:
+def computed(factor: Factor, table: Source) -> Column:
     """A numeric expression on every row: NaN where an input is missing, infinite if undefined."""
     if "column" in factor.expression:
         return table.own(factor.expression["column"])
@@ -211,8 +215,10 @@ def computed(factor: Factor, table: Source) -> Any:
     return pd.Series(values, table.index) if table.labelled else values
 
 
-def several(groups: Any, columns: Sequence[str], n_rows: int) -> list[tuple[str | None, Any]]:
-    """Each grouping in ``groups=``, with its name if it was given one."""
+def several(
+    groups: Tabular | None, columns: Sequence[str], n_rows: int
+) -> list[tuple[str | None, Column]]:
+    """Split ``groups=`` into its groupings, each with its name if it was given one."""
     if isinstance(groups, Mapping):
         return [(str(name), value) for name, value in groups.items()]
     if isinstance(groups, pd.DataFrame) or hasattr(groups, "columns"):
@@ -230,7 +236,7 @@ def several(groups: Any, columns: Sequence[str], n_rows: int) -> list[tuple[str 
     return [(None, groups)]
 
 
-def split_time(time: Any, n_rows: int) -> tuple[Any, Any]:
+def split_time(time: Tabular | None, n_rows: int) -> tuple[Column | None, Column | None]:
     """``time=`` as the times and their series, which may be None."""
     if isinstance(time, pd.DataFrame) and time.shape[1] == 2:
         return time.iloc[:, 0], time.iloc[:, 1]
@@ -240,7 +246,7 @@ def split_time(time: Any, n_rows: int) -> tuple[Any, Any]:
     return time, None
 
 
-def _checked(value: Any, argument: str) -> Any:
+def _checked(value: Column, argument: str) -> Column:
     """One value per row, with an index only if the caller gave one."""
     series = as_series(value, argument)
     return series if is_labelled(value) else series.array

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from bayesift.data.arguments import Column, Json
 from bayesift.data.errors import DataError
 from bayesift.data.groupings import check_spellings, grouping_of
 from bayesift.data.rows import Grouping, Rows, Times
@@ -34,7 +34,7 @@ _LABEL_HEADER = re.compile(
 )
 
 
-def columns_for(values: Mapping[str, Any], index: pd.Index) -> dict[str, pd.Series]:
+def columns_for(values: Mapping[str, Column | None], index: pd.Index) -> dict[str, pd.Series]:
     """Matched values as Series on ``index``. A single value stands for every row."""
     return {
         key: without_blanks(
@@ -63,7 +63,7 @@ def make_rows(roles: Roles, columns: Mapping[str, pd.Series], remedy: str) -> Ro
                 f"The grouping {grouping.name!r} has one group only, {listing(grouping.levels)}, "
                 "which cannot be told from the intercept. Leave the grouping out."
             )
-    recipe: dict[str, Any] = {
+    recipe: Json = {
         "roles": [[r.argument, r.name, r.expression] for r in roles.found.values()],
         "columns": roles.columns,
         "text_columns": [
@@ -111,7 +111,7 @@ def find_labels(source: Source, design: Design, skip: Collection[str] = ()) -> l
 
 
 def the_times(name: str) -> str:
-    """What messages call the times."""
+    """The phrase by which error messages refer to the column of times."""
     return "The times" if name == "time" else f"The times in {name!r}"
 
 

@@ -41,6 +41,11 @@ def curves(
     n_train, n_test, n_points : int, default 50, 500 and 100
     signal_to_noise : float, default 5
         The variance of the signal over that of the noise.
+
+    Returns
+    -------
+    callable
+        ``design(rng) -> Problem``, for `run`.
     """
     shapes = {"step": step_coefficient, "smooth": smooth_coefficient}
     check_choice("shape", shape, shapes)

@@ -66,7 +66,12 @@ class FusedLassoStep(BlockedStep):
     sweeps = 2
 
     def __init__(
-        self, vars: Any = None, *, X: np.ndarray, y: np.ndarray, model: Any = None
+        self,
+        vars: list[pt.TensorVariable] | None = None,
+        *,
+        X: np.ndarray,
+        y: np.ndarray,
+        model: pm.Model | None = None,
     ) -> None:
         self.vars = pm.modelcontext(model).value_vars
         self.rng = np.random.default_rng()

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesift.studies.functional_regression.rivals import curve_grid
 from bayesift.studies.problem import Estimate, Method, Task
 from bayesift.studies.variable_selection.methods import predictive_intervals, split_options
+
+if TYPE_CHECKING:
+    from bayesift.analysis.functional.fit import FunctionalFit
 
 
 def functional(*, ci_probs: Sequence[float] = (), **arguments: Any) -> Method:
@@ -23,11 +26,16 @@ def functional(*, ci_probs: Sequence[float] = (), **arguments: Any) -> Method:
     **arguments
         ``prior``, ``n_intervals``, ``sampler``, ``draws``, and so on. ``family`` is ``"gaussian"``
         unless it is given.
+
+    Returns
+    -------
+    callable
+        ``method(task, rng) -> Estimate``, for `run`.
     """
     return partial(_estimate, tuple(ci_probs), arguments)
 
 
-def fit_curves(task: Task, rng: np.random.Generator, arguments: dict[str, Any]) -> Any:
+def fit_curves(task: Task, rng: np.random.Generator, arguments: dict[str, Any]) -> "FunctionalFit":
     """Return the `FunctionalFit` of a task's training rows."""
     from bayesift.analysis.functional.fit import fit_functional
 

@@ -40,6 +40,16 @@ def penalised_spline(task: Task, rng: np.random.Generator) -> Estimate:
     """Fit 40 cubic B-splines with a second-difference penalty, chosen by restricted likelihood.
 
     The support is where the pointwise 95% band excludes zero.
+
+    Parameters
+    ----------
+    task : Task
+        With a ``grid``.
+    rng : numpy.random.Generator
+
+    Returns
+    -------
+    Estimate
     """
     from scipy.interpolate import BSpline
 
@@ -66,13 +76,35 @@ def penalised_spline(task: Task, rng: np.random.Generator) -> Estimate:
 
 
 def principal_components(task: Task, rng: np.random.Generator) -> Estimate:
-    """Regress on 1 to 30 functional principal components, chosen by 10-fold cross-validation."""
+    """Regress on 1 to 30 functional principal components, chosen by 10-fold cross-validation.
+
+    Parameters
+    ----------
+    task : Task
+        With a ``grid``.
+    rng : numpy.random.Generator
+
+    Returns
+    -------
+    Estimate
+    """
     root = np.sqrt(trapezoid_weights(curve_grid(task)))
     return from_coefficient(task, best_on_path(component_path, task.X * root, task.y, rng) / root)
 
 
 def partial_least_squares(task: Task, rng: np.random.Generator) -> Estimate:
-    """Regress on 1 to 30 PLS components, chosen by 10-fold cross-validation."""
+    """Regress on 1 to 30 PLS components, chosen by 10-fold cross-validation.
+
+    Parameters
+    ----------
+    task : Task
+        With a ``grid``.
+    rng : numpy.random.Generator
+
+    Returns
+    -------
+    Estimate
+    """
     root = np.sqrt(trapezoid_weights(curve_grid(task)))
     return from_coefficient(task, best_on_path(pls_path, task.X * root, task.y, rng) / root)
 
@@ -110,6 +142,16 @@ def flirti(task: Task, rng: np.random.Generator) -> Estimate:
     Five-fold cross-validation chooses which derivative is sparse (the first or second), the weight
     on β itself (three values) and the bound, lowered until the error is 1.5 times its best. Spectra
     want bounds so small that the solver can fail; those candidates are passed over.
+
+    Parameters
+    ----------
+    task : Task
+        With a ``grid``.
+    rng : numpy.random.Generator
+
+    Returns
+    -------
+    Estimate
     """
     X, y, factor = standard_form(task)
     folds = make_folds(len(y), 5, rng)
@@ -163,6 +205,16 @@ def bayesian_fused_lasso(task: Task, rng: np.random.Generator) -> Estimate:
     """Sample the Bayesian fused lasso, with both penalties learnt, and take the posterior mean.
 
     The support is where the pointwise 80% band excludes zero; a 95% band hardly ever does.
+
+    Parameters
+    ----------
+    task : Task
+        With a ``grid``.
+    rng : numpy.random.Generator
+
+    Returns
+    -------
+    Estimate
     """
     from bayesift.inference.convergence import convergence
     from bayesift.studies.functional_regression.fused_lasso import sample_fused_lasso

@@ -28,6 +28,11 @@ def linear(
     noise : float, default 1
         The standard deviation of the errors.
     n_train, n_test : int, default 50 and 200
+
+    Returns
+    -------
+    callable
+        ``design(rng) -> Problem``, for `run`.
     """
     slopes = np.array(coefficients, dtype=float)
     p = len(slopes)
@@ -64,7 +69,17 @@ def block_correlation(sizes: list[int], rho: float) -> np.ndarray:
 
 
 def example(number: int) -> StudyDesign:
-    """Make the design of published Example 1, 2, 3 or 4: 50 rows to train and 200 to test."""
+    """Make the design of published Example 1, 2, 3 or 4: 50 rows to train and 200 to test.
+
+    Parameters
+    ----------
+    number : {1, 2, 3, 4}
+
+    Returns
+    -------
+    callable
+        ``design(rng) -> Problem``, for `run`.
+    """
     sparse = np.array([0, 1, 2, 0, 0, -2, -1.5, 0, 0, 0])
     chain = chain_correlation(8, 0.5)
     designs = {
@@ -98,6 +113,11 @@ def splits(
         Where the curves were recorded, if the rows are curves.
     shuffle : bool, default True
         With False, the first `n_train` rows train in every repeat.
+
+    Returns
+    -------
+    callable
+        ``design(rng) -> Problem``, for `run`.
     """
     from bayesift.data.tables.inputs import make_table
 

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesift.data.arguments import check_choice
 from bayesift.inference.chains import SamplerOptions
 from bayesift.studies.problem import Estimate, Method, Task
+
+if TYPE_CHECKING:
+    from bayesift.analysis.functional.fit import FunctionalFit
+    from bayesift.analysis.selection.fit import SelectionFit
 
 
 def selection(
@@ -27,6 +31,11 @@ def selection(
     **arguments
         ``prior``, ``model_prior``, ``method``, ``draws``, and so on. ``family`` is ``"gaussian"``
         unless it is given.
+
+    Returns
+    -------
+    callable
+        ``method(task, rng) -> Estimate``, for `run`.
     """
     check_choice("estimator", estimator, ("average", "best", "median"))
     return partial(_estimate, estimator, tuple(ci_probs), arguments)
@@ -44,7 +53,7 @@ def split_options(arguments: dict[str, Any], rng: np.random.Generator) -> dict[s
     return {"family": "gaussian"} | others | {"options": replace(quiet, **given)}
 
 
-def fit_task(task: Task, rng: np.random.Generator, arguments: dict[str, Any]) -> Any:
+def fit_task(task: Task, rng: np.random.Generator, arguments: dict[str, Any]) -> "SelectionFit":
     """Return the `SelectionFit` of a task's training rows."""
     from bayesift.analysis.selection.fit import fit_selection
     from bayesift.data.tables.inputs import make_table
@@ -53,7 +62,7 @@ def fit_task(task: Task, rng: np.random.Generator, arguments: dict[str, Any]) ->
 
 
 def predictive_intervals(
-    fit: Any, task: Task, ci_probs: Sequence[float], **options: Any
+    fit: "SelectionFit | FunctionalFit", task: Task, ci_probs: Sequence[float], **options: Any
 ) -> dict[float, np.ndarray]:
     """Return either kind of fit's intervals for the test rows, by probability."""
     return {

@@ -9,12 +9,32 @@ from bayesift.studies.tuning import best_on_path, make_folds, predict
 
 
 def lasso(task: Task, rng: np.random.Generator) -> Estimate:
-    """Fit the lasso on standardised columns, over 100 penalties. Needs scikit-learn."""
+    """Fit the lasso on standardised columns, over 100 penalties. Needs scikit-learn.
+
+    Parameters
+    ----------
+    task : Task
+    rng : numpy.random.Generator
+
+    Returns
+    -------
+    Estimate
+    """
     return _penalised(task, rng, [1.0])
 
 
 def elastic_net(task: Task, rng: np.random.Generator) -> Estimate:
-    """Fit the elastic net, over 100 penalties at each of four L1 shares. Needs scikit-learn."""
+    """Fit the elastic net, over 100 penalties at each of four L1 shares. Needs scikit-learn.
+
+    Parameters
+    ----------
+    task : Task
+    rng : numpy.random.Generator
+
+    Returns
+    -------
+    Estimate
+    """
     return _penalised(task, rng, [0.1, 0.5, 0.9, 1.0])
 
 
@@ -32,8 +52,18 @@ def dantzig(
 ) -> Estimate:
     """Fit the Dantzig selector on standardised columns, over 30 bounds.
 
-    The bounds run from `widest` to 0.001, as shares of the least that selects nothing.
-    With `refit`, the selected columns get their least-squares slopes: the Gauss-Dantzig selector.
+    Parameters
+    ----------
+    task : Task
+    rng : numpy.random.Generator
+    refit : bool, default False
+        Give the selected columns their least-squares slopes: the Gauss-Dantzig selector.
+    widest : float, default 1
+        The bounds run from this to 0.001, as shares of the least bound that selects nothing.
+
+    Returns
+    -------
+    Estimate
     """
     scale = task.X.std(axis=0)
     X, y = task.X / scale, task.y / task.y.std()
