@@ -59,7 +59,7 @@ def printed_summary(fit: FunctionalFit) -> PrintedSummary:
         *fit.data.rows.notes,
         *_curve_parts(fit, family.link_units or name, family.ratio_name),
         f"{fitted}." + " For rows left out, see cross_validate()." * bool(fit.options),
-        *fit._preprocessing_parts(),
+        *_preprocessing_parts(fit),
         f"Prior: {fit.prior}. Sampler: {fit.sampler}, with R-hat up to "
         f"{checks['r_hat'].max():.3f} and at least {checks['ess'].min():,.0f} effective draws.",
         *coefficient_listing(
