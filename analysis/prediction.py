@@ -1,21 +1,20 @@
 """Predictions of either method, from draws of the linear predictor η."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from bayesift.analysis.responses import Cases, Responses
+from bayesift.data.arguments import Tabular
 from bayesift.data.errors import DataError
 from bayesift.inference.chains import Seed
 
 IntervalFor = Literal["observation", "mean"]
 Scale = Literal["response", "link"]
-TableData: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike]
 #: A value for each row, one for all, or the name of a column.
-RowData: TypeAlias = TableData | Hashable
+RowData: TypeAlias = Tabular | Hashable
 
 
 def means_and_intervals(

@@ -25,7 +25,7 @@ from bayesift.analysis.functional.effects import draw_prior, in_sds, region_tabl
 from bayesift.analysis.functional.estimates import CoefficientEstimates
 from bayesift.analysis.functional.idata import draw_groups
 from bayesift.analysis.functional.outside import LIMIT, TrainingCurves
-from bayesift.analysis.functional.prediction import CurveData, LinearPredictor, new_curves, split
+from bayesift.analysis.functional.prediction import CurveInput, LinearPredictor, new_curves, split
 from bayesift.analysis.functional.printed import printed_summary
 from bayesift.analysis.functional.record import pack, unpack
 from bayesift.analysis.functional.sensitivity import (
@@ -37,10 +37,10 @@ from bayesift.analysis.functional.sensitivity import (
 )
 from bayesift.analysis.functional.summary import summary_table
 from bayesift.analysis.functional.windows import Window, WindowSearch
-from bayesift.analysis.prediction import IntervalFor, RowData, Scale, TableData, draw_responses
+from bayesift.analysis.prediction import IntervalFor, RowData, Scale, draw_responses
 from bayesift.analysis.responses import Observations
 from bayesift.custom_steps.functional.layout import SHARED, Layout
-from bayesift.data.arguments import check_count, check_share
+from bayesift.data.arguments import Column, Tabular, check_count, check_share
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.errors import DataError
@@ -52,13 +52,13 @@ from bayesift.inference.functional.convergence import convergence_warnings, diag
 from bayesift.inference.functional.posterior import Posterior, View
 from bayesift.inference.functional.steps import runs
 from bayesift.inference.jobs import progress, run_jobs
-from bayesift.models.families import FAMILIES, choose_family
+from bayesift.models.families import choose_family
 from bayesift.models.functional.arguments import read_arguments
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.corrections import choose_corrections, trials_of
 from bayesift.models.functional.priors import MAX_INTERVALS, NIG, Adaptive
 from bayesift.models.functional.settings import Settings
-from bayesift.models.groups import noise_of
+from bayesift.models.noise import noise_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -624,8 +624,8 @@ class FunctionalFit(Fit[Predictors]):
 
     def predict(
         self,
-        X: CurveData,
-        covariates: TableData | None = None,
+        X: CurveInput,
+        covariates: Tabular | None = None,
         by: ArrayLike | Hashable = None,
         *,
         ci_prob: float = 0.95,
@@ -668,8 +668,8 @@ class FunctionalFit(Fit[Predictors]):
 
     def forecast(
         self,
-        X: CurveData,
-        covariates: TableData | None = None,
+        X: CurveInput,
+        covariates: Tabular | None = None,
         by: ArrayLike | Hashable = None,
         *,
         ci_prob: float = 0.95,
@@ -703,8 +703,8 @@ class FunctionalFit(Fit[Predictors]):
 
     def predict_mean(
         self,
-        X: CurveData,
-        covariates: TableData | None = None,
+        X: CurveInput,
+        covariates: Tabular | None = None,
         by: ArrayLike | Hashable = None,
         *,
         offset: RowData = None,
@@ -727,8 +727,8 @@ class FunctionalFit(Fit[Predictors]):
 
     def predict_draws(
         self,
-        X: CurveData,
-        covariates: TableData | None = None,
+        X: CurveInput,
+        covariates: Tabular | None = None,
         by: ArrayLike | Hashable = None,
         *,
         partial: bool = False,
@@ -758,7 +758,7 @@ class FunctionalFit(Fit[Predictors]):
         new = new_curves(self.data, X, covariates, by, partial=partial, **rows)
         return self._training.annotate(draw_responses(self._responses, new, random_seed), new)
 
-    def outside(self, X: CurveData) -> pd.DataFrame:
+    def outside(self, X: CurveInput) -> pd.DataFrame:
         """How unlike the training curves each new curve is, in level, in shape or by a shift.
 
         A prediction for a curve that is outside is an extrapolation. Spectra from an instrument
@@ -1040,7 +1040,7 @@ class FunctionalFit(Fit[Predictors]):
 
     @cached_property
     def _observations(self) -> Observations:
-        family, (chains, draws) = FAMILIES[self.settings.family], self._posterior.active.shape[:2]
+        family, (chains, draws) = self.settings.family, self._posterior.active.shape[:2]
         noise = noise_of(self.data.rows, family, self.n_obs)
         options = replace(self.options or SamplerOptions(random_seed=0), chains=chains, draws=draws)
         name, y, offsets = str(self.y.name), self.y.to_numpy(), self._posterior.draws.get("offset")
@@ -1082,9 +1082,9 @@ class FunctionalFit(Fit[Predictors]):
 
 
 def fit_functional(
-    X: CurveData,
-    y: TableData,
-    grid: TableData | None = None,
+    X: CurveInput,
+    y: Column,
+    grid: Tabular | None = None,
     *,
     options: SamplerOptions | None = None,
     **choices: Any,

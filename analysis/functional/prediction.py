@@ -8,31 +8,29 @@ from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesift.analysis.functional.estimates import CoefficientEstimates
 from bayesift.analysis.functional.forecast import draw_unknown
-from bayesift.analysis.prediction import RowData, TableData
+from bayesift.analysis.prediction import RowData
 from bayesift.custom_steps.functional.layout import SHARED
-from bayesift.data.curves.grid import Curves
+from bayesift.data.arguments import Tabular
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.replicates import AveragedScans
-from bayesift.data.curves.resampling import Recorded
+from bayesift.data.curves.resampling import CurveData
 from bayesift.inference.functional.posterior import Posterior, View
 from bayesift.models.functional.settings import Settings
 
-OneCurve: TypeAlias = ArrayLike | pd.DataFrame | Recorded | Curves
-#: A row for each curve, or curves as they were recorded; or several kinds of curve by name.
-CurveData: TypeAlias = OneCurve | Mapping[str, OneCurve]
+#: One kind of curve, or several by name.
+CurveInput: TypeAlias = CurveData | Mapping[str, CurveData]
 
 _DEPENDENT = 1e-7
 
 
 def new_curves(
     data: Predictors,
-    X: CurveData,
-    covariates: TableData | None,
+    X: CurveInput,
+    covariates: Tabular | None,
     by: ArrayLike | Hashable,
     partial: bool = False,
     **roles: RowData,

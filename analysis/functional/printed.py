@@ -110,8 +110,8 @@ def _curve_parts(fit: FunctionalFit, unit: str, ratio: str | None) -> Iterator[s
         yield "Where a sign is under 97.5% sure, the effect's interval may reach past 0."
     for name in fit.curve_names:
         yield from _curve(fit, name)
-    if fit.levels:
-        differ = probability(fit.probability_levels_differ)
+    if (chance := fit.probability_levels_differ) is not None:
+        differ = probability(chance)
         yield f"Levels: {listed(fit.levels)}. Probability that their effects differ: {differ}."
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayesift.analysis.display.printed import PrintedSummary
 from bayesift.analysis.fit import Fit
-from bayesift.analysis.prediction import IntervalFor, RowData, Scale, TableData, draw_responses
+from bayesift.analysis.prediction import IntervalFor, RowData, Scale, draw_responses
 from bayesift.analysis.responses import Observations, offset_of
 from bayesift.analysis.selection import record as records
 from bayesift.analysis.selection import remarks
@@ -30,7 +30,7 @@ from bayesift.analysis.selection.sensitivity import Sensitivity, sensitivity
 from bayesift.analysis.selection.sets import credible_sets
 from bayesift.analysis.selection.summary import joint_inclusion, substitutes, summary_table
 from bayesift.custom_steps.selection.table import Shape
-from bayesift.data.arguments import check_choice, check_count
+from bayesift.data.arguments import Tabular, check_choice, check_count
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.data.source import suggestion
@@ -465,7 +465,7 @@ class SelectionFit(Fit[Points]):
 
     def predict(
         self,
-        new: TableData,
+        new: Tabular,
         ci_prob: float = 0.95,
         *,
         estimator: Estimator = "average",
@@ -519,7 +519,7 @@ class SelectionFit(Fit[Points]):
 
     def predict_mean(
         self,
-        new: TableData,
+        new: Tabular,
         *,
         estimator: Estimator = "average",
         weights: ArrayLike | None = None,
@@ -545,7 +545,7 @@ class SelectionFit(Fit[Points]):
 
     def predict_draws(
         self,
-        new: TableData,
+        new: Tabular,
         *,
         random_seed: Seed = None,
         weights: ArrayLike | None = None,
@@ -573,9 +573,7 @@ class SelectionFit(Fit[Points]):
             self._responses, points, random_seed, self._weights(new, points, weights)
         )
 
-    def _weights(
-        self, new: TableData, points: Points, given: ArrayLike | None
-    ) -> np.ndarray | None:
+    def _weights(self, new: Tabular, points: Points, given: ArrayLike | None) -> np.ndarray | None:
         if given is not None and not self._problem.family.has_scale:
             raise DataError(f"A {self.family} response has no weights. Leave them out.")
         return new_weights(self.table, new, points.index, given)

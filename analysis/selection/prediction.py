@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesift.analysis.prediction import RowData, TableData
+from bayesift.analysis.prediction import RowData
 from bayesift.analysis.selection.linear import Points
+from bayesift.data.arguments import Tabular
 from bayesift.data.errors import DataError
 from bayesift.data.row_reading import new_rows
 from bayesift.data.source import as_numbers, as_series, check_same_rows, is_labelled
@@ -24,25 +25,25 @@ def points_of(table: Table) -> Points:
     return Points(table.X, np.arange(len(table.y)), table.index, table.rows)
 
 
-def new_points(table: Table, new: TableData, **roles: RowData) -> Points:
+def new_points(table: Table, new: Tabular, **roles: RowData) -> Points:
     """New rows, coded like ``table``. ``roles`` are their trials, offset, groups and time."""
     X, index = table.design.matrix(new)
     return Points(X, np.arange(len(X)), index, new_rows(table.rows, new, index, **roles))
 
 
 def new_weights(
-    table: Table, new: TableData, index: pd.Index, given: ArrayLike | None
+    table: Table, new: Tabular, index: pd.Index, given: ArrayLike | None
 ) -> np.ndarray | None:
     """The precision of each new observation: as given, in the fit's column, or the data's mean."""
-    named = isinstance(new, pd.DataFrame | pd.Series | Mapping)
-    if given is None and named and table.weights_name in new:
+    columns = new if isinstance(new, pd.DataFrame | pd.Series | Mapping) else {}
+    if given is None and table.weights_name in columns:
         given = table.weights_name
     if given is None:
         return None if table.weights is None else np.full(len(index), table.weights.mean())
     if isinstance(given, str):
-        if not named or given not in new:
+        if given not in columns:
             raise DataError(f"weights: the new data have no column {given!r}. Add it.")
-        given = new[given]
+        given = columns[given]
     if np.ndim(given) == 0:
         given = np.full(len(index), given)
     rows = new if isinstance(new, pd.DataFrame) and is_labelled(given) else range(len(index))

@@ -155,8 +155,9 @@ def sensitivity(
     by_model = [prior_named(prior, MODEL_PRIORS, "model_prior") for prior in _many(model_priors)]
 
     changes: dict[str, Change] = {str(own): {}}
-    named = [(str(prior), {"prior": prior}) for prior in others if prior != own]
-    for name, change in named + [(f"{m} models", {"model_prior": m}) for m in by_model]:
+    named: list[tuple[str, Change]] = [(str(p), {"prior": p}) for p in others if p != own]
+    named += [(f"{m} models", {"model_prior": m}) for m in by_model]
+    for name, change in named:
         # Two informative priors can differ in nothing that their names show.
         changes[f"{name} #{len(changes) + 1}" if name in changes else name] = change
     labels, values = list(changes), sorted({float(prior.g) for prior in fixed})

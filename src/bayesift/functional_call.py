@@ -7,10 +7,13 @@ from typing import Literal
 from numpy.typing import ArrayLike
 
 from bayesift.analysis.functional.fit import FunctionalFit, fit_functional
-from bayesift.analysis.functional.prediction import CurveData
-from bayesift.analysis.prediction import RowData, TableData
+from bayesift.analysis.functional.prediction import CurveInput
+from bayesift.analysis.prediction import RowData
+from bayesift.data.arguments import Tabular
 from bayesift.inference.chains import SamplerOptions, Seed
+from bayesift.models.families import Family
 from bayesift.models.functional.priors import NIG, Adaptive, Region
+from bayesift.models.noise import Noise
 
 Regions = Region | Sequence[Region | tuple[object, ...]]
 Count = int | Literal["auto"]
@@ -18,19 +21,20 @@ Length = float | timedelta | None
 
 
 def functional(
-    X: CurveData,
+    X: CurveInput,
     y: ArrayLike | str,
     grid: ArrayLike | Mapping[str, ArrayLike] | None = None,
     *,
-    covariates: TableData | None = None,
+    covariates: Tabular | None = None,
     select: bool | str | Sequence[str] = False,
     by: ArrayLike | Hashable = None,
     regions: Regions | Mapping[str, Regions] | None = None,
-    family: str = "auto",
+    family: str | Family = "auto",
     trials: RowData = None,
     offset: RowData = None,
     groups: RowData = None,
     time: RowData = None,
+    noise: Noise | None = None,
     period: Length | Mapping[str, Length] = None,
     preprocess: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
     dropna: bool = False,
@@ -66,10 +70,11 @@ def functional(
         A category. Each level gets its own intercept and a sparse departure from the shared β.
     regions : list of ``priors.Region``, or a dict of those by curve, optional
         Beliefs about where the effect lies. A tuple (start, end, strength, sign) also serves.
-    family : str, default "auto"
+    family : str or Family, default "auto"
         "gaussian", "student", "bernoulli", "binomial", "poisson" or "negative-binomial". "auto"
         takes two values for bernoulli, `trials` for binomial, counts with an offset or mostly 0
-        for negative-binomial, and all else for gaussian.
+        for negative-binomial, and all else for gaussian. A family of your own subclasses
+        ``bayesift.models.families.Family``.
     trials, offset : array of shape (n,), or the name of a column, optional
         The number of trials of a binomial response; a known part of the linear predictor.
     groups : array of shape (n,), the name of a column, a list of those, or False, optional
@@ -78,6 +83,9 @@ def functional(
         the same response, are averaged. False makes every row independent.
     time : array of shape (n,), the name of a column, or a pair (time, series), optional
         When each row was observed, for serially correlated noise. Gaussian responses only.
+    noise : Noise, optional
+        A correlation of your own between Gaussian rows, in place of groups and time: an instance
+        of a subclass of ``bayesift.models.noise.Noise``.
     period : float, or a dict by curve, optional
         Closes the domain into a circle of this length, in the units of t, or days.
     preprocess : str or list of str, or a dict by curve, optional
@@ -134,6 +142,7 @@ def functional(
         offset=offset,
         groups=groups,
         time=time,
+        noise=noise,
         period=period,
         preprocess=preprocess,
         dropna=dropna,
