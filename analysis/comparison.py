@@ -50,7 +50,7 @@ def compare(
         raise DataError("Give compare a dict of fits by name, such as {'small': a, 'full': b}.")
     seen = {name: fit._with_rows("compare").observations for name, fit in fits.items()}
     _check_comparable(seen)
-    lead = max(seen.values(), key=lambda s: (bool(s.cases.rows.groups), bool(s.cases.rows.time)))
+    lead = max(seen.values(), key=lambda s: (bool(s.noise.groups), s.noise.dependent))
     labels = folds_of(lead, folds, random_seed).to_numpy()
     results = {name: fit.cross_validate(labels) for name, fit in fits.items()}
     best = max(results.values(), key=lambda result: result.log_score).pointwise["log_score"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.display.printed import Displayed, Listing, PrintedSummary, counted, number
-from bayesift.analysis.folds import fold_labels, units_of
-from bayesift.analysis.responses import Cases, Observations, offset_of
+from bayesift.analysis.folds import fold_labels
+from bayesift.analysis.responses import Cases, Observations, Responses, offset_of
 from bayesift.data.errors import DataError
 from bayesift.inference.chains import SamplerOptions, Seed
 from bayesift.inference.jobs import checkpoint, progress, run_jobs
@@ -20,8 +21,6 @@ from bayesift.inference.t_mixture import tails
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
-
-    from bayesift.analysis.fit import Fit
 
 _BASELINE = "intercept only"
 _HEADS = {"rmse": "RMSE", "se": "standard error", "r2": "R²", "brier": "Brier score", "auc": "AUC"}
@@ -98,6 +97,22 @@ class CrossValidation(Displayed):
         return draw_predicted(predicted, seen.y, seen.name, "Predicted when left out", ax)
 
 
+class Refit(NamedTuple):
+    """A fit without one fold, and what it says of that fold's rows, the ``cases``."""
+
+    responses: Responses
+    cases: Cases
+    #: The posterior mean of intercept + Xβ under each estimator, ``"average"`` first.
+    linear: dict[str, np.ndarray]
+    #: Each row's log score and whether its 95% interval holds it, if known without draws.
+    scores: np.ndarray | None
+    converged: bool
+
+
+#: From the positions of the training rows and of the test rows.
+Refitter = Callable[[np.ndarray, np.ndarray], Refit]
+
+
 class _Fold(NamedTuple):
     predictions: dict[str, np.ndarray]
     scores: np.ndarray
@@ -107,17 +122,19 @@ class _Fold(NamedTuple):
 def folds_of(seen: Observations, folds: int | ArrayLike, random_seed: Seed) -> pd.Series:
     """The fold of each of a fit's rows, from the user's arguments, which are checked."""
     rng = np.random.default_rng(SamplerOptions(random_seed=random_seed).random_seed)
-    return fold_labels(folds, seen.y, seen.cases.rows, seen.cases.index, rng)
+    return fold_labels(folds, seen, rng)
 
 
-def cross_validate(fit: Fit, folds: int | ArrayLike, random_seed: Seed) -> CrossValidation:
+def cross_validate(
+    seen: Observations, refit: Refitter, folds: int | ArrayLike, random_seed: Seed
+) -> CrossValidation:
     """See ``Fit.cross_validate``."""
-    seen = fit._observations
     rows, index, options = seen.cases.rows, seen.cases.index, seen.options
     labels = folds_of(seen, folds, random_seed)
     codes, names = pd.factorize(labels)
     with progress("Cross-validating", len(names), options.shows_progress) as advance:
-        done = run_jobs(partial(_leave_out, fit, codes), enumerate(names), options.workers, advance)
+        job = partial(_leave_out, seen, refit, codes)
+        done = run_jobs(job, enumerate(names), options.workers, advance)
     back = np.argsort(np.argsort(codes, kind="stable"))
     predictions = pd.DataFrame(
         {
@@ -143,36 +160,43 @@ def cross_validate(fit: Fit, folds: int | ArrayLike, random_seed: Seed) -> Cross
     )
 
 
-def _leave_out(fit: Fit, codes: np.ndarray, fold: tuple[int, object]) -> _Fold:
-    seen, (code, name) = fit._observations, fold
+def _leave_out(
+    seen: Observations, refit: Refitter, codes: np.ndarray, fold: tuple[int, object]
+) -> _Fold:
+    code, name = fold
     train, test = np.flatnonzero(codes != code), np.flatnonzero(codes == code)
     try:
-        part, cases = fit._held_out(train, test)
+        part = refit(train, test)
     except DataError as error:
         raise DataError(f"The rows outside fold {name} cannot be fitted. {error}") from error
     weights = None if seen.weights is None else seen.weights[test]
-    if (scores := part._exact_scores(cases, seen.y[test], weights, tails(0.95))) is None:
+    cases = part.cases
+    if (scores := part.scores) is None:
         columns, scores = _by_draws(part, cases, seen.y[test], weights)
     else:
-        linear = {"average": part._linear_mean(cases)} | part._other_estimators(cases)
-        columns = {key: eta + offset_of(cases) for key, eta in linear.items()}
+        columns = {key: eta + offset_of(cases) for key, eta in part.linear.items()}
     columns[_BASELINE] = seen.family.inverse_link(_intercept(seen, train) + offset_of(cases))
     checkpoint(1)
     return _Fold(columns, scores, part.converged)
 
 
 def _by_draws(
-    part: Fit, cases: Cases, y: np.ndarray, weights: np.ndarray | None
+    part: Refit, cases: Cases, y: np.ndarray, weights: np.ndarray | None
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Each estimator's predictions of some rows, and the rows' scores."""
-    others, linear = part._other_estimators(cases), part._linear_mean(cases)
+    others = dict(part.linear)
+    linear = others.pop("average")
     columns = {key: np.empty(len(y)) for key in ["average", *others]}
     scores, first = np.empty((len(y), 2)), 0
-    for forecast in part._responses.forecasts(cases, weights):
+    for forecast in part.responses.forecasts(cases, weights):
         rows = slice(first, first := first + len(forecast.eta))
         scores[rows] = np.c_[forecast.log_density(y[rows]), forecast.covered(y[rows], tails(0.95))]
         # The other estimators get the same offset, and the same allowance for groups and time.
-        rest = forecast.eta if cases.rows.groups else forecast.eta.mean(axis=1, keepdims=True)
+        rest = (
+            forecast.eta
+            if part.responses.observations.noise.groups
+            else forecast.eta.mean(axis=1, keepdims=True)
+        )
         columns["average"][rows] = forecast.mean()
         for key, eta in others.items():
             columns[key][rows] = replace(forecast, eta=rest + (eta - linear)[rows, None]).mean()
@@ -195,11 +219,7 @@ def _intercept(seen: Observations, rows: np.ndarray) -> float:
 
 def mean_error(values: np.ndarray, seen: Observations) -> float:
     """The standard error of a mean over the rows. A group, or a stretch of time, counts once."""
-    rows, n = seen.cases.rows, len(values)
-    units = units_of(rows, n)
-    if rows.time and not rows.groups:
-        ranks = np.unique(rows.time.values, return_inverse=True)[1]
-        units = ranks // int(np.sqrt(ranks.max() + 1))
+    units, n = seen.noise.units(), len(values)
     totals = np.bincount(units, values - values.mean())
     return float(np.sqrt(totals @ totals * len(totals) / max(len(totals) - 1, 1)) / n)
 

@@ -20,7 +20,7 @@ class Forecast:
     sigma : ndarray, shape (draws,) or, for a Gaussian, (rows, draws)
     parameters : ndarray, shape (parameters, draws)
         The family's own.
-    doubt : ndarray of shape (rows, draws), or None
+    effects_sd : ndarray of shape (rows, draws), or None
         For a Gaussian with groups, the sd of the row's group effects. ``sigma`` includes it.
     unseen : UnseenEffects
         In the other families, what ``eta`` holds for groups that the fit has not seen.
@@ -31,16 +31,8 @@ class Forecast:
     sigma: np.ndarray
     parameters: np.ndarray
     trials: np.ndarray | None
-    doubt: np.ndarray | None = None
+    effects_sd: np.ndarray | None = None
     unseen: UnseenEffects = UnseenEffects()  # noqa: RUF009 (a tuple)
-
-    # TRANSITION
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "parameters", np.atleast_2d(self.parameters))
-
-    @property
-    def shape(self) -> np.ndarray:
-        return self.parameters[0]
 
     @property
     def _trials(self) -> Values:
@@ -52,9 +44,9 @@ class Forecast:
 
     def link_quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Quantiles of η, (rows, levels)."""
-        if self.doubt is None:
+        if self.effects_sd is None:
             return np.quantile(self.eta, levels, axis=1).T
-        return self._mixture(self.doubt, np.inf, levels)
+        return self._mixture(self.effects_sd, np.inf, levels)
 
     def quantiles(self, levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Quantiles of a new observation, (rows, levels). Simulated, but for a normal or a t."""

@@ -23,7 +23,7 @@ def with_rows(
 ) -> dict[str, xr.Dataset]:
     """A method's own groups, with the response, its log-likelihood and the groups' effects."""
     size, posterior = (seen.options.chains, seen.options.draws), groups["posterior"]
-    if labels := effect_labels(seen.cases.rows.groups):
+    if labels := effect_labels(seen.noise.groups):
         drawn = vector_variable(effects, "effect", (*size, len(labels)))
         posterior = posterior.drop_vars(["effects", "effect"], errors="ignore")
         posterior = posterior.assign(effects=drawn).assign_coords(effect=labels)

@@ -28,7 +28,7 @@ class Parameter:
     scatter : (float, float)
         Each chain begins at a uniform draw from this interval.
     bounds : (float, float), default (0, inf)
-        The least and the greatest value. Either may be infinite.
+        The least and the greatest value, or ``(-inf, inf)`` for a parameter with neither.
     """
 
     name: str
@@ -54,6 +54,7 @@ class ResponseFamily(Protocol):
     def parameter_names(self) -> list[str]: ...
     def likelihood(self, y: np.ndarray, trials: np.ndarray | None) -> Likelihood: ...
     def n_events(self, y: np.ndarray, trials: np.ndarray) -> float: ...
+    def on_link_scale(self, y: np.ndarray, trials: np.ndarray) -> np.ndarray: ...
     def rough_intercept(self, y: np.ndarray, trials: np.ndarray, offset: np.ndarray) -> float: ...
     def working(
         self,

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.likelihood import NEGATIVE_BINOMIAL, STUDENT, Likelihood
+from bayesift.custom_steps.base.family import ResponseFamily
+from bayesift.custom_steps.kernels.likelihood import Likelihood
 from bayesift.custom_steps.kernels.nuisance import Membership, NuisanceState, update_nuisance
 from bayesift.data.rows import Grouping
 
@@ -32,32 +33,45 @@ def membership(groups: Sequence[Grouping], n: int) -> Membership:
 
 
 class Nuisance:
-    """One chain's ν or r, σ, group effects and τ, and their exact updates given the rest of η.
+    """A chain's family parameters, σ, group effects and τ, and their updates given the rest of η.
 
-    The effects of a grouping are N(0, τ²), and τ ~ HalfNormal(2.5). Under ``student`` that is
+    The effects of a grouping are N(0, τ²), and τ ~ HalfNormal(2.5). With a scale, that is
     HalfNormal(2.5σ), so that no result depends on the response's units. A chain that integrates
     some of these out may write its own draws into ``state``.
     """
 
     def __init__(
-        self, likelihood: Likelihood, groups: Sequence[Grouping], rng: np.random.Generator
+        self,
+        family: ResponseFamily,
+        likelihood: Likelihood,
+        groups: Sequence[Grouping],
+        rng: np.random.Generator,
     ) -> None:
         self.likelihood, self.groups = likelihood, membership(groups, len(likelihood.y))
+        self._family, self._signed = (
+            family,
+            np.array([p.bounds[0] < 0 for p in family.parameters], bool),
+        )
         self._names = names_by_grouping("tau", groups)
-        sigma = likelihood.y.std() * rng.uniform(0.5, 1) if likelihood.code == STUDENT else 1.0
+        sigma = likelihood.y.std() * rng.uniform(0.5, 1) if family.has_scale else 1.0
         tau = sigma * rng.uniform(0.2, 1, len(groups))
         effects = 0.1 * sigma * rng.standard_normal(self.groups.first[-1])
-        self.state = NuisanceState(np.array([rng.uniform(3, 10), sigma]), tau, effects)
+        # One number is drawn even if there is no parameter, which fixes the results of a seed.
+        shares = rng.random(len(family.parameters) or 1)
+        own = [
+            np.interp(u, (0, 1), p.scatter) for u, p in zip(shares, family.parameters, strict=False)
+        ]
+        self.state = NuisanceState(np.array([*own, sigma]), tau, effects)
 
     @property
-    def shape(self) -> float:
-        """ν or r."""
-        return float(self.state.scalars[0])
+    def parameters(self) -> np.ndarray:
+        """The present values of the family's own parameters."""
+        return self.state.scalars[:-1].copy()
 
     @property
     def sigma(self) -> float:
         """σ, or 1 for a family that has no scale."""
-        return float(self.state.scalars[1])
+        return float(self.state.scalars[-1])
 
     def shift(self) -> np.ndarray:
         """What the group effects add to each row's η."""
@@ -73,10 +87,10 @@ class Nuisance:
     ) -> None:
         """Update everything, given ``eta``: offset + intercept + Xβ, without the group effects.
 
-        ``count`` and ``squares`` matter under ``student``, where the coefficients' prior involves
+        ``count`` and ``squares`` matter if there is a scale, since the coefficients' prior involves
         σ: k coefficients with covariance σ²Σ give k and β'Σ⁻¹β. σ² ~ IG(a, b) adds 2a and 2b.
         """
-        given = float(count), float(squares), move_effects
+        given = float(count), float(squares), move_effects, self._signed, self._family.has_scale
         update_nuisance(self.likelihood, self.groups, self.state, eta + self.shift(), *given, rng)
 
     def values(self) -> dict[str, float | np.ndarray]:
@@ -84,8 +98,7 @@ class Nuisance:
         drawn: dict[str, float | np.ndarray] = dict(zip(self._names, self.state.tau, strict=True))
         if self._names:
             drawn["effects"] = self.state.effects.copy()
-        if self.likelihood.code == STUDENT:
-            drawn |= {"nu": self.shape, "sigma": self.sigma}
-        if self.likelihood.code == NEGATIVE_BINOMIAL:
-            drawn["r"] = self.shape
+        drawn.update(zip(self._family.parameter_names, self.parameters, strict=True))
+        if self._family.has_scale:
+            drawn["sigma"] = self.sigma
         return drawn

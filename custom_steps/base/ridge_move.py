@@ -13,8 +13,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pytensor.gradient import NullTypeGradError
+from pytensor.tensor import TensorVariable
 from scipy.linalg import LinAlgError, cho_factor, cho_solve, cholesky, solve_triangular
 
 from bayesift.custom_steps.base.chain_step import Point
@@ -29,14 +31,14 @@ _STEP = 2.0**-10
 
 
 class RidgeMove:
-    """What a part's moves need of its model. See :func:`ridge_move`."""
+    """The model's compiled log-density and offset, for ridge moves. See :func:`ridge_move`."""
 
     def __init__(
         self,
         bound: BoundPart,
-        model: Any,
-        effects: list[Any],
-        gradient: Any,
+        model: pm.Model,
+        effects: list[TensorVariable],
+        gradient: TensorVariable,
         compile_kwargs: Mapping[str, Any] | None,
     ) -> None:
         self.bound, self.keys = bound, [value.name for value in effects]
@@ -54,9 +56,11 @@ class RidgeMove:
         self._draws = 0
 
     def effects(self, point: Point) -> np.ndarray:
+        """u: the values of the variables that the offset is linear in, end to end."""
         return np.concatenate([point[key].ravel() for key in self.keys])
 
     def with_effects(self, point: Point, effects: np.ndarray) -> Point:
+        """A copy of the point with another u."""
         point, first = dict(point), 0
         for key in self.keys:
             old = point[key]
@@ -83,7 +87,7 @@ class RidgeMove:
         return A, (Q + Q.T) / 2, gradients[0]
 
     def walk(
-        self, point: Point, drawn: Mapping[str, Any], Z: np.ndarray, theta: np.ndarray, tuning: bool
+        self, point: Point, drawn: Point, Z: np.ndarray, theta: np.ndarray, tuning: bool
     ) -> "RidgeWalk | None":
         """Prepare moves from ``point``, where the part's variables are ``drawn``, by role.
 
@@ -95,8 +99,9 @@ class RidgeMove:
         if tuning or self._anchor is None:
             self._anchor = eta.copy()
         left = 1 - sum(value for role, value in drawn.items() if role.startswith("rho"))
-        shape, sd = drawn.get(family.shape_name, 1.0), drawn.get("sigma", 1.0) * np.sqrt(left)
-        z, W = family.working(self._y, self._trials, self._anchor, float(shape), float(sd))
+        own = np.array([drawn[name] for name in family.parameter_names], float)
+        sd = drawn.get("sigma", 1.0) * np.sqrt(left)
+        z, W = family.working(self._y, self._trials, self._anchor, own, float(sd))
         W = W * self._weights
         A, Q, slope = self._linearise(point)
         try:
@@ -105,12 +110,15 @@ class RidgeMove:
             return None
         rest = Z - A.T @ D
         H = (rest.T * W) @ rest + D.T @ Q @ D
-        pull = (W * (z - eta)) @ rest - (slope - Q @ self.effects(point)) @ D + H @ theta
-        return RidgeWalk(self, point, float(logp), theta, D, H, pull)
+        linear_term = (W * (z - eta)) @ rest - (slope - Q @ self.effects(point)) @ D + H @ theta
+        return RidgeWalk(self, point, float(logp), theta, D, H, linear_term)
 
 
 class RidgeWalk:
-    """Moves that keep u + Dθ fixed. Add the prior's terms to ``precision`` and ``pull``."""
+    """Moves that keep u + Dθ fixed, and propose θ from N(precision⁻¹·linear_term, precision⁻¹).
+
+    The caller adds its prior's terms to ``precision`` and ``linear_term``.
+    """
 
     def __init__(
         self,
@@ -120,15 +128,20 @@ class RidgeWalk:
         theta: np.ndarray,
         D: np.ndarray,
         precision: np.ndarray,
-        pull: np.ndarray,
+        linear_term: np.ndarray,
     ) -> None:
         self._move, self._D, self._logp = move, D, logp
-        self.point, self.theta, self.precision, self.pull = point, theta, precision, pull
+        self.point, self.theta, self.precision, self.linear_term = (
+            point,
+            theta,
+            precision,
+            linear_term,
+        )
 
     def _conditional(self, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """R and R times the mean, where R'R is the precision of the coefficients in use."""
         root = cholesky(self.precision[np.ix_(used, used)], check_finite=False)
-        return root, solve_triangular(root, self.pull[used], trans="T", check_finite=False)
+        return root, solve_triangular(root, self.linear_term[used], trans="T", check_finite=False)
 
     def attempt(
         self,
@@ -161,7 +174,7 @@ class RidgeWalk:
 
 
 def ridge_move(
-    bound: BoundPart, model: Any, point: Point, compile_kwargs: Mapping[str, Any] | None
+    bound: BoundPart, model: pm.Model, point: Point, compile_kwargs: Mapping[str, Any] | None
 ) -> RidgeMove | None:
     """The move for a part, if its offset is linear in some variables that have a smooth prior."""
     effects = _linear_variables(bound, model, point) if bound.moving else []
@@ -177,12 +190,12 @@ def ridge_move(
     return RidgeMove(bound, model, effects, gradient, compile_kwargs)
 
 
-def _linear_variables(bound: BoundPart, model: Any, point: Point) -> list[Any]:
+def _linear_variables(bound: BoundPart, model: pm.Model, point: Point) -> list[TensorVariable]:
     """Value variables that the offset is jointly linear in, the largest tried first."""
     read = [v for v in model.continuous_value_vars if v.name in bound.offset_function.reads]
     rng = np.random.default_rng(0)
     centre = point | {v.name: point[v.name] + rng.normal(0, 0.3, point[v.name].shape) for v in read}
-    found: list[Any] = []
+    found: list[TensorVariable] = []
     for value in sorted(read, key=lambda v: -point[v.name].size):
         way = {v.name: rng.standard_normal(point[v.name].shape) for v in [*found, value]}
         # Far out too, since an offset that is cut off somewhere is linear only near by.

@@ -2,7 +2,7 @@
 
 Tuning averages the likelihood's expansion into a working response and weights, which are then
 fixed. They only shape the proposals of ``kernels.functional.corrected``, so the chain is exact
-however poor they are. ν or r, σ, the effects and τ move between its draws.
+however poor they are. The family's parameters, σ, the effects and τ move between its draws.
 """
 
 from collections.abc import Callable, Sequence
@@ -47,8 +47,8 @@ def prepare_generalised(
 ) -> Callable[..., "GeneralisedChain"]:
     """Check the response's size, and return the chain's constructor with the data filled in."""
     likelihood = family.likelihood(y, rows.trials)
-    check_total(likelihood, MOST_FOR_CURVES)
-    return partial(GeneralisedChain, likelihood, rows.groups, regression)
+    check_total(family.n_events(likelihood.y, likelihood.trials), MOST_FOR_CURVES)
+    return partial(GeneralisedChain, family, likelihood, rows.groups, regression)
 
 
 class GeneralisedChain(CollapsedChain):
@@ -58,6 +58,7 @@ class GeneralisedChain(CollapsedChain):
 
     def __init__(
         self,
+        family: ResponseFamily,
         likelihood: Likelihood,
         groups: Sequence[Grouping],
         regression: Collapsed,
@@ -66,7 +67,7 @@ class GeneralisedChain(CollapsedChain):
         offset: np.ndarray | None = None,
     ) -> None:
         y = likelihood.y / regression.layout.response_unit
-        self._nuisance = Nuisance(likelihood._replace(y=y), groups, rng)
+        self._nuisance = Nuisance(family, likelihood._replace(y=y), groups, rng)
         self._bold_acceptance, self._log_slack = 0.5, -1.0
         self._sums: np.ndarray | float = 0.0
         super().__init__(regression, likelihood.y, n_moves, rng, offset)
@@ -81,7 +82,7 @@ class GeneralisedChain(CollapsedChain):
 
     def _expand(self, eta: np.ndarray) -> QuadraticFit:
         nuisance = self._nuisance
-        return expand(nuisance.likelihood, eta, nuisance.shape, nuisance.sigma, self._variance)
+        return expand(nuisance.likelihood, eta, nuisance.parameters, nuisance.sigma, self._variance)
 
     def _build(self, log_tau: np.ndarray) -> WorkingRegression:
         return WorkingRegression(self._regression, self._about, self._nuisance.groups, log_tau)
@@ -97,12 +98,12 @@ class GeneralisedChain(CollapsedChain):
         """Find the posterior by damped Newton steps, with uncorrected moves between them."""
         nuisance, n = self._nuisance, len(self._y)
         if self._layout.dispersion:
-            eta, limit = saturated(nuisance.likelihood, nuisance.shape), 2.0
+            eta, limit = saturated(nuisance.likelihood, nuisance.parameters), 2.0
         else:
             eta, limit = self._offset + np.median(self._y - self._offset), np.inf
             distances = np.abs(self._y - eta)
             nuisance.state.tau[:] /= nuisance.sigma
-            nuisance.state.scalars[1] = 1.5 * np.median(distances) or distances.mean()
+            nuisance.state.scalars[-1] = 1.5 * np.median(distances) or distances.mean()
             nuisance.state.tau[:] *= nuisance.sigma
         for turn in range(_NEWTON_ROUNDS):
             self._about = self._expand(eta)
@@ -149,7 +150,7 @@ class GeneralisedChain(CollapsedChain):
         if len(tau):
             sd = np.repeat(tau, np.diff(groups.first)) * working.root_weight[n:]
             precision[: len(effects)] = sd**-2
-        family = nuisance.likelihood, nuisance.shape, nuisance.sigma
+        family = nuisance.likelihood, nuisance.parameters, nuisance.sigma
         return Truth(*family, precision, groups.effect, effects)
 
     def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[MoveCounts, Draws]:
@@ -166,10 +167,8 @@ class GeneralisedChain(CollapsedChain):
                 self._update_nuisance(eta, working.response[prior] - work.fits[0, prior])
                 eta += nuisance.shift()
             self._record(self._target, slots, at)
-            scalars = nuisance.state.scalars
-            fill_log_likelihood(
-                nuisance.likelihood, eta[:, None], scalars[:1], scalars[1:], pointwise
-            )
+            own, sigma = nuisance.parameters[None], nuisance.state.scalars[-1:]
+            fill_log_likelihood(nuisance.likelihood, eta[:, None], own, sigma, pointwise)
             draws.append({**nuisance.values(), "log_posterior": pointwise.sum()})
             if tuning:
                 self._learn(eta)

@@ -1,4 +1,4 @@
-"""A few regressions that stand in for a continuum of them.
+"""Surrogate regressions at a few values of ρ or τ, which serve for all the values between.
 
 A Gram matrix costs a pass over the rows, which is too much for each value of ρ or τ. The chains
 propose from the one nearest to the present value, and correct for the difference.
@@ -32,6 +32,7 @@ class Surrogates(Generic[Surrogate]):
         self.place(first[None])
 
     def nearest(self, value: np.ndarray) -> Surrogate:
+        """The surrogate whose node is nearest to ``value``."""
         which = int(np.square(self._nodes - value).sum(axis=1).argmin())
         if which not in self._built:
             self._built[which] = self._build(self._nodes[which])

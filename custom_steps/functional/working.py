@@ -1,4 +1,4 @@
-"""The Gaussian that stands in for a family's likelihood."""
+"""The Gaussian surrogate for a family's likelihood, from which moves are proposed."""
 
 from typing import NamedTuple
 
@@ -25,12 +25,12 @@ class QuadraticFit(NamedTuple):
 
 
 def expand(
-    likelihood: Likelihood, eta: np.ndarray, shape: float, sigma: float, variance: float
+    likelihood: Likelihood, eta: np.ndarray, parameters: np.ndarray, sigma: float, variance: float
 ) -> QuadraticFit:
     """`variance` is the prior's σ², and `sigma` the family's own scale."""
     gradients, weight = np.empty((3, len(eta))), np.empty(len(eta))
     for gradient, step in zip(gradients, (-_STEP, _STEP, 0.0), strict=True):
-        fill_terms(likelihood, eta + step * sigma, shape, sigma, gradient, weight)
+        fill_terms(likelihood, eta + step * sigma, parameters, sigma, gradient, weight)
     # The t's own weight overstates its curvature, which is negative at an outlier.
     curvature = np.clip((gradients[0] - gradients[1]) / (2 * _STEP * sigma), weight / 10, weight)
     # Rows far beyond a boundary between classes still object if their η changes by its own size.
@@ -38,11 +38,11 @@ def expand(
     return QuadraticFit(eta, gradients[2] * variance, (curvature + least) * variance)
 
 
-def saturated(likelihood: Likelihood, shape: float) -> np.ndarray:
-    """Each row's own best η, under a weak pull towards 0. For a family without a scale."""
+def saturated(likelihood: Likelihood, parameters: np.ndarray) -> np.ndarray:
+    """Each row's own best η, shrunk a little towards 0. For a family without a scale."""
     eta, gradient, weight = np.zeros((3, len(likelihood.y)))
     for limit in np.geomspace(3, 0.1, 40):
-        fill_terms(likelihood, eta, shape, 1.0, gradient, weight)
+        fill_terms(likelihood, eta, parameters, 1.0, gradient, weight)
         eta += np.clip((gradient - 0.2 * eta) / (weight + 0.2), -limit, limit)
     return eta
 

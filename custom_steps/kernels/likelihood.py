@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.row_formula import call_formula, call_prior
 
-GAUSSIAN, STUDENT, BINOMIAL, POISSON, NEGATIVE_BINOMIAL = range(5)
+#: A code from ``HANDED_IN`` up is a ``row_formula.FormulaCode``.
+GAUSSIAN, STUDENT, BINOMIAL, POISSON, NEGATIVE_BINOMIAL, HANDED_IN = range(6)
 #: A log rate is cut here, so that a wild proposal is very unlikely and not undefined.
 MAX_LOG_RATE = 200.0
 #: log r is cut here. Its prior has a share of 2e-10 beyond, where any count is as good as Poisson.
@@ -23,6 +25,23 @@ class Likelihood(NamedTuple):
     code: int
     y: np.ndarray
     trials: np.ndarray
+
+
+class Scalars(NamedTuple):
+    """A family's parameters as plain numbers, which cost nothing to pass for each row."""
+
+    #: The first parameter, ν or r, which is all that our own formulas read.
+    shape: float
+    sigma: float
+    #: Where the whole vector lies. It must outlive this tuple.
+    address: int
+
+
+@kernel(error_model="numpy", forceinline=True)
+def scalars_of(parameters: np.ndarray, sigma: float) -> Scalars:
+    """``parameters`` is a contiguous vector, and may be empty."""
+    shape = parameters[0] if len(parameters) else 1.0
+    return Scalars(shape, sigma, np.intp(parameters.ctypes.data))
 
 
 class RowTerms(NamedTuple):
@@ -71,10 +90,9 @@ def _log_choose(successes: float, failures: float) -> float:
 
 
 @kernel(error_model="numpy", forceinline=True)
-def row_terms(
-    code: int, y: float, trials: float, eta: float, shape: float, sigma: float
-) -> RowTerms:
-    """``shape`` is ν or r, and ``sigma`` the scale. A family ignores those that it lacks."""
+def row_terms(code: int, y: float, trials: float, eta: float, scalars: Scalars) -> RowTerms:
+    """The row formula of the family ``code``, which ignores the scalars that it lacks."""
+    shape, sigma, address = scalars
     if code in (BINOMIAL, NEGATIVE_BINOMIAL):
         # A negative binomial count is y successes in y + r trials, at log odds η − log r.
         failures = trials - y
@@ -95,6 +113,9 @@ def row_terms(
             gap = min(eta, MAX_LOG_RATE) - math.log(y)
             return RowTerms(y * (gap - math.expm1(gap)), y - rate, rate)
         return RowTerms(y * eta - rate, y - rate, rate)
+    if code >= HANDED_IN:
+        value, gradient, weight = call_formula(code, y, trials, eta, address, sigma)
+        return RowTerms(value, gradient, weight)
     z = (y - eta) / sigma
     if code == STUDENT:
         precision = (shape + 1.0) / (shape + z * z)
@@ -115,45 +136,63 @@ def row_constant(code: int, y: float, trials: float, shape: float, sigma: float)
     if code == STUDENT:
         ratio = math.lgamma(0.5 * (shape + 1.0)) - math.lgamma(0.5 * shape)
         return ratio - 0.5 * math.log(math.pi * shape) - math.log(sigma)
-    return -0.5 * math.log(2.0 * math.pi) - math.log(sigma)
+    return -0.5 * math.log(2.0 * math.pi) - math.log(sigma) if code == GAUSSIAN else 0.0
 
 
 @kernel(error_model="numpy")
 def fill_terms(
     likelihood: Likelihood,
     eta: np.ndarray,
-    shape: float,
+    parameters: np.ndarray,
     sigma: float,
     gradient: np.ndarray,
     weight: np.ndarray,
 ) -> float:
     """Write each row's gradient and weight, and return the sum of the values."""
     code, y, trials = likelihood
-    total = 0.0
+    scalars, total = scalars_of(parameters, sigma), 0.0
     for i in range(len(y)):
-        value, gradient[i], weight[i] = row_terms(code, y[i], trials[i], eta[i], shape, sigma)
+        value, gradient[i], weight[i] = row_terms(code, y[i], trials[i], eta[i], scalars)
         total += value
     return total
 
 
 @kernel(error_model="numpy")
 def fill_log_likelihood(
-    likelihood: Likelihood, eta: np.ndarray, shape: np.ndarray, sigma: np.ndarray, out: np.ndarray
+    likelihood: Likelihood,
+    eta: np.ndarray,
+    parameters: np.ndarray,
+    sigma: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """The whole log-likelihood at ``eta``, (rows, draws). The parameters are (draws,)."""
+    """The whole log-likelihood at ``eta``, (rows, draws). ``parameters`` has a row per draw."""
     code, y, trials = likelihood
+    first, stride = np.intp(parameters.ctypes.data), parameters.strides[0]
     for i in range(len(y)):
-        constant = 0.0
-        for s in range(len(shape)):
-            if s == 0 or shape[s] != shape[s - 1] or sigma[s] != sigma[s - 1]:
-                constant = row_constant(code, y[i], trials[i], shape[s], sigma[s])
-            terms = row_terms(code, y[i], trials[i], eta[i, s], shape[s], sigma[s])
-            out[i, s] = constant + terms.value
+        constant, last = 0.0, 1.0
+        for s in range(len(sigma)):
+            shape = parameters[s, 0] if parameters.shape[1] else 1.0
+            if s == 0 or shape != last or sigma[s] != sigma[s - 1]:
+                constant, last = row_constant(code, y[i], trials[i], shape, sigma[s]), shape
+            scalars = Scalars(shape, sigma[s], first + s * stride)
+            out[i, s] = constant + row_terms(code, y[i], trials[i], eta[i, s], scalars).value
 
 
 @kernel(error_model="numpy")
-def shape_log_prior(code: int, shape: float) -> float:
-    """The log density of ν ~ Gamma(2, rate 0.1) above 2, or of r, where 1/√r ~ Exponential(1)."""
+def total_constant(likelihood: Likelihood, parameters: np.ndarray, sigma: float) -> float:
+    """The sum of :func:`row_constant` over the rows."""
+    code, y, trials = likelihood
+    shape, total = scalars_of(parameters, sigma).shape, 0.0
+    for i in range(len(y)):
+        total += row_constant(code, y[i], trials[i], shape, sigma)
+    return total
+
+
+@kernel(error_model="numpy")
+def parameter_log_prior(code: int, which: int, value: float) -> float:
+    """The log prior density of one of a family's parameters, such as ν or r."""
+    if code >= HANDED_IN:
+        return call_prior(code, which + 1, value)
     if code == STUDENT:
-        return math.log(shape / 120.0) - 0.1 * (shape - 2.0) if shape >= 2.0 else -np.inf
-    return math.log(0.5) - 1.5 * math.log(shape) - 1.0 / math.sqrt(shape)
+        return math.log(value / 120.0) - 0.1 * (value - 2.0) if value >= 2.0 else -np.inf
+    return math.log(0.5) - 1.5 * math.log(value) - 1.0 / math.sqrt(value)

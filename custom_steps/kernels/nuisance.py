@@ -8,17 +8,17 @@ import numpy as np
 from bayesift.custom_steps.kernels.compiling import kernel
 from bayesift.custom_steps.kernels.likelihood import (
     MAX_LOG_SHAPE,
-    NEGATIVE_BINOMIAL,
     STUDENT,
     Likelihood,
+    parameter_log_prior,
     row_constant,
     row_terms,
-    shape_log_prior,
+    scalars_of,
 )
 
 #: τ ~ HalfNormal(TAU_SCALE · σ), where σ is 1 for a family that has no scale.
 TAU_SCALE = 2.5
-_SHAPE, _SIGMA, _EFFECT, _TAU, _STRETCH = range(5)
+_POSITIVE, _SIGNED, _SIGMA, _EFFECT, _TAU, _STRETCH = range(6)
 _MOST_STEPS = 32
 
 
@@ -34,7 +34,7 @@ class Membership(NamedTuple):
 class NuisanceState(NamedTuple):
     """Updated in place."""
 
-    scalars: np.ndarray  # ν or r, then σ
+    scalars: np.ndarray  # the family's own parameters, then σ
     tau: np.ndarray
     effects: np.ndarray
 
@@ -51,15 +51,18 @@ def _log_density(
     count: float,
     squares: float,
 ) -> float:
-    """The conditional of one quantity at x: an effect, or the logarithm of a positive one."""
+    """The conditional of one quantity at x, which is its logarithm if it must be positive.
+
+    The trial value of σ or of a family's parameter is left in ``state.scalars``.
+    """
     code, y, trials = likelihood
-    shape, sigma = state.scalars[0], state.scalars[1]
-    total = 0.0
+    sigma, total = state.scalars[-1], 0.0
+    scalars = scalars_of(state.scalars, sigma)
     if what == _EFFECT:
         move = x - state.effects[which]
         for k in range(groups.starts[which], groups.starts[which + 1]):
             i = groups.members[k]
-            total += row_terms(code, y[i], trials[i], eta[i] + move, shape, sigma).value
+            total += row_terms(code, y[i], trials[i], eta[i] + move, scalars).value
         return total - 0.5 * x * x / squares
     value = math.exp(x)
     if what == _TAU:
@@ -68,19 +71,22 @@ def _log_density(
         gain = value / state.tau[which] - 1.0
         for i in range(len(y)):
             moved = eta[i] + gain * state.effects[groups.effect[which, i]]
-            total += row_terms(code, y[i], trials[i], moved, shape, sigma).value
+            total += row_terms(code, y[i], trials[i], moved, scalars).value
         return total + x - 0.5 * (value / TAU_SCALE / sigma) ** 2
     if what == _SIGMA:
-        sigma, total = value, -count * x - 0.5 * squares / value**2
-    elif x > MAX_LOG_SHAPE:
-        return -np.inf
+        total = -count * x - 0.5 * squares / value**2
+    elif what == _SIGNED:
+        value, total = x, parameter_log_prior(code, which, x)
     else:
-        shape, total = value, x + shape_log_prior(code, value)
-    constant = 0.0
+        total = x + parameter_log_prior(code, which, value) if x <= MAX_LOG_SHAPE else -np.inf
+    if total == -np.inf:
+        return total
+    state.scalars[which] = value
+    scalars, constant = scalars_of(state.scalars, state.scalars[-1]), 0.0
     for i in range(len(y)):
         if i == 0 or code != STUDENT:
-            constant = row_constant(code, y[i], trials[i], shape, sigma)
-        total += constant + row_terms(code, y[i], trials[i], eta[i], shape, sigma).value
+            constant = row_constant(code, y[i], trials[i], scalars.shape, scalars.sigma)
+        total += constant + row_terms(code, y[i], trials[i], eta[i], scalars).value
     return total
 
 
@@ -128,13 +134,15 @@ def update_nuisance(
     count: float,
     squares: float,
     move_effects: bool,
+    signed: np.ndarray,
+    has_scale: bool,
     rng: np.random.Generator,
 ) -> None:
     """One sweep. ``eta`` holds the effects, and is kept in step with them.
 
     What else is known of σ gives log σ the density σ^(−count) · exp(−squares / 2σ²). Each τ moves
     twice, with the effects fixed and then in proportion to it, so that it mixes whether the groups
-    are large or small.
+    are large or small. ``signed`` says which of the family's parameters may be negative.
     """
     given, scalars = (likelihood, groups, state, eta), state.scalars
     for j in range(len(state.tau)):
@@ -159,8 +167,9 @@ def update_nuisance(
         state.tau[j] *= gain
         count, squares = count + 1.0, squares + (state.tau[j] / TAU_SCALE) ** 2
     width = min(20.0 / math.sqrt(len(eta)), 2.0)
-    for what in range(2):
-        if likelihood.code == STUDENT or (likelihood.code == NEGATIVE_BINOMIAL and what == _SHAPE):
-            x = math.log(scalars[what])
-            step = width if what == _SIGMA else max(width, 0.5)
-            scalars[what] = math.exp(_slice(what, what, x, step, *given, count, squares, rng))
+    for j in range(len(signed) + has_scale):
+        what = _SIGMA if j == len(signed) else _SIGNED if signed[j] else _POSITIVE
+        x = scalars[j] if what == _SIGNED else math.log(scalars[j])
+        step = width if what == _SIGMA else max(width, 0.5)
+        x = _slice(what, j, x, step, *given, count, squares, rng)
+        scalars[j] = x if what == _SIGNED else math.exp(x)

@@ -4,9 +4,7 @@ Given its group's effect, a column that varies only between groups can neither e
 Here the effects make room for it.
 """
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +16,7 @@ _MOST_FLIPS = 8
 
 
 def move_along_ridge(
-    ridge: RidgeMove, point: Point, drawn: Mapping[str, Any], rng: np.random.Generator, tuning: bool
+    ridge: RidgeMove, point: Point, drawn: Point, rng: np.random.Generator, tuning: bool
 ) -> Point:
     """Redraw the coefficients in use, then offer to flip a few random terms."""
     bound, part = ridge.bound, ridge.bound.part
@@ -43,24 +41,24 @@ def move_along_ridge(
         gamma, raw = walk.point[keys["gamma"]].copy(), walk.point[keys["beta_raw"]].copy()
         after, log_ratio = used ^ (terms == term), 0.0
         if term is not None:
-            # A term that leaves draws its idle entries afresh, and one that enters gives them up.
+            # A term that leaves draws from its pseudo-prior, and one that enters gives that up.
             own = columns[terms[1:] == term]
             sd, leaves = part.idle_sd[own], gamma[term] != 0
             gamma[term], raw[own] = not leaves, rng.normal(0, sd) if leaves else raw[own]
-            idle = np.sum((raw[own] / sd) ** 2 / 2 + np.log(sd * np.sqrt(2 * np.pi)))
-            log_ratio = idle if leaves else -idle
+            log_ratio = np.sum((raw[own] / sd) ** 2 / 2 + np.log(sd * np.sqrt(2 * np.pi)))
+            log_ratio *= 1 if leaves else -1
         if walk.attempt(used, after, partial(write, gamma, raw, after), rng, log_ratio):
             used = after
     return walk.point
 
 
 def _add_prior(
-    walk: RidgeWalk, ridge: RidgeMove, part: ZellnerPart, drawn: Mapping[str, Any], Z: np.ndarray
+    walk: RidgeWalk, ridge: RidgeMove, part: ZellnerPart, drawn: Point, Z: np.ndarray
 ) -> None:
-    """Add about the g-prior on the columns ``Z``. The acceptance makes up for what is left out."""
+    """Add an approximate g-prior on the columns ``Z`` to the proposal. The move stays exact."""
     _, weights, rows, _ = ridge.bound.observed
     counts = next((w for w in (weights, rows.trials) if w is not None), 1.0)
     weighted = Z.T * counts / (drawn["g"] * (part.family.c or drawn["sigma"] ** 2))
     walk.precision += weighted @ Z
     if (mean := part.form.mean) is not None:
-        walk.pull += weighted @ (mean[0] + ridge.bound.data("X") @ mean[1:])
+        walk.linear_term += weighted @ (mean[0] + ridge.bound.data("X") @ mean[1:])

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
 from bayesift.custom_steps.base.family import Parameter
 from bayesift.custom_steps.kernels import likelihood as rowwise
+from bayesift.custom_steps.kernels.row_formula import RowFormula, compile_formula
 from bayesift.data.errors import DataError
 from bayesift.data.rows import Rows
 
@@ -67,7 +69,7 @@ class Family:
 
     name: ClassVar[str]
     link: ClassVar[str] = "identity"
-    row_formula: ClassVar[int]
+    row_formula: ClassVar[int | RowFormula]
     parameters: ClassVar[tuple[Parameter, ...]] = ()
     columns: ClassVar[tuple[str, ...]] = ("y",)
     c: ClassVar[float | None] = None
@@ -102,22 +104,12 @@ class Family:
         """The names of ``parameters``, in order."""
         return [parameter.name for parameter in self.parameters]
 
-    @property
+    @cached_property
     def code(self) -> int:
-        """The number by which the kernels find the row formula."""
-        return self.row_formula
-
-    # TRANSITION
-    @property
-    def shape_name(self) -> str | None:
-        return self.parameters[0].name if self.parameters else None
-
-    def declare_shape(self, shape, xp):
-        own = self.parameters[0]
-        return xp.where(shape >= own.bounds[0], own.log_prior(shape, xp), -np.inf)
-
-    def draw_shape(self, rng):
-        return self.parameters[0].draw(rng)
+        """The number by which the kernels find the row formula, which is compiled if it is new."""
+        if isinstance(formula := type(self).row_formula, int):
+            return formula
+        return compile_formula(formula, tuple((p.log_prior, p.bounds) for p in self.parameters))
 
     # The response and the link
 
@@ -168,7 +160,8 @@ class Family:
         ``parameters`` is (parameters, draws), and ``sigma`` a number or (draws,).
         """
         out, ones = np.empty(eta.shape), np.ones(eta.shape[1])
-        by_draw = ones * (parameters[0] if len(parameters) else 1.0)
+        by_draw = np.empty((len(ones), len(parameters)))
+        by_draw[:] = np.transpose(parameters)
         rowwise.fill_log_likelihood(
             self.likelihood(y, trials), np.ascontiguousarray(eta), by_draw, sigma * ones, out
         )

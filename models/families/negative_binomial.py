@@ -59,8 +59,7 @@ class NegativeBinomial(Poisson):
     ) -> Tensor:
         import pymc as pm
 
-        r = parameters[0] if isinstance(parameters, list | tuple) else parameters
-        return pm.NegativeBinomial.dist(mu=pm.math.exp(eta), alpha=r)
+        return pm.NegativeBinomial.dist(mu=pm.math.exp(eta), alpha=parameters[0])
 
     def overdispersion(self, y: np.ndarray, trials: Values, eta: np.ndarray) -> float:
         return 0.0

@@ -51,8 +51,7 @@ class Student(Family):
     ) -> Tensor:
         import pymc as pm
 
-        nu = parameters[0] if isinstance(parameters, list | tuple) else parameters
-        return pm.StudentT.dist(nu, mu=eta, sigma=sigma)
+        return pm.StudentT.dist(parameters[0], mu=eta, sigma=sigma)
 
     def degrees_of_freedom(self, parameters: np.ndarray) -> Values:
         return parameters[0]

@@ -15,7 +15,7 @@ from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.preprocessing import read_corrections
 from bayesift.data.errors import DataError
-from bayesift.models.families import FAMILIES, Family
+from bayesift.models.families import Family
 
 CANDIDATES = (
     (),
@@ -52,7 +52,6 @@ def choose_corrections(
     data: Predictors, y: np.ndarray, family: Family, names: Sequence[str]
 ) -> Predictors:
     """Correct the named curves, one after the other, and keep the comparison with the rows."""
-    family = FAMILIES[family] if isinstance(family, str) else family  # TRANSITION
     if not names:
         return data
     some = np.linspace(0, len(y) - 1, min(len(y), _MOST_ROWS)).astype(int)

@@ -1,11 +1,13 @@
 """The prior of each variable of the Zellner model, as a density and as a way to draw."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import undefined_grad
+from pytensor.tensor import TensorVariable
 from scipy.linalg import solve_triangular
 
 from bayesift.custom_steps.base.variables import PartDistribution
@@ -17,6 +19,9 @@ from bayesift.models.selection.glm import ALWAYS_G, G_CUT
 from bayesift.models.selection.priors import Mixture
 from bayesift.models.selection.restricted_prior import RestrictedPrior, indicators
 
+#: A density is built in PyTensor and a draw in NumPy, by the same code.
+Array: TypeAlias = np.ndarray | TensorVariable
+
 IMPROPER = (
     "The prior on {} is improper, so there is nothing to draw from. For prior prediction give "
     "the prior a proper version, as in prior=bs.priors.HyperGN(proper=bs.priors.Proper(a, b, "
@@ -27,16 +32,16 @@ IMPROPER = (
 class ColumnQR(NamedTuple):
     """The QR factorisation of the ones, a model's columns and a vector, weighted and whitened."""
 
-    columns: Any
+    columns: Array
     #: The columns' block, once the ones are projected out. The base columns come first.
-    triangle: Any
+    triangle: Array
     #: The vector's coordinates along the columns, and its squared distance from them.
-    along: Any
-    beyond: Any
+    along: Array
+    beyond: Array
     #: The squared length of the ones, and the generalised means of the columns, then the vector's.
-    total: Any
-    means: Any
-    independent: Any
+    total: Array
+    means: Array
+    independent: Array
 
 
 class PriorDesign:
@@ -45,15 +50,15 @@ class PriorDesign:
     ``given`` holds X and the response's data by role, and any ``correlations`` of the noise.
     """
 
-    def __init__(self, part: ZellnerPart, xp: Any, given: dict[str, Any]) -> None:
+    def __init__(self, part: ZellnerPart, xp: ModuleType, given: dict[str, Array]) -> None:
         self.part, self.xp, self.given, self.X = part, xp, given, given["X"]
         self.weights = given.get("weights", given.get("trials", xp.ones(self.X.shape[0])))
 
-    def mask(self, gamma: Any) -> Any:
+    def mask(self, gamma: Array) -> Array:
         """Whether each column of X is in the model."""
         return self.xp.concatenate([np.ones(1, "int8"), gamma])[self.part.term_of_column + 1]
 
-    def shape(self, gamma: Any) -> Shape:
+    def shape(self, gamma: Array) -> Shape:
         form, xp = self.part.form, self.xp
         n = self.weights.sum() if "trials" in self.given else self.X.shape[0] * np.float64(1)
         k = xp.sum(gamma * np.diff(self.part.space.starts))
@@ -61,12 +66,12 @@ class PriorDesign:
         size = k + form.base * form.intercept_inside
         return Shape(n, len(self.part.space.log_odds), k, form.base, size, power)
 
-    def prior_mean(self) -> Any:
+    def prior_mean(self) -> Array:
         """The mean response that the prior's mean gives each row."""
         X, mean = self.X, self.part.form.mean
         return self.xp.zeros(X.shape[0]) if mean is None else mean[0] + self.xp.dot(X, mean[1:])
 
-    def _whiten(self, block: Any) -> Any:
+    def _whiten(self, block: Array) -> Array:
         if "correlations" not in self.given:
             return block
         roles = tuple(r for r in self.given if r.startswith("group") or r in ("time", "series"))
@@ -74,8 +79,8 @@ class PriorDesign:
         inputs = self.given["correlations"], block, *(self.given[role] for role in roles)
         return whiten(*inputs) if self.xp is pt else whiten.apply(*inputs)
 
-    def factor(self, gamma: Any, vector: Any = None) -> ColumnQR:
-        """By default the vector is the prior's mean response."""
+    def factor(self, gamma: Array, vector: Array | None = None) -> ColumnQR:
+        """Factorise the model ``gamma`` with a vector: by default, the prior's mean response."""
         xp, X, w, order = self.xp, self.X, self.weights, self.part.form.order
         every = (pt.as_tensor(order) if xp is pt else order)[self.mask(gamma)[order].nonzero()[0]]
         columns = every[: X.shape[0] - 2]
@@ -106,7 +111,7 @@ class ModelIndicators(PartDistribution):
     dtype = "int8"
     binary = True
 
-    def logp(self, value: Any, **_: Any) -> Any:
+    def logp(self, value: TensorVariable, **_: TensorVariable) -> TensorVariable:
         part, size = self.part, pt.sum(value, dtype="int64")
         space = part.space
         children = np.repeat(np.arange(len(space.log_odds)), np.diff(space.parent_starts))
@@ -121,7 +126,7 @@ class ModelIndicators(PartDistribution):
         logp = by_size + pt.sum(value * space.log_odds) - self.restricted.log_total
         return pt.switch(allowed, logp, -np.inf)
 
-    def draw(self, rng: np.random.Generator, **given: Any) -> Any:
+    def draw(self, rng: np.random.Generator, **given: np.ndarray) -> np.ndarray:
         design = PriorDesign(self.part, np, given)
         for _ in range(10_000):
             gamma = self.restricted.draw(rng)
@@ -137,11 +142,11 @@ class MixingG(Positive):
     part: ZellnerPart
     prior: Mixture
 
-    def _most(self, shape: Shape) -> Any:
+    def _most(self, shape: Shape) -> Array | float:
         return np.inf if self.part.family.has_scale else G_CUT * shape.n
 
-    def _log_mass(self, shape: Shape) -> Any:
-        """Of the uncut prior below the cut, by Gauss-Legendre quadrature in log(g − least)."""
+    def _log_mass(self, shape: Shape) -> TensorVariable | float:
+        """The log of the prior's mass below the cut, by quadrature in log(g − least)."""
         if self.part.family.has_scale:
             return 0.0
         least, (nodes, weights) = self.prior.least(shape), np.polynomial.legendre.leggauss(128)
@@ -149,13 +154,15 @@ class MixingG(Positive):
         terms = self.prior.log_density(least + pt.exp(x), shape, pt) + x
         return pt.logsumexp(terms + np.log(20 * weights))
 
-    def logp(self, value: Any, gamma: Any, **given: Any) -> Any:
+    def logp(
+        self, value: TensorVariable, gamma: TensorVariable, **given: TensorVariable
+    ) -> TensorVariable:
         shape = PriorDesign(self.part, pt, given).shape(gamma)
         logp = self.prior.log_density(value, shape, pt) - self._log_mass(shape)
         inside = (value > self.prior.least(shape)) & (value <= self._most(shape))
         return pt.switch(inside, logp, -np.inf)
 
-    def draw(self, rng: np.random.Generator, gamma: Any, **given: Any) -> Any:
+    def draw(self, rng: np.random.Generator, gamma: np.ndarray, **given: np.ndarray) -> np.ndarray:
         shape = PriorDesign(self.part, np, given).shape(gamma)
         while (g := self.prior.quantile(rng.random(1), shape)[0]) > self._most(shape):
             pass
@@ -173,8 +180,8 @@ class Coefficients(PartDistribution):
     part: ZellnerPart
 
     def _rows(
-        self, design: PriorDesign, gamma: Any, scale: Any, g: Any
-    ) -> tuple[ColumnQR, Any, Any, Any]:
+        self, design: PriorDesign, gamma: Array, scale: Array, g: Array
+    ) -> tuple[ColumnQR, Array, Array, Array]:
         """The factor; which entries of Rβ have a proper prior; and their means and sds."""
         form, xp, qr = self.part.form, design.xp, design.factor(gamma)
         shrunk = (xp.arange(qr.columns.shape[0]) >= form.base - 1) | np.array(form.intercept_inside)
@@ -185,16 +192,30 @@ class Coefficients(PartDistribution):
         sd = scale * xp.sqrt(xp.where(shrunk, g, variance))
         return qr, shrunk | np.array(proper), qr.along * shrunk, sd
 
-    def logp(self, value: Any, gamma: Any, scale: Any, g: Any, **given: Any) -> Any:
+    def logp(
+        self,
+        value: TensorVariable,
+        gamma: TensorVariable,
+        scale: TensorVariable,
+        g: TensorVariable,
+        **given: TensorVariable,
+    ) -> TensorVariable:
         design = PriorDesign(self.part, pt, given)
         qr, proper, mean, sd = self._rows(design, gamma, scale, g)
         rows = log_normal(pt.dot(qr.triangle, value[qr.columns]), mean, sd)
         rows += pt.log(pt.abs(pt.diag(qr.triangle)))
-        idle = (1 - design.mask(gamma)) * log_normal(value, 0.0, self.part.idle_sd)
-        logp = pt.sum(pt.switch(proper, rows, 0.0)) + pt.sum(idle)
+        pseudo_prior = (1 - design.mask(gamma)) * log_normal(value, 0.0, self.part.idle_sd)
+        logp = pt.sum(pt.switch(proper, rows, 0.0)) + pt.sum(pseudo_prior)
         return pt.switch(qr.independent, logp, -np.inf)
 
-    def draw(self, rng: np.random.Generator, gamma: Any, scale: Any, g: Any, **given: Any) -> Any:
+    def draw(
+        self,
+        rng: np.random.Generator,
+        gamma: np.ndarray,
+        scale: np.ndarray,
+        g: np.ndarray,
+        **given: np.ndarray,
+    ) -> np.ndarray:
         qr, proper, mean, sd = self._rows(PriorDesign(self.part, np, given), gamma, scale, g)
         if not proper.all():
             raise DataError(IMPROPER.format("the terms that are always in"))
@@ -215,8 +236,8 @@ class CentredIntercept(PartDistribution):
     part: ZellnerPart
 
     def _normal(
-        self, xp: Any, beta: Any, gamma: Any, scale: Any, g: Any, **given: Any
-    ) -> tuple[Any, Any]:
+        self, xp: ModuleType, beta: Array, gamma: Array, scale: Array, g: Array, **given: Array
+    ) -> tuple[Array, Array]:
         part, qr = self.part, PriorDesign(self.part, xp, given).factor(gamma)
         centre = (pt.as_tensor(part.centre) if xp is pt else part.centre)[qr.columns]
         moved = xp.dot(qr.means[:-1] - centre, beta[qr.columns])
@@ -228,10 +249,10 @@ class CentredIntercept(PartDistribution):
     def flat(self) -> bool:
         return not (self.part.form.proper or self.part.form.intercept_inside)
 
-    def logp(self, value: Any, **given: Any) -> Any:
+    def logp(self, value: TensorVariable, **given: TensorVariable) -> TensorVariable:
         return pt.zeros_like(value) if self.flat else log_normal(value, *self._normal(pt, **given))
 
-    def draw(self, rng: np.random.Generator, **given: Any) -> Any:
+    def draw(self, rng: np.random.Generator, **given: np.ndarray) -> np.ndarray:
         if self.flat:
             raise DataError(IMPROPER.format("the intercept"))
         return rng.normal(*self._normal(np, **given))

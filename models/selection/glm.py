@@ -41,13 +41,14 @@ def check_glm(problem: Problem) -> None:
             f"weights= are precisions of a gaussian response, and this one is {family}. Use "
             "trials= for repeated outcomes, offset= for exposure, or family='gaussian'."
         )
-    check_total(problem.family.likelihood(table.y, table.rows.trials), MOST_FOR_SELECTION)
+    trials = np.ones(len(table.y)) if table.rows.trials is None else table.rows.trials
+    check_total(problem.family.n_events(table.y, trials), MOST_FOR_SELECTION)
     if problem.family.has_scale and prior.proper is None:
         # The likelihood of m tied rows grows as σ^(1 − m), and the others' falls as σ^(2(n − m)).
         n, ties = len(table.y), np.unique(problem.response, return_counts=True)[1].max()
         if ties - 1 >= 2 * (n - ties):
             raise DataError(
-                f"{ties:,} of the response's {n:,} values are equal, so family='student' would "
+                f"{ties:,} of the response's {n:,} values are equal, so family={family!r} would "
                 "take all the others for outliers. Use a family for counts, or 'gaussian'."
             )
 
@@ -62,14 +63,6 @@ def g_shape(problem: Problem, k: int) -> Shape:
 def g_limit(problem: Problem) -> float:
     """Where a density on g is cut."""
     return np.inf if problem.family.has_scale else G_CUT * g_shape(problem, 0).n
-
-
-def log_kept_mass(problem: Problem) -> np.ndarray:
-    """By number of columns, the log of the share of g's prior that lies below the cut."""
-    if problem.family.has_scale or not isinstance(problem.prior, Mixture):
-        return np.zeros(_most_columns(problem) + 1)
-    log_mass = _tabulate(problem, problem.prior)[-1]
-    return log_mass[np.minimum(np.arange(_most_columns(problem) + 1), len(log_mass) - 1)]
 
 
 def glm_target(problem: Problem) -> GlmTarget:
@@ -100,13 +93,13 @@ def glm_target(problem: Problem) -> GlmTarget:
     widths = np.diff(problem.space.starts)
     in_factor = np.r_[np.arange(q) > 0, np.repeat(widths > 1, widths)]
     return GlmTarget(
+        family=family,
         likelihood=likelihood,
         columns=columns,
         indicators=Indicators(table.X, problem.form.order, in_factor, columns.scale),
         offset=np.zeros(len(table.y)) if offset is None else offset / unit,
         origin=origin,
         unit=unit,
-        c=family.c,
         prior=prior,
         sigma_prior=(0.0, 0.0) if proper is None else (proper.a, proper.b / unit / unit),
         space=problem.space._replace(

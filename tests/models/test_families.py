@@ -7,11 +7,12 @@ from scipy import integrate, stats
 from scipy.special import expit
 
 import bayesift as bs
-from bayesift.custom_steps.kernels.likelihood import shape_log_prior
+from bayesift.custom_steps.kernels.likelihood import parameter_log_prior
 from bayesift.data.rows import Rows, Times
 from bayesift.models.families import FAMILIES, choose_family
 
 SHAPE, SIGMA = 3.5, 1.7
+OWN = np.array([SHAPE])
 TWINS = {
     "gaussian": lambda eta, m: stats.norm(eta, SIGMA),
     "student": lambda eta, m: stats.t(SHAPE, eta, SIGMA),
@@ -27,19 +28,19 @@ def test_a_family_is_its_distribution(name):
     family, rng, n = FAMILIES[name], np.random.default_rng(0), 4000
     eta = rng.normal(0, 2, n)
     trials = rng.integers(1, 9, n) if name == "binomial" else np.ones(n, int)
-    y, twin = family.draw(rng, trials, eta, SHAPE, SIGMA), TWINS[name](eta, trials)
+    y, twin = family.draw(rng, trials, eta, OWN, SIGMA), TWINS[name](eta, trials)
 
     def log_likelihood(at):
-        return family.log_likelihood(y, trials, at[:, None], SHAPE, SIGMA)[:, 0]
+        return family.log_likelihood(y, trials, at[:, None], OWN, SIGMA)[:, 0]
 
     expected = twin.logpdf(y) if family.has_scale else twin.logpmf(y)
     np.testing.assert_allclose(log_likelihood(eta), expected, atol=1e-9)
-    upto, below = (family.cdf(v, trials, eta, SHAPE, SIGMA) for v in (y, y - 1))
+    upto, below = (family.cdf(v, trials, eta, OWN, SIGMA) for v in (y, y - 1))
     np.testing.assert_allclose([upto, below], [twin.cdf(y), twin.cdf(y - 1)], atol=1e-9)
     level = upto if family.has_scale else rng.uniform(below, upto)
     assert stats.kstest(level, "uniform").pvalue > 0.001
 
-    working, weight = family.working(y, trials, eta, SHAPE, SIGMA)
+    working, weight = family.working(y, trials, eta, OWN, SIGMA)
     up, down = log_likelihood(eta + 1e-3), log_likelihood(eta - 1e-3)
     np.testing.assert_allclose(weight * (working - eta), (up - down) / 2e-3, atol=1e-3)
     if name != "student":
@@ -49,10 +50,12 @@ def test_a_family_is_its_distribution(name):
 @pytest.mark.parametrize(("name", "least"), [("student", 2), ("negative-binomial", 0)])
 def test_a_shape_is_drawn_from_the_prior_that_is_scored(name, least):
     family, rng = FAMILIES[name], np.random.default_rng(0)
-    drawn = np.array([family.draw_shape(rng) for _ in range(4000)])
+    (parameter,) = family.parameters
+    assert parameter.bounds == (least, np.inf)
+    drawn = np.array([parameter.draw(rng) for _ in range(4000)])
     for x in (2.5, 10.0, 40.0):
-        assert shape_log_prior(family.code, x) == pytest.approx(float(family.declare_shape(x, np)))
-        mass = integrate.quad(lambda v: np.exp(family.declare_shape(v, np)), least, x)[0]
+        assert parameter_log_prior(family.code, 0, x) == pytest.approx(parameter.log_prior(x, np))
+        mass = integrate.quad(lambda v: np.exp(parameter.log_prior(v, np)), least, x)[0]
         assert abs(np.mean(drawn < x) - mass) < 4 * np.sqrt(mass * (1 - mass) / len(drawn))
 
 

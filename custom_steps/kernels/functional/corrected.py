@@ -40,7 +40,7 @@ from bayesift.custom_steps.kernels.functional.state import (
     entry,
     refactor,
 )
-from bayesift.custom_steps.kernels.likelihood import Likelihood, row_terms
+from bayesift.custom_steps.kernels.likelihood import Likelihood, row_terms, scalars_of
 from bayesift.custom_steps.kernels.reference import by_reference
 
 BOLD, TIMID, STRETCH_ALL = range(3)
@@ -64,7 +64,7 @@ class Truth(NamedTuple):
     """The true density of the rows. Those beyond the data are normal about `Working.response`."""
 
     likelihood: Likelihood
-    shape: float
+    parameters: np.ndarray
     sigma: float
     precision: np.ndarray  # of each whitened row beyond the data
     effect: np.ndarray  # [grouping, row]
@@ -123,10 +123,11 @@ def _log_true(
 ) -> float:
     """Return the log of all that the collapsed moves do not know: the likelihood, and the tilt."""
     code, y, trials = truth.likelihood
+    scalars = scalars_of(truth.parameters, truth.sigma)
     total = math.log(tilt(target, state)) if len(target.positive) else 0.0
     for i in range(len(y)):
         eta = working.offset[i] + a[i] / working.root_weight[i]
-        total += row_terms(code, y[i], trials[i], eta, truth.shape, truth.sigma).value
+        total += row_terms(code, y[i], trials[i], eta, scalars).value
     for i in range(len(y), len(a)):
         total -= 0.5 * truth.precision[i - len(y)] * (a[i] - working.response[i]) ** 2
     return total

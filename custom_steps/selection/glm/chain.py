@@ -5,12 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayesift.custom_steps.base.nuisance import Nuisance, names_by_grouping
-from bayesift.custom_steps.kernels.likelihood import NEGATIVE_BINOMIAL, STUDENT
 from bayesift.custom_steps.kernels.selection.glm import jumps, newton
 from bayesift.custom_steps.kernels.selection.glm.prior import X_START
 from bayesift.custom_steps.kernels.selection.glm.sweep import Position, Swept, sweep
 from bayesift.custom_steps.selection.glm.target import GlmTarget
-from bayesift.custom_steps.selection.glm.tuning import Planner, survey
+from bayesift.custom_steps.selection.glm.tuning import Planner, entry_chances
 from bayesift.custom_steps.selection.tuning import draws_to_survey
 
 # Sweeps that start from the model's mode, before the chain proper. From far out in the tail of a
@@ -29,7 +28,7 @@ class GlmChain:
         self, target: GlmTarget, rng: np.random.Generator, start: np.ndarray | None = None
     ) -> None:
         self.target, self._rng, self._offset = target, rng, target.offset
-        self.nuisance = Nuisance(target.likelihood, target.groups, rng)
+        self.nuisance = Nuisance(target.family, target.likelihood, target.groups, rng)
         self.gamma = self._scatter() if start is None else start.astype(np.int8)
         self._held = _workspace(target)
         self._expansion = newton.new_expansion(len(self._held[0].shear))
@@ -88,9 +87,9 @@ class GlmChain:
 
     def values(self) -> dict[str, float | np.ndarray]:
         """g and the parameters of :class:`Nuisance`, in the data's units."""
-        unit = self.target.unit
+        unit, unitless = self.target.unit, self.target.family.parameter_names
         drawn = self.nuisance.values().items()
-        return {"g": self._g} | {k: v if k in ("nu", "r") else v * unit for k, v in drawn}
+        return {"g": self._g} | {k: v if k in unitless else v * unit for k, v in drawn}
 
     def write(
         self, gamma: np.ndarray, coefficients: np.ndarray, values: Mapping[str, np.ndarray]
@@ -106,9 +105,10 @@ class GlmChain:
             k = len(self._members) - target.q
             x = np.log(max(values["g"] - target.prior.least[k], np.exp(X_START)))
             self._scalars[jumps.X] = np.clip(x, X_START, target.prior.top[k])
-        state.scalars[0] = values.get("nu", values.get("r", state.scalars[0]))
+        for j, name in enumerate(target.family.parameter_names):
+            state.scalars[j] = values.get(name, state.scalars[j])
         if "sigma" in values:
-            state.scalars[1] = values["sigma"] / target.unit
+            state.scalars[-1] = values["sigma"] / target.unit
         if "effects" in values:
             state.effects[:] = values["effects"] / target.unit
         for j, name in enumerate(names_by_grouping("tau", target.groups)):
@@ -123,7 +123,7 @@ class GlmChain:
 
     @property
     def _c(self) -> float:
-        return self.target.c or self.nuisance.sigma**2
+        return self.target.family.c or self.nuisance.sigma**2
 
     def _scatter(self) -> np.ndarray:
         """A random model, so that chains agree only if they mix."""
@@ -150,7 +150,7 @@ class GlmChain:
 
     def _settle(self) -> None:
         target, nuisance = self.target, self.nuisance
-        response, offset = target.response(nuisance.shape, nuisance.sigma), self._offset
+        response, offset = target.response(nuisance.parameters, nuisance.sigma), self._offset
         members, theta = self.active()
         mode = target.mode(members, response, offset + nuisance.shift(), self._g, theta)
         self._theta[members] = mode.theta
@@ -161,7 +161,9 @@ class GlmChain:
 
     def _replan(self, point: np.ndarray) -> None:
         gradient, weight = point[newton.GRADIENT], point[newton.WEIGHT]
-        chance = survey(self.target, self.gamma, self._members, gradient, weight, self._g * self._c)
+        chance = entry_chances(
+            self.target, self.gamma, self._members, gradient, weight, self._g * self._c
+        )
         self._plan = self._planner.plan(chance, self._inclusion, self._step)
 
     def _sweep(self) -> Swept:
@@ -178,7 +180,7 @@ class GlmChain:
             weights = np.concatenate([weights, np.full(len(effects), precision)])
             if len(target.groups) > 1:
                 offset = offset + nuisance.shift() - effects[level]
-        response = target.response(nuisance.shape, nuisance.sigma, precision)
+        response = target.response(nuisance.parameters, nuisance.sigma, precision)
         given = jumps.Given(
             response, target.columns.values, target.prior, self._c, weights, level, variance
         )
@@ -196,13 +198,13 @@ class GlmChain:
         )
         self._sweeps += 1
         self._members = np.sort(held.column[held.order[: swept.size]])
-        if target.groups or response.code in (STUDENT, NEGATIVE_BINOMIAL):
+        if target.groups or target.family.parameters or target.family.has_scale:
             eta = held.points[jumps.CURRENT, newton.ETA, :n]
             nuisance.update(eta - nuisance.shift(), self._rng, *self._about_sigma(swept))
         return swept
 
     def _about_sigma(self, swept: Swept) -> tuple[float, float]:
-        """What the priors that involve σ say of it, as :meth:`Nuisance.update` takes that."""
+        """The count and the sum of squares that the coefficients' and σ's own priors give σ."""
         prior, (a, b), q = self.target.prior, self.target.sigma_prior, self.target.q
         base = prior.base_precision @ (self._theta[:q] - prior.base_mean) ** 2
         count = swept.size - q + np.count_nonzero(prior.base_precision) + 2 * a

@@ -4,9 +4,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
-from bayesift.custom_steps.kernels.likelihood import BINOMIAL, LARGE, NEGATIVE_BINOMIAL, POISSON
 from bayesift.custom_steps.kernels.selection.glm import newton
 from bayesift.custom_steps.kernels.selection.glm.laplace import (
     Integrand,
@@ -34,21 +32,24 @@ class Quadratic(NamedTuple):
 
 
 class LaplaceEvidence:
-    """For a family without a scale, and rows without groups. A constant is left out throughout."""
+    """For a family that ``has_laplace``, and rows without groups. A constant is left out.
+
+    Such a family has one parameter at most, r, which is integrated out by quadrature.
+    """
 
     def __init__(self, target: GlmTarget) -> None:
         self.target = target
-        counted = target.likelihood.code == NEGATIVE_BINOMIAL
+        counted = bool(target.family.parameters)
         #: About how many times as long the integral over r makes a model take.
         self.shapes = 8 if counted else 1
         values, times = np.unique(target.likelihood.y[: None if counted else 0], return_counts=True)
         self._integrand = Integrand(
-            response=target.response(1.0),
+            response=target.response([1.0] * counted),
             columns=target.columns.values,
             reach=np.maximum(target.columns.values.max(axis=1), -target.columns.values.min(axis=1)),
             offset=target.offset,
             prior=target.prior,
-            c=target.c or 1.0,
+            c=target.family.c or 1.0,
             start=target.rough_base(target.offset),
             values=values,
             times=times.astype(float),
@@ -126,8 +127,7 @@ class LaplaceEvidence:
         size, fit, rough = found[0].astype(int), found[1], found[2]
         loss, n = np.maximum(quadratic.whole - fit, 0), len(target.offset)
         # r takes up what a model leaves unexplained, as σ does in a Gaussian one.
-        counted = target.likelihood.code == NEGATIVE_BINOMIAL
-        rough -= (n * np.log1p(loss / n) if counted else loss) / 2
+        rough -= (n * np.log1p(loss / n) if target.family.parameters else loss) / 2
         rough[size >= len(target.prior.least)] = -np.inf
         for k in range(min(size.max(initial=0) + 1, len(target.prior.least))):
             rough[size == k] += self._occam(k, fit[size == k] / quadratic.weight)
@@ -162,13 +162,13 @@ class LaplaceEvidence:
 
     def _guided(self) -> Integrand:
         """The integrand with the expansion about the full model's mode."""
-        target, values, shape = self.target, self.target.columns.values, 1.0
-        if target.likelihood.code == NEGATIVE_BINOMIAL:
+        target, values, response = self.target, self.target.columns.values, self._integrand.response
+        if target.family.parameters:
             full = np.arange(target.p)[None]
             if np.isfinite(log_evidence := self.log_evidence(full)).all():
                 drawn = self.particles(target.members(full), log_evidence, np.array([8]), 2, 0)
-                shape = float(np.median(drawn.shape))
-        response, g = target.response(shape), target.likelihood.trials.sum()
+                response = target.response([np.median(drawn.shape)])
+        g = target.likelihood.trials.sum()
         mode = target.mode(np.arange(len(values)), response, target.offset, g)
         information = (values * mode.point[newton.WEIGHT]) @ values.T
         score = values @ mode.point[newton.GRADIENT] + information @ mode.theta
@@ -194,13 +194,15 @@ def _particles(pairs: np.ndarray, width: int, wide_every: int) -> Particles:
     )
 
 
-def saturated(target: GlmTarget, shape: float) -> float:
-    """The greatest log-likelihood that any η gives, on the scale of :attr:`Mode.value`."""
-    code, y, trials = target.likelihood
-    if code == POISSON:
-        return float((xlogy(y, y) - y)[y <= LARGE].sum())
-    if code in (BINOMIAL, NEGATIVE_BINOMIAL):
-        failures = trials - y if code == BINOMIAL else shape
-        best = xlogy(y, y / (y + failures)) + xlogy(failures, failures / (y + failures))
-        return float(best[np.minimum(y, failures) <= LARGE].sum())
-    return 0.0
+def saturated(target: GlmTarget, response: newton.Response) -> float:
+    """The greatest log-likelihood that any η gives, on the scale of :attr:`Mode.value`.
+
+    Newton's method finds each row's best η. That of a count of 0 falls by 1 at each step.
+    """
+    point = np.empty((4, len(response.y)))
+    point[newton.ETA] = target.family.on_link_scale(response.y, response.trials)
+    for limit in np.geomspace(3, 0.5, 30):
+        value = newton.evaluate(response, point)
+        step = point[newton.GRADIENT] / np.maximum(point[newton.WEIGHT], 1e-300)
+        point[newton.ETA] += step.clip(-limit, limit)
+    return float(value)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 from scipy.special import logsumexp, softmax
 
-from bayesift.custom_steps.kernels.likelihood import MAX_LOG_SHAPE, NEGATIVE_BINOMIAL
+from bayesift.custom_steps.kernels.likelihood import MAX_LOG_SHAPE, scalars_of
 from bayesift.custom_steps.kernels.selection.glm import newton
 from bayesift.custom_steps.kernels.selection.glm.dense import DEPENDENT
 from bayesift.custom_steps.kernels.selection.glm.laplace import DEPTH, Integrand, with_shape
@@ -65,7 +65,7 @@ class FactorModel:
         self._gram = np.zeros(products.shape)
         self._gram[q:, q:] = products[q:, q:] - base[:, q:].T @ base[:, q:]
         self._precision = (base.T * prior.base_precision / f.c) @ base
-        self._pull = prior.base_precision * prior.base_mean / f.c @ base
+        self._linear_term = prior.base_precision * prior.base_mean / f.c @ base
 
         root, failed = linalg.lapack.dpotrf(self._gram[q:, q:])
         pivots = np.diag(root)
@@ -93,11 +93,12 @@ class FactorModel:
 
     def _walk(self) -> tuple[list[_Normal], float]:
         """The normals at the nodes of a quadrature in log r, and its step."""
-        f, b = self._f, np.zeros(len(self._pull))
+        f, b = self._f, np.zeros(len(self._linear_term))
         b[0] = f.start[0] / self._base[0, 0]
         node = int(np.abs(self._x - np.log(f.response.trials.sum())).argmin())
-        first = self._fit(np.log(f.response.shape), _Start(b, np.zeros(len(f.offset)), node))
-        if f.response.code != NEGATIVE_BINOMIAL:
+        shape = scalars_of(f.response.parameters, 1.0).shape
+        first = self._fit(np.log(shape), _Start(b, np.zeros(len(f.offset)), node))
+        if not len(f.response.parameters):
             return [first], 1.0
 
         def loss(log_shape: float) -> float:
@@ -123,9 +124,9 @@ class FactorModel:
         return normals, step
 
     def _log_prior_of(self, b: np.ndarray, ridge: float) -> float:
-        return float(b @ (self._pull - (self._precision @ b + ridge * (self._gram @ b)) / 2))
+        return float(b @ (self._linear_term - (self._precision @ b + ridge * (self._gram @ b)) / 2))
 
-    def _climb(self, response: newton.Response, start: _Start) -> _Start:
+    def _newton(self, response: newton.Response, start: _Start) -> _Start:
         """Newton's method on the mean of the log-likelihood under the normal itself.
 
         That is variational Bayes. With few rows to a level, the posterior's mode is far from the
@@ -138,7 +139,7 @@ class FactorModel:
             here = nearest_quadratic(response, offset + self._X @ b, sd)
             curvature = cross_products(*self._rows, here.weight, len(b)) + precision
             covariance = linalg.inv(curvature)
-            slope = self._columns @ here.gradient + self._pull - precision @ b
+            slope = self._columns @ here.gradient + self._linear_term - precision @ b
             step = covariance @ slope
             if turn and not slope @ step > _TOLERANCE:
                 break
@@ -177,7 +178,7 @@ class FactorModel:
         """The normal about the start's g, or if ``centred``, about the posterior's mean log g."""
         (response, constant), tried = with_shape(self._f, log_shape), set()
         while True:
-            b, sd, node = start = self._climb(response, start)
+            b, sd, node = start = self._newton(response, start)
             eta, ridge = self._f.offset + self._X @ b, self._ridge[node]
             here = nearest_quadratic(response, eta, sd)
             curvature = cross_products(*self._rows, here.weight, len(b))
@@ -207,7 +208,7 @@ class FactorModel:
         f, weight = self._f, softmax([normal.log_weight for normal in self._normals])
         chosen = np.repeat(rng.choice(weight.size, pairs, p=weight.ravel()), 2)
         which, nodes = np.divmod(chosen, len(self._x))
-        noise = np.kron(rng.standard_normal((pairs, len(self._pull))), [[1], [-1]])
+        noise = np.kron(rng.standard_normal((pairs, len(self._linear_term))), [[1], [-1]])
         b, log_ratio = np.empty(noise.shape), (noise**2).sum(axis=1) / 2
         point = np.empty((4, len(f.offset)))
         for j in np.unique(which):
@@ -223,7 +224,7 @@ class FactorModel:
                 point[newton.ETA] = f.offset + self._X @ b[s]
                 log_ratio[s] += newton.evaluate(response, point)
         prior = b @ self._precision + self._ridge[nodes, None] * (b @ self._gram)
-        log_ratio += (b * (self._pull - prior / 2)).sum(axis=1)
+        log_ratio += (b * (self._linear_term - prior / 2)).sum(axis=1)
         jitter = rng.random((2, len(b))) - 0.5
         g = f.prior.least[self._k] + np.exp(self._x[nodes] + self._x_step * jitter[0])
         log_shape = np.array([normal.log_shape for normal in self._normals])[which]

@@ -1,7 +1,7 @@
 """Laplace's approximation to one model's evidence, where there is a scale or group effects.
 
-The coefficients and effects are integrated given g, ν or r, σ and each τ, and those in turn about
-their own mode, on a log scale. A model takes a good part of a second, so this serves very few.
+The coefficients and effects are integrated given g, the family's parameters, σ and each τ, and
+those in turn about their own mode. A model takes a good part of a second, so this serves very few.
 """
 
 from collections.abc import Mapping
@@ -11,11 +11,7 @@ from scipy import optimize, sparse
 from scipy.sparse.linalg import splu
 
 from bayesift.custom_steps.base.nuisance import membership, names_by_grouping
-from bayesift.custom_steps.kernels.likelihood import (
-    NEGATIVE_BINOMIAL,
-    row_constant,
-    shape_log_prior,
-)
+from bayesift.custom_steps.kernels.likelihood import total_constant
 from bayesift.custom_steps.kernels.nuisance import TAU_SCALE
 from bayesift.custom_steps.kernels.selection.glm import newton
 from bayesift.custom_steps.kernels.selection.glm.prior import g_at, x_log_density
@@ -51,52 +47,55 @@ def log_marginal(target: GlmTarget, model: np.ndarray, typical: Mapping[str, flo
 
 
 class _Integrand:
-    """The density of the logarithms of the scalars. g and ν count from their least values."""
+    """The density of the scalars, each as the logarithm of its distance from any lower bound."""
 
     def __init__(self, target: GlmTarget, members: np.ndarray, typical: Mapping[str, float]):
-        (code, y, trials), prior, q = target.likelihood, target.prior, target.q
+        (_, y, trials), prior, q = target.likelihood, target.prior, target.q
         self.target, self.k, held = target, len(members) - q, target.columns.values[members]
         groups = membership(target.groups, len(y))
         cells = groups.effect.ravel(), np.tile(np.arange(len(y)), len(target.groups))
         levels = sparse.coo_array((np.ones(groups.effect.size), cells), (groups.first[-1], len(y)))
         self.design = sparse.vstack([sparse.coo_array(held), levels], format="csr")
         self.levels, self.gram = np.diff(groups.first), (held[q:] * trials) @ held[q:].T
-        self.counts = np.unique(y * (code == NEGATIVE_BINOMIAL), return_counts=True)
         self.mean = np.r_[prior.base_mean, np.zeros(self.design.shape[0] - q)]
         self.at = np.r_[target.rough_base(target.offset), self.mean[q:]]
 
-        least = {"g": prior.least[self.k], "nu": 2.0, "r": 0.0}
-        values = {
-            name: max(value - least[name], 1e-3) if name in least else value / target.unit
-            for name, value in typical.items()
-            if name != "g" or (len(prior.table) and self.k)
-        }
-        self.names = list(values)
-        self.top = np.array([prior.top[self.k] if name == "g" else np.inf for name in values])
-        self.start = np.minimum(np.log(list(values.values())), self.top)
+        bounds = {p.name: p.bounds for p in target.family.parameters}
+        bounds["g"] = prior.least[self.k], np.inf
+        self.names = [name for name in typical if name != "g" or (len(prior.table) and self.k)]
+        self.start, self.top = np.full((2, len(self.names)), np.inf)
+        for j, name in enumerate(self.names):
+            if name not in bounds:
+                self.start[j] = np.log(typical[name] / target.unit)
+            elif (low := bounds[name][0]) == -np.inf:
+                self.start[j] = typical[name]
+            else:
+                top = prior.top[self.k] if name == "g" else np.log(bounds[name][1] - low) - 1e-3
+                self.start[j], self.top[j] = min(np.log(max(typical[name] - low, 1e-3)), top), top
 
     def log_density(self, logs: np.ndarray) -> float:
         target, k, named = self.target, self.k, dict(zip(self.names, logs, strict=True))
-        prior, code, (a, b) = target.prior, target.likelihood.code, target.sigma_prior
-        sigma, shape = np.exp(named.get("sigma", 0.0)), 1.0
+        prior, (a, b) = target.prior, target.sigma_prior
+        sigma, own = np.exp(named.get("sigma", 0.0)), []
         tau = np.exp([named[name] for name in names_by_grouping("tau", target.groups)])
         total = np.sum(np.log(tau / sigma) - (tau / sigma / TAU_SCALE) ** 2 / 2)
         total -= 2 * a * np.log(sigma) + b / sigma**2
         if "g" in named:
             total += x_log_density(prior, k, named["g"])
-        if (log_shape := named.get("nu", named.get("r"))) is not None:
-            shape = np.exp(log_shape) + 2 * ("nu" in named)
-            total += log_shape + shape_log_prior(code, shape)
-            constants = [row_constant(code, y, 1.0, shape, sigma) for y in self.counts[0]]
-            total += self.counts[1] @ constants
+        for parameter in target.family.parameters:
+            x, low = named[parameter.name], parameter.bounds[0]
+            own.append(x if low == -np.inf else low + np.exp(x))
+            total += parameter.log_prior(own[-1], np) + x * (low > -np.inf)
+        if own:
+            total += total_constant(target.likelihood, np.array(own), sigma)
 
-        c = target.c or sigma**2
+        c = target.family.c or sigma**2
         base, effects = prior.base_precision / c, np.repeat(tau**-2, self.levels)
         slab = self.gram / (g_at(prior, k, named.get("g", 0.0)) * c)
         total += (np.log(np.r_[base[base > 0], effects]).sum() + np.linalg.slogdet(slab)[1]) / 2
         blocks = [sparse.diags_array(base), sparse.coo_array(slab), sparse.diags_array(effects)]
         precision = sparse.block_diag(blocks, format="csc")
-        return float(total + self._integral(target.response(shape, sigma), precision))
+        return float(total + self._integral(target.response(own, sigma), precision))
 
     def _integral(self, response: newton.Response, precision: sparse.csc_array) -> float:
         """Over the coefficients and effects, by Newton's method from where it last stopped."""

@@ -9,9 +9,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
-from bayesift.custom_steps.kernels.likelihood import BINOMIAL, STUDENT, Likelihood
+from bayesift.custom_steps.base.family import ResponseFamily
+from bayesift.custom_steps.kernels.likelihood import Likelihood
 from bayesift.custom_steps.kernels.selection.glm import newton
 from bayesift.custom_steps.kernels.selection.glm.newton import Response
 from bayesift.custom_steps.kernels.selection.glm.prior import GPrior
@@ -72,14 +74,13 @@ class Mode(NamedTuple):
 class GlmTarget:
     """A response with a scale is held as (y − ``origin``)/``unit``, and its offset in that unit."""
 
+    family: ResponseFamily
     likelihood: Likelihood
     columns: Columns
     indicators: Indicators
     offset: np.ndarray
     origin: float
     unit: float
-    #: The g-prior's covariance is g·c·(X'TX)⁻¹. None stands for σ².
-    c: float | None
     prior: GPrior
     #: σ² ~ InverseGamma of these. Zeros give the density 1/σ².
     sigma_prior: tuple[float, float]
@@ -102,8 +103,11 @@ class GlmTarget:
         """The term of each candidate column."""
         return np.repeat(np.arange(self.p), np.diff(self.space.starts))
 
-    def response(self, shape: float, sigma: float = 1.0, effect_precision: float = 0.0) -> Response:
-        return Response(*self.likelihood, shape, sigma, effect_precision)
+    def response(
+        self, parameters: ArrayLike, sigma: float = 1.0, effect_precision: float = 0.0
+    ) -> Response:
+        """The response as the kernels read it, at these values of the family's parameters."""
+        return Response(*self.likelihood, np.array(parameters, float), sigma, effect_precision)
 
     def members(self, models: np.ndarray) -> np.ndarray:
         """The columns of each of a padded list of models, the base first, padded with −1."""
@@ -136,16 +140,8 @@ class GlmTarget:
 
     def rough_base(self, offset: np.ndarray) -> np.ndarray:
         """Base coefficients that about match the mean of the response."""
-        (code, y, trials), theta = self.likelihood, np.zeros(self.q)
-        if code == STUDENT:
-            level = np.median(y - offset)
-        elif code == BINOMIAL:
-            level = np.log((y.sum() + 0.5) / ((trials - y).sum() + 0.5)) - offset.mean()
-        else:
-            level = (
-                np.log(y.sum() + 0.5) - offset.max() - np.log(np.exp(offset - offset.max()).sum())
-            )
-        theta[0] = level * np.sqrt(trials.sum())
+        (_, y, trials), theta = self.likelihood, np.zeros(self.q)
+        theta[0] = self.family.rough_intercept(y, trials, offset) * np.sqrt(trials.sum())
         return theta
 
     def mode(
@@ -158,7 +154,7 @@ class GlmTarget:
     ) -> Mode:
         """The posterior mode of some columns' coefficients, which may be dependent, given g."""
         m, q, values = len(members), self.q, self.columns.values
-        c, held = self.c or response.sigma**2, values[members[q:]]
+        c, held = self.family.c or response.sigma**2, values[members[q:]]
         e, point = newton.new_expansion(m), np.empty((4, len(offset)))
         gram = (held * self.likelihood.trials) @ held.T + 1e-8 * np.eye(m - q)
         e.precision[q:, q:] = gram / (g * c)

@@ -15,7 +15,7 @@ _MOST_LISTED_TRIES = 16
 _BLOCK = 1024
 
 
-def survey(
+def entry_chances(
     target: GlmTarget,
     gamma: np.ndarray,
     members: np.ndarray,
@@ -42,18 +42,18 @@ def survey(
 
 
 class Planner:
-    """Turns surveys and visits into :class:`Proposals`."""
+    """Adapts the :class:`Proposals` to the terms' chances of entering and their inclusion."""
 
     def __init__(self, target: GlmTarget) -> None:
-        self.target, self._surveys = target, 0
+        self.target, self._plans = target, 0
         self._expected, self._known = np.zeros(target.p), np.zeros(target.p, bool)
         self._affinity = sparse.csr_array((target.p, target.p))
 
     def plan(self, chance: np.ndarray, inclusion: np.ndarray, step: float) -> Proposals:
-        """``chance`` is a new survey, and ``inclusion`` the chain's estimate so far."""
+        """``chance`` is from :func:`entry_chances`, and ``inclusion`` the estimate so far."""
         target, p = self.target, self.target.p
-        self._surveys += 1
-        self._expected += (chance - self._expected) * 3 / (self._surveys + 2)
+        self._plans += 1
+        self._expected += (chance - self._expected) * 3 / (self._plans + 2)
         interest = np.maximum(self._expected, inclusion)
         self._add_partners(np.flatnonzero((inclusion > _HUB) & ~self._known)[:_MOST_NEW_HUBS])
 

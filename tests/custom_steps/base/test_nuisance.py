@@ -21,13 +21,13 @@ def smallest_p(name, wrong=False):
     family, rng, eta, levels = FAMILIES[name], np.random.default_rng(0), np.zeros(4), []
     for _ in range(1500):
         sigma = np.sqrt(PRIOR_B / rng.gamma(PRIOR_A)) if family.has_scale else 1.0
-        shape = family.draw_shape(rng) if family.shape_name else 1.0
+        own = [parameter.draw(rng) for parameter in family.parameters]
         tau = 2.5 * sigma * np.abs(rng.normal(size=2))
         effects = rng.normal(0, np.repeat(tau, 3))
         shift = effects[GROUPS[0].codes] + effects[3 + GROUPS[1].codes]
-        y = family.draw(rng, 1, eta + shift, shape, sigma)
-        chain = Nuisance(family.likelihood(y, None), GROUPS, rng)
-        for array, values in zip(chain.state, ([shape, sigma], tau, effects), strict=True):
+        y = family.draw(rng, 1, eta + shift, own, sigma)
+        chain = Nuisance(family, family.likelihood(y, None), GROUPS, rng)
+        for array, values in zip(chain.state, ([*own, sigma], tau, effects), strict=True):
             array[:] = values
         for _ in range(3):
             chain.update(eta + 3 * wrong, rng, 2 * PRIOR_A, 2 * PRIOR_B)

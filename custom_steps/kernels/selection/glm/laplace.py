@@ -13,8 +13,9 @@ from bayesift.custom_steps.kernels.compiling import kernel
 from bayesift.custom_steps.kernels.likelihood import (
     MAX_LOG_SHAPE,
     NEGATIVE_BINOMIAL,
+    parameter_log_prior,
     row_constant,
-    shape_log_prior,
+    scalars_of,
 )
 from bayesift.custom_steps.kernels.selection.glm.dense import (
     extend,
@@ -47,7 +48,7 @@ _WIDE = 2.0
 
 
 class Integrand(NamedTuple):
-    """``response.shape`` and ``start``, the base's coefficients, are where the searches begin."""
+    """The searches begin at ``response.parameters`` and at ``start``, the base's coefficients."""
 
     response: Response
     columns: np.ndarray
@@ -84,13 +85,15 @@ class Particles(NamedTuple):
 @kernel(error_model="numpy")
 def with_shape(f: Integrand, log_shape: float) -> tuple[Response, float]:
     """The response at log r, and the terms of the log density that vary with r alone."""
-    code, y, trials, _, sigma, _ = f.response
+    code, y, trials, parameters, sigma, _ = f.response
     shape, constant = math.exp(log_shape), 0.0
     if code == NEGATIVE_BINOMIAL:
-        constant = log_shape + shape_log_prior(code, shape)
+        parameters = np.empty(1)
+        parameters[0] = shape
+        constant = log_shape + parameter_log_prior(code, 0, shape)
         for i in range(len(f.values)):
             constant += f.times[i] * row_constant(code, f.values[i], 1.0, shape, sigma)
-    return Response(code, y, trials, shape, sigma, 0.0), constant
+    return Response(code, y, trials, parameters, sigma, 0.0), constant
 
 
 @kernel(error_model="numpy")
@@ -110,7 +113,8 @@ def _find_mode(
 
     Returns log r there, a step for the quadrature in it, and the expansion's log-likelihood.
     """
-    log_shape, step, response, value = math.log(f.response.shape), 1.0, f.response, -np.inf
+    step, response, value = 1.0, f.response, -np.inf
+    log_shape = math.log(scalars_of(response.parameters, 1.0).shape)
     if len(f.score):
         for a in range(m):
             e.at[a], e.slope[a] = 0.0, f.score[index[a]]
@@ -271,9 +275,10 @@ def integrate(
                 while due >= 1.0 and row < end:
                     wide = turn % out.wide_every == 0
                     _draw_pair(f, response, index, m, e, points[1], peak, out, row, wide, rng)
+                    shape = scalars_of(response.parameters, 1.0).shape
                     for s in range(row, row + 2):
                         out.g[s] = g_at(prior, k, x + x_step * (rng.random() - 0.5))
-                        out.shape[s] = response.shape * math.exp(r_step * (rng.random() - 0.5))
+                        out.shape[s] = shape * math.exp(r_step * (rng.random() - 0.5))
                     due, row, turn = due - 1.0, row + 2, turn + 1
                 fallen = log_weight < min(r_best, best - DEPTH) or not log_weight > -np.inf
                 if not len(prior.table) or (fallen and x_way < 0):

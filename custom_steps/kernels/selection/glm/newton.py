@@ -15,6 +15,7 @@ from bayesift.custom_steps.kernels.likelihood import (
     POISSON,
     STUDENT,
     row_terms,
+    scalars_of,
 )
 from bayesift.custom_steps.kernels.selection.glm.dense import (
     FAST,
@@ -41,7 +42,7 @@ class Response(NamedTuple):
     code: int
     y: np.ndarray
     trials: np.ndarray
-    shape: float
+    parameters: np.ndarray
     sigma: float
     effect_precision: float
 
@@ -53,7 +54,9 @@ def evaluate(response: Response, point: np.ndarray) -> float:
     The logit and log links are spelt out without calls, so that their loops are vectorised. They
     do not serve for large counts.
     """
-    code, y, trials, shape, sigma, precision = response
+    code, y, trials, parameters, sigma, precision = response
+    scalars = scalars_of(parameters, sigma)
+    shape = scalars.shape
     eta, gradient, weight, total = point[ETA], point[GRADIENT], point[WEIGHT], 0.0
     large = 0
     for i in range(len(y)):
@@ -83,7 +86,7 @@ def evaluate(response: Response, point: np.ndarray) -> float:
         # This makes the t's mean weight its Fisher information.
         share = (shape + 1.0) / (shape + 3.0) if code == STUDENT else 1.0
         for i in range(len(y)):
-            terms = row_terms(code, y[i], trials[i], eta[i], shape, sigma)
+            terms = row_terms(code, y[i], trials[i], eta[i], scalars)
             gradient[i], weight[i] = terms.gradient, share * terms.weight
             total += terms.value
     for i in range(len(y), len(eta)):

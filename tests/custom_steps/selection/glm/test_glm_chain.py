@@ -6,10 +6,11 @@ import pytest
 import bayesift as bs
 from bayesift.custom_steps.kernels.likelihood import Likelihood, fill_terms
 from bayesift.custom_steps.kernels.selection.glm import newton
+from bayesift.custom_steps.kernels.selection.glm.prior import X_START, X_STEP
 from bayesift.custom_steps.selection.glm.chain import GlmChain
 from bayesift.data.tables.inputs import make_table
 from bayesift.models.families import FAMILIES
-from bayesift.models.selection.glm import glm_target, log_kept_mass
+from bayesift.models.selection.glm import g_shape, glm_target
 from bayesift.models.selection.problem import make_problem
 
 ROWS, BATCHES = 10, 25
@@ -42,7 +43,7 @@ def worst_deviation(family, groups=None, spoil=None, steps=4000):
         level, c = beta[0] + X.mean(axis=0) @ beta[1:], problem.family.c or sigma**2
         eta = level + slopes + chain.nuisance.shift() * target.unit
         y = problem.family.draw(
-            rng, target.likelihood.trials.astype(int), eta, chain.nuisance.shape, sigma
+            rng, target.likelihood.trials.astype(int), eta, chain.nuisance.parameters, sigma
         )
         target.likelihood.y[:] = (y - target.origin) / target.unit
         # Each of these has mean 0 under the prior.
@@ -90,8 +91,8 @@ def test_the_vectorised_likelihood_is_the_row_by_row_one(family):
             Likelihood(family.code, likelihood.y[rows], likelihood.trials[rows]),
             point[:, rows].copy(),
         )
-        expected = fill_terms(part, held[0], 3.0, 2.0, gradient, weight)
-        found = newton.evaluate(newton.Response(*part, 3.0, 2.0, 0.0), held)
+        expected = fill_terms(part, held[0], np.array([3.0]), 2.0, gradient, weight)
+        found = newton.evaluate(newton.Response(*part, np.array([3.0]), 2.0, 0.0), held)
         assert found == pytest.approx(expected, rel=1e-13)
         np.testing.assert_allclose(held[1], gradient[rows], rtol=1e-12, atol=1e-14)
 
@@ -107,5 +108,8 @@ def test_a_state_can_be_written_and_read():
 
 
 def test_the_cut_keeps_the_mass_below_it():
-    problem, _ = make_chain("poisson", prior=bs.priors.HyperGN())
-    np.testing.assert_allclose(np.exp(log_kept_mass(problem)), 1 - 101**-0.5, rtol=1e-5)
+    problem, chain = make_chain("poisson", prior=bs.priors.HyperGN())
+    cut = chain.target.prior.table
+    x = X_START + X_STEP * np.arange(cut.shape[1])
+    uncut = problem.prior.log_density(np.exp(x), g_shape(problem, 1)) + x
+    np.testing.assert_allclose(np.exp(uncut - cut), 1 - 101**-0.5, rtol=1e-5)

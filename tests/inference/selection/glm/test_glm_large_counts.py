@@ -92,6 +92,6 @@ def test_a_rows_log_likelihood_keeps_its_digits(family, y, other):
             exact += log_factorial(count + size - 1) - log_factorial(size - 1) + size * size.ln()
             exact -= (count + size) * (size + link.exp()).ln()
     found = FAMILIES[family].log_likelihood(
-        np.array([y]), np.array([other]), np.array([[eta]]), other, 1.0
+        np.array([y]), np.array([other]), np.array([[eta]]), [other], 1.0
     )
     assert found[0, 0] == pytest.approx(float(exact), abs=1e-6)

@@ -12,6 +12,7 @@ from bayesift.custom_steps.selection.evidence import Evidence, log_prior_of
 from bayesift.custom_steps.selection.glm.chain import GlmChain
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence
 from bayesift.custom_steps.selection.glm.target import GlmTarget
+from bayesift.custom_steps.selection.products import whole_gram
 from bayesift.custom_steps.selection.regression import Reduction
 from bayesift.custom_steps.selection.search import search
 from bayesift.inference.chains import SamplerOptions
@@ -101,7 +102,8 @@ class GlmChainsEngine(Engine[ParameterRHats]):
         sample, inclusion, mixing = run.pooled
         kept = [draw for chain in run.kept for stretch in chain for draw in stretch]
         draws, level = _draws(target, kept)
-        watched = [np.log(draws.scalars[name]) for name in sorted(draws.scalars)] + [level]
+        scalars = [draws.scalars[name] for name in sorted(draws.scalars)]
+        watched = [np.log(x) if x.min() > 0 else x for x in scalars] + [level]
         by_chain = np.stack(watched, -1).reshape(*sample.draws.shape, -1)
         self.record = ParameterRHats(convergence(by_chain).r_hat)
         top, log_total = sample.models[np.argsort(-sample.weight, kind="stable")], 0.0
@@ -114,12 +116,14 @@ class GlmChainsEngine(Engine[ParameterRHats]):
     def _searched(self) -> np.ndarray:
         """The best model that the Gaussian search finds for the empty model's Pearson residuals."""
         problem, target = self.problem, self.target
-        point = target.mode(np.arange(target.q), target.response(5.0), target.offset, 1.0).point
+        response = target.response([parameter.start for parameter in target.family.parameters])
+        point = target.mode(np.arange(target.q), response, target.offset, 1.0).point
         residuals = point[newton.GRADIENT] / np.sqrt(np.maximum(point[newton.WEIGHT], 1e-300))
         regression = Reduction(problem.table.X, None, problem.form).regression(
             residuals, len(residuals)
         )
-        return search(Evidence(problem.prior, regression, problem.space, plain=True), None)
+        evidence = Evidence(problem.prior, regression, problem.space, plain=True)
+        return search(evidence, whole_gram(regression.columns))
 
     def scorer(self, posterior: Posterior) -> GlmScorer:
         return GlmScorer(posterior, self.target, self.evidence)

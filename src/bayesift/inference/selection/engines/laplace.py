@@ -127,8 +127,7 @@ class LaplaceEngine(Engine[Correction]):
         running = np.cumsum(np.exp(found.log_weight))
         kept = np.searchsorted(running, levels * running[-1])
         scalars = {"g": found.g[kept]}
-        if problem.family.shape_name:
-            scalars[problem.family.shape_name] = found.shape[kept]
+        scalars |= dict.fromkeys(problem.family.parameter_names, found.shape[kept])
         term_weight = np.exp(log_weight[:, None] - np.r_[summaries.log_in, np.inf][models])
         rows = found.model[kept].reshape(options.chains, -1)
         sample = Sample(models, np.exp(log_weight), term_weight, rows)

@@ -19,7 +19,7 @@ JOB = 3e8
 
 def has_laplace(problem: Problem) -> bool:
     """Whether Laplace's method can score this problem's models."""
-    return not (problem.family.has_scale or problem.table.rows.groups)
+    return problem.family.has_laplace and not problem.table.rows.groups
 
 
 def mean_columns(target: GlmTarget, models: np.ndarray) -> float:
@@ -72,10 +72,13 @@ class GlmScorer(Scorer):
 
     def scores(self, models: np.ndarray) -> ModelScores:
         """``r2`` is the share of the deviance, with the other parameters at typical values."""
-        best = saturated(self._target, self._typical[0].shape)
         empty = self._mode(np.zeros(0, int)).value
         gains = np.array([self._mode(model).value - empty for model in models])
-        return super().scores(models)._replace(r2=np.clip(gains / max(best - empty, 1e-300), 0, 1))
+        return (
+            super()
+            .scores(models)
+            ._replace(r2=np.clip(gains / max(self._saturated - empty, 1e-300), 0, 1))
+        )
 
     def mode(self, model: np.ndarray) -> np.ndarray:
         members = self._target.members(model[None])
@@ -86,14 +89,18 @@ class GlmScorer(Scorer):
         return self._target.mode(self._target.members(model[None])[0], *self._typical)
 
     @cached_property
+    def _saturated(self) -> float:
+        return saturated(self._target, self._typical[0])
+
+    @cached_property
     def _typical(self) -> tuple[Response, np.ndarray, float]:
         """The response, the offset and g, at the posterior's medians and mean group effects."""
         target, effects = self._target, self._draws.effects
         median = {name: float(np.median(values)) for name, values in self._draws.scalars.items()}
-        shape = median.get("nu", median.get("r", 1.0))
+        own = [median[name] for name in target.family.parameter_names]
         offset = target.offset
         if effects is not None:
             effect = membership(target.groups, len(offset)).effect
             offset = offset + effects.mean(axis=0)[effect].sum(axis=0) / target.unit
         sigma = median.get("sigma", target.unit) / target.unit
-        return target.response(shape, sigma), offset, median["g"]
+        return target.response(own, sigma), offset, median["g"]
