@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis import residuals
+from bayesift.analysis.cross_validation import CrossValidation, Refit, cross_validate
 from bayesift.analysis.display.printed import Displayed, PrintedSummary, counted
 from bayesift.analysis.prediction import IntervalFor, Scale, group_table, means_and_intervals
-from bayesift.analysis.responses import Cases, Observations, Responses
-from bayesift.custom_steps.base.nuisance import names_by_grouping
+from bayesift.analysis.responses import Cases, Observations, Responses, responses_of
 from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
 
-    from bayesift.analysis.cross_validation import CrossValidation
     from bayesift.analysis.plots.drawing import GivenAxes, Panels
 
 
@@ -69,7 +68,7 @@ class Fit(Displayed, Generic[CasesT]):
     def _responses(self) -> Responses:
         # A cycle of references would keep a large fit in memory until the collector next ran.
         kind, me = type(self), weakref.proxy(self)
-        return Responses(
+        return responses_of(
             self._observations,
             partial(kind._linear_mean, me),
             partial(kind._linear_draws, me),
@@ -85,13 +84,12 @@ class Fit(Displayed, Generic[CasesT]):
     def _parameter_names(self) -> list[str]:
         """The parameters of the family and the noise, other than σ, which ``summary`` lists."""
         seen = self._observations
-        names = list(seen.noise.names or names_by_grouping("tau", seen.cases.rows.groups))
-        return [*names, *seen.family.parameter_names]
+        return [*seen.noise.reported, *seen.family.parameter_names]
 
     def _model_sentences(self) -> list[str]:
         """The family with its event, then the dependence between rows, in sentences to print."""
         seen = self._observations
-        family, rows, said = seen.family, seen.cases.rows, []
+        family = seen.family
         sentence = f"Family: {family.name}" + f", {family.link} link" * (family.link != "identity")
         if self.classes:
             events = f"{int(seen.y.sum()):,} of {counted(len(seen.y), 'row')}"
@@ -99,20 +97,10 @@ class Fit(Displayed, Generic[CasesT]):
         offset = f" There is an offset, on the {family.link} scale."
         if family.has_scale:
             offset = " There is an offset."
-        said.append(sentence + "." + offset * (rows.offset is not None))
-        names = iter(self._parameter_names())
-        for grouping in rows.groups:
-            levels = counted(len(np.unique(grouping.codes)), "group")
-            what = "Correlation within a group" if seen.noise.names else "Their effects' sd"
-            said.append(
-                f"Rows are in {levels} by {grouping.name}. {what}: {self._told(next(names))}"
-            )
-        if rows.time:
-            told, step = self._told(next(names)), rows.recipe.get("step", 1)
-            said.append(f"Rows follow in {rows.time.name}. Correlation at a lag of {step}: {told}")
-        return said
+        sentence += "." + offset * (seen.cases.rows.offset is not None)
+        return [sentence, *seen.noise.describe(self._estimate_in_words)]
 
-    def _told(self, name: str) -> str:
+    def _estimate_in_words(self, name: str) -> str:
         middle, low, high = np.quantile(self._parameters()[name], [0.5, 0.025, 0.975])
         return f"{name} = {middle:.2f} (95% interval {low:.2f} to {high:.2f})."
 
@@ -164,7 +152,7 @@ class Fit(Displayed, Generic[CasesT]):
             ``mean``, ``sd``, ``lower``, ``upper``, and the group's number of ``rows``. The index is
             the group's label, after the grouping's name if there are several.
         """
-        if not self._observations.cases.rows.groups:
+        if not self._observations.noise.groups:
             raise DataError(
                 "The fit has no groups. Fit with (1 | site) in the formula, or groups=."
             )
@@ -218,10 +206,19 @@ class Fit(Displayed, Generic[CasesT]):
         CrossValidation
             With ``table``, ``predictions``, ``rmse``, ``log_score`` and ``coverage``.
         """
-        from bayesift.analysis.cross_validation import cross_validate
-
         self._with_rows("cross_validate")
-        return cross_validate(self, folds, random_seed)
+        return cross_validate(self._observations, self._refit_without, folds, random_seed)
+
+    def _refit_without(self, train: np.ndarray, test: np.ndarray) -> Refit:
+        seen, (part, cases) = self._observations, self._held_out(train, test)
+        weights = None if seen.weights is None else seen.weights[test]
+        scores = part._exact_scores(cases, seen.y[test], weights, tails(0.95))
+        linear = {"average": part._linear_mean(cases)} | part._other_estimators(cases)
+        # ``part._responses`` refers to ``part`` weakly, and would not keep it alive.
+        responses = responses_of(
+            part._observations, part._linear_mean, part._linear_draws, part._parameters
+        )
+        return Refit(responses, cases, linear, scores, part.converged)
 
     # ArviZ
 
@@ -287,7 +284,7 @@ class Fit(Displayed, Generic[CasesT]):
         from bayesift.analysis.plots.drawing import draw_residuals
 
         seen, fitted = self._observations, self.fitted
-        if not seen.family.is_gaussian or seen.noise.names:
+        if not seen.family.is_gaussian or seen.noise.dependent:
             shown, label = residuals.quantile_residuals(self._responses), "Quantile residual"
         else:
             shown = self.residuals * seen.root_weights
@@ -376,7 +373,7 @@ class Fit(Displayed, Generic[CasesT]):
     def _figures(self) -> dict[str, Callable[[], Panels]]:
         """Every plot of the report, by caption."""
         figures, family = dict(self._own_figures()), self._observations.family
-        if self._observations.cases.rows.groups:
+        if self._observations.noise.groups:
             figures["What each group adds."] = self.plot_groups
         if family.mean_is_probability:
             figures["Events should happen as often as the fit says."] = self.plot_calibration
@@ -405,6 +402,11 @@ class Fit(Displayed, Generic[CasesT]):
         """
         from bayesift.analysis.storage import netcdf
 
+        if self._observations.cases.rows.noise is not None:
+            raise DataError(
+                "A saved fit holds only data, and this one was given a noise object as noise=. "
+                "Keep it with pickle, or save fit.idata."
+            )
         netcdf.check_destination(path)
         record = self._to_record()
         record.groups = self._saved_groups()

@@ -29,14 +29,14 @@ def quantile_residuals(responses: Responses) -> np.ndarray:
     A count's is drawn within its step of the distribution function (Dunn and Smyth 1996).
     """
     seen, typical = responses.observations, responses.typical
-    if seen.family.name == "gaussian":
+    if seen.family.is_gaussian:
         return ((seen.y[:, None] - typical.eta) / typical.sigma)[:, 0]
     below, upto = (tail[:, 0] for tail in typical.tails(seen.y))
     return ndtri(np.clip(below + seen.rng(1).random(len(below)) * (upto - below), 1e-15, 1 - 1e-15))
 
 
 def outlier_table(responses: Responses) -> pd.DataFrame:
-    """See ``Fit.outliers``."""
+    """The table of ``Fit.outliers``: each row's standardised error, averaged over draws."""
     seen = responses.observations
     sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(seen.y)))
     tail = -np.expm1(np.log(0.95) / len(seen.y)) / 2
@@ -48,20 +48,20 @@ def outlier_table(responses: Responses) -> pd.DataFrame:
             z = ndtri(np.clip(0.5, below, upto))
         sums["probability"][rows] += (np.abs(z) > -ndtri(tail)).sum(axis=1)
         sums["residual"][rows] += z.sum(axis=1)
-        if seen.family.name == "student":
-            sums["weight"][rows] += ((forecast.shape + 1) / (forecast.shape + z**2)).sum(axis=1)
+        if (weights := seen.family.robust_weights(z, forecast.parameters)) is not None:
+            sums["weight"][rows] += weights.sum(axis=1)
     return pd.DataFrame(dict(sums), seen.cases.index) / len(responses.few_draws)
 
 
 def doubts(responses: Responses, formulas: bool) -> Iterator[str]:
-    """What the residuals say against the model. ``formulas``: whether advice may be a formula."""
+    """Warnings from the residuals, each with its remedy, which is a formula if ``formulas``."""
     seen, residuals = responses.observations, quantile_residuals(responses)
     rows = seen.cases.rows
     # What an exact fit leaves is rounding, whose patterns mean nothing.
     if seen.family.has_scale and np.max(responses.typical.sigma) < 1e-7 * np.ptp(seen.y):
         return
-    if seen.family.name == "gaussian":
-        yield from _gross_outliers(residuals, seen.cases.index, rows.time is None)
+    if seen.family.is_gaussian:
+        yield from _gross_outliers(residuals, seen.cases.index, seen.noise.extensible)
         if rows.offset is not None and seen.offset_draws is None and are_counts(seen.y):
             yield (
                 f"{seen.name} holds counts and has an offset, but was fitted as Gaussian. If the "
@@ -74,14 +74,14 @@ def doubts(responses: Responses, formulas: bool) -> Iterator[str]:
             f"The counts are overdispersed: they vary more than the {seen.family.name} family "
             f"allows, so every probability here is too sure. Refit with {remedy}."
         )
-    if rows.time:
+    if not seen.noise.extensible:
         return
     # Ranks keep the tests' levels under heavy tails.
     scores = in_order = _normal_scores(residuals)
-    if not rows.groups and _is_sorted_in_runs(seen.y):
+    if not seen.noise.groups and _is_sorted_in_runs(seen.y):
         # Neighbours then have like fitted values, and a bend would pass for serial correlation.
         in_order = _normal_scores(_without_bend(residuals, responses.typical.eta[:, 0]))
-    serial = _serial_within if rows.groups else _serial
+    serial = _serial_within if seen.noise.groups else _serial
     if said := _clustering(scores, seen, formulas) or serial(in_order, seen, formulas):
         yield said
 
@@ -177,7 +177,7 @@ def _lag_correlation(scores: np.ndarray, y: np.ndarray, codes: np.ndarray) -> fl
 
 
 def _serial_within(scores: np.ndarray, seen: Observations, formulas: bool) -> str | None:
-    for grouping in seen.cases.rows.groups if seen.family.name == "gaussian" else ():
+    for grouping in seen.noise.groups if seen.family.is_gaussian else ():
         if correlation := _lag_correlation(scores, seen.y, grouping.codes):
             term = f"ar(time, {_quoted(grouping.name)})"
             return (
@@ -193,7 +193,7 @@ def _serial(scores: np.ndarray, seen: Observations, formulas: bool) -> str | Non
     if not (correlation := _lag_correlation(scores, seen.y, np.zeros(n))):
         return None
     remedy = f"if they come in groups, with {_advice(seen, '(1 | group)', 'groups=', formulas)}"
-    if seen.family.name == "gaussian":
+    if seen.family.is_gaussian:
         remedy = (
             f"if they follow in time, with {_advice(seen, 'ar(time)', 'time=', formulas)}; {remedy}"
         )

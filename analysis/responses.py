@@ -1,10 +1,11 @@
 """What a posterior says of responses, old and new. It is the same for both methods.
 
 A method supplies draws of its own part of η, the intercept and the predictors' effects. The
-offset, the groups, the time and the family come in here.
+offset, the noise and the family come in here.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -14,11 +15,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayesift.analysis.forecast import Forecast
-from bayesift.custom_steps.base.nuisance import names_by_grouping
 from bayesift.data.rows import NEW, Rows
 from bayesift.inference.chains import SamplerOptions
 from bayesift.models.families import Family, UnseenEffects, Values
-from bayesift.models.groups import Noise
+from bayesift.models.noise import Noise
 
 # The entries of one block of rows by draws, and of the residuals that are kept.
 _BLOCK, _KEPT = 2_000_000, 20_000_000
@@ -33,7 +33,7 @@ class Cases(Protocol):
     def index(self) -> pd.Index: ...
     @property
     def rows(self) -> Rows: ...
-    def take(self, rows: Any, /) -> Self: ...
+    def take(self, rows: np.ndarray, /) -> Self: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +67,8 @@ class Observations:
         return np.ones(len(self.y)) if self.weights is None else np.sqrt(self.weights)
 
 
-class Responses:
-    """Forecasts of new rows, and of the fit's own.
+class Responses(ABC):
+    """Forecasts of new rows, and of the fit's own. :func:`responses_of` builds one.
 
     ``linear_mean(cases)`` is the posterior mean of the method's part of η, and
     ``linear_draws(cases, draws)`` its value at some draws, counted chain after chain.
@@ -85,19 +85,19 @@ class Responses:
         self.observations, self.family = observations, observations.family
         self._linear_mean, self._linear_draws = linear_mean, linear_draws
         self._parameters, self._noise = parameters, observations.noise
-        self._groups = observations.cases.rows.groups
         self.count = observations.options.chains * observations.options.draws
 
     @cached_property
     def _flat(self) -> dict[str, np.ndarray]:
         return {k: v.reshape(self.count, *v.shape[2:]) for k, v in self._parameters().items()}
 
-    def scalar(self, name: str | None, draws: np.ndarray) -> np.ndarray:
-        """A parameter at some draws, or ones if the model has none of that name."""
-        return self._flat[name][draws] if name in self._flat else np.ones(len(draws))
+    def _sigma(self, draws: np.ndarray) -> np.ndarray:
+        """σ at some draws, or ones in a family that has none."""
+        return self._flat["sigma"][draws] if "sigma" in self._flat else np.ones(len(draws))
 
-    def _values(self, draws: np.ndarray) -> np.ndarray:
-        return np.column_stack([self._flat[name][draws] for name in self._noise.names])
+    def _stacked(self, names: Sequence[str], draws: np.ndarray) -> np.ndarray:
+        """Some scalar parameters, (names, draws)."""
+        return np.reshape([self._flat[name][draws] for name in names], (len(names), len(draws)))
 
     def spread_out(self, most: int) -> np.ndarray:
         """At most so many draws, evenly spaced."""
@@ -125,69 +125,154 @@ class Responses:
         eta = self._linear_draws(cases, draws)
         return eta + (self._linear_mean(cases) + offset_of(cases) - eta.mean(axis=1))[:, None]
 
-    def _weighted_residuals(self, eta: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray((self.observations.y - eta.T) * self.observations.root_weights)
+    def _normal(
+        self, mean: np.ndarray, sd: np.ndarray, mean_sd: np.ndarray | None = None
+    ) -> Forecast:
+        """A Gaussian forecast. ``mean_sd`` is the part of ``sd`` that is about its mean."""
+        return Forecast(self.family, mean, sd, np.empty((0, mean.shape[1])), None, mean_sd)
+
+    def _blocks_of(
+        self, cases: Cases, weights: np.ndarray | None, width: int
+    ) -> Iterator[tuple[Cases, np.ndarray | None]]:
+        """New rows a block at a time, with the roots of their weights if they have any."""
+        if weights is None and self.observations.weights is not None:
+            weights = np.full(len(cases.index), self.observations.weights.mean())
+        for rows in blocks(len(cases.index), width):
+            yield cases.take(rows), None if weights is None else np.sqrt(weights[rows])
+
+    def mean(self, cases: Cases, weights: np.ndarray | None = None) -> np.ndarray:
+        """The expected response of some new rows."""
+        return np.concatenate([part.mean() for part in self.forecasts(cases, weights)])
+
+    @abstractmethod
+    def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:
+        """For some new rows, a block of them at a time. ``weights`` default to the data's mean."""
+
+    @abstractmethod
+    def own(self, rows: np.ndarray, draws: np.ndarray) -> Forecast:
+        """For some of the fit's rows, given the parameters and the responses of all the others."""
+
+    @abstractmethod
+    def own_blocks(self, draws: np.ndarray) -> Iterator[tuple[np.ndarray, Forecast]]:
+        """:meth:`own` in blocks that fit in memory, each with the positions of its rows."""
+
+    @abstractmethod
+    def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """New responses for the fit's rows, (rows, draws)."""
+
+    @abstractmethod
+    def effect_draws(
+        self, draws: np.ndarray, levels: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """The effects of all groupings' levels, end to end: (draws, levels)."""
 
     @cached_property
-    def _residuals(self) -> np.ndarray:
-        """(few draws, rows)."""
-        return self._weighted_residuals(self._recentred(self.observations.cases, self.few_draws))
+    def typical(self) -> Forecast:
+        """The fit's rows at one central value of every parameter, for checks of the residuals."""
+        return self._typical(self.spread_out(_FEWEST_DRAWS))
+
+    @abstractmethod
+    def _typical(self, draws: np.ndarray) -> Forecast: ...
+
+
+class IndependentResponses(Responses):
+    """Rows that are independent given η, which holds the drawn effects of any groups."""
 
     def _effects(self, rows: Rows, draws: np.ndarray) -> tuple[Values, UnseenEffects]:
         """What known and new groups add to η. The latter run through their prior's quantiles."""
         known: Values = 0.0
         unseen, first = UnseenEffects(), 0
-        for j, name in enumerate(names_by_grouping("tau", self._groups)):
+        for j, name in enumerate(self._noise.reported):
             codes = rows.groups[j].codes[:, None]
             known += np.where(codes == NEW, 0.0, self._flat["effects"][draws, first + codes])
-            first += len(self._groups[j].levels)
+            first += len(self._noise.groups[j].levels)
             if (codes == NEW).any():
                 places = self.observations.rng(100 + j).permutation(len(draws))
-                sd = (codes == NEW) * self.scalar(name, draws)
+                sd = (codes == NEW) * self._flat[name][draws]
                 effect = sd * ndtri((places + 0.5) / len(draws))
                 unseen = UnseenEffects(unseen.value + effect, unseen.variance + sd**2)
         return known, unseen
 
-    def _plain(self, rows: Rows, eta: np.ndarray, draws: np.ndarray, root: Any) -> Forecast:
-        sigma, shape = self.scalar("sigma", draws), self.scalar(self.family.shape_name, draws)
-        sigma = sigma if root is None else sigma / root[:, None]
+    def _forecast(
+        self, rows: Rows, eta: np.ndarray, draws: np.ndarray, root: np.ndarray | None
+    ) -> Forecast:
+        sigma = self._sigma(draws) if root is None else self._sigma(draws) / root[:, None]
+        parameters = self._stacked(self.family.parameter_names, draws)
         known, unseen = self._effects(rows, draws)
         eta = eta + (known + unseen.value)
-        return Forecast(self.family, eta, sigma, shape, rows.trials, unseen=unseen)
+        return Forecast(self.family, eta, sigma, parameters, rows.trials, unseen=unseen)
 
     def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:
-        """For some new rows, a block of them at a time. ``weights`` default to the data's mean."""
-        if weights is None and self.observations.weights is not None:
-            weights = np.full(len(cases.index), self.observations.weights.mean())
-        draws = self.few_draws if self._noise.names else np.arange(self.count)
-        for rows in blocks(len(cases.index), len(draws) // (4 if self._noise.names else 1)):
-            part, root = cases.take(rows), None if weights is None else np.sqrt(weights[rows])
-            eta = self._recentred(part, draws)
-            if not self._noise.names:
-                yield self._plain(part.rows, eta, draws, root)
-                continue
-            predict = self._noise.predictor(part.rows, len(rows))
+        draws = np.arange(self.count)
+        for part, root in self._blocks_of(cases, weights, len(draws)):
+            yield self._forecast(part.rows, self._recentred(part, draws), draws, root)
+
+    def mean(self, cases: Cases, weights: np.ndarray | None = None) -> np.ndarray:
+        if self.family.has_scale and not self._noise.groups:
+            return self._linear_mean(cases) + offset_of(cases)
+        return super().mean(cases, weights)
+
+    def own(self, rows: np.ndarray, draws: np.ndarray) -> Forecast:
+        seen = self.observations
+        root = None if seen.weights is None else seen.root_weights[rows]
+        return self._forecast(
+            seen.cases.rows.take(rows), self._own_linear(rows, draws), draws, root
+        )
+
+    def own_blocks(self, draws: np.ndarray) -> Iterator[tuple[np.ndarray, Forecast]]:
+        for rows in blocks(self._noise.n, len(draws)):
+            yield rows, self.own(rows, draws)
+
+    def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.concatenate([part.draw(rng) for _, part in self.own_blocks(draws)])
+
+    def effect_draws(
+        self, draws: np.ndarray, levels: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        return self._flat["effects"][draws][:, levels]
+
+    def _typical(self, draws: np.ndarray) -> Forecast:
+        seen = self.observations
+        if self.family.is_gaussian:
+            eta, sd = self.mean(seen.cases), 1 / seen.root_weights
+            scaled = (seen.y - eta) / sd
+            largest = max(np.abs(scaled).max(), 1e-300)
+            sd *= largest * max(np.std(scaled / largest), 1e-8)
+            return self._normal(eta[:, None], sd[:, None])
+        eta = np.concatenate([part.eta.mean(axis=1) for _, part in self.own_blocks(draws)])
+        sigma = np.median(self._sigma(draws), keepdims=True)
+        drawn = self._stacked(self.family.parameter_names, draws)
+        parameters = np.reshape([np.median(values) for values in drawn], (-1, 1))
+        return Forecast(self.family, eta[:, None], sigma, parameters, seen.cases.rows.trials)
+
+
+class DependentResponses(Responses):
+    """Correlated Gaussian rows, each of which is predicted from the residuals of the others."""
+
+    def _values(self, draws: np.ndarray) -> np.ndarray:
+        """The noise's parameters, (draws, names)."""
+        return self._stacked(self._noise.names, draws).T
+
+    def _weighted_residuals(self, eta: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray((self.observations.y - eta.T) * self.observations.root_weights)
+
+    @cached_property
+    def _residuals(self) -> np.ndarray:
+        """The weighted residuals of the fit's rows, (few draws, rows)."""
+        return self._weighted_residuals(self._recentred(self.observations.cases, self.few_draws))
+
+    def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:
+        draws = self.few_draws
+        for part, root in self._blocks_of(cases, weights, len(draws) // 4):
+            predict = self._noise.predictor(part.rows, part.index)
             found = np.array(list(map(predict, self._values(draws), self._residuals)))
             mean, variance, shared = found.transpose(1, 2, 0)
             root = np.ones((1, 1)) if root is None else root[:, None]
-            sd, shape = self.scalar("sigma", draws) / root, np.ones(len(draws))
-            doubt = sd * np.sqrt(shared) if self._groups else None
-            yield Forecast(self.family, eta + mean / root, sd * variance**0.5, shape, None, doubt)
-
-    def mean(self, cases: Cases, weights: np.ndarray | None = None) -> np.ndarray:
-        """The expected response of some new rows."""
-        if self.family.link == "identity" and not (self._noise.names or self._groups):
-            return self._linear_mean(cases) + offset_of(cases)
-        return np.concatenate([part.mean() for part in self.forecasts(cases, weights)])
+            eta, sd = self._recentred(part, draws) + mean / root, self._sigma(draws) / root
+            yield self._normal(eta, sd * variance**0.5, sd * shared**0.5 if shared.any() else None)
 
     def own(self, rows: np.ndarray, draws: np.ndarray) -> Forecast:
-        """For some of the fit's rows, given the parameters and the responses of all the others."""
         seen = self.observations
-        if not self._noise.names:
-            root = None if seen.weights is None else seen.root_weights[rows]
-            return self._plain(
-                seen.cases.rows.take(rows), self._own_linear(rows, draws), draws, root
-            )
         root, found = seen.root_weights[rows, None], []
         for block in blocks(len(draws), len(seen.y)):
             eta = self._own_linear(np.arange(len(seen.y)), draws[block])
@@ -195,41 +280,27 @@ class Responses:
             mean, variance = np.array(list(map(self._noise.left_out, *given))).transpose(1, 2, 0)
             found.append([eta[rows] + mean[rows] / root, np.sqrt(variance[rows]) / root])
         centre, sd = np.concatenate(found, axis=2)
-        return Forecast(
-            self.family, centre, sd * self.scalar("sigma", draws), np.ones(len(draws)), None
-        )
+        return self._normal(centre, sd * self._sigma(draws))
 
     def own_blocks(self, draws: np.ndarray) -> Iterator[tuple[np.ndarray, Forecast]]:
-        """:meth:`own` in blocks that fit in memory, each with the positions of its rows.
-
-        Dependent rows are worked out together, so their blocks divide the draws instead.
-        """
-        n = self._noise.n
-        if self._noise.names:
-            parts = [(np.arange(n), draws[some]) for some in blocks(len(draws), n)]
-        else:
-            parts = [(rows, draws) for rows in blocks(n, len(draws))]
-        for rows, some in parts:
-            yield rows, self.own(rows, some)
+        """The rows are worked out together, so the blocks divide the draws."""
+        rows = np.arange(self._noise.n)
+        for some in blocks(len(draws), len(rows)):
+            yield rows, self.own(rows, draws[some])
 
     def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """New responses for the fit's rows, (rows, draws). A noise structure is drawn afresh."""
-        if not self._noise.names:
-            return np.concatenate([part.draw(rng) for _, part in self.own_blocks(draws)])
+        """The whole noise is drawn afresh, the groups' effects included."""
         noise = np.array([self._noise.draw(values, rng) for values in self._values(draws)]).T
-        noise *= self.scalar("sigma", draws) / self.observations.root_weights[:, None]
+        noise *= self._sigma(draws) / self.observations.root_weights[:, None]
         return self._own_linear(np.arange(len(noise)), draws) + noise
 
     def effect_draws(
         self, draws: np.ndarray, levels: np.ndarray | slice = slice(None)
     ) -> np.ndarray:
-        """The effects of all groupings' levels, end to end: (draws, levels)."""
         seen, drawn = self.observations, []
-        if not self._noise.names:
-            return self._flat["effects"][draws][:, levels]
         for block in (draws[some] for some in blocks(len(draws), len(seen.y))):
             residuals = self._weighted_residuals(self._own_linear(np.arange(len(seen.y)), block))
-            each = block, self._values(block), residuals, self.scalar("sigma", block)
+            each = block, self._values(block), residuals, self._sigma(block)
             for draw, values, r, sd in zip(*each, strict=True):
                 # A generator for each draw makes it the same whichever others are asked for.
                 drawn.append(
@@ -237,29 +308,24 @@ class Responses:
                 )
         return np.array(drawn) / np.sqrt(np.mean(seen.root_weights**2))
 
-    @cached_property
-    def typical(self) -> Forecast:
-        """The fit's rows at one central value of every parameter, for checks of the residuals."""
+    def _typical(self, draws: np.ndarray) -> Forecast:
         seen = self.observations
-        if self.family.name == "gaussian" and not self._noise.names:
-            eta, sd = self.mean(seen.cases), 1 / seen.root_weights
-            scaled = (seen.y - eta) / sd
-            largest = max(np.abs(scaled).max(), 1e-300)
-            sd *= largest * max(np.std(scaled / largest), 1e-8)
-            return Forecast(self.family, eta[:, None], sd[:, None], np.ones(1), None)
-        draws = self.spread_out(_FEWEST_DRAWS)
-        sigma, shape = (
-            np.median(self.scalar(name, draws), keepdims=True)
-            for name in ("sigma", self.family.shape_name)
-        )
-        if self._noise.names:
-            eta, root = self._linear_mean(seen.cases) + offset_of(seen.cases), seen.root_weights
-            values = np.median(self._values(draws), axis=0)
-            mean, variance = self._noise.left_out(values, (seen.y - eta) * root)
-            eta, sigma = eta + mean / root, sigma * (np.sqrt(variance) / root)[:, None]
-        else:
-            eta = np.concatenate([part.eta.mean(axis=1) for _, part in self.own_blocks(draws)])
-        return Forecast(self.family, eta[:, None], sigma, shape, seen.cases.rows.trials)
+        eta, root = self._linear_mean(seen.cases) + offset_of(seen.cases), seen.root_weights
+        values = np.array([np.median(drawn) for drawn in self._values(draws).T])
+        mean, variance = self._noise.left_out(values, (seen.y - eta) * root)
+        sd = np.median(self._sigma(draws)) * (np.sqrt(variance) / root)
+        return self._normal((eta + mean / root)[:, None], sd[:, None])
+
+
+def responses_of(
+    observations: Observations,
+    linear_mean: Callable[[Any], np.ndarray],
+    linear_draws: Callable[[Any, np.ndarray], np.ndarray],
+    parameters: Callable[[], Mapping[str, np.ndarray]],
+) -> Responses:
+    """The :class:`Responses` that suit the observations' noise, from the same arguments."""
+    kind = DependentResponses if observations.noise.dependent else IndependentResponses
+    return kind(observations, linear_mean, linear_draws, parameters)
 
 
 def offset_of(cases: Cases) -> np.ndarray:

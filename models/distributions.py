@@ -1,23 +1,27 @@
-"""The distributions that both declarations share: σ, a family's shape, groups and time."""
+"""The distributions that both declarations share: those of σ, the family and the noise."""
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Op
+from pytensor.tensor import TensorVariable
 from scipy.special import gammaln
 
 from bayesift.custom_steps.base.row_data import rows_with
 from bayesift.custom_steps.base.variables import Part, PartDistribution
 from bayesift.custom_steps.kernels.nuisance import TAU_SCALE
 from bayesift.data.errors import DataError
-from bayesift.models.families import Family
-from bayesift.models.groups import Autoregressive, Noise
+from bayesift.models.families import Parameter, Values
+from bayesift.models.noise import Noise
+from bayesift.models.noise.autoregressive import Autoregressive
+
+#: Whatever may stand in a PyTensor expression.
+Operand = TensorVariable | np.ndarray | float
 
 
-def log_normal(value: Any, mean: Any, sd: Any) -> Any:
+def log_normal(value: Operand, mean: Operand, sd: Operand) -> TensorVariable:
     """The normal log-density, entry by entry."""
     return -0.5 * ((value - mean) / sd) ** 2 - pt.log(sd) - 0.5 * np.log(2 * np.pi)
 
@@ -36,84 +40,89 @@ class NoiseScale(Positive):
     refusal: str
     unit: float = 1.0
 
-    def logp(self, value: Any, **_: Any) -> Any:
+    def logp(self, value: TensorVariable, **_: object) -> TensorVariable:
         if self.proper is None:
             return -pt.log(value)
         (a, b), z = np.array(self.proper, float), value / np.float64(self.unit)
         return np.log(2) + a * np.log(b) - gammaln(a) - 2 * a * pt.log(z) - pt.log(value) - b / z**2
 
-    def draw(self, rng: np.random.Generator, **_: Any) -> Any:
+    def draw(self, rng: np.random.Generator, **_: object) -> Values:
         if self.proper is None:
             raise DataError(self.refusal)
         return self.unit * np.sqrt(self.proper[1] / rng.gamma(self.proper[0]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FamilyShape(PartDistribution):
-    """ν or r."""
+class FamilyParameter(PartDistribution):
+    """One of a family's own parameters, such as ν or r."""
 
-    family: Family
+    parameter: Parameter
 
     @property
-    def bounds(self) -> tuple[float, float]:
-        return 2 if self.family.shape_name == "nu" else 0, np.inf
+    def bounds(self) -> tuple[float, float] | None:
+        return None if self.parameter.bounds[0] == -np.inf else self.parameter.bounds
 
-    def logp(self, value: Any, **_: Any) -> Any:
-        return self.family.declare_shape(value, pt)
+    def logp(self, value: TensorVariable, **_: object) -> TensorVariable:
+        low, high = self.parameter.bounds
+        inside = (value >= low) & (value <= high)
+        return pt.switch(inside, self.parameter.log_prior(value, pt), -np.inf)
 
-    def draw(self, rng: np.random.Generator, **_: Any) -> Any:
-        return self.family.draw_shape(rng)
+    def draw(self, rng: np.random.Generator, **_: object) -> Values:
+        return self.parameter.draw(rng)
 
 
 class EffectScale(Positive):
     """τ, half-normal."""
 
-    def logp(self, value: Any, sigma: Any, **_: Any) -> Any:
+    def logp(self, value: TensorVariable, sigma: TensorVariable, **_: object) -> TensorVariable:
         return np.log(2) + log_normal(value, 0.0, TAU_SCALE * sigma)
 
-    def draw(self, rng: np.random.Generator, sigma: Any, **_: Any) -> Any:
+    def draw(self, rng: np.random.Generator, sigma: np.ndarray, **_: object) -> Values:
         return abs(rng.normal(0, TAU_SCALE * sigma))
 
 
 class Effects(PartDistribution):
     """The groups' effects: independent normals of mean 0."""
 
-    def logp(self, value: Any, sd: Any, **_: Any) -> Any:
+    def logp(self, value: TensorVariable, sd: TensorVariable, **_: object) -> TensorVariable:
         return pt.sum(log_normal(value, 0.0, sd))
 
-    def draw(self, rng: np.random.Generator, sd: Any, **_: Any) -> Any:
+    def draw(self, rng: np.random.Generator, sd: np.ndarray, **_: object) -> Values:
         return rng.normal(0, sd)
 
-    def support_point(self, start: Any, sd: Any, **_: Any) -> Any:
+    def support_point(
+        self, start: TensorVariable, sd: TensorVariable, **_: object
+    ) -> TensorVariable:
         """Not zeros: given those, the scale has no proper conditional, and runs off to 0."""
         return sd * (pt.arange(start.shape[0]) % 2 - np.float64(0.5))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NoiseParameter(PartDistribution):
-    """ρ or φ: Beta(1, ``later`` + 1), stretched from ``least`` to what is ``left``.
+    """ρ or φ: Beta(1, ``later`` + 1), stretched from ``least`` to what is ``left`` of ``most``.
 
     Shares drawn in turn, each from what the earlier ones left, are jointly uniform.
     """
 
-    least: float = 0.0
-    later: int = 0
+    least: float
+    most: float
+    later: int
 
     @property
     def bounds(self) -> tuple[float, float]:
-        return self.least, 1
+        return self.least, self.most
 
-    def logp(self, value: Any, left: Any, **_: Any) -> Any:
+    def logp(self, value: TensorVariable, left: TensorVariable, **_: object) -> TensorVariable:
         width = left - np.float64(self.least)
         logp = (
             np.log(self.later + 1.0) + self.later * pt.log((left - value) / width) - pt.log(width)
         )
         return pt.switch((value > self.least) & (value < left), logp, -np.inf)
 
-    def draw(self, rng: np.random.Generator, left: Any, **_: Any) -> Any:
+    def draw(self, rng: np.random.Generator, left: np.ndarray, **_: object) -> Values:
         return self.least + (left - self.least) * rng.beta(1, self.later + 1)
 
-    def slice_width(self, **_: Any) -> Any:
+    def slice_width(self, **_: object) -> TensorVariable:
         return pt.ones(1)
 
 
@@ -126,7 +135,15 @@ class SerialNormal(PartDistribution):
 
     part: Part
 
-    def logp(self, value: Any, start: Any, sd: Any, phi: Any, time: Any, **given: Any) -> Any:
+    def logp(
+        self,
+        value: TensorVariable,
+        start: TensorVariable,
+        sd: TensorVariable,
+        phi: TensorVariable,
+        time: TensorVariable,
+        **given: TensorVariable,
+    ) -> TensorVariable:
         series = given.get("series", pt.zeros_like(time))
         order = pt.argsort(time, kind="mergesort")
         order = order[pt.argsort(series[order], kind="mergesort")]
@@ -137,17 +154,56 @@ class SerialNormal(PartDistribution):
         logp = pt.concatenate([log_normal(z[:1], 0.0, np.float64(1)), later])
         return logp[pt.argsort(order)] - pt.log(sd)
 
-    def draw(self, rng: np.random.Generator, start: Any, sd: Any, phi: Any, **given: Any) -> Any:
+    def draw(
+        self,
+        rng: np.random.Generator,
+        start: np.ndarray,
+        sd: np.ndarray,
+        phi: np.ndarray,
+        **given: np.ndarray,
+    ) -> Values:
         time = rows_with(self.part.rows, given).time
         assert time is not None
         return start + sd * Autoregressive(time).draw(np.array([phi]), rng)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class CorrelatedNormal(PartDistribution):
+    """Normals with the correlation of a part's noise, through its dense whitening matrix.
+
+    ``start`` is their mean. The log-density is given by whitened row, and only its sum has meaning.
+    """
+
+    part: Part
+
+    def logp(
+        self,
+        value: TensorVariable,
+        start: TensorVariable,
+        sd: TensorVariable,
+        correlations: TensorVariable,
+        **_: object,
+    ) -> TensorVariable:
+        W = Whiten(self.part, ())(correlations, pt.eye(start.shape[0], dtype="float64"))
+        white = log_normal(pt.dot(W, (value - start) / sd), 0.0, np.float64(1))
+        return white - pt.log(sd) + pt.linalg.slogdet(W)[1] / start.shape[0]
+
+    def draw(
+        self,
+        rng: np.random.Generator,
+        start: np.ndarray,
+        sd: np.ndarray,
+        correlations: np.ndarray,
+        **_: object,
+    ) -> Values:
+        return start + sd * _noise(self.part, len(start), (), b"").draw(correlations, rng)
+
+
 @lru_cache(maxsize=4)
-def _noise(part: Part, roles: tuple[str, ...], contents: bytes) -> Noise:
-    columns = np.frombuffer(contents).reshape(len(roles), -1)
+def _noise(part: Part, n: int, roles: tuple[str, ...], contents: bytes) -> Noise:
+    columns = np.frombuffer(contents).reshape(len(roles), n)
     rows = rows_with(part.rows, dict(zip(roles, columns, strict=True)))
-    return part.noise_of(rows, part.family, columns.shape[1])
+    return part.noise_of(rows, part.family, n)
 
 
 class Whiten(Op):
@@ -161,15 +217,17 @@ class Whiten(Op):
     def __str__(self) -> str:
         return "bayesift.Whiten"
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: Operand) -> Apply:
         return Apply(self, [pt.as_tensor_variable(x) for x in inputs], [pt.dmatrix()])
 
     def apply(self, values: np.ndarray, columns: np.ndarray, *data: np.ndarray) -> np.ndarray:
-        noise = _noise(self.part, self.roles, np.array(data, float).tobytes())
-        # A sampler may try shares that sum to more than 1, which their prior then rejects.
-        if values[np.char.startswith(noise.names, "rho")].sum() >= 1 or abs(values).max() >= 1:
+        noise = _noise(self.part, len(columns), self.roles, np.array(data, float).tobytes())
+        # The prior then rejects these values.
+        if not noise.admits(values):
             return columns.copy()
         return np.array(noise.whiten(values, columns), order="C")
 
-    def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:  # type: ignore[override]
+    def perform(
+        self, node: Apply, inputs: list[np.ndarray], outputs: list[list[np.ndarray]]
+    ) -> None:  # type: ignore[override]
         outputs[0][0] = self.apply(*inputs)

@@ -1,7 +1,7 @@
 """The half of a declaration that both methods share: from their mean to the observed response.
 
-Groups have explicit effects, so that the rows are independent given the model's variables, or
-follow only each other in time. Integrating the effects out gives the noise structure's V.
+The family and the noise each declare their own variables, with the methods here. Groups have
+explicit effects, and integrating those out gives the noise structure's V.
 """
 
 from collections.abc import Mapping
@@ -11,18 +11,20 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor import TensorVariable
 from scipy.optimize import brentq
 
 from bayesift.custom_steps.base.compat import protect_observed
 from bayesift.custom_steps.base.held_data import stand_in
-from bayesift.custom_steps.base.nuisance import effect_labels, names_by_grouping
+from bayesift.custom_steps.base.nuisance import effect_labels
 from bayesift.custom_steps.base.row_data import group_roles, row_arrays
 from bayesift.custom_steps.base.variables import Part, PartDistribution, mark, part_variable
 from bayesift.data.record import Record
 from bayesift.data.rows import Rows
 from bayesift.models import distributions, manifest
+from bayesift.models.distributions import Operand
 from bayesift.models.families import Family
-from bayesift.models.groups import Autoregressive, noise_of
+from bayesift.models.noise import noise_of
 from bayesift.models.parts import PartNames, claim_response
 
 
@@ -40,6 +42,10 @@ class ResponseModel:
     ----------
     scale
         After :meth:`declare`: σ, or the square root of the family's c.
+    sigma
+        After :meth:`declare`: σ, or 1 in a family that has none.
+    parameters
+        The noise's parameters that have been added, by name.
     given
         After :meth:`declare`: what a prior needs to weight and whiten the rows, by role.
     """
@@ -51,7 +57,7 @@ class ResponseModel:
         family: Family,
         rows: Rows,
         weights: np.ndarray | None,
-        offset: Any,
+        offset: TensorVariable | None,
     ) -> None:
         claim_response(y)
         self.names, self.family, self.rows, self.offset = names, family, rows, offset
@@ -60,18 +66,17 @@ class ResponseModel:
         self.arrays = (
             {"y": y} | ({} if weights is None else {"weights": weights}) | row_arrays(rows)
         )
-        self._taus = [] if self.noise.names else names_by_grouping("tau", rows.groups)
+        self.parameters: dict[str, TensorVariable] = {}
 
     @property
     def variables(self) -> list[str]:
         """The roles of the free variables."""
-        shape = [self.family.shape_name] if self.family.shape_name else []
-        roles = ["sigma"] * self.family.has_scale + shape
-        return [*roles, *self.noise.names, *self._taus] + ["effects"] * bool(self.rows.groups)
+        roles = ["sigma"] * self.family.has_scale + [*self.family.parameter_names]
+        return [*roles, *self.noise.reported] + ["effects"] * bool(self.noise.groups)
 
     @property
     def coords(self) -> dict[str, list[str]]:
-        return {"effect": effect_labels(self.rows.groups)} if self.rows.groups else {}
+        return {"effect": effect_labels(self.noise.groups)} if self.noise.groups else {}
 
     def part_fields(
         self, variables: list[str], data: Mapping[str, str], derived: list[str], likelihood: str
@@ -104,23 +109,25 @@ class ResponseModel:
             role: pm.Data(self.names(data_name(role)), array, dims=obs)
             for role, array in self.arrays.items()
         }
-        unread = ["y", "offset", *([] if self.noise.names else self._groups)]
+        unread = ["y", "offset", *([] if self.noise.dependent else self._groups)]
         self.given = {role: stand_in(x) for role, x in self.data.items() if role not in unread}
 
     def add(
         self,
         role: str,
         distribution: PartDistribution,
-        start: Any,
+        start: Operand,
         dims: tuple[str, ...] = (),
         /,
-        **given: Any,
-    ) -> Any:
+        **given: Operand,
+    ) -> TensorVariable:
         """Declare one of the part's free variables."""
         name, dims = self.names(role), tuple(map(self.names, dims))
         return part_variable(name, self.part, distribution, start, given, dims)
 
-    def derive(self, role: str, expression: Any, dims: tuple[str, ...] = ()) -> Any:
+    def derive(
+        self, role: str, expression: TensorVariable, dims: tuple[str, ...] = ()
+    ) -> TensorVariable:
         """Declare one of the part's deterministics."""
         dims = tuple(map(self.names, dims))
         return pm.Deterministic(
@@ -130,35 +137,18 @@ class ResponseModel:
     def declare(self, sigma: distributions.NoiseScale, spread: float) -> None:
         """Declare the free variables. ``spread`` is where σ starts, in a family that has one."""
         family = self.family
-        self.scale: Any = (
+        self.scale: Operand = (
             self.add("sigma", sigma, spread) if family.c is None else np.sqrt(np.float64(family.c))
         )
-        self._sigma = self.scale if family.has_scale else np.float64(1)
-        self._shape = family.shape_name and self.add(
-            family.shape_name, distributions.FamilyShape(family), 5.0
-        )
-        self._left: Any = np.float64(1)
-        self._phi, count = None, len(self.rows.groups)
-        tau, start = distributions.EffectScale(), spread / 2 if family.has_scale else 0.5
-        sds = [self.add(role, tau, start, sigma=self._sigma) for role in self._taus]
-        values = []
-        for j, role in enumerate(self.noise.names[:count]):
-            share = distributions.NoiseParameter(later=count - 1 - j)
-            values.append(self.add(role, share, 1 / (count + 1), left=self._left))
-            sds.append(self._sigma * pt.sqrt(values[-1]))
-            self._left = self._left - values[-1]
-        if self.rows.time is not None:
-            serial = distributions.NoiseParameter(
-                -1.0 if Autoregressive(self.rows.time).signed else 0
-            )
-            values.append(phi := self.add("phi", serial, 0.3, left=np.float64(1)))
-            self._phi = phi
-        if values:
-            self.given["correlations"] = pt.stack(values)
-        if sds:
-            owner = np.repeat(np.arange(count), [len(g.levels) for g in self.rows.groups])
-            zeros, sd = np.zeros(len(owner)), pt.stack(sds)[owner]
-            self._effects = self.add("effects", distributions.Effects(), zeros, ("effect",), sd=sd)
+        self.sigma = self.scale if family.has_scale else np.float64(1)
+        self._first_tau = spread / 2 if family.has_scale else 0.5
+        self._family_parameters = [
+            self.add(p.name, distributions.FamilyParameter(p), p.start) for p in family.parameters
+        ]
+        self.noise.declare(self)
+        if self.noise.dependent:
+            values = [self.parameters[name] for name in self.noise.names]
+            self.given["correlations"] = pt.stack(values) if values else pt.as_tensor(np.zeros(0))
 
     def start(self) -> float:
         """The intercept that matches the mean response."""
@@ -172,15 +162,66 @@ class ResponseModel:
 
         return float(brentq(excess, -60 - offset.max(), 60 - offset.min()))
 
-    def total_offset(self) -> Any:
+    def total_offset(self) -> TensorVariable:
         """The offset's data plus its expression, marked so that a step can read both back."""
         parts = self.data.get("offset"), self.offset
         total = pt.add(*(np.float64(0) if x is None else x for x in parts))
         return mark(total, self.part, "offset")
 
-    def _group_effects(self) -> Any:
+    def observe(self, mean: Operand) -> TensorVariable:
+        """Declare the response. ``mean`` is the linear predictor without offset or effects."""
+        return self.noise.observe(self, mean + self.total_offset())
+
+    # What a noise declares itself with
+
+    def add_parameter(
+        self,
+        name: str,
+        start: float,
+        low: float = 0.0,
+        high: float = 1.0,
+        left: Operand | None = None,
+        later: int = 0,
+    ) -> TensorVariable:
+        """Declare a parameter of the noise, uniform between two bounds.
+
+        Parameters
+        ----------
+        name : str
+            One of the noise's ``names``.
+        start, low, high : float
+            Where samplers start, and the bounds.
+        left, later : expression and int, optional
+            For shares that are jointly uniform: what the earlier ones left, and how many follow.
+
+        Returns
+        -------
+        TensorVariable
+        """
+        prior = distributions.NoiseParameter(float(low), float(high), later)
+        top = pt.cast(np.float64(high) if left is None else left, "float64")
+        self.parameters[name] = self.add(name, prior, start, left=top)
+        return self.parameters[name]
+
+    def add_effect_scale(self, name: str) -> TensorVariable:
+        """Declare τ, the standard deviation of a grouping's effects."""
+        return self.add(name, distributions.EffectScale(), self._first_tau, sigma=self.sigma)
+
+    def add_effects(self, sds: list[TensorVariable]) -> None:
+        """Declare the effects of all the groups, given a standard deviation for each grouping."""
+        owner = np.repeat(np.arange(len(sds)), [len(g.levels) for g in self.noise.groups])
+        zeros, sd = np.zeros(len(owner)), pt.stack(sds)[owner]
+        self._effects = self.add("effects", distributions.Effects(), zeros, ("effect",), sd=sd)
+
+    @property
+    def row_scale(self) -> Operand:
+        """What each row's noise is multiplied by: 1/√w."""
+        return 1 / pt.sqrt(self.data["weights"]) if "weights" in self.data else np.float64(1)
+
+    def group_effects(self) -> TensorVariable:
+        """The sum of the effects of each row's groups."""
         total, first = np.float64(0), 0
-        for role, grouping in zip(self._groups, self.rows.groups, strict=True):
+        for role, grouping in zip(self._groups, self.noise.groups, strict=True):
             codes, count = self.data[role], len(grouping.levels)
             refusal = f"'{codes.name}' must hold codes from 0 to {count - 1}."
             known = pt.all((codes >= 0) & (codes < count))
@@ -188,22 +229,35 @@ class ResponseModel:
             first += count
         return total
 
-    def observe(self, mean: Any) -> Any:
-        """Declare the response. ``mean`` is the linear predictor without offset or effects."""
+    def observe_independent(self, eta: TensorVariable, share: Operand = 1.0) -> TensorVariable:
+        """Declare rows that follow the family at ``eta``, with this ``share`` of σ²."""
         names, data = self.names, self.data
-        eta, sd = mean + self.total_offset(), self._sigma
-        spread = 1 / pt.sqrt(data["weights"]) if "weights" in data else np.float64(1)
-        if self.rows.groups:
-            # Weights scale a Gaussian row's whole noise, of which its group's effect is a part.
-            eta += self._group_effects() * (spread if self.noise.names else 1)
-            sd = sd * pt.sqrt(self._left)
-        eta, dims, sd = mark(eta, self.part, "eta"), (names("obs"),), sd * spread
-        if self._phi is not None:
-            given = {"sd": sd, "phi": self._phi} | {
-                role: data[role] for role in ("time", "series", *self._groups) if role in data
-            }
-            serial = distributions.SerialNormal(self.part)
-            return part_variable(names("y"), self.part, serial, eta, given, dims, data["y"])
         trials = data["trials"].astype("int64") if "trials" in data else None
-        response = self.family.declare(trials, eta, self._shape, sd)
+        eta, sd = mark(eta, self.part, "eta"), self.sigma * share**0.5 * self.row_scale
+        response = self.family.declare(trials, eta, self._family_parameters, sd)
+        dims = (names("obs"),)
         return names.model.register_rv(response, names("y"), observed=data["y"], dims=dims)
+
+    def observe_serial(self, eta: TensorVariable, share: Operand = 1.0) -> TensorVariable:
+        """Declare normal rows of mean ``eta`` that are autoregressive, with this share of σ²."""
+        roles = [role for role in ("time", "series", *self._groups) if role in self.data]
+        given = {"phi": self.parameters["phi"]} | {role: self.data[role] for role in roles}
+        return self._observe(distributions.SerialNormal(self.part), eta, share, given)
+
+    def observe_correlated(self, eta: TensorVariable) -> TensorVariable:
+        """Declare normal rows of mean ``eta`` with whatever correlation the noise whitens."""
+        given = {"correlations": self.given["correlations"]}
+        return self._observe(distributions.CorrelatedNormal(self.part), eta, 1.0, given)
+
+    def _observe(
+        self,
+        normal: PartDistribution,
+        eta: TensorVariable,
+        share: Operand,
+        given: dict[str, TensorVariable],
+    ) -> TensorVariable:
+        names, sd = self.names, self.sigma * share**0.5 * self.row_scale
+        eta, dims = mark(eta, self.part, "eta"), (names("obs"),)
+        return part_variable(
+            names("y"), self.part, normal, eta, {"sd": sd, **given}, dims, self.data["y"]
+        )

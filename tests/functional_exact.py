@@ -20,7 +20,7 @@ from bayesift.inference.functional.posterior import Posterior
 from bayesift.models.families import FAMILIES
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.settings import make_settings
-from bayesift.models.groups import noise_of
+from bayesift.models.noise import noise_of
 
 LOG_G = np.arange(-4.0, 16.0, 0.8)
 

@@ -1,6 +1,7 @@
 """A declared part as a step sees it in one model, and the rule for when a step must decline."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from bayesift.custom_steps.base.chain_step import Point
 from bayesift.custom_steps.base.compat import ancestors
 from bayesift.custom_steps.base.point_function import PointFunction
-from bayesift.custom_steps.base.row_data import rows_with
+from bayesift.custom_steps.base.row_data import NoiseStructure, rows_with
 from bayesift.custom_steps.base.variables import Part, is_marked
 from bayesift.data.errors import DataError
 from bayesift.data.rows import Rows
@@ -36,7 +37,7 @@ class Observed(NamedTuple):
     y: np.ndarray
     weights: np.ndarray | None
     rows: Rows
-    noise: Any
+    noise: NoiseStructure
 
 
 class BoundPart:
@@ -72,7 +73,7 @@ class BoundPart:
                 model, model.replace_rvs_by_values([offset]), compile_kwargs
             )
         self._eta = None
-        if part.family.name == "gaussian" and part.rows.groups:
+        if part.family.is_gaussian and "effects" in part.variables:
             eta = model.replace_rvs_by_values([marked_in(model, part, "eta")])
             self._eta = PointFunction(model, eta, compile_kwargs)
 
@@ -90,7 +91,7 @@ class BoundPart:
                     f"'{part.data[role]}' needs one finite value for each of the {n} rows. Give "
                     "pm.set_data the response along with the predictors."
                 )
-        y, rows = data["y"].astype(float), rows_with(part.rows, data | {"offset": None})
+        y, rows = data["y"].astype(float), replace(rows_with(part.rows, data), offset=None)
         for grouping in rows.groups:
             if not np.isin(grouping.codes, np.arange(len(grouping.levels))).all():
                 raise DataError(

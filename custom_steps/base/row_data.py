@@ -1,13 +1,29 @@
 """What is known of a part's rows, as the arrays that a model holds in ``pm.Data``. Free of PyMC."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from bayesift.custom_steps.base.nuisance import names_by_grouping
 from bayesift.data.rows import Rows
+
+
+class NoiseStructure(Protocol):
+    """What the chains need of a :class:`bayesift.models.noise.Noise`, which documents it."""
+
+    names: tuple[str, ...]
+    dependent: bool
+
+    def constrain(self, theta: np.ndarray) -> np.ndarray: ...
+    def log_prior(self, theta: np.ndarray) -> float: ...
+    def log_det(self, values: np.ndarray) -> float: ...
+    def whiten(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray: ...
+    def summarised(self, columns: np.ndarray) -> Callable[[np.ndarray], np.ndarray]: ...
+    def draw_effects(
+        self, values: np.ndarray, residuals: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray: ...
 
 
 def group_roles(rows: Rows) -> list[str]:
@@ -25,7 +41,7 @@ def row_arrays(rows: Rows) -> dict[str, np.ndarray]:
     return {role: array for role, array in arrays.items() if array is not None}
 
 
-def rows_with(declared: Rows, arrays: Mapping[str, Any]) -> Rows:
+def rows_with(declared: Rows, arrays: Mapping[str, np.ndarray]) -> Rows:
     """Rows of the declared kind, with the same names and levels, from arrays by role."""
     groups = tuple(
         replace(grouping, codes=np.asarray(arrays[role], np.int64))
@@ -35,4 +51,6 @@ def rows_with(declared: Rows, arrays: Mapping[str, Any]) -> Rows:
         series = time.series and replace(time.series, codes=np.asarray(arrays["series"], np.int64))
         time = replace(time, values=arrays["time"], series=series)
     trials, offset = arrays.get("trials"), arrays.get("offset")
-    return Rows(trials, offset, groups, time, declared.classes, recipe=declared.recipe)
+    return Rows(
+        trials, offset, groups, time, declared.classes, recipe=declared.recipe, noise=declared.noise
+    )

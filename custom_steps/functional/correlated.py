@@ -1,4 +1,4 @@
-"""The chain for a Gaussian response whose rows share groups or follow in time.
+"""The chain for a Gaussian response whose rows are correlated.
 
 The noise is N(0, σ²V), with the groups' effects integrated out. The collapsed moves run under a
 nearby V₀, scaled to have V's determinant, and their draw is accepted on the ratio of the two
@@ -7,10 +7,11 @@ likelihoods. V's parameters then move given the residuals, with σ² integrated 
 
 import math
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
+from bayesift.custom_steps.base.row_data import NoiseStructure
 from bayesift.custom_steps.functional.base import Draws
 from bayesift.custom_steps.functional.chain import SETTLING, CollapsedChain
 from bayesift.custom_steps.functional.effort import WINDOW
@@ -25,17 +26,6 @@ _TAILS = 5
 _FRESH = 0.8
 
 
-class NoiseStructure(Protocol):
-    """What the chain needs of a ``models.groups.Noise``."""
-
-    names: tuple[str, ...]
-
-    def constrain(self, theta: np.ndarray) -> np.ndarray: ...
-    def log_prior(self, theta: np.ndarray) -> float: ...
-    def log_det(self, values: np.ndarray) -> float: ...
-    def whiten(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray: ...
-
-
 class _Correlation(NamedTuple):
     """V, by its unbounded parameters and their values."""
 
@@ -45,7 +35,7 @@ class _Correlation(NamedTuple):
     log_prior: float
 
 
-class _Aimed(NamedTuple):
+class _Surrogate(NamedTuple):
     """The regression under some V₀, with its response and its target for one offset."""
 
     log_det: float
@@ -66,14 +56,14 @@ class _Whitened:
         values = noise.constrain(theta)
         self._whiten, self._log_det = partial(noise.whiten, values), noise.log_det(values)
         self._regression = plain.whitened(self._whiten)
-        self._aimed: _Aimed | None = None
+        self._surrogate: _Surrogate | None = None
 
-    def given(self, y: np.ndarray, offset: np.ndarray) -> _Aimed:
-        if self._aimed is None or self._aimed.offset is not offset:
+    def given(self, y: np.ndarray, offset: np.ndarray) -> _Surrogate:
+        if self._surrogate is None or self._surrogate.offset is not offset:
             regression, white = self._regression, self._whiten(y - offset)
             response, target = regression.extended(white), regression.given(white)
-            self._aimed = _Aimed(self._log_det, regression, offset, response, target)
-        return self._aimed
+            self._surrogate = _Surrogate(self._log_det, regression, offset, response, target)
+        return self._surrogate
 
 
 class CorrelatedChain(CollapsedChain):
@@ -123,7 +113,7 @@ class CorrelatedChain(CollapsedChain):
         self._centre, self._spread = centre, np.linalg.cholesky(covariance)
         self._inverse = np.linalg.inv(self._spread)
 
-    def _nearest(self) -> _Aimed:
+    def _nearest(self) -> _Surrogate:
         near = self._surrogates.nearest(self._V.theta).given(self._y, self._offset)
         self._target = near.target
         return near
@@ -132,7 +122,7 @@ class CorrelatedChain(CollapsedChain):
         return self._response - self._regression.fit(self._state)
 
     def _squares(self, V: _Correlation, residuals: np.ndarray) -> float:
-        """What σ² divides in the likelihood and in the prior, but for the heights'."""
+        """The sum of squares in σ²'s conditional, leaving out the heights' prior term."""
         n = len(self._y)
         white, prior = self._noise.whiten(V.values, residuals[:n]), residuals[n:]
         return float(white @ white + prior @ prior + 2 * self._regression.sigma_prior[1])
@@ -156,7 +146,7 @@ class CorrelatedChain(CollapsedChain):
         state.noise[VARIANCE] = (squares + heights) / 2 / rng.standard_gamma(shape)
         return squares
 
-    def _log_weight(self, near: _Aimed, squares: float) -> float:
+    def _log_weight(self, near: _Surrogate, squares: float) -> float:
         """The log of the true density over the surrogate's, up to a constant."""
         variance, slack = self._state.noise.tolist()
         return float((near.squares(self._state) / slack - squares) / (2 * variance))
@@ -166,7 +156,8 @@ class CorrelatedChain(CollapsedChain):
         residuals = self._residuals()
         squares = self._squares(self._V, residuals)
         for at in range(count):
-            for _ in range(len(self._centre)):
+            # A known V has no parameter to move, but σ² is drawn all the same.
+            for _ in range(max(len(self._centre), 1)):
                 squares = self._update_noise(residuals, squares, rng.random() < _FRESH)
             near = self._nearest()
             state.noise[SLACK] = math.exp((self._V.log_det - near.log_det) / n)

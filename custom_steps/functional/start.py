@@ -3,26 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 
-from bayesift.custom_steps.base.counts import MOST_FOR_CURVES, check_total
+from bayesift.custom_steps.base.family import ResponseFamily
+from bayesift.custom_steps.base.row_data import NoiseStructure
 from bayesift.custom_steps.functional.base import FunctionalChain
 from bayesift.custom_steps.functional.chain import CollapsedChain
-from bayesift.custom_steps.functional.correlated import CorrelatedChain, NoiseStructure
-from bayesift.custom_steps.functional.generalised import GeneralisedChain
+from bayesift.custom_steps.functional.correlated import CorrelatedChain
+from bayesift.custom_steps.functional.generalised import prepare_generalised
 from bayesift.custom_steps.functional.layout import Layout
 from bayesift.custom_steps.functional.published import GibbsChain, Uncollapsed
 from bayesift.custom_steps.functional.target import Collapsed
-from bayesift.custom_steps.kernels.likelihood import GAUSSIAN, Likelihood
 from bayesift.data.rows import Rows
-
-
-class ResponseFamily(Protocol):
-    """What the chains need of a ``models.families.Family``."""
-
-    def likelihood(self, y: np.ndarray, trials: np.ndarray | None) -> Likelihood: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +48,9 @@ def prepare_chains(
     if sampler == "gibbs":
         return ChainStarter(partial(GibbsChain, Uncollapsed(layout, curves[0]), y), rows.offset)
     regression = Collapsed.of(layout, curves, scalars, codes)
-    likelihood = family.likelihood(y, rows.trials)
-    if likelihood.code != GAUSSIAN:
-        check_total(likelihood, MOST_FOR_CURVES)
-        make = partial(GeneralisedChain, likelihood, rows.groups, regression)
-    elif noise.names:
+    if not family.is_gaussian:
+        make = prepare_generalised(family, y, rows, regression)
+    elif noise.dependent:
         make = partial(CorrelatedChain, noise, regression, y)
     else:
         regression.given(np.zeros(len(y)))  # takes the Gram matrix once, and not in each thread

@@ -12,10 +12,11 @@ g-prior, and is (1 + v₀·1'V⁻¹1)^(−q/2) in the proper form.
 import threading
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
+from bayesift.custom_steps.base.row_data import NoiseStructure
 from bayesift.custom_steps.selection.evidence import Evidence, log_prior_of
 from bayesift.custom_steps.selection.regression import Form, Reduction, Regression
 
@@ -25,22 +26,6 @@ _KEPT_CELLS, _FEWEST_KEPT = 2**25, 6
 _FEWEST_DROPPED = 16
 _SCORED_AT_ONCE = 2**16
 _KEEPING = threading.Lock()
-
-
-class Correlation(Protocol):
-    """See :class:`bayesift.models.groups.Noise`."""
-
-    def constrain(self, theta: np.ndarray) -> np.ndarray: ...
-
-    def log_prior(self, theta: np.ndarray) -> float: ...
-
-    def log_det(self, values: np.ndarray) -> float: ...
-
-    def whiten(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray: ...
-
-
-#: From a structure's values to some rows that have the cross-products of the whitened data.
-Whitener = Callable[[np.ndarray], np.ndarray]
 
 
 class CentredRows(NamedTuple):
@@ -70,20 +55,14 @@ class Whitened(NamedTuple):
 class CorrelatedEvidence:
     """The joint weight of γ and θ, with everything else integrated out.
 
-    ``evidence`` gives the priors, and its own regression is not used. ``prepare`` does whatever
-    work on the rows serves every θ.
+    ``evidence`` gives the priors, and its own regression is not used.
     """
 
     def __init__(
-        self,
-        evidence: Evidence,
-        form: Form,
-        noise: Correlation,
-        rows: CentredRows,
-        prepare: Callable[[Any, np.ndarray], Whitener],
+        self, evidence: Evidence, form: Form, noise: NoiseStructure, rows: CentredRows
     ) -> None:
         self.evidence, self.form, self.noise, self.rows = evidence, form, noise, rows
-        self._prepare, self._whiten = prepare, prepare(noise, rows.columns)
+        self._whiten = noise.summarised(rows.columns)
         #: For each base and candidate column here, its number before any narrowing.
         self.columns = np.arange(len(form.order) + 1)
         self._kept: dict[bytes, Whitened] = {}
@@ -150,7 +129,6 @@ class CorrelatedEvidence:
             ),
             self.noise,
             CentredRows(self.rows.columns[:, taken], self.rows.origin[taken]),
-            self._prepare,
         )
         other.columns = self.columns[columns]
         return other

@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from bayesift.custom_steps.base.variables import Part
 from bayesift.custom_steps.kernels.selection.list import Space
-from bayesift.custom_steps.selection.correlated import Whitener
 from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.custom_steps.selection.regression import Form
 from bayesift.custom_steps.selection.table import Scorer
@@ -30,8 +28,6 @@ class ZellnerPart(Part):
         A column is dependent on others if they leave less than this share of its length.
     target_of
         From X, the response and its rows to what a non-Gaussian family's chain samples.
-    prepare
-        The work on correlated rows that serves every value of the noise's parameters.
     """
 
     prior: Scorer
@@ -42,7 +38,6 @@ class ZellnerPart(Part):
     idle_sd: np.ndarray
     tolerance: float
     target_of: Callable[[np.ndarray, np.ndarray, Rows], GlmTarget]
-    prepare: Callable[[Any, np.ndarray], Whitener]
 
     @cached_property
     def term_of_column(self) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from bayesift.custom_steps.selection.search import search
 from bayesift.data.errors import DataError
 
 #: The values of a part's variables by role, and the same as entries of a point.
-Drawn = tuple[dict[str, Any], Point]
+Drawn = tuple[dict[str, np.ndarray], Point]
 
 # The most transitions that are made ahead of their turn, and the most entries that they hold.
 _MOST_AHEAD, _MOST_CELLS = 1024, 2**17
@@ -47,7 +46,7 @@ class Updater:
 
     def expanded(
         self, models: np.ndarray, members: np.ndarray, values: np.ndarray
-    ) -> dict[str, Any]:
+    ) -> dict[str, np.ndarray]:
         """γ and the coefficients of some draws, from the kernels' padded lists."""
         part, count = self.part, len(models)
         gamma = np.zeros((count, len(part.space.log_odds) + 1), np.int8)
@@ -75,7 +74,7 @@ class GaussianUpdater(Updater):
         part = self.part
         self.reduction = Reduction(self.X, self.observed.weights, part.form)
         regression = self.reduction.regression(self.observed.y - self.offset)
-        listed, fixed = part.listed, not (bound.moving or self.observed.noise.names)
+        listed, fixed = part.listed, not (bound.moving or self.observed.noise.dependent)
         if listed is None and sampler == "auto" and fixed:
             listed = all_if_few(part.space)
         self.chain = GammaChain(Evidence(part.prior, regression, part.space), sampler, listed)
@@ -133,7 +132,7 @@ class GaussianUpdater(Updater):
         padded = [np.pad(m, [(0, 0), (0, width - m.shape[1])], constant_values=-1) for m in lists]
         self._queue(np.concatenate(padded), {})
 
-    def _queue(self, models: np.ndarray, others: dict[str, Any]) -> None:
+    def _queue(self, models: np.ndarray, others: dict[str, np.ndarray]) -> None:
         parameters = self.chain.evidence.draw(models, self.rng) if self.part.derived else None
         if parameters is None:
             nothing = np.zeros((len(models), 1))
@@ -161,8 +160,7 @@ class CorrelatedUpdater(GaussianUpdater):
     def _respond(self, response: np.ndarray) -> None:
         _, weights, _, noise = self.observed
         rows = centred_rows(self.X, response, weights)
-        part = self.part
-        self._joint = CorrelatedEvidence(self.chain.evidence, part.form, noise, rows, part.prepare)
+        self._joint = CorrelatedEvidence(self.chain.evidence, self.part.form, noise, rows)
 
     def _run(self, gamma: np.ndarray, tuning: bool, count: int) -> None:
         noise, listed = self.observed.noise, self.part.listed
@@ -204,9 +202,9 @@ def updater_of(
     bound: BoundPart, sampler: str, rng: np.random.Generator, point: Point | None
 ) -> Updater:
     """A new chain for a part, on the model's present data."""
-    if bound.part.family.name != "gaussian":
+    if not bound.part.family.is_gaussian:
         if sampler != "auto":
             raise DataError(f"sampler={sampler!r} is for the gaussian family. Leave it out.")
         return GlmUpdater(bound, rng, point)
-    correlated = bound.part.rows.groups or bound.part.rows.time
+    correlated = bound.read(len(bound.data("X"))).noise.dependent
     return (CorrelatedUpdater if correlated else GaussianUpdater)(bound, sampler, rng, point)

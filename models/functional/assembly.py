@@ -13,7 +13,6 @@ from bayesift.custom_steps.functional.layout import (
 )
 from bayesift.custom_steps.functional.quadrature import cell_widths, trapezoid_weights
 from bayesift.data.curves.predictors import Predictors
-from bayesift.models.families import FAMILIES
 from bayesift.models.functional.placement import (
     Placement,
     adaptive_placement,
@@ -58,7 +57,7 @@ def make_layout(data: Predictors, y: np.ndarray, settings: Settings) -> Layout:
         for c, period in zip(data.curves.values(), settings.period, strict=True)
     )
     periodic = tuple(period is not None for period in settings.period)
-    dispersion = FAMILIES[settings.family].c
+    dispersion = settings.family.c
     bounded = dispersion is not None
     measures = [
         curve_unit(name, curves.values, w, wraps, basis, bounded)

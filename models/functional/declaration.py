@@ -1,6 +1,7 @@
 """Functional regression with a step-function coefficient, declared in PyMC."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,19 +28,32 @@ from bayesift.data.curves.preprocessing import correct
 from bayesift.data.curves.replicates import AveragedScans
 from bayesift.data.errors import DataError
 from bayesift.models.distributions import NoiseScale
-from bayesift.models.families import FAMILIES
 from bayesift.models.functional import distributions
 from bayesift.models.functional.arguments import read_arguments
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.description import checksum, describe
 from bayesift.models.functional.names import coordinates, free_variables, suffixes
 from bayesift.models.functional.settings import Settings
+from bayesift.models.noise.choice import as_plain_data
 from bayesift.models.parts import PartNames, offset_tensor, split_offset
 from bayesift.models.response import ResponseModel
 
+#: Each interval's first cell, last cell and height, and g if the prior has one.
+_Intervals = tuple[TensorVariable, TensorVariable, TensorVariable, TensorVariable | None]
+
 
 def histogram(X: Any, y: Any, grid: Any = None, **options: Any) -> pm.Model:
-    """Return a new ``pm.Model`` of y on the curves X. The arguments are ``add_histogram``'s."""
+    """Return a new ``pm.Model`` of y on the curves X.
+
+    Parameters
+    ----------
+    X, y, grid, **options
+        As in :func:`add_histogram`.
+
+    Returns
+    -------
+    pymc.Model
+    """
     with pm.Model(model=None) as model:
         add_histogram(X, y, grid, **options)
     return model
@@ -61,9 +75,9 @@ def add_histogram(
     prefix : str, default ""
         Goes before every name: ``prefix="a"`` gives ``a_beta``.
     **options
-        ``family``, ``trials``, ``groups``, ``time``, ``period``, ``preprocess``, ``covariates``,
-        ``select``, ``by``, ``regions``, ``n_intervals``, ``max_half_width``, ``prior``, ``sampler``
-        and ``dropna``, as in :func:`bayesift.functional`.
+        ``family``, ``trials``, ``groups``, ``time``, ``noise``, ``period``, ``preprocess``,
+        ``covariates``, ``select``, ``by``, ``regions``, ``n_intervals``, ``max_half_width``,
+        ``prior``, ``sampler`` and ``dropna``, as in :func:`bayesift.functional`.
 
     Returns
     -------
@@ -94,14 +108,15 @@ def declare(
     y: pd.Series | np.ndarray,
     settings: Settings,
     layout: Layout,
-    offset: Any = None,
+    offset: TensorVariable | None = None,
     prefix: str = "",
 ) -> TensorVariable:
     """Add the part for data that have been checked. A refusal leaves the model as it was."""
     names, ends = PartNames(prefix), suffixes(data)
-    described, y = describe(data, pd.Series(y), settings), np.asarray(y)
+    plain = replace(data, rows=as_plain_data(data.rows))
+    described, y = describe(plain, pd.Series(y), settings), np.asarray(y)
     described.meta["checksum"] = checksum(described)
-    response = ResponseModel(names, y, FAMILIES[settings.family], data.rows, None, offset)
+    response = ResponseModel(names, y, settings.family, data.rows, None, offset)
     inputs = {f"curve {c}": "X" + suffix for c, suffix in enumerate(ends)}
     width = data.covariates.shape[1]
     inputs |= {role: role for role, used in (("covariates", width), ("by", data.by)) if used}
@@ -158,7 +173,7 @@ def declare(
     return response.observe(mean + response.add("intercept", intercept, response.start(), **given))
 
 
-def _curves(names: PartNames, suffix: str, curves: Curves) -> Any:
+def _curves(names: PartNames, suffix: str, curves: Curves) -> TensorVariable:
     """Corrected curves on their ascending grid, from data in the form that the caller gave."""
     order = slice(None, None, -1 if curves.descending else None)
     dims = names("obs"), names(f"X{suffix}_column")
@@ -175,7 +190,7 @@ def _corrected(grid: np.ndarray, corrections: Any, raw: np.ndarray) -> np.ndarra
     return correct(raw, grid, corrections, pd.RangeIndex(len(raw)))[0]
 
 
-def _published(response: ResponseModel, layout: Layout) -> tuple[Any, Any, Any, Any]:
+def _published(response: ResponseModel, layout: Layout) -> _Intervals:
     assert layout.published is not None
     mean, _, lo, hi = layout.published
     K, (size, most), slot = len(mean), lo.shape, ("slot",)
@@ -189,7 +204,7 @@ def _published(response: ResponseModel, layout: Layout) -> tuple[Any, Any, Any, 
     return pt.as_tensor(lo)[at], pt.as_tensor(hi - 1)[at], heights, None
 
 
-def _adaptive(response: ResponseModel, layout: Layout) -> tuple[Any, Any, Any, Any]:
+def _adaptive(response: ResponseModel, layout: Layout) -> _Intervals:
     likeliest, signs, in_use = [], [], []
     for kind, counts in zip(layout.kinds, layout.count_prior, strict=True):
         table = slice(kind[TABLE], kind[TABLE] + kind[N_STARTS] * kind[MAX_LENGTH])
@@ -209,14 +224,22 @@ def _adaptive(response: ResponseModel, layout: Layout) -> tuple[Any, Any, Any, A
     return ends[:, 0], ends[:, 1], active * height, g
 
 
-def _step_function(first: Any, last: Any, heights: Any, slots: np.ndarray, size: int) -> Any:
+def _step_function(
+    first: TensorVariable,
+    last: TensorVariable,
+    heights: TensorVariable,
+    slots: np.ndarray,
+    size: int,
+) -> TensorVariable:
     """Sum the intervals along the last axis of `slots`. On a circle they run on past the end."""
     first, last = first[slots][..., None], last[slots][..., None]
     covers = (np.arange(size) - first) % size <= last - first
     return pt.sum(heights[slots][..., None] * covers, axis=-2)
 
 
-def _slopes(response: ResponseModel, layout: Layout, g: Any, blocks: list[Any]) -> Any:
+def _slopes(
+    response: ResponseModel, layout: Layout, g: Any, blocks: list[TensorVariable]
+) -> TensorVariable:
     """The coefficient of every scalar column in the data's units, zero where a term is out."""
     add, (n_columns, n_selectable) = response.add, layout.whitening.shape
     slope = pt.zeros(n_columns)

@@ -13,8 +13,9 @@ from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.predictors import MAX_POINTS, Predictors, per_curve
 from bayesift.data.errors import DataError
 from bayesift.data.points import kind_of, show
-from bayesift.models.families import FAMILIES
+from bayesift.models.families import Family, describe_family, family_from
 from bayesift.models.functional.priors import NIG, Adaptive, Region, check_intervals
+from bayesift.models.noise import noise_of
 from bayesift.models.proper import Proper
 
 SAMPLERS = ("collapsed", "gibbs")
@@ -41,7 +42,7 @@ class Belief(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    """Plain values only, so that they can be saved. Each list has an entry for each curve.
+    """The choices that define the model and its sampler. Each list has an entry for each curve.
 
     Attributes
     ----------
@@ -63,18 +64,18 @@ class Settings:
     max_half_width: list[float | None]
     beliefs: list[list[Belief]]
     selected: list[int]
-    family: str
+    family: Family
     period: list[float | None]
     quadrature: str = "cells"
 
     def to_dict(self) -> dict[str, Any]:
-        return {**asdict(self), "published": isinstance(self.prior, NIG)}
+        plain = asdict(self) | {"family": describe_family(self.family)}
+        return {**plain, "published": isinstance(self.prior, NIG)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Settings":
-        lines = [None] * len(stored["n_intervals"])
-        stored = {"family": "gaussian", "period": lines, "quadrature": "trapezoid", **stored}
         fields = {name: stored[name] for name in cls.__dataclass_fields__}
+        fields["family"] = family_from(stored["family"])
         prior = dict(stored["prior"])
         if prior.get("proper"):
             prior["proper"] = Proper(**prior["proper"])
@@ -86,18 +87,18 @@ class Settings:
 def make_settings(
     data: Predictors,
     *,
-    prior: Any = None,
+    prior: Adaptive | NIG | None = None,
     sampler: str = "collapsed",
     n_intervals: Any = "auto",
     max_half_width: Any = None,
     regions: Any = None,
     select: Any = False,
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     period: Any = None,
 ) -> Settings:
     """Check the arguments of ``bayesift.functional`` that are not data. `family` is not "auto"."""
     check_choice("sampler", sampler, SAMPLERS)
-    check_choice("family", family, FAMILIES)
+    family = family if isinstance(family, Family) else family_from(family)
     if prior is None:
         prior = NIG() if sampler == "gibbs" else Adaptive()
     if not isinstance(prior, Adaptive | NIG):
@@ -132,16 +133,17 @@ def make_settings(
     return Settings(prior, sampler, counts, steps, beliefs, selected, family, [*periods.values()])
 
 
-def _check_published(data: Predictors, family: str, regions: bool, period: bool) -> None:
+def _check_published(data: Predictors, family: Family, regions: bool, period: bool) -> None:
     beyond = {
         "several curves": len(data.curves) > 1,
         "covariates or by": data.design or data.by,
         "a site, trend or season (see adjust=)": data.adjustment and data.adjustment.columns,
         "regions": regions,
         "period": period,
-        f"the {family} family": family != "gaussian",
+        f"the {family.name} family": not family.is_gaussian,
         "groups": data.rows.groups,
         "time": data.rows.time,
+        "noise": data.rows.noise,
     }
     if found := [name for name, used in beyond.items() if used]:
         raise DataError(
@@ -181,10 +183,10 @@ def _periods(period: Any, data: Predictors) -> dict[str, float | None]:
     return periods
 
 
-def _check_size(data: Predictors, family: str, periods: dict[str, float | None]) -> None:
+def _check_size(data: Predictors, family: Family, periods: dict[str, float | None]) -> None:
     """A circle doubles the Gram matrix's order. Other noise needs such a matrix for each chain."""
     points = sum(len(data.curves[name].grid) * (1 + bool(p)) for name, p in periods.items())
-    plain = family == "gaussian" and not (data.rows.groups or data.rows.time)
+    plain = not noise_of(data.rows, family, len(data.index)).dependent and family.is_gaussian
     if points * (1 + len(data.levels)) * (1 if plain else 2) > MAX_POINTS:
         raise DataError(
             "The curves' points count twice with period, and twice with groups, time or a family "

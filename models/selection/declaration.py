@@ -18,6 +18,7 @@ from bayesift.data.record import Record
 from bayesift.data.rows import Rows
 from bayesift.data.tables.inputs import make_table
 from bayesift.models.distributions import NoiseScale
+from bayesift.models.noise.choice import as_plain_data
 from bayesift.models.parts import PartNames, offset_tensor, split_offset
 from bayesift.models.response import ResponseModel
 from bayesift.models.selection import distributions
@@ -27,7 +28,6 @@ from bayesift.models.selection.glm import check_glm, glm_target
 from bayesift.models.selection.priors import EBGlobal, Mixture, Plugin, Zellner
 from bayesift.models.selection.problem import Problem, make_problem, possible_models
 from bayesift.models.selection.restricted_prior import indicators
-from bayesift.models.selection.summaries import summarised
 
 _ABOUT_ROWS = ("weights", "trials", "groups", "time", "dropna")
 
@@ -40,11 +40,20 @@ def zellner(X: Any, y: Any, *, offset: Any = None, **options: Any) -> pm.Model:
 
     Under ``"aic"``, ``"bic"`` and ``"eb-local"``, which have no joint density, the model holds
     only ``gamma`` and a potential.
+
+    Parameters
+    ----------
+    X, y, offset, **options
+        As in :func:`add_zellner`.
+
+    Returns
+    -------
+    pymc.Model
     """
     return model_of(*_checked(X, y, offset, options))
 
 
-def model_of(problem: Problem, offset: Any = None) -> pm.Model:
+def model_of(problem: Problem, offset: TensorVariable | None = None) -> pm.Model:
     """A model of its own, whatever model is in context."""
     with pm.Model(model=None) as model:
         declare(problem, offset)
@@ -72,8 +81,8 @@ def add_zellner(
     prefix : str, default ""
         ``"a"`` gives the names ``a_gamma``, ``a_beta``, ..., so that parts can share a model.
     **options
-        ``family``, ``trials``, ``groups``, ``time``, ``prior``, ``model_prior``, ``always``,
-        ``max_size``, ``heredity``, ``models``, ``weights`` and ``dropna``, as in
+        ``family``, ``trials``, ``groups``, ``time``, ``noise``, ``prior``, ``model_prior``,
+        ``always``, ``max_size``, ``heredity``, ``models``, ``weights`` and ``dropna``, as in
         :func:`bayesift.select`.
 
     Returns
@@ -89,7 +98,9 @@ def add_zellner(
     return declare(problem, expression, prefix)
 
 
-def _checked(X: Any, y: Any, offset: Any, options: dict[str, Any]) -> tuple[Problem, Any]:
+def _checked(
+    X: Any, y: Any, offset: Any, options: dict[str, Any]
+) -> tuple[Problem, TensorVariable | None]:
     """The problem, and the offset if it is an expression."""
     fixed, expression = split_offset(offset)
     about_rows = {name: options.pop(name) for name in _ABOUT_ROWS if name in options}
@@ -100,21 +111,23 @@ def _checked(X: Any, y: Any, offset: Any, options: dict[str, Any]) -> tuple[Prob
 
 def _check_declarable(problem: Problem) -> None:
     prior = problem.prior
-    if problem.family.name != "gaussian":
+    if not problem.family.is_gaussian:
         check_glm(problem)
     if isinstance(prior, EBGlobal):
         raise DataError(
             "prior='eb-global' fits g to the data. Use bs.select(..., prior='eb-global').model, "
             "which is the Zellner model at that g."
         )
-    if not prior.joint and problem.noise.names:
+    if not prior.joint and problem.noise.dependent:
         raise DataError(
             f"prior={prior.label!r} has no joint density, so it has a PyMC model only for "
             "independent rows. Use 'hyper-g/n', or bs.priors.Zellner(g)."
         )
 
 
-def declare(problem: Problem, offset: Any = None, prefix: str = "") -> TensorVariable:
+def declare(
+    problem: Problem, offset: TensorVariable | None = None, prefix: str = ""
+) -> TensorVariable:
     """Declare a checked problem in the model in context. A refusal leaves the model as it was."""
     _check_declarable(problem)
     table, prior, names = problem.table, problem.prior, PartNames(prefix)
@@ -134,13 +147,12 @@ def declare(problem: Problem, offset: Any = None, prefix: str = "") -> TensorVar
         idle_sd=problem.idle_sd,
         tolerance=problem.regression.tolerance,
         target_of=partial(_target, problem),
-        prepare=summarised,
     )
     coords = {"term": problem.free_names, "coefficient": list(table.design.columns)}
     names.add_coords(coords | response.coords, table.y)
     X = pm.Data(names("X"), table.X, dims=(names("obs"), names("coefficient")))
     described = Record("selection", describe(problem))
-    described.put_table(table)
+    described.put_table(replace(table, rows=as_plain_data(table.rows)))
     response.declare_data(part, described)
     held, p = stand_in(X), len(problem.free)
     start = np.zeros(p) if part.listed is None else indicators(part.listed[:1], p)[0]
@@ -183,15 +195,17 @@ def _target(problem: Problem, X: np.ndarray, y: np.ndarray, rows: Rows) -> GlmTa
     return glm_target(replace(problem, table=replace(problem.table, X=X, y=y, rows=rows)))
 
 
-def _log_evidence(design: PriorDesign, gamma: Any, y: Any, floor: float) -> Any:
+def _log_evidence(
+    design: PriorDesign, gamma: TensorVariable, y: TensorVariable, floor: float
+) -> TensorVariable:
     """The score of a prior with no joint density, up to a constant."""
     prior, form, shape = design.part.prior, design.part.form, design.shape(gamma)
     assert isinstance(prior, Plugin)
-    fit, pull = design.factor(gamma, y), design.factor(gamma, y - design.prior_mean())
+    fit, from_prior = design.factor(gamma, y), design.factor(gamma, y - design.prior_mean())
     a = pt.maximum(fit.beyond, floor * (fit.beyond + pt.sum(fit.along**2)))
-    b = pt.sum(pull.along[0 if form.intercept_inside else form.base - 1 :] ** 2)
+    b = pt.sum(from_prior.along[0 if form.intercept_inside else form.base - 1 :] ** 2)
     if form.intercept_inside:
-        b += pull.total * pull.means[-1] ** 2
+        b += from_prior.total * from_prior.means[-1] ** 2
     if form.proper:
         shape_a, scale_b, m0, v0 = form.proper
         gap = fit.total * (fit.means[-1] - m0) ** 2 + pt.sum(fit.along[: form.base - 1] ** 2)

@@ -18,7 +18,7 @@ from bayesift.data.errors import DataError
 from bayesift.data.source import suggestion
 from bayesift.data.tables.design import Design, Table
 from bayesift.models.families import Family, choose_family
-from bayesift.models.groups import Noise, noise_of
+from bayesift.models.noise import Noise, noise_of, with_noise
 from bayesift.models.selection.listed import (
     Models,
     Terms,
@@ -36,7 +36,6 @@ from bayesift.models.selection.model_priors import (
 )
 from bayesift.models.selection.priors import PRIORS, Prior, Zellner
 from bayesift.models.selection.restricted_prior import RestrictedPrior
-from bayesift.models.selection.summaries import summarised
 
 T = TypeVar("T")
 #: Prior log odds that no evidence outweighs, and that leave a weight eight decimals.
@@ -46,7 +45,7 @@ NO_POSSIBLE_MODEL = (
 )
 
 
-def pad(models: Sequence[Any]) -> np.ndarray:
+def pad(models: Sequence[Sequence[int] | np.ndarray]) -> np.ndarray:
     """Sorted term numbers, a sequence for each model, as one array padded with −1."""
     sizes = np.array([len(model) for model in models])
     padded = np.full((len(models), sizes.max(initial=0)), -1, np.int32)
@@ -125,7 +124,7 @@ class Problem:
         """The evidence under ``noise``, as a function of its parameters."""
         evidence = Evidence(self.prior, self.regression, self.space)
         rows = centred_rows(self.table.X, self.response, self.table.weights)
-        return CorrelatedEvidence(evidence, self.form, self.noise, rows, summarised)
+        return CorrelatedEvidence(evidence, self.form, self.noise, rows)
 
     @property
     def response(self) -> np.ndarray:
@@ -232,7 +231,8 @@ class Problem:
 def make_problem(
     table: Table,
     *,
-    family: str = "auto",
+    family: str | Family = "auto",
+    noise: Noise | None = None,
     prior: Prior | str = "hyper-g/n",
     model_prior: ModelPrior | str | None = None,
     always: Terms | None = None,
@@ -243,7 +243,7 @@ def make_problem(
     """Check the arguments of ``bs.select`` against the data."""
     design, n = table.design, table.n_obs
     chosen_family, y, rows = choose_family(family, table.y, table.rows, design.response)
-    table = replace(table, y=y, rows=rows)
+    table = replace(table, y=y, rows=with_noise(rows, noise))
     prior = prior_named(prior, PRIORS, "prior")
     if table.sample_size is not None and (prior.intercept_inside or prior.proper):
         raise DataError(
@@ -307,11 +307,10 @@ def make_problem(
         "heredity": heredity,
         "models": models,
     }
-    noise = noise_of(rows, chosen_family, len(y))
     return Problem(
         table,
         chosen_family,
-        noise,
+        noise_of(table.rows, chosen_family, len(y)),
         prior,
         model_prior,
         restrictions,

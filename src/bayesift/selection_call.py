@@ -9,6 +9,8 @@ from bayesift.analysis.selection.fit import SelectionFit, fit_selection
 from bayesift.data.errors import DataError
 from bayesift.data.tables.inputs import make_table
 from bayesift.inference.chains import SamplerOptions
+from bayesift.models.families import Family
+from bayesift.models.noise import Noise
 from bayesift.models.selection.listed import Models, Terms
 from bayesift.models.selection.model_priors import ModelPrior
 from bayesift.models.selection.priors import Prior
@@ -19,11 +21,12 @@ def select(
     y: Any = None,
     *,
     data: Any = None,
-    family: str = "auto",
+    family: str | Family = "auto",
     trials: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     groups: Any = None,
     time: Any = None,
+    noise: Noise | None = None,
     prior: Prior | str = "hyper-g/n",
     model_prior: ModelPrior | str | None = None,
     method: str = "auto",
@@ -50,16 +53,19 @@ def select(
         the response, (n,), as arrays or pandas objects.
     data : table, optional
         The formula's table, by name.
-    family : str, default "auto"
+    family : str or Family, default "auto"
         ``"gaussian"``, ``"student"``, ``"bernoulli"``, ``"binomial"``, ``"poisson"`` or
         ``"negative-binomial"``. ``"auto"`` is Bernoulli for two values, binomial with ``trials``,
         negative binomial for counts that have an offset or whose commonest value is 0, and
-        otherwise Gaussian.
+        otherwise Gaussian. A family of your own subclasses ``bayesift.models.families.Family``.
     trials, offset : array of shape (n,), number or column name, optional
         The number of trials in each row, and a known term of the linear predictor.
     groups, time : array of shape (n,) or column name, optional
         What ``(1 | site)`` and ``ar(year)`` are in a formula: labels of rows that share an effect,
         and the times of serially correlated rows.
+    noise : Noise, optional
+        A correlation of your own between Gaussian rows, in place of groups and time: an instance
+        of a subclass of ``bayesift.models.noise.Noise``.
     prior : str or prior object, default "hyper-g/n"
         ``"hyper-g/n"``, ``"hyper-g"``, ``"zellner-siow"``, ``"robust"``, ``"jeffreys"``,
         ``"unit-information"``, ``"ric"``, ``"bric"``, ``"eb-local"``, ``"eb-global"``, ``"aic"``,
@@ -126,6 +132,7 @@ def select(
     return fit_selection(
         table,
         family=family,
+        noise=noise,
         prior=prior,
         model_prior=model_prior,
         method=method,

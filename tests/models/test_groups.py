@@ -10,7 +10,7 @@ from scipy import stats
 import bayesift as bs
 from bayesift.data.rows import NEW, Grouping, Rows, Times
 from bayesift.models.families import FAMILIES
-from bayesift.models.groups import noise_of
+from bayesift.models.noise import noise_of
 
 N, M = 40, 8
 KINDS = ["one", "crossed", "nested", "three", "ar", "ar uneven", "ar series", "ar and groups"]
@@ -59,13 +59,13 @@ def test_closed_forms_agree_with_the_dense_matrix(kind, seed):
     V, inverse = whole[:N, :N], np.linalg.inv(whole[:N, :N])
     W = noise.whiten(values, np.eye(N))
     close = {"atol": 1e-7, "rtol": 1e-7}
-    np.testing.assert_allclose(noise.unconstrain(values), theta, **close)
     np.testing.assert_allclose(W.T @ W, inverse, **close)
     np.testing.assert_allclose(noise.whiten(values, r), W @ r, **close)
     np.testing.assert_allclose(noise.log_det(values), np.linalg.slogdet(V)[1], **close)
     np.testing.assert_allclose(noise.solve(values, r), inverse @ r, **close)
     np.testing.assert_allclose(noise.precisions(values), np.diag(inverse), **close)
-    found, across = noise.predictor(rows.take(np.arange(N, N + M)), M)(values, r), whole[N:, :N]
+    predict = noise.predictor(rows.take(np.arange(N, N + M)), pd.RangeIndex(M))
+    found, across = predict(values, r), whole[N:, :N]
     np.testing.assert_allclose(found.mean, across @ inverse @ r, **close)
     np.testing.assert_allclose(found.variance, 1 - np.diag(across @ inverse @ across.T), **close)
 

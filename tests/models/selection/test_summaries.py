@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bayesift.data.rows import Grouping, Times
-from bayesift.models.groups import Autoregressive, Exchangeable
-from bayesift.models.selection.summaries import summarised
+from bayesift.models.noise.autoregressive import Autoregressive
+from bayesift.models.noise.exchangeable import Exchangeable
 
 
 @pytest.mark.parametrize(("width", "groups"), [(3, 40), (3, 150), (150, 10), (150, 150)])
@@ -17,6 +17,6 @@ def test_cross_products(width, groups, value):
     columns, times = rng.standard_normal((200, width)), rng.choice([1.0, 1, 1, 2, 9], 200).cumsum()
     grouping = Grouping("site", pd.RangeIndex(groups), rng.integers(groups, size=200))
     for noise in Exchangeable(grouping), Autoregressive(Times("year", rng.permutation(times))):
-        rows, whole = summarised(noise, columns)(np.array([value])), noise.whiten([value], columns)
+        rows, whole = noise.summarised(columns)(np.array([value])), noise.whiten([value], columns)
         assert_allclose(rows.T @ rows, whole.T @ whole, atol=1e-10 / (1 - value))
         assert len(rows) < 40 or width > 3

@@ -17,10 +17,9 @@ from bayesift.inference.chains import SamplerOptions, chain_number, run_chains, 
 from bayesift.inference.functional.convergence import diagnose
 from bayesift.inference.functional.posterior import Posterior
 from bayesift.inference.jobs import checkpoint
-from bayesift.models.families import FAMILIES
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.settings import Settings
-from bayesift.models.groups import noise_of
+from bayesift.models.noise import noise_of
 
 # A shorter run is taken for a trial, and is not extended.
 _FULL_RUN = 1000
@@ -93,14 +92,14 @@ def sample_posterior(
     data: Predictors, y: np.ndarray, settings: Settings, options: SamplerOptions
 ) -> Posterior:
     """Run the chains until they agree. A brief trial, or the published sampler, runs once."""
-    layout, family = make_layout(data, y, settings), FAMILIES[settings.family]
+    layout, family = make_layout(data, y, settings), settings.family
     curves = [curves.values for curves in data.curves.values()]
     noise = noise_of(data.rows, family, len(y))
     start = prepare_chains(
         layout, settings.sampler, curves, data.scalars(), data.codes, y, data.rows, family, noise
     )
     # A correction passes over the rows, at about the cost of a move for each.
-    correction = len(y) if settings.family != "gaussian" or noise.names else 0
+    correction = len(y) if noise.dependent or not family.is_gaussian else 0
     batches = _run(partial(start, None), options, 1)
     run = _FunctionalRun(data, settings, layout, options, correction, batches)
     once = settings.sampler == "gibbs" or options.draws < _FULL_RUN

@@ -36,7 +36,7 @@ def solve(
         raise DataError(f"sampler= chooses how to sample, and {method=} does not. Drop one.")
     unseeded, seed = options.random_seed is None, np.random.default_rng(options.random_seed)
     options = replace(options, random_seed=int(seed.integers(2**53)))
-    if problem.family.name != "gaussian":
+    if not problem.family.is_gaussian:
         return _solve_glm(problem, method, sampler, options)
     kind = engine_type(problem, _gaussian_method(problem, method, sampler), sampler)
     if kind is QuadratureEngine and unseeded:
@@ -78,16 +78,16 @@ def engine_type(problem: Problem, method: str, sampler: str) -> type[Engine]:
     """The engine for a method other than ``"auto"``. Samplers are imported only when needed."""
     if sampler == FOREIGN:
         return DrawnEngine
-    if problem.family.name != "gaussian":
+    if not problem.family.is_gaussian:
         from bayesift.inference.selection.engines import glm_chains, laplace
 
         return laplace.LaplaceEngine if method == "laplace" else glm_chains.GlmChainsEngine
     if method == "exact":
-        return QuadratureEngine if problem.noise.names else ExactEngine
+        return QuadratureEngine if problem.noise.dependent else ExactEngine
     from bayesift.inference.selection.engines.gaussian_chains import GaussianChainsEngine
     from bayesift.inference.selection.engines.lattice_chains import LatticeChainsEngine
 
-    return LatticeChainsEngine if problem.noise.names else GaussianChainsEngine
+    return LatticeChainsEngine if problem.noise.dependent else GaussianChainsEngine
 
 
 def _solve_glm(problem: Problem, method: str, sampler: str, options: SamplerOptions) -> Posterior:
@@ -107,7 +107,7 @@ def _solve_glm(problem: Problem, method: str, sampler: str, options: SamplerOpti
             "apply. Leave method out, or pass family='gaussian'."
         )
     if method == "laplace" and not has_laplace(problem):
-        cause = f"family={family!r}" if problem.family.has_scale else "a grouping"
+        cause = "a grouping" if problem.family.has_laplace else f"family={family!r}"
         raise DataError(f"method='laplace' does not apply to {cause}. Use method='mcmc'.")
     if method == "laplace" and log2_count > LAPLACE_LIMIT:
         raise DataError(
@@ -128,7 +128,7 @@ def _gaussian_method(problem: Problem, method: str, sampler: str) -> str:
         method = "exact" if (few or problem.listed is not None) and sampler == "auto" else "mcmc"
     if method == "exact":
         uses_tree(problem)
-    if problem.noise.names:
+    if problem.noise.dependent:
         _check_correlated(problem)
     return method
 
@@ -136,11 +136,11 @@ def _gaussian_method(problem: Problem, method: str, sampler: str) -> str:
 def _check_correlated(problem: Problem) -> None:
     if not (problem.prior.joint or isinstance(problem.prior, EBLocal)):
         raise DataError(
-            f"prior={problem.prior.label!r} cannot be averaged over the correlation of groups or "
-            "times. Use 'hyper-g/n', or 'unit-information' for a prior close to BIC."
+            f"prior={problem.prior.label!r} cannot be averaged over the correlation of the "
+            "rows. Use 'hyper-g/n', or 'unit-information' for a prior close to BIC."
         )
     if (count := len(problem.noise.names)) > MAX_NOISE_PARAMETERS:
         raise DataError(
-            f"The noise has {count} groupings and series, past the limit of "
+            f"The noise has {count} groupings, series or other parameters, past the limit of "
             f"{MAX_NOISE_PARAMETERS}. Leave one out, or declare them round bs.models.add_zellner."
         )

@@ -144,6 +144,6 @@ def calibration_ranks(count, seed):
 def test_calibration(monkeypatch):
     assert stats.kstest(calibration_ranks(25, 0), "uniform").pvalue.min() > 0.002
     monkeypatch.setattr(
-        "bayesift.models.groups.Components.log_det", lambda _, values: 24 * values[0]
+        "bayesift.models.noise.components.Components.log_det", lambda _, values: 24 * values[0]
     )
     assert stats.kstest(calibration_ranks(12, 0), "uniform").pvalue.min() < 0.002

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesift.custom_steps.selection.chain import as_models
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence
+from bayesift.custom_steps.selection.products import whole_gram
 from bayesift.custom_steps.selection.search import search
 from bayesift.inference.jobs import run_jobs
 from bayesift.inference.selection import normalising
@@ -59,11 +60,10 @@ class LatticeChainsEngine(Engine[VisitedNodes]):
         assert isinstance(run.sampler, LatticeSampler)
         lattice, places = run.sampler.lattice, places_of(run)
         check_noise_is_left(self.problem, lattice.theta(places.mean(axis=(0, 1))))
-        flat = places.reshape(-1, places.shape[-1])
-        keys = np.ravel_multi_index(tuple((flat - flat.min(axis=0)).T), np.ptp(flat, axis=0) + 1)
-        _, first, nodes, counts = np.unique(keys, True, True, True)
+        flat = np.concatenate(places)
+        indices, nodes, counts = np.unique(flat, False, True, True, axis=0)
         weight, r_hat = counts / len(flat), theta_r_hat(places)
-        self.record = VisitedNodes(np.array(lattice), flat[first], weight, nodes, r_hat)
+        self.record = VisitedNodes(np.array(lattice), indices, weight, nodes.ravel(), r_hat)
         return Posterior(self, self._summaries(run.pooled), run.pooled.mixing, run.pooled.sample)
 
     def _first_sampler(self) -> LatticeSampler:
@@ -80,7 +80,8 @@ class LatticeChainsEngine(Engine[VisitedNodes]):
         origin = np.zeros(len(problem.noise.names))
         lattice = lattice_for(pad([[]]) if listed is None else listed, origin)
         for _ in range(_MOST_SEARCHES if listed is None else 0):
-            gamma, before = search(joint.at(lattice.centre).evidence, None), lattice
+            evidence, before = joint.at(lattice.centre).evidence, lattice
+            gamma = search(evidence, whole_gram(evidence.regression.columns))
             lattice = lattice_for(as_models(gamma[None]), before.centre)
             if (np.abs(lattice.centre - before.centre) < 4 * lattice.step).all():
                 break

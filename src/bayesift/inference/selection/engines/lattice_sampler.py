@@ -64,7 +64,7 @@ class LatticeSampler(Sampler[np.ndarray]):
             finer = self.lattice._replace(centre=middle).halved(coarse)
             return replace(self, lattice=finer, grams={})
         affordable = run.allowance >= 4 and self.theta_effort < _MOST_THETA_EFFORT
-        if affordable and theta_r_hat(places).max() > _THETA_R_HAT:
+        if affordable and theta_r_hat(places).max(initial=1) > _THETA_R_HAT:
             return replace(self, starts=run.ends, theta_effort=4 * self.theta_effort)
         return None
 
@@ -94,7 +94,7 @@ class LatticeChain:
     ) -> None:
         self.sampler, self.rng = sampler, rng
         self.index = rng.integers(-1, 2, len(sampler.lattice.centre))
-        every = min(_SELDOM if len(self.index) == 1 else _OFTEN, draws // _FEWEST_MOVES)
+        every = min(_SELDOM if len(self.index) <= 1 else _OFTEN, draws // _FEWEST_MOVES)
         self.every = self.due = max(every // sampler.theta_effort, 1)
         self.products: dict[Index, Products] = {}
         self.tuned, self.moves = [self.index + 2, self.index - 2], 0

@@ -1,6 +1,7 @@
-"""Single models of a Gaussian response whose noise has parameters θ, such as a correlation.
+"""Single models of a Gaussian response whose rows are correlated, with parameters θ.
 
-θ is integrated on a lattice, and each of its nodes is a condition.
+θ is integrated on a lattice, and each of its nodes is a condition. A known correlation has no θ,
+and its lattice is a single node.
 """
 
 from collections.abc import Iterator
@@ -97,7 +98,7 @@ class CorrelatedScorer(Scorer):
         width = self.problem.form.base + joint.evidence.widths[models].sum(axis=1).max()
         drawn = draw_under(models, parts, width, rng)
         places = [_smoothed(axis, self.weight, nodes, rng) for axis in self.indices.T]
-        drawn.scalars.update(self._values(np.column_stack(places)))
+        drawn.scalars.update(self._values(np.reshape(places, (-1, len(nodes))).T))
         return drawn
 
     def _node_chances(self, joint: CorrelatedEvidence, models: np.ndarray) -> np.ndarray:
@@ -128,11 +129,10 @@ def node_logs(
 
 def check_noise_is_left(problem: Problem, theta: np.ndarray) -> None:
     """Refuse a posterior that runs off to a correlation of 1, where it is improper."""
-    if np.abs(theta).max() > _NO_NOISE_LEFT:
-        within = "within a group" if problem.table.rows.groups else "from one time to the next"
+    if np.abs(theta).max(initial=0) > _NO_NOISE_LEFT:
         raise DataError(
-            f"The terms leave no noise {within}, so the rows repeat each other. Keep one row of "
-            "each group, or remove the term that the response was computed from."
+            f"The terms leave no noise {problem.noise.scope}, so the rows repeat each other. Keep "
+            "one row of each group, or remove the term that the response was computed from."
         )
 
 
