@@ -56,7 +56,7 @@ class Family:
     parameters : tuple of Parameter
         The family's own parameters, apart from σ. They must be free of the response's units.
     columns : tuple of str
-        What the response holds: ``"y"``, then any fields of ``Rows``, such as ``"trials"``.
+        What the response holds: ``("y",)``, or ``("y", "trials")`` for outcomes out of some trials.
     c : float or None
         The g-prior's covariance is g·c·(X'X)⁻¹. None stands for σ², in a family that has a scale.
     link_units, ratio_name : str or None

@@ -71,9 +71,8 @@ def choose_family(
             f"{family.name}. Group the rows by period instead, or pass family='gaussian'."
         )
     family.check(y, rows, f"The response {response!r}")
-    for column in family.columns[1:]:
-        if getattr(rows, column) is None:
-            raise DataError(f"family={family.name!r} needs {column}=, with a value for each row.")
+    if rows.trials is None and "trials" in family.columns:
+        raise DataError(f"family={family.name!r} needs trials=, the number of trials in each row.")
     if family.has_scale:
         _check_varies_within(y, rows, response)
     return family.encode(y, rows)
@@ -129,6 +128,8 @@ def _check_definition(family: Family) -> None:
     missing += ["c"] * (family.has_scale and kind.inverse_link is not Family.inverse_link)
     if missing:
         raise DataError(f"The family {kind.__name__} must define its own {', '.join(missing)}.")
+    if family.columns not in (Family.columns, Binomial.columns):
+        raise DataError(f"The columns of {kind.__name__} must be ('y',) or ('y', 'trials').")
     if taken := [name for name in names if _TAKEN.fullmatch(name) or names.count(name) > 1]:
         raise DataError(
             f"The family {kind.__name__} has a parameter {taken[0]!r}, and so has another part of "
