@@ -60,7 +60,7 @@ def draw_responses(
 
 def group_table(responses: Responses, levels: np.ndarray) -> pd.DataFrame:
     """Each group's effect on η: its mean, sd and quantiles at two ``levels``, and its rows."""
-    groups = responses.observations.cases.rows.groups
+    groups = responses.observations.noise.groups
     drawn = responses.effect_draws(responses.few_draws)
     unit, (lower, upper) = np.abs(drawn).max(), np.quantile(drawn, levels, axis=0)
     columns = {"mean": drawn.mean(axis=0), "sd": unit * (drawn / unit).std(axis=0)}

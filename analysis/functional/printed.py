@@ -51,7 +51,7 @@ def printed_summary(fit: FunctionalFit) -> PrintedSummary:
     if fit._has_rows:
         r2, rmse = _accuracy(fit._observations.per_trial, fit._fitted)
         fitted += f": R² {r2:z.3f}, RMSE {number(rmse)}"
-        fitted += ", with the groups' effects" * bool(fit.data.rows.groups)
+        fitted += ", with the groups' effects" * bool(fit._observations.noise.groups)
     contrasts = " (levels differ from the first at the mean curve)"
     parts: list[str | Listing] = [
         *dropped_rows(fit.n_dropped, fit.n_obs),

@@ -540,7 +540,7 @@ class SelectionFit(Fit[Points]):
         ndarray of shape (rows,)
         """
         points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
-        precision = self._weights(new, points, weights) if self._problem.noise.names else None
+        precision = self._weights(new, points, weights) if self._problem.noise.dependent else None
         return self._under(estimator)._responses.mean(points, precision)
 
     def predict_draws(
