@@ -10,6 +10,7 @@ from bayesift.cli.options import CurveLayout
 from bayesift.cli.output import tell
 from bayesift.cli.reader import DataFile, Dialect, read_file
 from bayesift.data.calendars import named_number
+from bayesift.data.curves.grid import CurveData
 from bayesift.data.curves.records import long_columns, recorded
 from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
@@ -70,7 +71,7 @@ def gather(
     layout: CurveLayout,
     time: str | None,
     dayfirst: bool | None,
-) -> tuple[dict[str, pd.DataFrame | Recorded], pd.DataFrame, list[str]]:
+) -> tuple[Mapping[str, CurveData], pd.DataFrame, list[str]]:
     """The curves by name, the ``scalars`` with a row per curve, and the columns left unused.
 
     With no ``sources``, the one curve is whatever ``data`` holds, and its name is "". ``time`` is

@@ -160,7 +160,7 @@ def _curves(
             else "The fit was not made from daily weather. Leave --weather out."
         )
     by = by or (fit.data.by.label if fit.data.by else None)
-    text = [*(design.text_inputs if design else ()), origin and origin["site"]]
+    text = [*(design.text_inputs if design else ()), origin["site"] if origin else None]
     textual = all(isinstance(level, str) for level in fit.levels)
     data = request.read(fit.data.rows, [*text, by if textual else None])
     files = {} if weather else _files(fit, data, specs, bool(request.rows.time))
@@ -177,11 +177,12 @@ def _curves(
     curves = {}
     if weather:
         for name, fitted in fit.curves.items():
-            asked = {k: fitted.origin[k] for k in ("date", "site", "days", "until")}
-            asked |= {k: [repr(fitted.origin[k])] for k in ("above", "below") if k in fitted.origin}
+            call = fitted.origin or {}
+            asked = {k: call[k] for k in ("date", "site", "days", "until")}
+            asked |= {k: [repr(call[k])] for k in ("above", "below") if k in call}
             study = Weather(weather, **asked)
-            gap = fitted.origin["max_gap"] if layout.max_gap is None else layout.max_gap
-            column, own = {fitted.origin["value"]: None}, replace(layout, max_gap=gap)
+            gap = call["max_gap"] if layout.max_gap is None else layout.max_gap
+            column, own = {call["value"]: None}, replace(layout, max_gap=gap)
             made, rows, _ = gather_weather(data, study, column, scalars, own, dialect)
             (curves[name],) = made.values()
     else:

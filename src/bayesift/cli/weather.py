@@ -10,7 +10,7 @@ from bayesift.cli.options import CurveLayout, Weather, given, split_names
 from bayesift.cli.output import tell
 from bayesift.cli.reader import DataFile, Dialect, read_file
 from bayesift.data.curves.climate import weather_before
-from bayesift.data.curves.resampling import Recorded
+from bayesift.data.curves.grid import CurveData
 from bayesift.data.errors import DataError
 from bayesift.data.source import Source, listing
 from bayesift.data.tables.roles import find_row_labels
@@ -23,7 +23,7 @@ def gather_weather(
     scalars: Sequence[str],
     layout: CurveLayout,
     dialect: Dialect,
-) -> tuple[dict[str, pd.DataFrame | Recorded], pd.DataFrame, list[str]]:
+) -> tuple[Mapping[str, CurveData], pd.DataFrame, list[str]]:
     """The curves of weather by name, the ``scalars`` of their rows, and the unused columns.
 
     The keys of ``sources`` name columns of the weather file.

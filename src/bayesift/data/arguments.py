@@ -19,7 +19,7 @@ Tabular: TypeAlias = pd.DataFrame | ArrayLike | Mapping[str, Column]
 #: Some rows, as positions or as a mask.
 RowIndex: TypeAlias = np.ndarray
 #: Points on a curve's axis: numbers, dates, durations, or names such as months.
-Points: TypeAlias = pd.Index | np.ndarray | Sequence[object]
+Points: TypeAlias = pd.Index | np.ndarray | Sequence[Any]
 
 
 def check_count(argument: str, value: object, least: int = 1) -> int:

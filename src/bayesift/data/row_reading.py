@@ -151,8 +151,10 @@ def _passed(
             raise DataError(f"The fit {had}. Leave {argument} out.")
         items: Sequence[tuple[str | None, Any]] = [(None, value)]
         if argument == "groups" and (len(keys) > 1 or isinstance(value, Mapping)):
-            one_each = isinstance(value, list | tuple) and len(value) == len(keys)
-            items = [(None, v) for v in value] if one_each else several(value, table.names, n_rows)
+            if isinstance(value, list | tuple) and len(value) == len(keys):
+                items = [(None, item) for item in value]
+            else:
+                items = several(value, table.names, n_rows)
         for place, (name, item) in enumerate(items):
             own = item if isinstance(item, str) else str(getattr(item, "name", None))
             name = name or (own if own in keys else None)

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayesift.data.arguments import Tabular
+from bayesift.data.arguments import Column, Tabular
 from bayesift.data.errors import DataError
 from bayesift.data.tables.inputs import MIN_ROWS
 
@@ -40,10 +40,10 @@ class Estimator(BaseEstimator):
     def _training_data(
         self, X: ArrayLike, y: ArrayLike, features: int
     ) -> tuple[np.ndarray, np.ndarray, str]:
-        X, y = validate_data(
+        matrix, response = validate_data(
             self, X, y, dtype=np.float64, ensure_min_samples=MIN_ROWS, ensure_min_features=features
         )
-        return X, *self._coded(y)
+        return matrix, *self._coded(response)
 
     def _sampling(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in ("draws", "tune", "chains", "cores")}
@@ -110,7 +110,7 @@ class Estimator(BaseEstimator):
         return self._as_given(table[["lower", "upper"]].to_numpy())
 
 
-def by_position(values: ArrayLike | None) -> Tabular | None:
+def by_position(values: ArrayLike | None) -> Column | None:
     """Values for the rows, matched by position as scikit-learn does, whatever their index."""
     if values is None or np.isscalar(values):
         return values

@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from bayesift.data.arguments import Json, Points, RowIndex
+from bayesift.data.arguments import Json, Points, RowIndex, Tabular
 from bayesift.data.calendars import place_names
 from bayesift.data.curves.occasions import Occasions
 from bayesift.data.curves.preprocessing import Correction, correct
 from bayesift.data.curves.records import is_series_collection, long_columns, recorded, wide_values
-from bayesift.data.curves.resampling import FAIR_HOLD, CurveData, Recorded
+from bayesift.data.curves.resampling import FAIR_HOLD, Recorded
 from bayesift.data.errors import DataError
 from bayesift.data.labels import index_from_dict, index_to_dict
 from bayesift.data.missing_codes import check_no_codes
@@ -128,7 +128,7 @@ class Curves:
         )
 
     def align(
-        self, new: CurveData, argument: str = "the new curves", partial: bool = False
+        self, new: "CurveData", argument: str = "the new curves", partial: bool = False
     ) -> "Curves":
         """New curves on this grid, corrected alike. Only recorded ones are interpolated.
 
@@ -194,7 +194,7 @@ class Curves:
             self, index=index, rows=rows, uncorrected=None, clusters=(), **plain | changes
         )
 
-    def _from_table(self, new: CurveData, argument: str, partial: bool) -> "Curves":
+    def _from_table(self, new: "CurveData", argument: str, partial: bool) -> "Curves":
         if isinstance(new, Curves):
             new = pd.DataFrame(new.raw, new.index, new.names or new.labels)
         elif isinstance(new, pd.Series):
@@ -300,11 +300,16 @@ class Curves:
         return curves.corrected(corrections)
 
 
+#: Curves as given: a table, a Series each, or from ``recorded`` or ``weather_before``.
+CurveData: TypeAlias = Tabular | Recorded | Curves
+
+
 def marked(X: CurveData) -> CurveData:
     """Wrap curves in ``Recorded`` if they are a long table or Series, and else return them."""
     if is_series_collection(X) and not isinstance(X, Mapping):
-        same = all(curve.index.equals(X[0].index) for curve in X)
-        return pd.DataFrame(list(X)) if same else recorded(X)
+        series: list[pd.Series] = list(X)
+        same = all(curve.index.equals(series[0].index) for curve in series)
+        return pd.DataFrame(series) if same else recorded(X)
     return recorded(X) if long_columns(X) else X
 
 

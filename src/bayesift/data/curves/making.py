@@ -7,10 +7,10 @@ import pandas as pd
 
 from bayesift.data.arguments import Points
 from bayesift.data.calendars import check_not_coded, day_names
-from bayesift.data.curves.grid import Curves, as_wide, marked
+from bayesift.data.curves.grid import CurveData, Curves, as_wide, marked
 from bayesift.data.curves.preprocessing import read_corrections
 from bayesift.data.curves.records import wide_values
-from bayesift.data.curves.resampling import CurveData, Recorded
+from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import check_no_codes
 from bayesift.data.points import kind_of, locate, parse_points, read_axis, show, to_numbers

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.data.arguments import Column, Tabular
-from bayesift.data.curves.grid import Curves
+from bayesift.data.curves.grid import CurveData, Curves
 from bayesift.data.curves.resampling import Recorded
 from bayesift.data.errors import DataError
 from bayesift.data.source import Source, as_frame, check_same_rows, is_labelled, listing
@@ -91,7 +91,7 @@ def _check_ids(name: str, ids: pd.Index, leader: str, wanted: pd.Index) -> None:
         )
 
 
-def unanswered(y: Column, curves: Mapping[str, Any]) -> pd.Index:
+def unanswered(y: Column, curves: Mapping[str, CurveData]) -> pd.Index:
     """The ids that have a curve and no response yet: they are not in ``y``, or end it as NaN."""
     if not isinstance(y, pd.Series) or not y.index.is_unique or not y.notna().any():
         return pd.Index([])
@@ -142,7 +142,7 @@ def complete_rows(
     return ~np.any(lacking, axis=0)
 
 
-def rows_of(covariates: Tabular | None, keep: np.ndarray) -> Any:
+def rows_of(covariates: Tabular, keep: np.ndarray) -> Tabular:
     """The rows of a table where a mask is true. Columns without names stay so."""
     frame, named = as_frame(covariates, "covariates")
     return frame[keep] if named else frame[keep].to_numpy()

@@ -1,8 +1,8 @@
 """The checked data of a functional regression: curves, covariates, levels and the response."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from bayesift.data.curves.adjustment import (
     learn_adjustment,
     residuals,
 )
-from bayesift.data.curves.grid import Curves, marked
+from bayesift.data.curves.grid import CurveData, Curves, marked
 from bayesift.data.curves.making import make_curves, preprocessed
 from bayesift.data.curves.matching import (
     complete_rows,
@@ -26,7 +26,6 @@ from bayesift.data.curves.matching import (
 )
 from bayesift.data.curves.occasions import Occasions
 from bayesift.data.curves.records import long_columns
-from bayesift.data.curves.resampling import CurveData
 from bayesift.data.curves.sharing import (
     is_grouped_by_site,
     shared_groups_of_new,
@@ -152,7 +151,7 @@ class Predictors:
         assert occasions is not None
         return plain.adjusted(learn_adjustment(terms, occasions, values, plain.scalars(), grouped))
 
-    def name_of(self, name: str | None, argument: str = "name") -> str:
+    def name_of(self, name: Hashable, argument: str = "name") -> str:
         """The curve that `name` means. It may be None if there is just one."""
         if name is None and len(self.curves) == 1:
             return next(iter(self.curves))
@@ -215,7 +214,7 @@ class Predictors:
         single = next((t for t in (covariates, X) if isinstance(t, pd.Series)), None)
         by_name = self.by.label if self.by else None
         if by is None and by_name in getattr(covariates, "columns", ()):
-            by = covariates[by_name]
+            by = cast(pd.DataFrame, covariates)[by_name]
             covariates = covariates if self.design else None
         by, covariates = _take_by(by, covariates, self.levels)
         if self.design is None and self.rows.roles and isinstance(covariates, pd.DataFrame):
@@ -223,7 +222,7 @@ class Predictors:
         given = _named(X) if _is_several(X) else {self.name_of(None, "a dict of curves by name"): X}
         if absent := [name for name in self.curves if name not in given]:
             raise DataError(f"The new curves lack {listing(absent)}. Give every curve of the fit.")
-        if self.design is None and covariates is not None and np.shape(covariates)[1:] != (0,):
+        if self.design is None and covariates is not None and not _has_no_columns(covariates):
             raise DataError("The fit has no covariates. Leave covariates out.")
         if self.by is None and by is not None:
             raise DataError("The fit has no levels. Leave by out.")
@@ -317,7 +316,7 @@ def make_predictors(
     by, covariates = _take_by(by, covariates)
     covariates = _without(covariates, [*roles.reserved, *row_labels])
     label = None if by is None else as_series(by, "by").name
-    if covariates is not None and np.shape(covariates)[1:] == (0,):
+    if covariates is not None and _has_no_columns(covariates):
         covariates = None
     several = _is_several(X)
     given = {name: marked(item) for name, item in (_named(X) if several else {LONE: X}).items()}
@@ -429,6 +428,10 @@ def _with_adjustment(data: Predictors, y: np.ndarray, may_group: bool) -> Predic
     return replace(data, rows=data.rows.noting(*notes))
 
 
+def _has_no_columns(table: Tabular) -> bool:
+    return not isinstance(table, Mapping) and np.shape(table)[1:] == (0,)
+
+
 def _without(table: Any, names: Sequence[str]) -> Any:
     if not isinstance(table, pd.DataFrame) or long_columns(table):
         return table
@@ -448,11 +451,11 @@ def per_curve(value: Any, names: list[str], argument: str, default: Any = None) 
     return {name: given.get(name, default) for name in names}
 
 
-def _is_several(X: CurveData | Mapping[str, CurveData]) -> bool:
+def _is_several(X: object) -> TypeGuard[Mapping[str, CurveData]]:
     return isinstance(X, Mapping)
 
 
-def _named(X: Mapping[Any, Any]) -> dict[str, Any]:
+def _named(X: Mapping[str, CurveData]) -> dict[str, CurveData]:
     named = {str(name): curves for name, curves in X.items()}
     if not named or len({variable_suffix(name) for name in named}) < len(X):
         raise DataError("A dict of curves needs at least one entry, and a distinct name for each.")
@@ -466,10 +469,11 @@ def variable_suffix(name: str) -> str:
 
 def _take_by(
     by: Column | None, covariates: Tabular | None, levels: tuple[object, ...] = ()
-) -> tuple[Any, Any]:
+) -> tuple[Column | None, Tabular | None]:
     """Let `by` name a column of the covariates."""
-    table = isinstance(covariates, pd.DataFrame)
-    if isinstance(by, str) and by not in levels and table and by in covariates:
+    if not isinstance(by, str) or by in levels:
+        return by, covariates
+    if isinstance(covariates, pd.DataFrame) and by in covariates:
         return covariates[by], covariates.drop(columns=by)
     return by, covariates
 

@@ -1,7 +1,7 @@
 """Curves as they were recorded, each at its own points."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,11 @@ from bayesift.data.source import Source, as_frame, as_numbers, check_finite, lis
 _ENDS = ("error", "trim", "hold")
 _TIME_NAMES = ("t", "time", "date")
 
+#: A Series for each curve, indexed by t.
+SeriesCollection: TypeAlias = Sequence[pd.Series] | Mapping[str, pd.Series]
 
-def long_columns(data: Tabular) -> dict[str, Any] | None:
+
+def long_columns(data: object) -> dict[str, str] | None:
     """The roles of the columns, if they are just id, value and one of t, time and date."""
     if not isinstance(data, pd.DataFrame) or data.shape[1] != 3:
         return None
@@ -118,7 +121,7 @@ def recorded(
     )
 
 
-def is_series_collection(data: Tabular) -> bool:
+def is_series_collection(data: object) -> TypeGuard[SeriesCollection]:
     """Whether this is a list or a dict with a Series for each curve."""
     items = list(data.values()) if isinstance(data, Mapping) else data
     return (
@@ -165,7 +168,7 @@ def _from_long(data: Tabular, names: Sequence[str]) -> _Flat:
     )
 
 
-def _from_series(data: Tabular) -> _Flat:
+def _from_series(data: SeriesCollection) -> _Flat:
     curves = list(data.values() if isinstance(data, Mapping) else data)
     ids = pd.Index(list(data)) if isinstance(data, Mapping) else pd.RangeIndex(len(curves))
     joined = pd.concat(curves)

@@ -1,12 +1,11 @@
 """Curves that each have their own points, and their values on one grid."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesift.data.arguments import Tabular
 from bayesift.data.calendars import YEAR, common_days, day_names
 from bayesift.data.errors import DataError
 from bayesift.data.points import kind_of, show, to_numbers, to_points
@@ -237,7 +236,3 @@ class Recorded:
             f"{listing(self.ids[[i]])} covers only {show(first)} to {show(last)} "
             f"({np.count_nonzero(beyond):,} of {len(self):,} curves fall short). {remedy}"
         )
-
-
-#: Curves as the caller gives them: a row each, a long table, a Series each, or marked as recorded.
-CurveData: TypeAlias = Tabular | Recorded

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from bayesift.data.arguments import Column, Json
 from bayesift.data.errors import DataError
@@ -161,7 +162,7 @@ def columns_of(tree: Tree) -> Iterator[str]:
         yield from columns_of(arg)
 
 
-def evaluate(tree: Tree, source: Source) -> Any:
+def evaluate(tree: Tree, source: Source) -> np.ndarray | pd.Series:
     """The values of an expression: (n,), or (n, k) for a basis.
 
     The first evaluation writes what a transform learnt, such as a mean or knots, into the tree.

@@ -107,7 +107,7 @@ class Factor:
         assert self.levels is not None
         codes, seen = pd.factorize(self.categories(source))
         # A file of new rows may give as the number 1 what the fit knew as the text "1".
-        known = {str(level): i for i, level in enumerate(self.levels)}
+        known: dict[object, int] = {str(level): i for i, level in enumerate(self.levels)}
         known.update({level: i for i, level in enumerate(self.levels)})
         found = [known.get(level, known.get(str(level), -1)) for level in map(_plain, seen)]
         if -1 in found:

@@ -88,7 +88,7 @@ def make_table(
 
     given = {} if response_inputs else {"y": y}
     if weights is not None:
-        given["weights"] = source.own(weights) if weighted else weights
+        given["weights"] = source.own(weights) if isinstance(weights, str) else weights
     columns = _match(source, given, roles.values())
     what = f"The response {formula.response.label!r}"
     if "y" in columns:
@@ -126,7 +126,7 @@ def make_table(
 
 
 def _match(
-    source: Source, given: Mapping[str, Tabular], others: Mapping[str, Tabular]
+    source: Source, given: Mapping[str, Tabular], others: dict[str, Column]
 ) -> dict[str, pd.Series]:
     """Pair the values with the rows of the table, which takes their labels if it has none."""
     series = {name: as_series(values, name) for name, values in given.items()}

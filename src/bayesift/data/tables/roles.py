@@ -192,7 +192,7 @@ class Roles:
                 self.reserved.append(column)
             return self._add(Role(argument, name or column, {"column": column}))
         value = _checked(value, argument)
-        own = None if getattr(value, "name", None) is None else str(value.name)
+        own = str(value.name) if isinstance(value, pd.Series) and value.name is not None else None
         label = name or own or ("group" if argument == "groups" else argument)
         taken = {role.name for role in self.found.values() if role.argument == argument}
         if label in taken:
@@ -236,14 +236,15 @@ def several(
     return [(None, groups)]
 
 
-def split_time(time: Tabular | None, n_rows: int) -> tuple[Column | None, Column | None]:
+def split_time(time: Tabular | None, n_rows: int) -> tuple[Tabular | None, Column | None]:
     """``time=`` as the times and their series, which may be None."""
     if isinstance(time, pd.DataFrame) and time.shape[1] == 2:
         return time.iloc[:, 0], time.iloc[:, 1]
-    pair = isinstance(time, list | tuple) and len(time) == 2
-    if pair and (n_rows != 2 or isinstance(time, tuple) or any(map(types.is_list_like, time))):
-        return time[0], time[1]
-    return time, None
+    if not isinstance(time, list | tuple) or len(time) != 2:
+        return time, None
+    # With two rows, a list of two single values is their times.
+    pair = n_rows != 2 or isinstance(time, tuple) or any(map(types.is_list_like, time))
+    return (time[0], time[1]) if pair else (time, None)
 
 
 def _checked(value: Column, argument: str) -> Column:

@@ -9,11 +9,11 @@ densities would count (λ/σ)^(2p−1) instead, and shrink β far too hard.
 """
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import xarray as xr
 from pymc.step_methods.compound import BlockedStep
 from scipy.linalg import cholesky, solve_triangular
 from scipy.signal import lfilter
@@ -126,7 +126,7 @@ class FusedLassoStep(BlockedStep):
 
 def sample_fused_lasso(
     X: np.ndarray, y: np.ndarray, rng: np.random.Generator, draws: int = 500
-) -> Any:
+) -> xr.Dataset:
     """Run four chains from starts of different scales, and return the posterior group."""
     starts = [{"beta": scale * rng.standard_normal(X.shape[1])} for scale in (0.1, 1, 10, 100)]
     with fused_lasso_model(X, y):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from bayesift.analysis.functional.fit import FunctionalFit
     from bayesift.analysis.selection.fit import SelectionFit
 
+Estimator: TypeAlias = Literal["average", "best", "median"]
+
 
 def selection(
-    estimator: str = "average", *, ci_probs: Sequence[float] = (), **arguments: Any
+    estimator: Estimator = "average", *, ci_probs: Sequence[float] = (), **arguments: Any
 ) -> Method:
     """Make a method that fits as `bayesift.select` does, on one core.
 
@@ -72,7 +74,7 @@ def predictive_intervals(
 
 
 def _estimate(
-    estimator: str,
+    estimator: Estimator,
     ci_probs: tuple[float, ...],
     arguments: dict[str, Any],
     task: Task,

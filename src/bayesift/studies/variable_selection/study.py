@@ -1,12 +1,13 @@
 """Tables 2 to 7 of Celeux, Marin and Robert: Examples 1 to 4, and body fat."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from bayesift.analysis.plots.drawing import panels
+from bayesift.models.selection.priors import Prior
 from bayesift.studies.problem import Method, StudyDesign
 from bayesift.studies.result import Study, with_error
 from bayesift.studies.runner import Outcome, StudyPlan
@@ -26,7 +27,7 @@ def published_methods() -> dict[str, Method]:
     """Return the 11 published methods, and our default with model averaging."""
     from bayesift.models.selection.priors import HyperG
 
-    priors: list[Any] = ["aic", "bic", "bric", "eb-local", "eb-global"]
+    priors: list[str | Prior] = ["aic", "bic", "bric", "eb-local", "eb-global"]
     priors += [HyperG(a=3), HyperG(a=4), "jeffreys"]
     methods = [selection("best", prior=prior, model_prior="uniform") for prior in priors]
     methods += [lasso, dantzig, elastic_net, selection()]
@@ -95,7 +96,7 @@ def _side_by_side(study: Study, name: str) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _figure(study: Study, name: str) -> Any:
+def _figure(study: Study, name: str) -> Figure:
     errors = published.compare_medians(study, name, "rmse")
     (ax,) = panels(1, (6.5, 4.5))
     study.plot("rmse", "median", ax)
