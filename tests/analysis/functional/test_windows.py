@@ -1,4 +1,4 @@
-"""Windows against their definition, and what the tables and the account make of them."""
+"""Windows against their definition, and what the tables and the summary make of them."""
 
 from functools import cache
 
