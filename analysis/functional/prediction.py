@@ -15,9 +15,9 @@ from bayesift.analysis.functional.forecast import draw_unknown
 from bayesift.analysis.prediction import RowData
 from bayesift.custom_steps.functional.layout import SHARED
 from bayesift.data.arguments import Tabular
+from bayesift.data.curves.grid import CurveData
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.replicates import AveragedScans
-from bayesift.data.curves.resampling import CurveData
 from bayesift.inference.functional.posterior import Posterior, View
 from bayesift.models.functional.settings import Settings
 
