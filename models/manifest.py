@@ -38,4 +38,5 @@ def decode(values: np.ndarray) -> Record:
         raise DataError(f"'{NAME}' in constant_data has been changed. Sample again.") from error
     if stored["format"] > FORMAT:
         raise DataError("These draws come from a newer bayesift. Upgrade bayesift.")
-    return Record(stored["kind"], stored["meta"], defaultdict(lambda: np.empty(0)))
+    arrays: dict[str, np.ndarray] = defaultdict(lambda: np.empty(0))
+    return Record(stored["kind"], stored["meta"], arrays, format=stored["format"])

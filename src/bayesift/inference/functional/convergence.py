@@ -18,7 +18,6 @@ from bayesift.models.functional.settings import Settings
 
 # At most so many fitted values and points of β(t) are diagnosed, evenly spaced.
 _ROWS, _POINTS = 100, 500
-_PARAMETERS = ("sigma", "nu", "r", "rho", "phi", "tau")
 _FEWEST_EFFECTIVE = 100
 
 
@@ -37,8 +36,9 @@ def _quantities(
         for code, level in enumerate(data.levels):
             view = c, ((SHARED, 1), (code, 1))
             yield f"beta{suffix}[{level}]", curves.labels[at], posterior.function(view)[..., at]
-    for kind, name in product(_PARAMETERS, draws):
-        if name.partition("_")[0] == kind:
+    kinds = ("sigma", *settings.family.parameter_names, "rho", "phi", "tau")
+    for kind, name in product(kinds, draws):
+        if kind in (name, name.partition("_")[0]):
             yield name, [""], draws[name][..., None]
     if data.design and settings.selected:
         yield "gamma", [data.design.terms[j] for j in settings.selected], draws["gamma"]

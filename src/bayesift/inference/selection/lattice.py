@@ -128,6 +128,8 @@ def log_integrals(f: Integrand, lattice: Lattice) -> np.ndarray:
     ``lattice`` is the first guess. Functions that it does not suit get lattices of their own.
     """
     dimensions, first = len(lattice.centre), f(lattice.centre)
+    if not dimensions:
+        return first
     accuracy = _accuracy(dimensions) if dimensions < 3 else _ROUGH
     found, wanting = np.full(len(first), -np.inf), np.isfinite(first)
     while wanting.any():
@@ -240,7 +242,7 @@ def _flood(
                 logs[index] = f(lattice.theta(index)) + lattice.log_volume(index)
                 top = max(top, height := float(log_sum(logs[index][chosen])))
                 heapq.heappush(waiting, (-height, index))
-        if not -waiting[0][0] > top - depth:
+        if not (waiting and -waiting[0][0] > top - depth):
             break
         here = heapq.heappop(waiting)[1]
         fresh = [
