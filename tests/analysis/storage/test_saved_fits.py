@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 import bayesift as bs
 from bayesift.analysis.storage import netcdf as storage
+from bayesift.analysis.storage.migrations import upgraded
 
 SAVED = Path(__file__).parent / "saved"
 QUICK = {"draws": 50, "tune": 50, "chains": 2, "cores": 1, "random_seed": 1}
@@ -180,6 +181,27 @@ def test_a_laplace_fit_of_format_2_opens_with_the_right_predictions(name, tmp_pa
     assert_allclose(best, best_anew, atol=0.02)
     fit.save(tmp_path / "again.nc")
     assert_series_equal(bs.load(tmp_path / "again.nc").fitted, fit.fitted, check_exact=True)
+
+
+def opened(name):
+    """A kept fit. "2-draws" is what ``pm.sample`` returned for ``bs.models.zellner``."""
+    import arviz as az
+
+    path = SAVED / f"{name}.nc"
+    return bs.from_idata(az.from_netcdf(path)) if name == "2-draws" else bs.load(path)
+
+
+@pytest.mark.parametrize("name", ["2-draws", "2-weather", "3-selection", "3-functional"])
+def test_other_kept_files_give_their_summaries(name):
+    expected = json.loads((SAVED / "summaries.json").read_text())[name]
+    assert_allclose(opened(name).summary()[["mean", "sd"]], expected, rtol=1e-5, atol=1e-8)
+
+
+def test_an_upgrade_leaves_the_old_record_as_it_was():
+    old, again = (storage.read(SAVED / "2-large.nc") for _ in range(2))
+    assert upgraded(old).format == storage.FORMAT
+    assert (old.format, old.meta) == (2, again.meta)
+    np.testing.assert_equal(old.arrays, again.arrays)
 
 
 def test_a_record_that_lacks_a_part_is_damaged(tmp_path):

@@ -7,12 +7,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from bayesift.analysis.storage.migrations import upgraded
 from bayesift.data.curves.climate import weather_before
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.making import make_curves
 from bayesift.data.curves.predictors import make_predictors
 from bayesift.data.curves.records import recorded
 from bayesift.data.errors import DataError
+from bayesift.data.record import Record
 from bayesift.data.rows import NEW
 
 MONTHS = ["Oct", "Nov", "Dec", "Jan", "Feb", "Mar"]
@@ -176,9 +178,11 @@ def test_a_saved_grid_of_numbers_like_dates_stays_numbers():
     headers = ["20240530", "20240531", "20240601"]
     stored = make_curves(RAIN.iloc[:, :3].set_axis([1, 2, 3], axis=1)).to_dict()
     stored["labels"]["values"], stored["headers"] = list(map(int, headers)), headers
-    for added in ("most_held", "names", "yearly", "corrections", "origin"):
+    for added in ("most_held", "names", "yearly", "corrections", "origin", "occasions"):
         del stored[added]
-    old = Curves.from_dict(stored)
+    meta = {"curves": ["rain"], "design": None, "curves.0": stored}
+    record = Record("functional", meta, {"curves.0": RAIN.to_numpy()[:, :3]}, format=2)
+    old = upgraded(record).get_curves("curves.0")
     assert_array_equal(old.to_numbers(headers), old.grid)
     new = RAIN.iloc[:, :3].set_axis(list(map(float, headers)), axis=1)
     assert_array_equal(old.align(new).values, new)

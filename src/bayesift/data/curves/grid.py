@@ -285,13 +285,11 @@ class Curves:
         return {**stored, "labels": index_to_dict(self.labels), "index": index_to_dict(self.index)}
 
     @classmethod
-    def from_dict(cls, stored: Json, raw: np.ndarray | None = None) -> "Curves":
-        """Undo ``to_dict``. Without the ``raw`` values the result has no rows, and still aligns."""
+    def from_dict(cls, stored: Json, raw: np.ndarray) -> "Curves":
+        """Undo ``to_dict``, given the ``raw`` values that it leaves out."""
         labels, index = index_from_dict(stored["labels"]), index_from_dict(stored["index"])
         others = {name: value for name, value in stored.items() if name not in _NOT_JSON}
-        if raw is None:
-            raw, index = np.empty((0, len(labels))), index[:0]
-        elif stored["occasions"]:
+        if stored["occasions"]:
             others["occasions"] = Occasions.from_dict(stored["occasions"])
         others["notes"] = tuple(others["notes"])
         others["names"] = tuple(others["names"] or ()) or None
