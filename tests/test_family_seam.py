@@ -205,5 +205,7 @@ def test_a_family_that_the_samplers_would_misread_is_refused():
         bs.select(X, Y.round(), family=OtherPrior())
     with pytest.raises(bs.DataError, match="a parameter 'sigma'"):
         bs.select(X, Y, family=Clashing())
+    with pytest.raises(bs.DataError, match="such as -1, that have no finite"):
+        bs.select(X, np.r_[-1, Y[1:]], family=FAMILY)
     with pytest.raises(bs.DataError, match="hurdle-gamma"):
         bs.select(X, Y, family=FAMILY, method="laplace")

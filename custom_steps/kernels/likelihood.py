@@ -34,7 +34,7 @@ class Scalars(NamedTuple):
     shape: float
     sigma: float
     #: Where the whole vector lies. It must outlive this tuple.
-    address: int
+    address: np.intp
 
 
 @kernel(error_model="numpy", forceinline=True)

@@ -84,6 +84,7 @@ def call_prior(_: Any, code: Any, entry: Any, value: Any) -> Any:
     """In a kernel: the log prior density of the parameter ``entry``, counted from 1."""
 
     def lower(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return _call(context, builder, _PRIOR, *arguments[:2], arguments[2:])
+        code, entry, value = arguments
+        return _call(context, builder, _PRIOR, code, entry, [value])
 
     return _REAL(types.intp, types.intp, _REAL), lower

@@ -87,7 +87,7 @@ class Family:
     @property
     def is_gaussian(self) -> bool:
         """Whether the evidence has a closed form, and rows may have weights or correlated noise."""
-        return self.row_formula == rowwise.GAUSSIAN
+        return type(self).row_formula == rowwise.GAUSSIAN
 
     @property
     def is_count(self) -> bool:
@@ -97,7 +97,7 @@ class Family:
     @property
     def has_laplace(self) -> bool:
         """Whether the kernels of ``method="laplace"`` know this family."""
-        return isinstance(self.row_formula, int) and not self.has_scale
+        return isinstance(type(self).row_formula, int) and not self.has_scale
 
     @property
     def parameter_names(self) -> list[str]:

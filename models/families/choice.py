@@ -75,7 +75,10 @@ def choose_family(
         raise DataError(f"family={family.name!r} needs trials=, the number of trials in each row.")
     if family.has_scale:
         _check_varies_within(y, rows, response)
-    return family.encode(y, rows)
+    coded = family.encode(y, rows)
+    if _has_own_formula(type(family)):
+        _check_finite(coded, response)
+    return coded
 
 
 def describe_family(family: Family) -> str | CustomFamily:
@@ -134,6 +137,20 @@ def _check_definition(family: Family) -> None:
         raise DataError(
             f"The family {kind.__name__} has a parameter {taken[0]!r}, and so has another part of "
             "the model. Give it another name."
+        )
+
+
+def _check_finite(coded: CodedResponse, response: str) -> None:
+    """Try a user's row formula on every row, since a sampler cannot recover from NaN."""
+    family, y, trials = coded.family, coded.y, coded.rows.trials
+    starts = np.array([parameter.start for parameter in family.parameters], float)
+    with np.errstate(all="ignore"):
+        eta = family.on_link_scale(y, 1.0 if trials is None else trials)
+        values = family.log_likelihood(y, trials, eta[:, None], starts, 1.0)[:, 0]
+    if (impossible := ~np.isfinite(values)).any():
+        raise DataError(
+            f"The response {response!r} has values, such as {y[impossible][0]:g}, that have no "
+            f"finite log-likelihood under family={family.name!r}. Correct them, or the row_formula."
         )
 
 

@@ -26,7 +26,7 @@ class LogLinkFamily(Family):
 
     def _half_unit(self, y: np.ndarray) -> float:
         """What is added to y to keep the logarithm of 0 finite."""
-        return 0.5 if self.is_discrete else float(y[y > 0].min() / 2)
+        return 0.5 if self.is_discrete else float(y.min(where=y > 0, initial=np.inf) / 2)
 
     def predicted_mean(self, eta: np.ndarray, unseen: UnseenEffects) -> np.ndarray:
         """The mean rate, winsorised: where the data say little, a few draws of exp(η) rule it.
