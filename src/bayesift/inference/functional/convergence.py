@@ -4,7 +4,6 @@ The labels of the intervals are exchangeable, so only what does not depend on th
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from bayesift.inference.convergence import R_HAT_LIMIT, convergence
 from bayesift.inference.functional.posterior import Posterior, unit_of
 from bayesift.models.functional.names import suffixes
 from bayesift.models.functional.settings import Settings
+from bayesift.models.noise import noise_of
 
 # At most so many fitted values and points of β(t) are diagnosed, evenly spaced.
 _ROWS, _POINTS = 100, 500
@@ -36,9 +36,9 @@ def _quantities(
         for code, level in enumerate(data.levels):
             view = c, ((SHARED, 1), (code, 1))
             yield f"beta{suffix}[{level}]", curves.labels[at], posterior.function(view)[..., at]
-    kinds = ("sigma", *settings.family.parameter_names, "rho", "phi", "tau")
-    for kind, name in product(kinds, draws):
-        if kind in (name, name.partition("_")[0]):
+    noise = noise_of(data.rows, settings.family, len(data.index))
+    for name in ("sigma", *settings.family.parameter_names, *noise.reported):
+        if name in draws:
             yield name, [""], draws[name][..., None]
     if data.design and settings.selected:
         yield "gamma", [data.design.terms[j] for j in settings.selected], draws["gamma"]
