@@ -87,7 +87,12 @@ class RidgeMove:
         return A, (Q + Q.T) / 2, gradients[0]
 
     def walk(
-        self, point: Point, drawn: Point, Z: np.ndarray, theta: np.ndarray, tuning: bool
+        self,
+        point: Point,
+        drawn: Mapping[str, np.ndarray | float],
+        Z: np.ndarray,
+        theta: np.ndarray,
+        tuning: bool,
     ) -> "RidgeWalk | None":
         """Prepare moves from ``point``, where the part's variables are ``drawn``, by role.
 

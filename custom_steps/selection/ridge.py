@@ -4,6 +4,7 @@ Given its group's effect, a column that varies only between groups can neither e
 Here the effects make room for it.
 """
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,11 @@ _MOST_FLIPS = 8
 
 
 def move_along_ridge(
-    ridge: RidgeMove, point: Point, drawn: Point, rng: np.random.Generator, tuning: bool
+    ridge: RidgeMove,
+    point: Point,
+    drawn: Mapping[str, np.ndarray | float],
+    rng: np.random.Generator,
+    tuning: bool,
 ) -> Point:
     """Redraw the coefficients in use, then offer to flip a few random terms."""
     bound, part = ridge.bound, ridge.bound.part
@@ -53,7 +58,11 @@ def move_along_ridge(
 
 
 def _add_prior(
-    walk: RidgeWalk, ridge: RidgeMove, part: ZellnerPart, drawn: Point, Z: np.ndarray
+    walk: RidgeWalk,
+    ridge: RidgeMove,
+    part: ZellnerPart,
+    drawn: Mapping[str, np.ndarray | float],
+    Z: np.ndarray,
 ) -> None:
     """Add an approximate g-prior on the columns ``Z`` to the proposal. The move stays exact."""
     _, weights, rows, _ = ridge.bound.observed
