@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 import pytensor.tensor as pt
@@ -18,7 +19,7 @@ from bayesift.models.noise import Noise
 from bayesift.models.noise.autoregressive import Autoregressive
 
 #: Whatever may stand in a PyTensor expression.
-Operand = TensorVariable | np.ndarray | float
+Operand: TypeAlias = TensorVariable | np.ndarray | float
 
 
 def log_normal(value: Operand, mean: Operand, sd: Operand) -> TensorVariable:

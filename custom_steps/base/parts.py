@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from pymc import Model
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.scalar import Cast
@@ -53,7 +54,7 @@ class BoundPart:
         Whether the offset depends on other free variables, and so changes within a chain.
     """
 
-    def __init__(self, part: Part, model: Any, compile_kwargs: dict[str, Any] | None) -> None:
+    def __init__(self, part: Part, model: Model, compile_kwargs: dict[str, Any] | None) -> None:
         _check_served(part, model)
         self.part = part
         rvs = {role: model[name] for role, name in part.variables.items()}
@@ -114,7 +115,7 @@ class BoundPart:
             )
         return offset if offset.shape == (n,) else np.full(n, offset.item())
 
-    def pack(self, drawn: Mapping[str, Any]) -> Point:
+    def pack(self, drawn: Mapping[str, np.ndarray | float]) -> Point:
         """Entries of a point, from the part's values by role. Many draws may be stacked."""
         return {
             key: np.asarray(
@@ -125,7 +126,7 @@ class BoundPart:
         }
 
     def with_effects(
-        self, point: Point, drawn: Mapping[str, Any], rng: np.random.Generator
+        self, point: Point, drawn: Mapping[str, np.ndarray | float], rng: np.random.Generator
     ) -> Point:
         """Redraw the effects of Gaussian groups, which the chains integrate out."""
         if self._eta is None:
@@ -151,14 +152,14 @@ def present_value(variable: Any) -> np.ndarray:
     return np.asarray(variable.eval(mode="FAST_COMPILE"))
 
 
-def marked_in(model: Any, part: Part, role: str) -> TensorVariable:
+def marked_in(model: Model, part: Part, role: str) -> TensorVariable:
     """A part's ``"offset"``, the sum of its data and its expression, or its whole ``"eta"``."""
     likelihood = model[part.likelihood]
     sources = ancestors(likelihood.owner.inputs, blockers=model.basic_RVs)
     return next(variable for variable in sources if is_marked(variable, part, role))
 
 
-def check_intact(part: Part, model: Any) -> None:
+def check_intact(part: Part, model: Model) -> None:
     """Decline if ``pm.do`` or ``pm.observe`` has changed what the part says of itself."""
     for name in part.variables.values():
         if model.named_vars.get(name) not in model.free_RVs:
@@ -178,7 +179,7 @@ def check_intact(part: Part, model: Any) -> None:
             raise StepDeclined(f"'{name}' has been replaced by an expression.")
 
 
-def _check_served(part: Part, model: Any) -> None:
+def _check_served(part: Part, model: Model) -> None:
     """Decline unless the part's own densities are all that the model says of its variables."""
     check_intact(part, model)
     owned = {model[name] for name in part.variables.values()}

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from bayesift.custom_steps.selection.search import search
 from bayesift.data.errors import DataError
 
 #: The values of a part's variables by role, and the same as entries of a point.
-Drawn = tuple[dict[str, np.ndarray], Point]
+Drawn = tuple[dict[str, Any], Point]
 
 # The most transitions that are made ahead of their turn, and the most entries that they hold.
 _MOST_AHEAD, _MOST_CELLS = 1024, 2**17

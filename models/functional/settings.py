@@ -1,12 +1,13 @@
 """The user's choices for a functional regression, checked against the data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesift.data.arguments import check_above, check_choice
 from bayesift.data.curves.grid import Curves
@@ -17,6 +18,10 @@ from bayesift.models.families import Family, describe_family, family_from
 from bayesift.models.functional.priors import NIG, Adaptive, Region, check_intervals
 from bayesift.models.noise import noise_of
 from bayesift.models.proper import Proper
+
+Regions = Region | Sequence[Region | tuple[object, ...]]
+Count = int | Literal["auto"]
+Length = float | timedelta | None
 
 SAMPLERS = ("collapsed", "gibbs")
 #: The number of intervals under the published prior, where nothing else sets it.
@@ -89,12 +94,12 @@ def make_settings(
     *,
     prior: Adaptive | NIG | None = None,
     sampler: str = "collapsed",
-    n_intervals: Any = "auto",
-    max_half_width: Any = None,
-    regions: Any = None,
-    select: Any = False,
+    n_intervals: Count | Mapping[str, Count] = "auto",
+    max_half_width: Length | Mapping[str, Length] = None,
+    regions: Regions | Mapping[str, Regions] | None = None,
+    select: bool | str | Sequence[str] = False,
     family: str | Family = "gaussian",
-    period: Any = None,
+    period: Length | Mapping[str, Length] = None,
 ) -> Settings:
     """Check the arguments of ``bayesift.functional`` that are not data. `family` is not "auto"."""
     check_choice("sampler", sampler, SAMPLERS)
@@ -153,7 +158,7 @@ def _check_published(data: Predictors, family: Family, regions: bool, period: bo
         )
 
 
-def in_steps(points: Any, grid: np.ndarray) -> np.ndarray:
+def in_steps(points: ArrayLike, grid: np.ndarray) -> np.ndarray:
     """Distances in mean steps of the grid, rounded so that comparing them ignores the units."""
     return np.round(np.asarray(points) / (np.ptp(grid) / (len(grid) - 1)), 5)
 
@@ -166,7 +171,7 @@ def _length(name: str, value: Any, curves: Curves) -> float:
     return float(value)
 
 
-def _periods(period: Any, data: Predictors) -> dict[str, float | None]:
+def _periods(period: Length | Mapping[str, Length], data: Predictors) -> dict[str, float | None]:
     periods = per_curve(period, list(data.curves), "period")
     for name, curves in data.curves.items():
         if periods[name] is None:
@@ -195,7 +200,7 @@ def _check_size(data: Predictors, family: Family, periods: dict[str, float | Non
         )
 
 
-def _half_width(value: Any, curves: Curves) -> float | None:
+def _half_width(value: Length, curves: Curves) -> float | None:
     if value is None:
         return None
     value = _length("max_half_width", value, curves)
@@ -211,7 +216,9 @@ def _half_width(value: Any, curves: Curves) -> float | None:
 
 
 def _beliefs(
-    regions: Any, data: Predictors, periods: dict[str, float | None]
+    regions: Regions | Mapping[str, Regions] | None,
+    data: Predictors,
+    periods: dict[str, float | None],
 ) -> list[list[Belief]]:
     found: dict[str, list[Belief]] = {name: [] for name in data.curves}
     for key, some in regions.items() if isinstance(regions, Mapping) else [(None, regions)]:
@@ -245,7 +252,7 @@ def _regions(given: Any) -> list[Region]:
 
 
 def stretch(
-    curves: Curves, period: float | None, start: Any, end: Any, noun: str = "region"
+    curves: Curves, period: float | None, start: object, end: object, noun: str = "region"
 ) -> tuple[int, int]:
     """The first and the last grid point from `start` to `end`. If it wraps, the last is ≥ T."""
     grid, labels = curves.grid, curves.labels
@@ -277,7 +284,7 @@ def stretch(
     return first, last
 
 
-def _selected(select: Any, data: Predictors) -> list[int]:
+def _selected(select: bool | str | Sequence[str], data: Predictors) -> list[int]:
     if select is None or (isinstance(select, bool | np.bool_) and not select):
         return []
     if data.design is None:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # The key of a recipe that names a noise object which plain data could not hold.
 _LEFT_OUT = "noise_left_out"
+# The variables that a fit of either method holds beside the noise's parameters.
+_TAKEN = {"sigma", "g", "gamma", "beta", "intercept", "slope", "effects", "offset", "moves"}
 
 
 def noise_of(rows: Rows, family: Family, n: int) -> Noise:
@@ -61,6 +63,8 @@ def _checked(noise: Noise, family: Family, n: int) -> Noise:
             f"noise is for {noise.n:,} rows, and the fit has {n:,}. Build it for the rows that are "
             "fitted, without any that dropna leaves out."
         )
+    if taken := _TAKEN.intersection(noise.names):
+        raise DataError(f"The noise's parameter {min(taken)!r} has a name in use. Rename it.")
     return noise
 
 

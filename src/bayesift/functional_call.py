@@ -1,8 +1,6 @@
 """``bayesift.functional``."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from datetime import timedelta
-from typing import Literal
 
 from numpy.typing import ArrayLike
 
@@ -12,12 +10,9 @@ from bayesift.analysis.prediction import RowData
 from bayesift.data.arguments import Tabular
 from bayesift.inference.chains import SamplerOptions, Seed
 from bayesift.models.families import Family
-from bayesift.models.functional.priors import NIG, Adaptive, Region
+from bayesift.models.functional.priors import NIG, Adaptive
+from bayesift.models.functional.settings import Count, Length, Regions
 from bayesift.models.noise import Noise
-
-Regions = Region | Sequence[Region | tuple[object, ...]]
-Count = int | Literal["auto"]
-Length = float | timedelta | None
 
 
 def functional(
@@ -112,7 +107,7 @@ def functional(
     Returns
     -------
     FunctionalFit
-        Print it for an account. ``windows()`` is the answer, and ``coefficient()`` the detail.
+        Print it for a summary. ``windows()`` is the answer, and ``coefficient()`` the detail.
 
     Raises
     ------

@@ -1,11 +1,11 @@
 """``bs.select``."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesift.analysis.prediction import RowData
 from bayesift.analysis.selection.fit import SelectionFit, fit_selection
+from bayesift.data.arguments import Tabular
 from bayesift.data.errors import DataError
 from bayesift.data.tables.inputs import make_table
 from bayesift.inference.chains import SamplerOptions
@@ -17,15 +17,15 @@ from bayesift.models.selection.priors import Prior
 
 
 def select(
-    X: Any,
-    y: Any = None,
+    X: Tabular | str,
+    y: Tabular | None = None,
     *,
-    data: Any = None,
+    data: Tabular | None = None,
     family: str | Family = "auto",
     trials: ArrayLike | None = None,
     offset: ArrayLike | None = None,
-    groups: Any = None,
-    time: Any = None,
+    groups: RowData = None,
+    time: RowData = None,
     noise: Noise | None = None,
     prior: Prior | str = "hyper-g/n",
     model_prior: ModelPrior | str | None = None,
