@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from bayesift.data.rows import Grouping, Rows
 
@@ -79,11 +80,11 @@ class Noise:
     def constrain(self, theta: np.ndarray) -> np.ndarray:
         """The ``values`` at ``theta``."""
         low, high = self.bounds
-        return low + (high - low) * expit(np.clip(theta, -MAX_THETA, MAX_THETA))
+        return low + (high - low) * expit(theta.clip(-MAX_THETA, MAX_THETA))
 
     def log_prior(self, theta: np.ndarray) -> float:
-        """The log prior density of ``theta``."""
-        return float(sum(log_expit(x) + log_expit(-x) for x in theta))
+        """The log prior density of ``theta``: logistic, so that the values are uniform."""
+        return sum(-abs(x) - 2 * math.log1p(math.exp(-abs(x))) for x in theta.tolist())
 
     def admits(self, values: np.ndarray) -> bool:
         """Whether V is defined at ``values``. PyMC's own samplers may try some where it is not."""

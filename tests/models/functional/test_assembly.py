@@ -8,10 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesift as bs
+from bayesift.analysis.storage.migrations import upgraded
 from bayesift.custom_steps.functional.quadrature import cell_widths, trapezoid_weights
 from bayesift.data.curves.predictors import make_predictors
 from bayesift.data.rows import Grouping, Rows, Times
 from bayesift.models.functional.assembly import make_layout
+from bayesift.models.functional.description import describe
 from bayesift.models.functional.prior_draws import draw_intervals
 from bayesift.models.functional.settings import Settings, make_settings
 from bayesift.priors import NIG, Region
@@ -31,7 +33,10 @@ def test_settings_from_before_cells_keep_the_trapezoid_rule_through_another_save
     stored = make_settings(data).to_dict()
     assert make_layout(data, Y, Settings.from_dict(stored)).weights[0][0] == 1
     old = {k: v for k, v in stored.items() if k not in ("family", "period", "quadrature")}
-    again = Settings.from_dict(Settings.from_dict(old).to_dict())
+    record = describe(data, pd.Series(Y), make_settings(data))
+    record.meta["settings"], record.arrays["draws.intercept"] = old, np.ones((2, 3))
+    record.format = 1
+    again = Settings.from_dict(Settings.from_dict(upgraded(record).meta["settings"]).to_dict())
     assert make_layout(data, Y, again).weights[0][[0, 1, -1]].tolist() == [0.5, 1, 0.5]
 
 
