@@ -40,7 +40,7 @@ class PartNames:
     def add_coords(self, coords: Mapping[str, Sequence[object]], rows: np.ndarray) -> None:
         """Add the part's dimensions, or none if the model has another of the same name."""
         model = self.model
-        for role, labels in {**coords, "obs": rows}.items():
+        for role, labels in {**coords, "obs": range(len(rows))}.items():
             if (name := self(role)) in model.named_vars or (
                 name in model.coords
                 and (
