@@ -96,7 +96,7 @@ def cluster(options: argparse.Namespace) -> None:
 
 def scheduling() -> None:
     """Cut a short enumeration into jobs so small that they are all overhead."""
-    with patch.multiple(engines, _FEWER_JOBS=-1, _PARCEL_MODELS=1):
+    with patch.multiple(traversals, _FEWER_JOBS=-1, _PARCEL_MODELS=1):
         start = time.process_time()
         answer(*simulate(200, 24))
         # The client and the scheduler share this process, and are the part that is serial.
