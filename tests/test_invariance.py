@@ -96,7 +96,10 @@ def monte_carlo_error(runs, name):
     """Six times the spread between seeds, and a share of the output that so few seeds can miss."""
     table = pd.DataFrame([run[name] for run in runs if name in run]).replace(np.inf, np.nan)
     spread = np.nan_to_num(table.std().max())
-    return 6 * spread + (size(runs[0][name]) + 0.5) / np.sqrt(LONG["draws"] * LONG["chains"])
+    largest = size(runs[0][name])
+    # A quantile of counts, or the end of a window, can only move by a whole step.
+    step = largest > 1 and (runs[0][name] % 1 == 0).all()
+    return 6 * spread + step + (largest + 0.5) / np.sqrt(LONG["draws"] * LONG["chains"])
 
 
 def reordering_faults(case):

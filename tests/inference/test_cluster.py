@@ -203,7 +203,7 @@ def test_a_damaged_checkpoint_is_ignored(tmp_path):
     flipped = [whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in range(0, len(whole), 7)]
     for content in [whole, b"", whole[:-1], whole[:100], *flipped]:
         path.write_bytes(content)
-        (restored := checkpoints.Totals([])).restore(path)
+        (restored := Totals([])).restore(path)
         assert restored.done == (5 if content == whole else 0)
 
 
