@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
+from bayesift.data.response import is_copied
 from bayesift.data.rows import Rows
 from bayesift.models.families.base import CodedResponse, Family, are_counts
 from bayesift.models.families.bernoulli import Bernoulli
@@ -182,8 +183,7 @@ def _check_no_exposure(rows: Rows, response: str) -> None:
 def _check_varies_within(y: np.ndarray, rows: Rows, response: str) -> None:
     """With no noise inside the groups, σ has no posterior."""
     for grouping in rows.groups:
-        _, first, codes = np.unique(grouping.codes, return_index=True, return_inverse=True)
-        if len(first) < len(y) and (y == y[first][codes]).all():
+        if len(np.unique(grouping.codes)) < len(y) and is_copied(y, grouping.codes):
             raise DataError(
                 f"The response {response!r} never varies within {grouping.name!r}. Keep one row "
                 "for each group, and leave the grouping out."

@@ -10,6 +10,8 @@ from bayesift.data.errors import DataError
 from bayesift.data.source import listing
 
 YEAR = 365
+# The whole numbers that are read as years.
+CALENDAR_YEARS = range(1700, 2250)
 _MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),

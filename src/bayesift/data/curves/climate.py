@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.data.arguments import check_choice, check_count
-from bayesift.data.calendars import YEAR, common_days, day_names, named_number
+from bayesift.data.calendars import CALENDAR_YEARS, YEAR, common_days, day_names, named_number
 from bayesift.data.curves.adjustment import TERMS
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.occasions import PAUSE, Occasions, day_numbers
@@ -233,7 +233,7 @@ def _fixed_days(
         )
     last = pd.Timestamp("2001-01-01") + pd.Timedelta(days=day - 1)
     notes: tuple[str, ...] = ()
-    if pd.api.types.is_numeric_dtype(times.dtype) and times.isin(range(1700, 2250)).all():
+    if pd.api.types.is_numeric_dtype(times.dtype) and times.isin(CALENDAR_YEARS).all():
         years = times.to_numpy(dtype=np.int64)
     else:
         years, since = np.divmod(common_days(_dates(times, column)) - day + _LATEST, YEAR)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from bayesift.data.calendars import common_days
+from bayesift.data.calendars import CALENDAR_YEARS, common_days
 from bayesift.data.curves.adjustment import TERMS, TREND, Adjustment, residuals
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.occasions import Occasions, day_of_season, season_start
@@ -42,7 +42,7 @@ def occasions_of(curves: Mapping[str, Curves], index: pd.Index) -> Occasions | N
         years = pd.Series(index.year if index.year.nunique() == index.nunique() else np.nan)
     else:
         years = pd.to_numeric(pd.Series(index.to_flat_index().map(str)), errors="coerce")
-    if not years.isin(range(1700, 2250)).all():
+    if not years.isin(CALENDAR_YEARS).all():
         return None
     return Occasions.of(pd.DatetimeIndex((years.to_numpy(np.int64) - 1970).astype("datetime64[Y]")))
 
