@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesift.analysis.display.printed import Displayed, Listing, PrintedSummary, counted, number
-from bayesift.analysis.folds import fold_labels
 from bayesift.analysis.responses import Cases, Observations, Responses, offset_of
 from bayesift.data.errors import DataError
 from bayesift.inference.chains import SamplerOptions, Seed
@@ -120,9 +120,22 @@ class _Fold(NamedTuple):
 
 
 def folds_of(seen: Observations, folds: int | ArrayLike, random_seed: Seed) -> pd.Series:
-    """The fold of each of a fit's rows, from the user's arguments, which are checked."""
+    """The fold of each of a fit's rows: the user's own labels, or those that the noise deals."""
     rng = np.random.default_rng(SamplerOptions(random_seed=random_seed).random_seed)
-    return fold_labels(folds, seen, rng)
+    index, n = seen.cases.index, len(seen.y)
+    if isinstance(folds, Integral) and 2 <= (count := int(folds)) <= n:
+        strata = seen.y if seen.cases.rows.classes else None
+        return pd.Series(seen.noise.folds(count, rng, strata), index, name="fold")
+    if isinstance(folds, pd.Series) and not folds.index.equals(index):
+        if not (folds.index.is_unique and index.isin(folds.index).all()):
+            raise DataError("The index of folds differs from the data's. Give each row a label.")
+        folds = folds.reindex(index)
+    if np.shape(folds) != (n,):
+        raise DataError(f"folds must be a whole number from 2 to {n}, or {n} labels, one a row.")
+    given = pd.Series(np.array(folds), index, name="fold")
+    if given.isna().any() or given.nunique() < 2:
+        raise DataError("folds must hold at least two different labels, and no missing one.")
+    return given
 
 
 def cross_validate(
@@ -175,7 +188,9 @@ def _leave_out(
         columns, scores = _by_draws(part, cases, seen.y[test], weights)
     else:
         columns = {key: eta + offset_of(cases) for key, eta in part.linear.items()}
-    columns[_BASELINE] = seen.family.inverse_link(_intercept(seen, train) + offset_of(cases))
+    known = seen.y[train], seen.row_weights[train], offset_of(seen.cases)[train]
+    intercept = seen.family.matching_intercept(*known)
+    columns[_BASELINE] = seen.family.inverse_link(intercept + offset_of(cases))
     checkpoint(1)
     return _Fold(columns, scores, part.converged)
 
@@ -203,20 +218,6 @@ def _by_draws(
     return columns, scores
 
 
-def _intercept(seen: Observations, rows: np.ndarray) -> float:
-    """The intercept at which the expected total of some rows is the observed one."""
-    y, offset, trials = seen.y[rows], offset_of(seen.cases)[rows], seen.cases.rows.trials
-    if seen.family.has_scale:
-        return float(np.average(y - offset, weights=seen.root_weights[rows] ** 2))
-    from scipy.optimize import brentq
-
-    def excess(intercept: float) -> float:
-        means = seen.family.inverse_link(intercept + offset)
-        return float(np.sum(means if trials is None else trials[rows] * means) - y.sum())
-
-    return brentq(excess, -100 - offset.max(), 100 - offset.min())
-
-
 def mean_error(values: np.ndarray, seen: Observations) -> float:
     """The standard error of a mean over the rows. A group, or a stretch of time, counts once."""
     units, n = seen.noise.units(), len(values)
@@ -225,9 +226,7 @@ def mean_error(values: np.ndarray, seen: Observations) -> float:
 
 
 def _errors(predictions: pd.DataFrame, seen: Observations) -> pd.DataFrame:
-    trials = seen.cases.rows.trials
-    weights = seen.root_weights**2 if trials is None else trials
-    gaps = predictions.sub(seen.per_trial, axis=0)
+    weights, gaps = seen.row_weights, predictions.sub(seen.per_trial, axis=0)
     unit = max(gaps.abs().max(axis=None), 1e-300)
     squares = (gaps / unit).pow(2).mul(weights / weights.mean(), axis=0)
     rmse = np.sqrt(squares.mean())

@@ -237,7 +237,7 @@ class Fit(Displayed, Generic[CasesT]):
         are worked out for the entries that are read. Where Gaussian rows are not independent, the
         log-likelihood is that of each row given the others.
         """
-        from bayesift.analysis.row_draws import with_rows
+        from bayesift.analysis.idata import with_rows
         from bayesift.custom_steps.base.compat import make_idata
 
         groups = self._draw_groups()
@@ -258,7 +258,7 @@ class Fit(Displayed, Generic[CasesT]):
         DataTree, or InferenceData under ArviZ 0
             :attr:`idata`, which now has the group ``posterior_predictive``.
         """
-        from bayesift.analysis.row_draws import replicates
+        from bayesift.analysis.idata import replicates
         from bayesift.custom_steps.base.compat import groups_of, make_idata
 
         group = replicates(self._with_rows("A replicate"), np.random.default_rng(random_seed))
@@ -387,7 +387,7 @@ class Fit(Displayed, Generic[CasesT]):
 
     def _saved_groups(self) -> dict[str, xr.Dataset]:
         """The groups that ArviZ finds in a saved file. ``load`` needs none of them."""
-        from bayesift.analysis.row_draws import observed_group
+        from bayesift.analysis.idata import observed_group
 
         observed = {"observed_data": observed_group(self._observations)} if self._has_rows else {}
         return self._draw_groups() | observed

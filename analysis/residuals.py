@@ -9,6 +9,7 @@ from scipy.special import fdtrc, ndtr, ndtri, stdtr
 
 from bayesift.analysis.display.printed import counted, listed
 from bayesift.analysis.responses import Observations, Responses
+from bayesift.data import least_squares
 from bayesift.data.rows import NEW, Grouping
 from bayesift.models.families import are_counts
 
@@ -80,7 +81,8 @@ def doubts(responses: Responses, formulas: bool) -> Iterator[str]:
     scores = in_order = _normal_scores(residuals)
     if not seen.noise.groups and _is_sorted_in_runs(seen.y):
         # Neighbours then have like fitted values, and a bend would pass for serial correlation.
-        in_order = _normal_scores(_without_bend(residuals, responses.typical.eta[:, 0]))
+        bend = least_squares.powers(responses.typical.eta[:, 0], 3)
+        in_order = _normal_scores(least_squares.residuals(residuals, bend))
     serial = _serial_within if seen.noise.groups else _serial
     if said := _clustering(scores, seen, formulas) or serial(in_order, seen, formulas):
         yield said
@@ -94,12 +96,6 @@ def _is_sorted_in_runs(y: np.ndarray) -> bool:
     """Whether nearly every step goes one way, and yet the rows start over, as no trend does."""
     steps = np.diff(y) * np.sign(np.median(np.diff(y)))
     return bool(np.mean(steps < 0) < _MOST_STEPS_BACK and steps.min() < -np.ptp(y) / 2)
-
-
-def _without_bend(residuals: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-    """What a cubic in the fitted values leaves of the residuals."""
-    powers = np.vander((fitted - fitted.mean()) / (np.ptp(fitted) or 1.0), 4)
-    return residuals - powers @ np.linalg.lstsq(powers, residuals, rcond=1e-10)[0]
 
 
 def _gross_outliers(residuals: np.ndarray, index: pd.Index, student: bool) -> Iterator[str]:

@@ -66,6 +66,11 @@ class Observations:
     def root_weights(self) -> np.ndarray:
         return np.ones(len(self.y)) if self.weights is None else np.sqrt(self.weights)
 
+    @property
+    def row_weights(self) -> np.ndarray:
+        """How much each row counts: its trials, or its precision."""
+        return self.root_weights**2 if self.cases.rows.trials is None else self.cases.rows.trials
+
 
 class Responses(ABC):
     """Forecasts of new rows, and of the fit's own. :func:`responses_of` builds one.

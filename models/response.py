@@ -12,7 +12,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
-from scipy.optimize import brentq
 
 from bayesift.custom_steps.base.compat import protect_observed
 from bayesift.custom_steps.base.held_data import stand_in
@@ -153,14 +152,7 @@ class ResponseModel:
     def start(self) -> float:
         """The intercept that matches the mean response."""
         y, offset = self.arrays["y"], self.arrays.get("offset", np.zeros(1))
-        if self.family.has_scale:
-            return float(np.mean(y - offset))
-
-        def excess(intercept: float) -> float:
-            means = self.arrays.get("trials", 1) * self.family.inverse_link(intercept + offset)
-            return float(np.mean(means) - y.mean())
-
-        return float(brentq(excess, -60 - offset.max(), 60 - offset.min()))
+        return self.family.matching_intercept(y, self.arrays.get("trials", 1.0), offset)
 
     def total_offset(self) -> TensorVariable:
         """The offset's data plus its expression, marked so that a step can read both back."""

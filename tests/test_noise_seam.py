@@ -12,6 +12,8 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import bayesift as bs
+from bayesift.models.functional.arguments import read_arguments
+from bayesift.models.functional.corrections import trials_of
 from bayesift.models.noise import Conditional, Noise
 
 N, NEW, G = 40, 4, 30.0
@@ -201,6 +203,19 @@ def test_a_fit_pickles_and_refuses_to_be_saved(fit, tmp_path):
     with pytest.raises(bs.DataError, match="noise="):
         fit.save(tmp_path / "fit.nc")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_correction_of_curves_is_judged_on_whole_units_of_the_noise():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(N, 12)).cumsum(axis=1), DATA.index)
+
+    def errors(**related):
+        data = read_arguments(X, DATA["y"], preprocess="auto", **related)[0]
+        return [trial["rmse"] for trial in trials_of(data)]
+
+    by_family = errors(noise=Heritable(K, DATA.index))
+    assert by_family == pytest.approx(errors(groups=np.arange(N) // 5))
+    assert by_family != pytest.approx(errors(groups=False))
 
 
 def test_a_functional_fit_has_the_posterior_of_generalised_least_squares(kind):

@@ -26,8 +26,8 @@ from bayesift.analysis.functional.effects import curve_means, stacked
 from bayesift.analysis.functional.printed import window_names
 from bayesift.analysis.plots import drawing
 from bayesift.analysis.plots.drawing import BLUE, GREEN, GREY, ORANGE, RED, GivenAxes, Panels
-from bayesift.data.curves.adjustment import residuals
 from bayesift.data.curves.predictors import LONE
+from bayesift.data.least_squares import residuals
 from bayesift.inference.convergence import R_HAT_LIMIT, convergence
 from bayesift.inference.functional.convergence import checked_points
 from bayesift.inference.functional.posterior import unit_of

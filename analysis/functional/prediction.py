@@ -18,13 +18,12 @@ from bayesift.data.arguments import Tabular
 from bayesift.data.curves.grid import CurveData
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.replicates import AveragedScans
+from bayesift.data.least_squares import independent_columns
 from bayesift.inference.functional.posterior import Posterior, View
 from bayesift.models.functional.settings import Settings
 
 #: One kind of curve, or several by name.
 CurveInput: TypeAlias = CurveData | Mapping[str, CurveData]
-
-_DEPENDENT = 1e-7
 
 
 def new_curves(
@@ -123,20 +122,9 @@ def split(
 
 def _estimable(data: Predictors, term_of_column: np.ndarray, selected: list[int]) -> list[int]:
     """The covariates' columns that add to the levels, the always-in columns and their own term."""
-    columns = data.covariates - data.covariates[0]
-    columns /= np.abs(columns).max(axis=0).clip(min=np.finfo(float).tiny)
-    basis = np.linalg.qr(1.0 * (data.codes[:, None] == np.unique(data.codes)))[0]
-    kept = []
-
-    def extended(basis: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        for j in np.flatnonzero(candidates):
-            rest = columns[:, j] - basis @ (basis.T @ columns[:, j])
-            if (size := np.linalg.norm(rest)) > _DEPENDENT * np.linalg.norm(columns[:, j]):
-                basis = np.c_[basis, rest / size]
-                kept.append(int(j))
-        return basis
-
-    basis = extended(basis, ~np.isin(term_of_column, selected))
-    for term in selected:
-        extended(basis, term_of_column == term)
-    return sorted(kept)
+    levels = np.linalg.qr(1.0 * (data.codes[:, None] == np.unique(data.codes)))[0]
+    kept = ~np.isin(term_of_column, selected)
+    kept[kept], basis = independent_columns(data.covariates[:, kept], levels)
+    for own in (term_of_column == term for term in selected):
+        kept[own] = independent_columns(data.covariates[:, own], basis)[0]
+    return np.flatnonzero(kept).tolist()

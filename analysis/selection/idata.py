@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bayesift.analysis.lazy_draws import vector_variable
+from bayesift.analysis.idata import vector_variable
 from bayesift.analysis.selection.linear import DrawnCoefficients
 from bayesift.inference.selection.posterior import Posterior
 

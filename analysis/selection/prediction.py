@@ -11,13 +11,12 @@ from bayesift.analysis.prediction import RowData
 from bayesift.analysis.selection.linear import Points
 from bayesift.data.arguments import Tabular
 from bayesift.data.errors import DataError
+from bayesift.data.least_squares import independent_columns
 from bayesift.data.row_reading import new_rows
 from bayesift.data.source import as_numbers, as_series, check_same_rows, is_labelled
 from bayesift.data.tables.design import Table
 from bayesift.models.selection.priors import Prior
 from bayesift.models.selection.problem import Problem
-
-_DEPENDENT = 1e-7
 
 
 def points_of(table: Table) -> Points:
@@ -80,22 +79,11 @@ def split(
 def _informed_columns(problem: Problem, X: np.ndarray) -> np.ndarray:
     """False for each column that adds nothing to the forced-in ones, or to its own term."""
     kept, order, base = np.ones(X.shape[1], bool), problem.form.order, problem.form.base - 1
-    kept[order[:base]] = _independent(X[:, order[:base]])
+    ones = np.full((len(X), 1), len(X) ** -0.5)
+    kept[order[:base]] = independent_columns(X[:, order[:base]], ones)[0]
     starts = base + problem.space.starts
     for term in np.flatnonzero(np.diff(starts) > 1):
         columns = order[starts[term] : starts[term + 1]]
-        if (found := _independent(X[:, columns])).any():
+        if (found := independent_columns(X[:, columns], ones)[0]).any():
             kept[columns] = found
     return kept
-
-
-def _independent(X: np.ndarray) -> np.ndarray:
-    """Whether each column is more than a combination of the ones and the columns before it."""
-    basis, found = np.empty((len(X), 0)), np.ptp(X, axis=0) > 0
-    for j in np.flatnonzero(found):
-        column = (X[:, j] - X[:, j].mean()) / np.ptp(X[:, j])
-        rest = column - basis @ (basis.T @ column)
-        found[j] = np.linalg.norm(rest) > _DEPENDENT * np.linalg.norm(column)
-        if found[j]:
-            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
-    return found

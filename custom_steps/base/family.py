@@ -8,6 +8,11 @@ from typing import Protocol
 import numpy as np
 
 from bayesift.custom_steps.kernels.likelihood import Likelihood
+from bayesift.data.errors import DataError
+
+#: The most events in all. The functional regression works from cross-products, which lose
+#: digits sooner.
+MOST_FOR_SELECTION, MOST_FOR_CURVES = 1e15, 1e12
 
 
 @dataclass(frozen=True)
@@ -64,3 +69,13 @@ class ResponseFamily(Protocol):
         parameters: np.ndarray,
         sigma: float,
     ) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+def check_total(total: float, most: float) -> None:
+    """Refuse a response whose ``Family.n_events`` is more than ``most``."""
+    if total > most:
+        raise DataError(
+            f"The response counts {total:.2g} events in all, and this family can take {most:.0e}: "
+            "beyond that, rounding error is as large as the sampling error. Use "
+            "family='negative-binomial', or fit the logarithms or logits with family='gaussian'."
+        )

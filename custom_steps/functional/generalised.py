@@ -10,8 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from bayesift.custom_steps.base.counts import MOST_FOR_CURVES, check_total
-from bayesift.custom_steps.base.family import ResponseFamily
+from bayesift.custom_steps.base.family import MOST_FOR_CURVES, ResponseFamily, check_total
 from bayesift.custom_steps.base.nuisance import Nuisance
 from bayesift.custom_steps.functional.base import Draw, Draws, stacked
 from bayesift.custom_steps.functional.chain import SETTLING, CollapsedChain

@@ -136,6 +136,20 @@ class Family:
         """An intercept that about matches the response, from which searches begin."""
         return float(np.median(self.on_link_scale(y, trials) - offset))
 
+    def matching_intercept(self, y: np.ndarray, weights: Values, offset: np.ndarray) -> float:
+        """The intercept at which the expected total is the observed one.
+
+        ``weights`` are the trials, or the precisions in a family that has a scale.
+        """
+        if self.has_scale:
+            return float(np.average(y - offset, weights=weights * np.ones(len(y))))
+        from scipy.optimize import brentq
+
+        def excess(intercept: float) -> float:
+            return float(np.mean(weights * self.inverse_link(intercept + offset)) - y.mean())
+
+        return float(brentq(excess, -100 - offset.max(), 100 - offset.min()))
+
     def predicted_mean(self, eta: np.ndarray, unseen: UnseenEffects) -> np.ndarray:
         """The point prediction of each row, from draws of η, (rows, draws)."""
         return self.inverse_link(eta).mean(axis=1)

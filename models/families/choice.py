@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import TypedDict
 
 import numpy as np
 
 from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
-from bayesift.data.response import is_copied
+from bayesift.data.record import subclasses
+from bayesift.data.response import check_varies_within
 from bayesift.data.rows import Rows
 from bayesift.models.families.base import CodedResponse, Family, are_counts
 from bayesift.models.families.bernoulli import Bernoulli
@@ -75,7 +75,7 @@ def choose_family(
     if rows.trials is None and "trials" in family.columns:
         raise DataError(f"family={family.name!r} needs trials=, the number of trials in each row.")
     if family.has_scale:
-        _check_varies_within(y, rows, response)
+        check_varies_within(y, rows.groups, f"The response {response!r}", measured=True)
     coded = family.encode(y, rows)
     if _has_own_formula(type(family)):
         _check_finite(coded, response)
@@ -102,19 +102,13 @@ def family_from(described: str | CustomFamily) -> Family:
     """Undo :func:`describe_family`. A class of the user's must have been defined already."""
     if isinstance(described, str):
         return FAMILIES[check_choice("family", described, FAMILIES)]
-    known = {kind.__name__: kind for kind in _subclasses(Family) if _has_own_formula(kind)}
+    known = {kind.__name__: kind for kind in subclasses(Family) if _has_own_formula(kind)}
     if described["kind"] not in known:
         raise DataError(
             f"The fit was made with a family of class {described['kind']!r}, which is not one of "
             "bayesift's. Define or import that class, then load the fit."
         )
     return known[described["kind"]](**described["fields"])
-
-
-def _subclasses(base: type[Family]) -> Iterator[type[Family]]:
-    for child in base.__subclasses__():
-        yield child
-        yield from _subclasses(child)
 
 
 def _has_own_formula(kind: type[Family]) -> bool:
@@ -177,14 +171,4 @@ def _check_no_exposure(rows: Rows, response: str) -> None:
                 "is not clear. For events in a time at risk or an area, pass family='poisson', "
                 "which gives rate ratios. If the offset belongs to the log odds, pass "
                 "family='bernoulli'."
-            )
-
-
-def _check_varies_within(y: np.ndarray, rows: Rows, response: str) -> None:
-    """With no noise inside the groups, σ has no posterior."""
-    for grouping in rows.groups:
-        if len(np.unique(grouping.codes)) < len(y) and is_copied(y, grouping.codes):
-            raise DataError(
-                f"The response {response!r} never varies within {grouping.name!r}. Keep one row "
-                "for each group, and leave the grouping out."
             )

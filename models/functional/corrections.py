@@ -16,6 +16,7 @@ from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.preprocessing import read_corrections
 from bayesift.data.errors import DataError
 from bayesift.models.families import Family
+from bayesift.models.noise import noise_of
 
 CANDIDATES = (
     (),
@@ -30,7 +31,7 @@ CANDIDATES = (
 )
 # As shares of the curves' total variance.
 _PENALTIES = 10.0 ** np.arange(-12, 2.1, 0.5)
-_MOST_ROWS, _TIME_BLOCKS = 600, 10
+_MOST_ROWS = 600
 _KEY = "preprocessing"
 
 
@@ -58,7 +59,7 @@ def choose_corrections(
     response, trials = _on_link_scale(data, y, family)[some], []
     unit = np.ptp(response) or 1.0
     curves = {name: c.corrected(()) if name in names else c for name, c in data.curves.items()}
-    ridge = LeftOutRidge(data.scalars()[some], _units(data.take(some)))
+    ridge = LeftOutRidge(data.scalars()[some], _units(data.take(some), family))
     for name in names:
         others = [item.values[some] for other, item in curves.items() if other != name]
         errors, steps = {}, {}
@@ -92,13 +93,11 @@ def _on_link_scale(data: Predictors, y: np.ndarray, family: Family) -> np.ndarra
     return y if rows.offset is None else y - rows.offset
 
 
-def _units(data: Predictors) -> np.ndarray:
-    """A code for the rows that are left out together: a group, a block of time, or copies."""
-    if data.rows.groups:
-        return min((pd.factorize(grouping.codes)[0] for grouping in data.rows.groups), key=np.max)
-    if data.rows.time:
-        times, ranks = np.unique(data.rows.time.values, return_inverse=True)
-        return ranks * _TIME_BLOCKS // len(times)
+def _units(data: Predictors, family: Family) -> np.ndarray:
+    """A code for the rows that are left out together: those that the noise relates, or copies."""
+    noise = noise_of(data.rows, family, len(data.index))
+    if noise.dependent or noise.groups:
+        return noise.units()
     raw = np.hstack([item.raw for item in data.curves.values()])
     return np.unique(raw, axis=0, return_inverse=True)[1].ravel()
 

@@ -1,11 +1,11 @@
 """A problem's family, priors and restrictions as plain data, for files and for PyMC's output."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TypeVar
 
 from bayesift.data.arguments import Json
 from bayesift.data.errors import DataError
+from bayesift.data.record import subclasses
 from bayesift.data.tables.design import Table
 from bayesift.models.families import describe_family, family_from
 from bayesift.models.proper import Proper
@@ -70,7 +70,7 @@ def prior_from(base: type[T], described: Json) -> T:
     if values.get("proper"):
         values["proper"] = Proper(**values["proper"])
     ours = STABLE_NAMES.values()
-    known = {kind.__name__: kind for kind in _descendants(base) if kind not in ours}
+    known = {kind.__name__: kind for kind in subclasses(base) if kind not in ours}
     kind = (known if described.get("custom") else known | STABLE_NAMES).get(name)
     if kind is None or not issubclass(kind, base):
         raise DataError(
@@ -78,10 +78,3 @@ def prior_from(base: type[T], described: Json) -> T:
             "Define or import that class, then load the fit."
         )
     return kind(**values)
-
-
-def _descendants(base: type) -> Iterator[type]:
-    child: type
-    for child in base.__subclasses__():
-        yield child
-        yield from _descendants(child)

@@ -8,7 +8,7 @@ finite when a column separates the classes. ``student`` has the Gaussian family'
 
 import numpy as np
 
-from bayesift.custom_steps.base.counts import MOST_FOR_SELECTION, check_total
+from bayesift.custom_steps.base.family import MOST_FOR_SELECTION, check_total
 from bayesift.custom_steps.kernels.selection.glm.prior import X_START, X_STEP, GPrior
 from bayesift.custom_steps.selection.glm.indicators import Indicators
 from bayesift.custom_steps.selection.glm.target import GlmTarget, standardise

@@ -1,7 +1,8 @@
 """A fit as plain data: what is saved, and what is pickled."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from bayesift.data.tables.design import Design, Table
 if TYPE_CHECKING:
     import xarray as xr
 
+T = TypeVar("T")
 FORMAT = 3
 _ROW_PARTS: dict[str, type[Rows | Grouping | Times]] = {
     "rows": Rows,
@@ -122,3 +124,10 @@ class Record:
     def get_curves(self, name: str) -> Curves:
         """Undo ``put_curves``."""
         return Curves.from_dict(self.meta[name], self.arrays[name])
+
+
+def subclasses(base: type[T]) -> Iterator[type[T]]:
+    """Every class defined so far below ``base``. A record names a user's own, and holds no code."""
+    for child in base.__subclasses__():
+        yield child
+        yield from subclasses(child)

@@ -53,13 +53,18 @@ def check_varies(y: np.ndarray, classes: tuple[str, str] | None, what: str) -> N
     raise DataError(f"{what} is constant, so there is nothing to explain. Check it.")
 
 
-def check_varies_within(y: np.ndarray, groups: Sequence[Grouping], what: str) -> None:
-    """Refuse a measurement that is copied to every row of its group: it leaves no noise there."""
+def check_varies_within(
+    y: np.ndarray, groups: Sequence[Grouping], what: str, measured: bool = False
+) -> None:
+    """Refuse a response that is copied to every row of its group: it leaves no noise there.
+
+    A few counts can agree by chance, and so can any number of two-valued responses. That is no
+    excuse for one that is ``measured``, whose σ would have no posterior.
+    """
     for grouping in groups:
         repeats = len(y) - len(np.unique(grouping.codes))
-        # A few counts can agree by chance, and so can any number of two-valued responses.
         chance = len(np.unique(y)) == 2 or repeats < (2 if (y % 1).any() else 10)
-        if not chance and is_copied(y, grouping.codes):
+        if repeats and (measured or not chance) and is_copied(y, grouping.codes):
             raise DataError(
                 f"{what} never varies within a group of {grouping.name!r}, so each group is one "
                 "observation. Keep one row of each, or their average, and leave the grouping out."

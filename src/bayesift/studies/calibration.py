@@ -80,28 +80,20 @@ class Calibration:
         -------
         matplotlib Axes
         """
-        import matplotlib.pyplot as plt
         from scipy.special import kolmogi
 
-        if ax is None:
-            _, ax = plt.subplots(figsize=(6.5, 3.5), layout="constrained")
+        from bayesift.analysis.plots.drawing import labels, panels
+
+        ax = panels(1, (6.5, 3.5), ax=ax)[0]
         n, u = len(self.ranks), np.linspace(0, 1, 201)
         ax.axhspan(-kolmogi(0.01) / np.sqrt(n), kolmogi(0.01) / np.sqrt(n), color="0.92")
         lines = [
             ax.plot(u, np.searchsorted(np.sort(ranks), u) / n - u, linewidth=1)[0]
             for ranks in self.ranks.to_numpy().T
         ]
-        legend = ax.legend(
-            lines,
-            self.ranks.columns,
-            frameon=False,
-            fontsize=8,
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-            handlelength=1,
-        )
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+        style = {"frameon": False, "fontsize": 8, "handlelength": 1}
+        names = labels(self.ranks.columns)
+        ax.legend(lines, names, loc="center left", bbox_to_anchor=(1, 0.5), **style)
         ax.set(xlabel="rank of the truth", ylabel="ECDF − uniform", xlim=(0, 1))
         return ax
 

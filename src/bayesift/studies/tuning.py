@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesift.analysis.folds import deal
 from bayesift.studies.problem import Task
 
 # Takes centred X and y; returns slopes of shape (candidates, p).
@@ -13,7 +12,7 @@ SlopePath = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 def make_folds(n: int, count: int, rng: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return the training and held-out rows of `count` random folds."""
-    fold = deal(n, count, rng)
+    fold = rng.permutation(n) % count
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(min(count, n))]
 
 

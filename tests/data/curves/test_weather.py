@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesift as bs
 from bayesift.analysis.functional.prediction import split
-from bayesift.data.curves.adjustment import residuals
 from bayesift.data.errors import NewGroupWarning
+from bayesift.data.least_squares import residuals
 from bayesift.models.functional.arguments import read_arguments
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesift.ConvergenceWarning")

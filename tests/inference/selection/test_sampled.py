@@ -11,7 +11,6 @@ from plain_selection import simulate
 from scipy.stats import betabinom
 
 import bayesift as bs
-from bayesift.analysis import lazy_draws
 from bayesift.custom_steps.selection.chain import GammaChain
 from bayesift.models.selection.priors import PRIORS
 
@@ -100,7 +99,7 @@ def test_wide_data_keeps_no_dense_trace(tmp_path, monkeypatch):
     assert (unvisited[["mean", "lower", "upper"]] == 0).all(axis=None)
     assert len(repr(fit).splitlines()) < 60
 
-    monkeypatch.setattr(lazy_draws, "DENSE_LIMIT", 1000)
+    monkeypatch.setattr("bayesift.analysis.idata.DENSE_LIMIT", 1000)
     posterior = fit.idata.posterior
     assert not posterior["beta"].variable._in_memory
     assert_allclose(posterior["beta"].sel(coefficient=["x2", "x0"])[..., 0], fit._draws_of("x2"))

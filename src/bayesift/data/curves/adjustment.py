@@ -9,11 +9,12 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.linalg import block_diag, orth
+from scipy.linalg import block_diag
 
 from bayesift.data.arguments import Json
 from bayesift.data.calendars import YEAR, common_days
 from bayesift.data.curves.occasions import Occasions, day_of_season, season_start
+from bayesift.data.least_squares import residuals
 
 TERMS = ("site", "trend", "season")
 TREND = "trend per year"
@@ -180,11 +181,3 @@ def _not_held(columns: np.ndarray, held: np.ndarray) -> np.ndarray:
     if np.count_nonzero(left > _HELD) == columns.shape[1]:
         return np.eye(columns.shape[1])
     return (directions[varies].T / sizes[varies]) @ turns[left > _HELD].T * np.sqrt(len(columns))
-
-
-def residuals(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """What is left of `values` after a regression on an intercept and the `columns`."""
-    values, columns = values - values.mean(axis=0), columns - columns.mean(axis=0)
-    spread = np.abs(columns).max(axis=0)
-    basis = orth(np.c_[np.ones(len(values)), columns[:, spread > 0] / spread[spread > 0]])
-    return values - basis @ (basis.T @ values)

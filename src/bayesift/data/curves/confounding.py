@@ -8,10 +8,11 @@ import pandas as pd
 from scipy.special import stdtr
 
 from bayesift.data.calendars import CALENDAR_YEARS, common_days
-from bayesift.data.curves.adjustment import TERMS, TREND, Adjustment, residuals
+from bayesift.data.curves.adjustment import TERMS, TREND, Adjustment
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.occasions import Occasions, day_of_season, season_start
 from bayesift.data.errors import DataError, NewGroupWarning
+from bayesift.data.least_squares import powers, residuals
 from bayesift.data.points import kind_of
 from bayesift.data.source import listing
 
@@ -138,11 +139,8 @@ def check_not_the_date(curves: Mapping[str, Curves], y: np.ndarray) -> None:
     """Refuse a response that gives the day on which its curve ends, in any origin and unit."""
     if len(np.unique(y)) < _FEWEST_ROWS:
         return
-    scaled = y / np.abs(y).max()
     # The further powers follow a transform, such as the logarithm.
-    powers = np.vander(
-        (scaled - scaled.mean()) / scaled.std(), 4 if len(y) > 2 * _FEWEST_ROWS else 2
-    )[:, :-1]
+    polynomial = powers(y, 3 if len(y) > 2 * _FEWEST_ROWS else 1)
     for item in curves.values():
         if item.occasions is None or item.origin is None or item.origin["until"]:
             continue
@@ -151,7 +149,7 @@ def check_not_the_date(curves: Mapping[str, Curves], y: np.ndarray) -> None:
         counts += [common_days(dates), item.occasions.days]
         weeks = [dates.isocalendar().week, dates.day_of_year // 7, (dates.day_of_year - 1) // 7]
         if any(np.ptp(y - np.asarray(week, float)) == 0 for week in weeks) or any(
-            residuals(days, powers).std() < min(_SAME_DATE, days.std() / 3) for days in counts
+            residuals(days, polynomial).std() < min(_SAME_DATE, days.std() / 3) for days in counts
         ):
             raise DataError(
                 "The response is the date on which its own curve ends. Later dates have other "

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from bayesift.data.arguments import RowIndex
 from bayesift.data.curves.grid import Curves
 from bayesift.data.curves.predictors import Predictors
+from bayesift.data.least_squares import powers, residuals
 
 # Up to this share of the rows may resemble others and still count as independent.
 _FEW_REPEATS = 0.2
@@ -119,8 +120,7 @@ def _distances(curves: list[np.ndarray], y: np.ndarray) -> np.ndarray:
     Otherwise separate samples would seem close merely because they have the same response.
     """
     centred = np.hstack([(c - c.mean(axis=0)) / (np.ptp(c, axis=0).max() or 1.0) for c in curves])
-    powers = np.vander((y - y.mean()) / (np.ptp(y) or 1.0), _DEGREE + 1)
-    rest = centred - powers @ np.linalg.lstsq(powers, centred, rcond=1e-10)[0]
+    rest = residuals(centred, powers(y, _DEGREE))
     return np.minimum(_euclidean(centred), _euclidean(rest))
 
 

@@ -49,26 +49,16 @@ class Sums(Protocol):
     def any_of(self, sets: np.ndarray) -> np.ndarray: ...
 
 
-class Scorer:
-    """What is known of single models. This base knows only how often each was drawn.
+class Scorer(ABC):
+    """What is known of single models.
 
     A subclass gives what has a closed form. Where a method returns None, the posterior's draws
     are used instead.
     """
 
-    def __init__(self, problem: Problem, sample: Sample) -> None:
-        self.problem, self.sample = problem, sample
-
-    def log_evidence(self, models: np.ndarray) -> np.ndarray:
-        """The log marginal likelihood of each model, on the scale of the posterior's total."""
-        with np.errstate(divide="ignore"):
-            log_share = np.log(self.sample.frequency(models))
-        return log_share - log_prior_of(self.problem.space, models)
-
+    @abstractmethod
     def scores(self, models: np.ndarray) -> ModelScores:
         """The evidence, the prior and the R² of models, whether the prior allows them or not."""
-        log_prior = log_prior_of(self.problem.space, models)
-        return ModelScores(self.log_evidence(models), log_prior, np.full(len(models), np.nan))
 
     def shortlist(self, count: int) -> int:
         """Among how many of the engine's best models the ``count`` best are to be sought."""
@@ -97,6 +87,23 @@ class Scorer:
     def parameter_values(self, name: str) -> np.ndarray | None:
         """Equally weighted values that stand for the posterior of a parameter such as ρ."""
         return None
+
+
+class VisitScorer(Scorer):
+    """Knows of a model only how often it was drawn."""
+
+    def __init__(self, problem: Problem, sample: Sample) -> None:
+        self.problem, self.sample = problem, sample
+
+    def log_evidence(self, models: np.ndarray) -> np.ndarray:
+        """The log marginal likelihood of each model, on the scale of the posterior's total."""
+        with np.errstate(divide="ignore"):
+            log_share = np.log(self.sample.frequency(models))
+        return log_share - log_prior_of(self.problem.space, models)
+
+    def scores(self, models: np.ndarray) -> ModelScores:
+        log_prior = log_prior_of(self.problem.space, models)
+        return ModelScores(self.log_evidence(models), log_prior, np.full(len(models), np.nan))
 
 
 class Engine(ABC, Generic[Record]):

@@ -9,7 +9,7 @@ from bayesift.custom_steps.selection.chain import as_models
 from bayesift.data.errors import DataError
 from bayesift.inference.chains import SamplerOptions
 from bayesift.inference.selection.engines.pooling import Batch, batch_lengths, pool
-from bayesift.inference.selection.posterior import Engine, NoRecord, Posterior, Remarks, Scorer
+from bayesift.inference.selection.posterior import Engine, NoRecord, Posterior, Remarks, VisitScorer
 from bayesift.inference.selection.states import Draws
 from bayesift.inference.selection.tally import summarise, tally_draws
 from bayesift.models.selection.problem import Problem
@@ -26,8 +26,8 @@ class DrawnEngine(Engine[NoRecord]):
     def run(self) -> NoReturn:
         raise DataError("These draws were made by pm.sample. Sample the model again.")
 
-    def scorer(self, posterior: Posterior) -> Scorer:
-        return Scorer(self.problem, posterior.sample)
+    def scorer(self, posterior: Posterior) -> VisitScorer:
+        return VisitScorer(self.problem, posterior.sample)
 
     def given(self, posterior: Posterior, model: np.ndarray) -> Posterior:
         if not len(rows := posterior.sample.draws_of(model)):

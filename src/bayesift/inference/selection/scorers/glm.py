@@ -9,7 +9,7 @@ from bayesift.custom_steps.kernels.selection.glm.newton import Response
 from bayesift.custom_steps.selection.glm.evidence import LaplaceEvidence, saturated
 from bayesift.custom_steps.selection.glm.target import GlmTarget, Mode
 from bayesift.inference.jobs import checkpoint, run_jobs
-from bayesift.inference.selection.posterior import Posterior, Scorer
+from bayesift.inference.selection.posterior import Posterior, VisitScorer
 from bayesift.inference.selection.states import ModelScores, distinct
 from bayesift.models.selection.problem import Problem
 
@@ -41,7 +41,7 @@ def _job(evidence: LaplaceEvidence, models: np.ndarray) -> np.ndarray:
     return evidence.log_evidence(models)
 
 
-class GlmScorer(Scorer):
+class GlmScorer(VisitScorer):
     """Scores by Laplace's method if there is ``evidence``, and otherwise by a model's visits.
 
     ``corrected`` holds better values for the sample's own models, with NaN where there is none.

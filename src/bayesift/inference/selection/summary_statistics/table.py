@@ -17,7 +17,6 @@ from bayesift.data.tables.inputs import MIN_ROWS, make_table
 from bayesift.data.tables.marginals import Marginals
 from bayesift.inference.selection.summary_statistics import agreement, readings
 from bayesift.inference.selection.summary_statistics.agreement import EXACT, Misfit, Spectrum
-from bayesift.inference.selection.summary_statistics.expected import expected_scores
 from bayesift.inference.selection.summary_statistics.readings import Reading
 from bayesift.inference.selection.summary_statistics.signs import flipped, looks_squared, unaligned
 
@@ -227,3 +226,26 @@ def _table(given: Marginals, root: _Root) -> Table:
     X *= given.sd * np.sqrt(given.n - 1)
     columns = pd.DataFrame(X, columns=given.names) if given.named else X
     return make_table(columns, rows[:, p] * given.sd_y)
+
+
+def expected_scores(reading: Reading, found: Misfit, wrong: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns of ``SelectionFit.expected_scores``. The ``wrong`` signs were reversed.
+
+    With e what the effects leave and Ω its precision, e_j given the rest is off by (Ωe)_j / Ω_jj,
+    with the variance 1 / Ω_jj.
+    """
+    given, vectors = reading.given, reading.spectrum.vectors
+    variance = 1 / (vectors**2 @ (1 / found.noise))
+    mean = given.scores - variance * (vectors @ (found.residuals / found.noise))
+    # A doubted score is held to the variance that a sound one would have.
+    # An exact copy predicts a score with no error but that of its printed digits.
+    variance = np.maximum(variance - found.variances[1] * reading.doubt, 1e-6)
+    r = np.clip(mean / np.sqrt(given.n - 1), -1 + 1e-12, 1 - 1e-12)
+    sign = np.where(wrong, -1, 1)
+    return {
+        "observed": sign * given.z,
+        "expected": r * np.sqrt((given.counts - 2) / (1 - r**2)),
+        "residual": (sign * given.scores - mean) / np.sqrt(variance),
+        "n": given.counts,
+        "treatment": np.select([reading.doubt > 0, wrong], ["set aside", "reversed"], "used"),
+    }
