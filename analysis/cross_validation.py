@@ -35,8 +35,8 @@ class CrossValidation(Displayed):
     table : DataFrame
         A row for ``"average"``, a selection's ``"best"`` and ``"median"``, and
         ``"intercept only"``: ``rmse``, its standard error ``se``, and ``r2``, the share of the last
-        row's squared error that is removed. Errors are weighted as the rows are. A binary or
-        binomial response adds ``brier`` and ``auc``, over its trials.
+        row's squared error that is removed. Errors are weighted by any ``weights=``. A binary
+        or binomial response adds ``brier`` and ``auc``, over its trials.
     predictions : DataFrame
         Each row's prediction by the fit that left it out, with a column for each row of ``table``.
     pointwise : DataFrame
@@ -102,6 +102,7 @@ class Refit(NamedTuple):
 
     responses: Responses
     cases: Cases
+    weights: np.ndarray | None
     #: The posterior mean of intercept + Xβ under each estimator, ``"average"`` first.
     linear: dict[str, np.ndarray]
     #: Each row's log score and whether its 95% interval holds it, if known without draws.
@@ -182,10 +183,9 @@ def _leave_out(
         part = refit(train, test)
     except DataError as error:
         raise DataError(f"The rows outside fold {name} cannot be fitted. {error}") from error
-    weights = None if seen.weights is None else seen.weights[test]
     cases = part.cases
     if (scores := part.scores) is None:
-        columns, scores = _by_draws(part, cases, seen.y[test], weights)
+        columns, scores = _by_draws(part, seen.y[test])
     else:
         columns = {key: eta + offset_of(cases) for key, eta in part.linear.items()}
     known = seen.y[train], seen.row_weights[train], offset_of(seen.cases)[train]
@@ -195,15 +195,13 @@ def _leave_out(
     return _Fold(columns, scores, part.converged)
 
 
-def _by_draws(
-    part: Refit, cases: Cases, y: np.ndarray, weights: np.ndarray | None
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def _by_draws(part: Refit, y: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Each estimator's predictions of some rows, and the rows' scores."""
     others = dict(part.linear)
     linear = others.pop("average")
     columns = {key: np.empty(len(y)) for key in ["average", *others]}
     scores, first = np.empty((len(y), 2)), 0
-    for forecast in part.responses.forecasts(cases, weights):
+    for forecast in part.responses.forecasts(part.cases, part.weights):
         rows = slice(first, first := first + len(forecast.eta))
         scores[rows] = np.c_[forecast.log_density(y[rows]), forecast.covered(y[rows], tails(0.95))]
         # The other estimators get the same offset, and the same allowance for groups and time.

@@ -6,14 +6,18 @@ import os
 import weakref
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from bayesift.analysis import residuals
+from bayesift.analysis.checks.diagnosis import diagnose
+from bayesift.analysis.checks.working import Regressors
 from bayesift.analysis.cross_validation import CrossValidation, Refit, cross_validate
 from bayesift.analysis.display.printed import Displayed, PrintedSummary, counted
+from bayesift.analysis.original_scale import OriginalScale, inverse_steps, transform_of
 from bayesift.analysis.prediction import IntervalFor, Scale, group_table, means_and_intervals
 from bayesift.analysis.responses import Cases, Observations, Responses, responses_of
 from bayesift.data.arguments import check_choice
@@ -21,6 +25,7 @@ from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.inference.chains import Seed
 from bayesift.inference.t_mixture import tails
+from bayesift.models.variance.model import VarianceModel
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -42,9 +47,6 @@ class Fit(Displayed, Generic[CasesT]):
     last section. Predictions, checks, ArviZ data and files are made from those here.
     """
 
-    #: Whether the method takes formulas, so that advice may be one.
-    _takes_formulas: ClassVar[bool] = False
-
     # The model
 
     @property
@@ -57,6 +59,15 @@ class Fit(Displayed, Generic[CasesT]):
         """The two values of a ``bernoulli`` response, the event second. Otherwise None."""
         seen = self._observations
         return seen.cases.rows.classes if seen.family.is_binary else None
+
+    @property
+    def _variance(self) -> VarianceModel | None:
+        return self._observations.variance
+
+    @property
+    def variance(self) -> tuple[str, ...]:
+        """What the noise's variance was found to depend on. Empty if it is the same in all rows."""
+        return tuple(feature.name for feature in self._variance.features) if self._variance else ()
 
     @cached_property
     def model(self) -> pm.Model:
@@ -98,7 +109,20 @@ class Fit(Displayed, Generic[CasesT]):
         if family.has_scale:
             offset = " There is an offset."
         sentence += "." + offset * (seen.cases.rows.offset is not None)
+        transform = transform_of(self._responses)
+        if transform and family.has_scale and inverse_steps(transform):
+            sentence += f" Predictions are of {seen.name}, unless scale='original'."
         return [sentence, *seen.noise.describe(self._estimate_in_words)]
+
+    def _variance_sentences(self) -> list[str]:
+        """What the noise depends on, if that was learnt. This opens the printed summary."""
+        if self._variance is None:
+            return []
+        root = self._observations.root_weights
+        return [
+            f"The noise is unequal: it {self._variance.described()}. Its standard deviation varies "
+            f"{root.max() / root.min():,.1f}-fold, and the rows are weighted to match."
+        ]
 
     def _estimate_in_words(self, name: str) -> str:
         middle, low, high = np.quantile(self._parameters()[name], [0.5, 0.025, 0.975])
@@ -116,12 +140,36 @@ class Fit(Displayed, Generic[CasesT]):
     ) -> pd.DataFrame:
         """Every ``predict`` ends here, once its method has read the new rows into ``cases``."""
         check_choice("target", target, ["observation", "mean"])
-        check_choice("scale", scale, ["response", "link"])
+        check_choice("scale", scale, ["response", "link", "original"])
+        if scale == "original":
+            return self._predict_original(cases, ci_prob, target, weights)
         levels, with_noise = tails(ci_prob), (target, scale) == ("observation", "response")
+        weights = self._new_weights(cases, weights)
         values = self._exact_intervals(cases, weights, levels, with_noise)
         if values is None:
             values = means_and_intervals(self._responses, cases, weights, levels, target, scale)
         return pd.DataFrame(values, cases.index, ["mean", "lower", "upper"])
+
+    def _predict_original(
+        self, cases: CasesT, ci_prob: float, target: IntervalFor, weights: np.ndarray | None
+    ) -> pd.DataFrame:
+        original = OriginalScale(self._with_rows("scale='original'"))
+        table = usual = self._predict(cases, 0.95, "observation", "response", weights)
+        if (ci_prob, target) != (0.95, "observation"):
+            table = self._predict(cases, ci_prob, target, "response", weights)
+        sd = (usual["upper"] - usual["lower"]).to_numpy()[:, None] / (2 * ndtri(0.975))
+        values = original.mean(table.to_numpy(), sd)
+        if target == "observation":
+            values[:, 1:] = original.undone(table.to_numpy()[:, 1:])
+        values[:, 1:].sort(axis=1)
+        return pd.DataFrame(values, table.index, table.columns)
+
+    def _new_weights(self, cases: CasesT, given: np.ndarray | None = None) -> np.ndarray | None:
+        """The precisions of new rows: any that the caller gave, times any that were learnt."""
+        if self._variance is None:
+            return given
+        learnt = self._variance.precisions(self._variance_columns(cases))
+        return learnt if given is None else learnt * given
 
     @cached_property
     def _fitted(self) -> np.ndarray:
@@ -164,7 +212,7 @@ class Fit(Displayed, Generic[CasesT]):
     def _misfit_warnings(self) -> list[str]:
         if not self._has_rows:
             return []
-        return list(residuals.doubts(self._responses, self._takes_formulas))
+        return list(diagnose(self._responses, self._regressors()))
 
     @property
     def warnings(self) -> list[str]:
@@ -211,14 +259,15 @@ class Fit(Displayed, Generic[CasesT]):
 
     def _refit_without(self, train: np.ndarray, test: np.ndarray) -> Refit:
         seen, (part, cases) = self._observations, self._held_out(train, test)
-        weights = None if seen.weights is None else seen.weights[test]
+        given = seen.given_weights
+        weights = part._new_weights(cases, None if given is None else given[test])
         scores = part._exact_scores(cases, seen.y[test], weights, tails(0.95))
         linear = {"average": part._linear_mean(cases)} | part._other_estimators(cases)
         # ``part._responses`` refers to ``part`` weakly, and would not keep it alive.
         responses = responses_of(
             part._observations, part._linear_mean, part._linear_draws, part._parameters
         )
-        return Refit(responses, cases, linear, scores, part.converged)
+        return Refit(responses, cases, weights, linear, scores, part.converged)
 
     # ArviZ
 
@@ -436,6 +485,14 @@ class Fit(Displayed, Generic[CasesT]):
 
         The groups' ``effects``, if drawn, have a third axis. Other names are ignored.
         """
+        raise NotImplementedError
+
+    def _variance_columns(self, cases: CasesT) -> np.ndarray:
+        """The columns from which a learnt variance is computed."""
+        raise NotImplementedError
+
+    def _regressors(self) -> Regressors:
+        """The predictors, as the checks of the residuals take them."""
         raise NotImplementedError
 
     def _held_out(self, train: np.ndarray, test: np.ndarray) -> tuple[Self, CasesT]:

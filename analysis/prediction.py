@@ -12,7 +12,7 @@ from bayesift.data.errors import DataError
 from bayesift.inference.chains import Seed
 
 IntervalFor = Literal["observation", "mean"]
-Scale = Literal["response", "link"]
+Scale = Literal["response", "link", "original"]
 #: A value for each row, one for all, or the name of a column.
 RowData: TypeAlias = Tabular | Hashable
 

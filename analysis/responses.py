@@ -6,7 +6,7 @@ offset, the noise and the family come in here.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
@@ -19,6 +19,7 @@ from bayesift.data.rows import NEW, Rows
 from bayesift.inference.chains import SamplerOptions
 from bayesift.models.families import Family, UnseenEffects, Values
 from bayesift.models.noise import Noise
+from bayesift.models.variance.model import VarianceModel
 
 # The entries of one block of rows by draws, and of the residuals that are kept.
 _BLOCK, _KEPT = 2_000_000, 20_000_000
@@ -66,10 +67,26 @@ class Observations:
     def root_weights(self) -> np.ndarray:
         return np.ones(len(self.y)) if self.weights is None else np.sqrt(self.weights)
 
+    @cached_property
+    def variance(self) -> VarianceModel | None:
+        """The model that gave the ``weights``, if they were learnt."""
+        return VarianceModel.of(self.cases.rows)
+
+    @property
+    def doubted_variance(self) -> float:
+        """That of a new row that does not follow a learnt variance, over σ²: twice the mean."""
+        return float(2 * np.mean(self.root_weights**-2))
+
+    @property
+    def given_weights(self) -> np.ndarray | None:
+        """``weights`` if they are the caller's, and None if they were learnt."""
+        return self.weights if self.cases.rows.precisions is None else None
+
     @property
     def row_weights(self) -> np.ndarray:
-        """How much each row counts: its trials, or its precision."""
-        return self.root_weights**2 if self.cases.rows.trials is None else self.cases.rows.trials
+        """How much each row counts in an average error: its trials, or the caller's weight."""
+        given = self.given_weights if self.cases.rows.trials is None else self.cases.rows.trials
+        return np.ones(len(self.y)) if given is None else given
 
 
 class Responses(ABC):
@@ -145,6 +162,16 @@ class Responses(ABC):
         for rows in blocks(len(cases.index), width):
             yield cases.take(rows), None if weights is None else np.sqrt(weights[rows])
 
+    def _doubted(self, forecast: Forecast, root: np.ndarray | None) -> Forecast:
+        """Under a learnt variance, give a share of the draws the ``doubted_variance`` instead."""
+        seen, count = self.observations, forecast.eta.shape[1]
+        if seen.variance is None or root is None:
+            return forecast
+        doubted = np.diff(np.floor(np.arange(count + 1) * seen.variance.doubt)) > 0
+        shared = 0.0 if forecast.effects_sd is None else (forecast.effects_sd / forecast.sigma) ** 2
+        factor = np.where(doubted, root.reshape(-1, 1) ** 2 * seen.doubted_variance, 1.0)
+        return replace(forecast, sigma=forecast.sigma * np.sqrt(shared + (1 - shared) * factor))
+
     def mean(self, cases: Cases, weights: np.ndarray | None = None) -> np.ndarray:
         """The expected response of some new rows."""
         return np.concatenate([part.mean() for part in self.forecasts(cases, weights)])
@@ -170,6 +197,11 @@ class Responses(ABC):
         self, draws: np.ndarray, levels: np.ndarray | slice = slice(None)
     ) -> np.ndarray:
         """The effects of all groupings' levels, end to end: (draws, levels)."""
+
+    @cached_property
+    def linear(self) -> np.ndarray:
+        """The posterior mean of the method's part of η, in the fit's rows."""
+        return self._linear_mean(self.observations.cases)
 
     @cached_property
     def typical(self) -> Forecast:
@@ -210,7 +242,8 @@ class IndependentResponses(Responses):
     def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:
         draws = np.arange(self.count)
         for part, root in self._blocks_of(cases, weights, len(draws)):
-            yield self._forecast(part.rows, self._recentred(part, draws), draws, root)
+            eta = self._recentred(part, draws)
+            yield self._doubted(self._forecast(part.rows, eta, draws, root), root)
 
     def mean(self, cases: Cases, weights: np.ndarray | None = None) -> np.ndarray:
         if self.family.has_scale and not self._noise.groups:
@@ -269,12 +302,15 @@ class DependentResponses(Responses):
     def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:
         draws = self.few_draws
         for part, root in self._blocks_of(cases, weights, len(draws) // 4):
-            predict = self._noise.predictor(part.rows, part.index)
+            learnt = self.observations.variance is not None
+            rows = replace(part.rows, precisions=root**2 if learnt and root is not None else None)
+            predict = self._noise.predictor(rows, part.index)
             found = np.array(list(map(predict, self._values(draws), self._residuals)))
             mean, variance, shared = found.transpose(1, 2, 0)
             root = np.ones((1, 1)) if root is None else root[:, None]
             eta, sd = self._recentred(part, draws) + mean / root, self._sigma(draws) / root
-            yield self._normal(eta, sd * variance**0.5, sd * shared**0.5 if shared.any() else None)
+            effects_sd = sd * shared**0.5 if shared.any() else None
+            yield self._doubted(self._normal(eta, sd * variance**0.5, effects_sd), root)
 
     def own(self, rows: np.ndarray, draws: np.ndarray) -> Forecast:
         seen = self.observations

@@ -219,7 +219,8 @@ class ResponseModel:
             known = pt.all((codes >= 0) & (codes < count))
             total = total + self._effects[first + CheckAndRaise(ValueError, refusal)(codes, known)]
             first += count
-        return total
+        # The caller's weights scale a row's whole noise, of which its groups' effects are a part.
+        return total * self.row_scale if self.rows.precisions is None else total
 
     def observe_independent(self, eta: TensorVariable, share: Operand = 1.0) -> TensorVariable:
         """Declare rows that follow the family at ``eta``, with this ``share`` of σ²."""

@@ -8,7 +8,7 @@ import numpy as np
 from functional_exact import cells, geometric, placements
 from scipy import special, stats
 
-C = {"bernoulli": 4, "binomial": 4, "poisson": 1, "negative-binomial": 1}
+C = {"bernoulli": 4, "binomial": 4, "poisson": 1, "negative-binomial": 1, "gamma": 1}
 
 
 def weighted_draws(
@@ -71,6 +71,11 @@ def _independent(y, eta, sigma, family, trials, rng, found):
     if family == "negative-binomial":
         r = found["r"] = rng.standard_exponential(size) ** -2
         return stats.nbinom.logpmf(y, r[:, None], r[:, None] / (r[:, None] + rate)).sum(axis=1)
+    if family == "gamma":
+        found["r"] = r = rng.exponential(size=len(eta)) ** -2
+        return stats.gamma.logpdf(
+            y, r[:, None], scale=np.exp(eta.clip(-200, 200)) / r[:, None]
+        ).sum(axis=1)
     if family == "poisson":
         return stats.poisson.logpmf(y, rate).sum(axis=1)
     failures = (1 if trials is None else trials) - y

@@ -30,7 +30,7 @@ OF_CURVES |= {"beta_draws", "effect_draws", "sensitivity.windows"}
 OF_COLUMNS = {"summary", "coefficients", "model_coefficients"}
 
 
-def _calls(fit, new, arguments):
+def _calls(fit, spelling, new, arguments):
     """The arguments of the methods that need some. A name may have a variant after a space."""
     rows = (new,), arguments
     signature = inspect.signature(fit.predict_mean).parameters
@@ -45,6 +45,7 @@ def _calls(fit, new, arguments):
     if isinstance(fit, bs.SelectionFit):
         return calls | {
             "predict best": ((new,), arguments | {"estimator": "best"}),
+            "effect": (("a", spelling.origin + spelling.unit * np.array([0, 1])), {}),
             "top_models": ((1,), {}),
             "indicator_draws": (("b",), {}),
             "model_coefficients": ((["a", "b"],), {}),
@@ -66,7 +67,7 @@ def outputs(fit, asked, spelling, without=(), intercept=True):
 
     The ``intercept`` is the prediction at 0, so it alone depends on the origin.
     """
-    calls, found = _calls(fit, *asked), {}
+    calls, found = _calls(fit, spelling, *asked), {}
     public = {name for name in dir(type(fit)) if not name.startswith(("_", "plot_"))}
     for name in sorted((public | set(calls)) - NOT_RESULTS - set(without)):
         try:
@@ -78,6 +79,8 @@ def outputs(fit, asked, spelling, without=(), intercept=True):
             value = "refused"
         if name == "predict_mean":
             value = pd.Series(value, asked[0].index)
+        if name == "effect" and isinstance(fit, bs.SelectionFit):
+            name, value = "effect of a variable", value.reset_index(drop=True)
         for (output, column), values in _columns(name, value):
             values = _plain(output, column, values, spelling)
             kept = values if intercept else values.drop("Intercept", errors="ignore")

@@ -26,7 +26,7 @@ def _log_joint(z, family, y, X, fixed, trials, offset, groups):
     X = X - base @ np.linalg.lstsq(base * root, X * root, rcond=None)[0]
     eta = offset + z[:, : q + k] @ np.column_stack([base, X]).T
     sigma = np.exp(z[:, -1]) if family == "student" else np.ones(len(z))
-    c = {"student": sigma**2, "poisson": 1, "negative-binomial": 1}.get(family, 4)
+    c = {"student": sigma**2, "poisson": 1, "negative-binomial": 1, "gamma": 1}.get(family, 4)
     shape = np.exp(z[:, -2])
     # g is the quantile of a logistic variable, under hyper-g/n cut at 100n but for the t.
     kept = 1 if family == "student" else 1 - 101**-0.5
@@ -55,6 +55,9 @@ def _log_joint(z, family, y, X, fixed, trials, offset, groups):
         log += -(shape**-0.5) - z[:, -2] / 2
         r = np.minimum(shape, 1e8)[:, None]
         rows = stats.nbinom.logpmf(y, r, r / (r + np.exp(eta)))
+    elif family == "gamma":
+        log += -(shape**-0.5) - z[:, -2] / 2
+        rows = stats.gamma.logpdf(y, shape[:, None], scale=np.exp(eta) / shape[:, None])
     else:
         log += stats.norm.logpdf(z[:, -2])
         rows = y * eta - (np.exp(eta) if family == "poisson" else trials * np.logaddexp(0, eta))

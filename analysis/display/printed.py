@@ -142,6 +142,25 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= round(abs(value), 0) < 1e9 else f"{value + 0.0:.4g}"
 
 
+def ratio_from_log(log: float) -> str:
+    """A ratio, with two digits of its distance from 1 however small that is."""
+    if not 0 < abs(log) < 0.01:
+        return number(np.exp(np.clip(log, -700, 700)))
+    if abs(log) < 1e-6:
+        return f"1 {'+' if log > 0 else '-'} {abs(log):.2g}"
+    return f"{np.exp(log):.{1 - int(np.floor(np.log10(abs(log))))}f}"
+
+
+def ratio_interval(logs: Iterable[float]) -> str:
+    """A ratio and the ends of its interval, from their logarithms."""
+    return "{} ({} to {})".format(*map(ratio_from_log, logs))
+
+
+def interval(values: Iterable[float]) -> str:
+    """An estimate and the ends of its interval."""
+    return "{} ({} to {})".format(*map(number, values))
+
+
 def probability(value: float) -> str:
     if np.isnan(value):
         return "–"

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesift.analysis.checks.working import Regressors
 from bayesift.analysis.display.printed import (
     PrintedSummary,
     dropped_rows,
@@ -58,7 +59,9 @@ from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.corrections import choose_corrections, trials_of
 from bayesift.models.functional.priors import MAX_INTERVALS, NIG, Adaptive
 from bayesift.models.functional.settings import Settings
+from bayesift.models.functional.variance import learn_variance, variance_columns
 from bayesift.models.noise import noise_of
+from bayesift.models.variance.choice import Variance, variance_asked
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -723,7 +726,7 @@ class FunctionalFit(Fit[Predictors]):
         ndarray of shape (rows,)
         """
         new = new_curves(self.data, X, covariates, by, offset=offset, groups=groups, time=time)
-        return self._responses.mean(new, None)
+        return self._responses.mean(new, self._new_weights(new))
 
     def predict_draws(
         self,
@@ -756,7 +759,8 @@ class FunctionalFit(Fit[Predictors]):
         """
         rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
         new = new_curves(self.data, X, covariates, by, partial=partial, **rows)
-        return self._training.annotate(draw_responses(self._responses, new, random_seed), new)
+        drawn = draw_responses(self._responses, new, random_seed, self._new_weights(new))
+        return self._training.annotate(drawn, new)
 
     def outside(self, X: CurveInput) -> pd.DataFrame:
         """How unlike the training curves each new curve is, in level, in shape or by a shift.
@@ -1004,6 +1008,7 @@ class FunctionalFit(Fit[Predictors]):
         kept = choose_corrections(kept, y.to_numpy(), family, automatic)
         alike = {n: c.corrected(kept.curves[n].corrections) for n, c in left.curves.items()}
         left = replace(left, curves=alike)
+        kept = learn_variance(kept, y.to_numpy(), settings, variance_asked(kept.rows))
         return self._sample(kept, y, settings, self._options_to_refit()), left
 
     def sensitivity(self, priors: Priors | None = None, level: float = SURE) -> WindowSensitivity:
@@ -1044,13 +1049,20 @@ class FunctionalFit(Fit[Predictors]):
         noise = noise_of(self.data.rows, family, self.n_obs)
         options = replace(self.options or SamplerOptions(random_seed=0), chains=chains, draws=draws)
         name, y, offsets = str(self.y.name), self.y.to_numpy(), self._posterior.draws.get("offset")
-        return Observations(name, y, None, self.data, family, noise, options, offsets)
+        weights = self.data.rows.precisions
+        return Observations(name, y, weights, self.data, family, noise, options, offsets)
 
     @property
     def _why_no_rows(self) -> str | None:
         if "offset" in self._posterior.draws and not self._posterior.draws["offset"].size:
             return "the offset's draws: call bayesift.from_idata inside the model, or with model="
         return None
+
+    def _regressors(self) -> Regressors:
+        return remarks.regressors(self.data, self._responses.linear)
+
+    def _variance_columns(self, cases: Predictors) -> np.ndarray:
+        return variance_columns(cases)
 
     def _parameters(self) -> Mapping[str, np.ndarray]:
         return self._posterior.draws
@@ -1087,12 +1099,14 @@ def fit_functional(
     grid: Tabular | None = None,
     *,
     options: SamplerOptions | None = None,
+    variance: Variance = "constant",
     **choices: Any,
 ) -> FunctionalFit:
     """Do the work of ``bayesift.functional``, whose other arguments are the `choices`."""
     data, response, settings = read_arguments(X, y, grid, **choices)
     options = options or SamplerOptions()
     options.check_size()
+    data = learn_variance(data, response.to_numpy(), settings, variance)
     if not isinstance(options.random_seed, Integral):
         # A number can be saved, and gives every refit the same start.
         seed = int(np.random.default_rng(options.random_seed).integers(2**63))

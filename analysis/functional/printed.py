@@ -18,13 +18,14 @@ from bayesift.analysis.display.printed import (
     coefficient_listing,
     counted,
     dropped_rows,
+    interval,
     listed,
     number,
     probability,
+    ratio_interval,
 )
 from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.effects import EFFECTS, curve_sds
-from bayesift.analysis.functional.summary import exponential
 from bayesift.inference.functional.posterior import unit_of
 from bayesift.models.functional.corrections import trials_of
 
@@ -54,6 +55,7 @@ def printed_summary(fit: FunctionalFit) -> PrintedSummary:
         fitted += ", with the groups' effects" * bool(fit._observations.noise.groups)
     contrasts = " (levels differ from the first at the mean curve)"
     parts: list[str | Listing] = [
+        *fit._variance_sentences(),
         *dropped_rows(fit.n_dropped, fit.n_obs),
         *fit._model_sentences(),
         *fit.data.rows.notes,
@@ -157,18 +159,14 @@ def _effects(
     if not names:
         return
 
-    def listing(caption: str, per_unit: np.ndarray, per_sd: np.ndarray) -> Listing:
-        unit_cells, sd_cells = (
-            ["{} ({} to {})".format(*map(number, row)) for row in rows]
-            for rows in (per_unit, per_sd)
-        )
-        columns = {"per unit": unit_cells, "per SD": sd_cells, "SD": list(map(number, sds))}
-        return Listing(caption, {"stretch": names, **columns}, "stretch")
+    def listing(caption: str, shown: Callable[[np.ndarray], str]) -> Listing:
+        cells = {"per unit": values, "per SD": values * sds[:, None]}
+        columns = {head: list(map(shown, rows)) for head, rows in cells.items()}
+        return Listing(caption, {"stretch": names, **columns, "SD": [*map(number, sds)]}, "stretch")
 
-    per_sd = values * sds[:, None]
-    yield listing(f"Total effect{of}", values, per_sd)
+    yield listing(f"Total effect{of}", interval)
     if ratio:
-        yield listing(f"The {ratio}{of}", exponential(values), exponential(per_sd))
+        yield listing(f"The {ratio}{of}", ratio_interval)
 
 
 def _curve(fit: FunctionalFit, name: str) -> Iterator[str | Listing]:

@@ -2,15 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
+from bayesift.analysis.checks.mean import FITTED
+from bayesift.analysis.checks.working import Regressors
 from bayesift.analysis.display.printed import probability
 from bayesift.custom_steps.kernels.functional.state import CURVE, N_SLOTS
 from bayesift.data.curves.predictors import Predictors
 from bayesift.inference.functional.posterior import Posterior
+from bayesift.models.functional.variance import curve_candidates
+
+
+def regressors(data: Predictors, linear: np.ndarray) -> Regressors:
+    """The covariates and the fit's ``linear`` predictor, for the checks of the residuals."""
+    own = data.adjusting.start
+    matrix, names = (
+        np.column_stack([linear, data.covariates[:, :own]]),
+        [FITTED, *data.columns[:own]],
+    )
+    candidates = partial(curve_candidates, data, None)
+    return Regressors(data.scalars(), matrix, np.arange(own + 1), names, candidates, None)
 
 
 def threshold_notes(data: Predictors, relevance: pd.Series) -> Iterator[str]:

@@ -5,18 +5,26 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
 
+from bayesift.analysis.checks.working import Regressors
 from bayesift.analysis.display.printed import PrintedSummary
 from bayesift.analysis.fit import Fit
 from bayesift.analysis.prediction import IntervalFor, RowData, Scale, draw_responses
 from bayesift.analysis.responses import Observations, offset_of
 from bayesift.analysis.selection import record as records
 from bayesift.analysis.selection import remarks
+from bayesift.analysis.selection.effects import By, effect_table, shape_table
+from bayesift.analysis.selection.exposure import (
+    Confounder,
+    adjusted_problem,
+    confounding_notes,
+    exposures_of,
+)
 from bayesift.analysis.selection.linear import DrawnCoefficients, Points
 from bayesift.analysis.selection.models import (
     median_model,
@@ -26,6 +34,7 @@ from bayesift.analysis.selection.models import (
 )
 from bayesift.analysis.selection.prediction import new_points, new_weights, points_of, split
 from bayesift.analysis.selection.printed import printed_summary
+from bayesift.analysis.selection.printed_effects import effects_to_show
 from bayesift.analysis.selection.sensitivity import Sensitivity, sensitivity
 from bayesift.analysis.selection.sets import credible_sets
 from bayesift.analysis.selection.summary import joint_inclusion, substitutes, summary_table
@@ -34,16 +43,20 @@ from bayesift.data.arguments import Tabular, check_choice, check_count
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.data.source import suggestion
-from bayesift.data.tables.design import Table
+from bayesift.data.tables.table import Table
 from bayesift.inference.chains import SamplerOptions, Seed
 from bayesift.inference.selection import bayes_factors
 from bayesift.inference.selection.convergence import convergence_warning, warn_unless_converged
 from bayesift.inference.selection.dispatch import inclusion_alike, solve, solve_alike
+from bayesift.inference.selection.mixtures import RowVariances
 from bayesift.inference.selection.posterior import Posterior
 from bayesift.models.selection.listed import Terms
 from bayesift.models.selection.model_priors import ModelPrior, default_model_prior
 from bayesift.models.selection.priors import NO_SIGNAL, EBGlobal, Prior, Zellner
 from bayesift.models.selection.problem import Problem, make_problem, pad
+from bayesift.models.selection.variance import learn_variance
+from bayesift.models.variance.choice import Variance, default_variance, variance_asked
+from bayesift.models.variance.terms import with_omitted_levels
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -75,8 +88,6 @@ class SelectionFit(Fit[Points]):
     table : Table
         The data, checked and coded.
     """
-
-    _takes_formulas = True
 
     def __init__(self, posterior: Posterior, prior: Prior) -> None:
         self._posterior, self._problem = posterior, posterior.problem
@@ -375,7 +386,12 @@ class SelectionFit(Fit[Points]):
     @cached_property
     def notes(self) -> list[str]:
         """Sentences on dropped rows, limits on size, copied columns and the like."""
-        return [*remarks.notes(self._problem, self.prior), *self._posterior.remarks.notes]
+        said = [*remarks.notes(self._problem, self.prior), *self._confounding_notes]
+        return [*said, *self._posterior.remarks.notes]
+
+    @cached_property
+    def _confounding_notes(self) -> list[str]:
+        return confounding_notes(self._problem, self.inclusion.to_numpy())
 
     def _check_own_posterior(self, what: str) -> None:
         if self._posterior.offsets is not None:
@@ -454,6 +470,80 @@ class SelectionFit(Fit[Points]):
         fit = self._under(estimator)
         return summary_table(fit._posterior, ci_prob, fit._parameter_names())
 
+    @cached_property
+    def _usual_summary(self) -> pd.DataFrame:
+        return self.summary()
+
+    def effect(
+        self,
+        name: str,
+        at: ArrayLike | None = None,
+        *,
+        by: By = None,
+        ci_prob: float = 0.95,
+        scale: Scale = "response",
+    ) -> pd.DataFrame:
+        """The average prediction over the data's rows, with a variable set to each of some values.
+
+        It is averaged over the models, and takes in every term that reads the variable.
+
+        Parameters
+        ----------
+        name : str
+            A column of the data that the terms read.
+        at : list, optional
+            The values. By default all of a factor's levels, its reference first, or the 10th,
+            25th, 50th, 75th and 90th percentiles of a number.
+        by : str, or a dict of one name to its values, optional
+            A second variable to set: by default to each level, or to three percentiles.
+        ci_prob : float, default 0.95
+            The probability of the equal-tailed intervals.
+        scale : {"response", "link", "original"}, default "response"
+            As in :meth:`predict`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each value, within each of ``by``: ``mean``, ``lower`` and ``upper``; and the
+            ``difference`` from the first value, with ``difference_lower`` and ``difference_upper``.
+            For probabilities, rates and positive amounts, ``ratio`` follows in the same way.
+
+        Examples
+        --------
+        >>> import bayesift as bs
+        >>> fit = bs.select("bodyfat ~ s(abdomen) + weight", bs.datasets.bodyfat())
+        >>> fit.effect("abdomen", at=[90, 100])["difference"].round().tolist()
+        [0.0, 10.0]
+        """
+        return effect_table(self, name, at, by, ci_prob, scale)
+
+    def shapes(self) -> pd.DataFrame:
+        """For each variable that is given as ``s(x)``, whether it is in and whether it bends.
+
+        Returns
+        -------
+        DataFrame
+            The posterior probabilities ``out``, ``straight`` and ``curved``, which sum to 1.
+        """
+        return shape_table(self)
+
+    @property
+    def exposure(self) -> tuple[str, ...]:
+        """The terms that were given as ``exposure``."""
+        return tuple(exposures_of(self.table)[0])
+
+    def confounders(self) -> pd.DataFrame:
+        """The terms that were put in every model because they predict an exposure.
+
+        Returns
+        -------
+        DataFrame
+            By term: the ``exposure`` that it predicts, and the ``probability`` that it does. For
+            one of several near copies, that is the probability of their credible set.
+        """
+        found = exposures_of(self.table)[1]
+        return pd.DataFrame(found, columns=list(Confounder._fields)).set_index("term")
+
     def _draws_of(self, column: str) -> np.ndarray:
         """One coefficient's draws, (chain, draw), exactly 0 where its term is out."""
         if column not in self._columns:
@@ -490,8 +580,9 @@ class SelectionFit(Fit[Points]):
         target : {"observation", "mean"}, default "observation"
             What the interval is for: a new observation, or its expected value. A probability's
             interval is always for itself.
-        scale : {"response", "link"}, default "response"
-            A probability or a rate, or the linear predictor.
+        scale : {"response", "link", "original"}, default "response"
+            A probability or a rate, or the linear predictor. For a response such as ``log(y)``,
+            ``"original"`` predicts y itself, and ``mean`` is then y's mean.
         weights : number, array or column name, optional
             The precisions of the new observations. By default, those in the column that gave the
             fit its weights, or else the mean weight of the fit's rows.
@@ -540,7 +631,9 @@ class SelectionFit(Fit[Points]):
         ndarray of shape (rows,)
         """
         points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
-        precision = self._weights(new, points, weights) if self._problem.noise.dependent else None
+        precision = None
+        if self._problem.noise.dependent:
+            precision = self._new_weights(points, self._weights(new, points, weights))
         return self._under(estimator)._responses.mean(points, precision)
 
     def predict_draws(
@@ -569,9 +662,8 @@ class SelectionFit(Fit[Points]):
             A row for each of ``new``, and a column for each draw.
         """
         points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
-        return draw_responses(
-            self._responses, points, random_seed, self._weights(new, points, weights)
-        )
+        precision = self._new_weights(points, self._weights(new, points, weights))
+        return draw_responses(self._responses, points, random_seed, precision)
 
     def _weights(self, new: Tabular, points: Points, given: ArrayLike | None) -> np.ndarray | None:
         if given is not None and not self._problem.family.has_scale:
@@ -613,12 +705,27 @@ class SelectionFit(Fit[Points]):
         found = drawn.scalars | ({} if drawn.effects is None else {"effects": drawn.effects})
         return {name: values.reshape(*shape, *values.shape[1:]) for name, values in found.items()}
 
+    def _regressors(self) -> Regressors:
+        return remarks.regressors(self.table, self.inclusion.to_numpy())
+
+    def _variance_columns(self, cases: Points) -> np.ndarray:
+        return with_omitted_levels(self.table.design, cases.matrix[cases.at])
+
+    def _row_variances(self, count: int, weights: np.ndarray | None) -> RowVariances:
+        own = np.ones(count) if weights is None else 1 / weights
+        if self._variance is None:
+            return RowVariances(own[:, None], np.ones(1))
+        doubt, mean = self._variance.doubt, np.full(count, self._observations.doubted_variance)
+        return RowVariances(np.c_[own, mean], np.array([1 - doubt, doubt]))
+
     def _exact_intervals(
         self, cases: Points, weights: np.ndarray | None, levels: np.ndarray, with_noise: bool
     ) -> np.ndarray | None:
         if (predictive := self._posterior.predictive()) is None:
             return None
-        noise = np.full(len(cases.at), float(with_noise)) / (1.0 if weights is None else weights)
+        noise = self._row_variances(len(cases.at), weights)
+        if not with_noise:
+            noise = RowVariances(np.zeros((len(cases.at), 1)), np.ones(1))
         ends = predictive.intervals(cases.matrix, noise, levels)
         return np.column_stack([self._linear_mean(cases), ends]) + offset_of(cases)[:, None]
 
@@ -627,7 +734,7 @@ class SelectionFit(Fit[Points]):
     ) -> np.ndarray | None:
         if (predictive := self._posterior.predictive(coarse=True)) is None:
             return None
-        noise = np.ones(len(y)) if weights is None else 1 / weights
+        noise = self._row_variances(len(y), weights)
         gaps = y - self._linear_mean(cases) - offset_of(cases)
         return predictive.scores(cases.matrix[cases.at], noise, gaps, levels)
 
@@ -649,8 +756,8 @@ class SelectionFit(Fit[Points]):
         table : Table, optional
             Other data, already checked and coded like ``fit.table``. By default the fit's own.
         **changes
-            Any of ``prior``, ``model_prior``, ``family``, ``method``, ``sampler``, ``always``,
-            ``max_size``, ``heredity`` and ``models``, as in :func:`bayesift.select`.
+            Any of ``prior``, ``model_prior``, ``family``, ``variance``, ``method``, ``sampler``,
+            ``always``, ``max_size``, ``heredity`` and ``models``, as in :func:`bayesift.select`.
 
         Returns
         -------
@@ -664,6 +771,10 @@ class SelectionFit(Fit[Points]):
         >>> fit.refit(max_size=1).best_model
         ('abdomen',)
         """
+        if self.exposure and changes.get("always") is not None:
+            raise DataError(
+                "always decides what an exposure is adjusted for. Call bs.select again."
+            )
         other = self._refitted(table, **{k: v for k, v in changes.items() if v is not None})
         warn_unless_converged(other._posterior, stacklevel=2)
         return other
@@ -684,7 +795,13 @@ class SelectionFit(Fit[Points]):
         usual = default_model_prior(self._posterior.p, listed=self._problem.listed is not None)
         if "models" in changes and self.model_prior == usual:
             same["model_prior"] = None
-        return make_problem(table or self.table, **same | self._problem.restrictions | changes)
+        variance = changes.pop("variance", None)
+        if "family" in changes:
+            variance = default_variance(variance, changes["family"])
+        elif table and variance is None:
+            variance = variance_asked(self.table.rows)
+        problem = make_problem(table or self.table, **same | self._problem.restrictions | changes)
+        return problem if variance is None else learn_variance(problem, variance)
 
     def _inclusion_with(self, changes: dict[str, Any]) -> tuple[np.ndarray, bool]:
         """The candidates' probabilities under other priors, and whether the refit converged."""
@@ -883,7 +1000,8 @@ class SelectionFit(Fit[Points]):
         ci_prob : float, default 0.95
             The probability of the equal-tailed intervals.
         standardised : bool, default True
-            Whether effects are for one sd of each column, or in the data's units.
+            Whether effects are for one sd of each column, or in the data's units. That of a 0/1
+            column is always from 0 to 1.
 
         Returns
         -------
@@ -892,6 +1010,33 @@ class SelectionFit(Fit[Points]):
         from bayesift.analysis.selection import coefficient_plots
 
         return coefficient_plots.plot_forest(self, columns, max_columns, ax, ci_prob, standardised)
+
+    def plot_effect(
+        self,
+        name: str,
+        at: ArrayLike | None = None,
+        ax: Axes | None = None,
+        *,
+        by: By = None,
+        ci_prob: float = 0.95,
+        scale: Scale = "response",
+    ) -> Axes:
+        """Plot :meth:`effect`: a curve with its band, or a point and an interval for each level.
+
+        Parameters
+        ----------
+        name, at, by, ci_prob, scale
+            As in :meth:`effect`. By default a curve covers the middle 96% of the data.
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        Axes
+        """
+        from bayesift.analysis.selection import coefficient_plots
+
+        return coefficient_plots.plot_effect(self, name, at, by, ci_prob, scale, ax)
 
     def plot_size(self, ax: Axes | None = None) -> Axes:
         """Plot the posterior of the number of terms in the model, against its prior.
@@ -940,6 +1085,11 @@ class SelectionFit(Fit[Points]):
             ),
             "How many terms the data call for.": self.plot_size,
         }
+        for name, by in effects_to_show(self):
+            caption = f"The effect of {name}" + f", by {by}" * bool(by)
+            figures[f"{caption}, averaged over the models."] = partial(
+                self.plot_effect, name, by=by
+            )
         if "scores" in self.table.rows.recipe:
             figures["Each score should be near what the others imply."] = self.plot_expected_scores
         if self.method == "mcmc":
@@ -983,12 +1133,17 @@ def fit_selection(
     method: str = "auto",
     sampler: str = "auto",
     options: SamplerOptions | None = None,
+    variance: Variance = "constant",
+    exposure: Terms | None = None,
     **arguments: Any,
 ) -> SelectionFit:
     """Fit a table. ``arguments`` are the family, priors and restrictions of ``bs.select``."""
     options = options or SamplerOptions()
     options.check_size()
     problem = make_problem(table, **arguments)
+    if exposure is not None:
+        problem = adjusted_problem(problem, exposure, options, arguments)
+    problem = learn_variance(problem, variance)
     posterior = solve(problem, method, sampler, options)
     warn_unless_converged(posterior, stacklevel=3)
     return SelectionFit(posterior, problem.prior)

@@ -14,7 +14,7 @@ from bayesift.data.errors import DataError
 from bayesift.data.least_squares import independent_columns
 from bayesift.data.row_reading import new_rows
 from bayesift.data.source import as_numbers, as_series, check_same_rows, is_labelled
-from bayesift.data.tables.design import Table
+from bayesift.data.tables.table import Table
 from bayesift.models.selection.priors import Prior
 from bayesift.models.selection.problem import Problem
 
@@ -38,7 +38,7 @@ def new_weights(
     if given is None and table.weights_name in columns:
         given = table.weights_name
     if given is None:
-        return None if table.weights is None else np.full(len(index), table.weights.mean())
+        return None if (own := table.given_weights) is None else np.full(len(index), own.mean())
     if isinstance(given, str):
         if given not in columns:
             raise DataError(f"weights: the new data have no column {given!r}. Add it.")

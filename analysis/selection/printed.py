@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,8 +14,16 @@ from bayesift.analysis.display.printed import (
     coefficient_listing,
     counted,
     listed,
-    number,
     probability,
+    ratio_from_log,
+)
+from bayesift.analysis.selection.printed_effects import (
+    adjustment_parts,
+    coding_sentences,
+    effect_parts,
+    effects_to_show,
+    shape_parts,
+    spline_terms,
 )
 from bayesift.analysis.selection.remarks import on_rows
 from bayesift.models.selection.model_priors import WIDE_FROM
@@ -27,18 +36,34 @@ def printed_summary(fit: SelectionFit, rows: int, models: int) -> PrintedSummary
     """What was fitted, the ``rows`` most probable columns, and the best ``models``."""
     design, opening = fit.table.design, on_rows(fit.table)
     candidates = counted(len(design.terms) - len(fit.always), "candidate term")
-    parts: list[str | Listing] = [
-        *opening,
-        *fit._model_sentences(),
+    parts: list[str | Listing] = [*fit._variance_sentences(), *opening, *fit._model_sentences()]
+    exposures = [design.term_index(term) for term in fit.exposure]
+    exposed = {name for term in exposures for name in design.variables_of(term)}
+    # An exposure's coefficient is its effect if no other term reads it.
+    alone = design.terms_reading(exposed) == exposures and not {*exposures} & {
+        *spline_terms(design)
+    }
+    leading, shown = exposures if alone else [], effects_to_show(fit)
+    parts += _coefficients(fit, "The exposure", leading, rows)
+    if not (alone and fit._problem.family.has_scale):
+        parts += effect_parts(fit, [pair for pair in shown if pair[0] in exposed])
+    parts += [
+        *adjustment_parts(fit),
         f"{counted(fit.n_obs, 'row')} and {candidates}. {_method(fit)}",
         f"Prior on the coefficients: {fit.prior}. Prior on the models: {_model_prior(fit)}.",
     ]
-    if fit.always:
-        parts.append(f"In every model: {listed(fit.always)}.")
-    parts += [*_sets(fit, rows), *_coefficients(fit, rows), _models(fit, models)]
+    if fit.always and not exposures:
+        parts += [f"In every model: {listed(fit.always)}.", *fit._confounding_notes]
+    parts += [*_sets(fit, rows), *shape_parts(fit, rows)]
+    free, forced = (np.setdiff1d(t, leading) for t in (fit._problem.free, fit._problem.forced))
+    parts += _coefficients(fit, "Coefficients, averaged over the models", [-1, *free], rows)
+    parts += _coefficients(fit, "Terms in every model", list(forced), rows - 1)
+    parts += coding_sentences(design)
+    parts += effect_parts(fit, [pair for pair in shown if pair[0] not in exposed])
+    parts.append(_models(fit, models))
     chosen = [term for term in fit.median_model if term not in fit.always]
     parts.append(f"Median model (more likely in than out): {listed(chosen) or 'no candidate'}.")
-    parts += [note for note in fit.notes if note not in opening]
+    parts += [note for note in fit.notes if note not in parts]
     return PrintedSummary(f"Variable selection for {design.response}", fit.warnings, parts)
 
 
@@ -85,24 +110,35 @@ def _sets(fit: SelectionFit, rows: int) -> list[str | Listing]:
     return [listing, *[f"credible_sets() has {counted(rest, 'more set')}."] * (rest > 0)]
 
 
-def _coefficients(fit: SelectionFit, rows: int) -> list[str | Listing]:
-    problem = fit._problem
-    summary = fit.summary().iloc[: len(problem.kernel_columns)]
-    forced = (problem.kernel_columns > 0) & (problem.kernel_columns < problem.form.base)
-    parts = coefficient_listing("Coefficients, averaged over the models", summary[~forced], rows)
-    if forced.any():
-        parts += coefficient_listing("Terms in every model", summary[forced], rows - 1)
-    if ratio := problem.family.ratio_name:
-        likely = summary[~forced].iloc[1:].query("inclusion >= 0.1").nlargest(rows, "inclusion")
-        parts += _ratios(ratio, pd.concat([likely, summary[forced].head(rows)]))
+def _coefficients(
+    fit: SelectionFit, caption: str, terms: Sequence[int], rows: int
+) -> list[str | Listing]:
+    """Those of some terms, where −1 is the intercept.
+
+    A spline has one row, for its inclusion, and a bend has none, since that is among the shapes.
+    """
+    design, summary = fit.table.design, fit._usual_summary
+    owners, splines = np.r_[-1, design.term_of_column], spline_terms(design)
+    is_spline, summary = np.isin(owners, splines), summary.iloc[: len(owners)].copy()
+    summary.loc[is_spline, summary.columns != "inclusion"] = np.nan
+    summary.index = np.where(is_spline, np.array(design.terms, object)[owners], summary.index)
+    summary = summary[
+        np.isin(owners, np.setdiff1d(terms, list(design.bends))) & ~summary.index.duplicated()
+    ]
+    if not len(summary):
+        return []
+    parts = coefficient_listing(caption, summary, rows)
+    if ratio := fit._problem.family.ratio_name:
+        likely = summary.drop("Intercept", errors="ignore").query("inclusion >= 0.1")
+        parts += _ratios(ratio, likely.dropna(subset="mean").nlargest(rows, "inclusion"))
     return parts
 
 
 def _ratios(ratio: str, summary: pd.DataFrame) -> list[Listing]:
-    name = ratio.replace(" ", "_")
-    heads = {name: ratio, f"{name}_lower": "2.5%", f"{name}_upper": "97.5%"}
+    heads = {"mean": ratio, "lower": "2.5%", "upper": "97.5%"}
     columns = {"": list(summary.index), "inclusion": list(map(probability, summary["inclusion"]))}
-    columns |= {head: list(map(number, summary[key])) for key, head in heads.items()}
+    for key, head in heads.items():
+        columns[head] = list(map(ratio_from_log, summary[f"{key}_given_inclusion"]))
     caption = f"{ratio.capitalize()}s for one unit of each column, if it is in the model"
     return [Listing(caption, columns)] if len(summary) else []
 

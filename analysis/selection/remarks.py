@@ -1,28 +1,53 @@
 """What a selection's reader must know besides the numbers."""
 
+from functools import partial
+
 import numpy as np
 
+from bayesift.analysis.checks.working import Regressors, quoted
 from bayesift.analysis.display.printed import dropped_rows, number
 from bayesift.data.source import listing
-from bayesift.data.tables.design import Table
+from bayesift.data.tables.table import Table
 from bayesift.models.selection.model_priors import TAPER
 from bayesift.models.selection.priors import Prior
 from bayesift.models.selection.problem import Problem
+from bayesift.models.variance.terms import term_candidates
 
 _MOST_NAMED = 5
+# The checks of the residuals allow for the columns that are this likely, up to so many.
+_LIKELY, _MOST_HELD = 0.25, 120
 
 
 def on_rows(table: Table) -> list[str]:
     """Which rows count, and how much. These notes come first, and open the printed fit."""
     said = dropped_rows(table.n_dropped, table.n_obs)
-    if table.weights is not None:
+    if (weights := table.given_weights) is not None:
         by = f" by {table.weights_name}" if table.weights_name else ""
         said.append(
-            f"Rows are weighted{by}, from {number(table.weights.min())} to "
-            f"{number(table.weights.max())}. Weights are precisions, not counts of rows: a row's "
+            f"Rows are weighted{by}, from {number(weights.min())} to "
+            f"{number(weights.max())}. Weights are precisions, not counts of rows: a row's "
             "variance is σ² over its weight."
         )
     return said
+
+
+def regressors(table: Table, inclusion: np.ndarray) -> Regressors:
+    """A table's columns for the checks of the residuals, given each term's ``inclusion``."""
+    design = table.design
+    by_column = inclusion[design.term_of_column]
+    order = np.argsort(-by_column.round(9), kind="stable")
+    held = order[by_column[order] >= _LIKELY][: min(len(table.y) // 3, _MOST_HELD)]
+    terms = design.term_of_column[order]
+    single = np.bincount(design.term_of_column)[terms] == 1
+    variables = order[single & np.isin(terms, design.main_effects)]
+    names, bent = [design.terms[t] for t in design.term_of_column[variables]], design.bends.values()
+    bends = {
+        name: f"s({name if design.blocks[term] and name not in design.inputs else quoted(name)})"
+        for name, term in zip(names, design.term_of_column[variables].tolist(), strict=True)
+        if term not in bent
+    }
+    candidates = partial(term_candidates, design, table.X, None)
+    return Regressors(table.X[:, held], table.X, variables, names, candidates, bends)
 
 
 def notes(problem: Problem, prior: Prior) -> list[str]:

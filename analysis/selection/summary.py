@@ -47,6 +47,8 @@ def summary_table(posterior: Posterior, ci_prob: float, parameters: Sequence[str
 def standardising(problem: Problem) -> np.ndarray:
     """For each column of X, its sd over that of a continuous response, or else its sd."""
     r, table = problem.regression, problem.table
+    if table.rows.precisions is not None:
+        return (table.X / table.y.std()).std(axis=0)
     lengths = r.unit[0] / r.unit[problem.kernel_columns[1:]]
     if not problem.family.has_scale:
         return lengths / np.sqrt(len(table.y) - 1)

@@ -58,6 +58,7 @@ def _selection_to_3(record: Record) -> None:
     """Add what format 2 did not keep, and correct the means that it had wrong."""
     meta = record.meta
     meta["table"].setdefault("sample_size", None)
+    _selection_to_4(record)  # The corrections below read the table.
     meta["table"]["design"].setdefault("ranges", {})
     if _is_manifest(record):
         meta.setdefault("row_labels", None)
@@ -84,11 +85,22 @@ def _functional_to_3(record: Record) -> None:
         meta.setdefault("row_labels", None)
 
 
+def _selection_to_4(record: Record) -> None:
+    """Format 3 did not keep the inputs that only a transform reads."""
+    record.meta["table"]["hidden"] = {"tuple": []}
+
+
+def _functional_to_4(record: Record) -> None:
+    """Format 4 adds only learnt variances, which an earlier fit has not."""
+
+
 _STEPS = {
     ("selection", 1): _selection_to_2,
     ("selection", 2): _selection_to_3,
+    ("selection", 3): _selection_to_4,
     ("functional", 1): _functional_to_2,
     ("functional", 2): _functional_to_3,
+    ("functional", 3): _functional_to_4,
 }
 
 

@@ -50,7 +50,6 @@ def rows_with(declared: Rows, arrays: Mapping[str, np.ndarray]) -> Rows:
     if (time := declared.time) is not None:
         series = time.series and replace(time.series, codes=np.asarray(arrays["series"], np.int64))
         time = replace(time, values=arrays["time"], series=series)
-    trials, offset = arrays.get("trials"), arrays.get("offset")
-    return Rows(
-        trials, offset, groups, time, declared.classes, recipe=declared.recipe, noise=declared.noise
-    )
+    rows = Rows(arrays.get("trials"), arrays.get("offset"), groups, time, declared.classes)
+    precisions = None if declared.precisions is None else arrays.get("weights")
+    return replace(rows, recipe=declared.recipe, noise=declared.noise, precisions=precisions)

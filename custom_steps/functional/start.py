@@ -20,16 +20,18 @@ from bayesift.data.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class ChainStarter:
-    """Starts chains that share one pass over the rows."""
+    """Starts chains that share one pass over the rows, which ``root_weights`` have multiplied."""
 
     make: Callable[..., FunctionalChain]
     offset: np.ndarray | None
+    root_weights: np.ndarray | float = 1.0
 
     def __call__(
         self, moves: int | None, rng: np.random.Generator, offset: np.ndarray | None = None
     ) -> FunctionalChain:
         """A new chain. With `moves` None, tuning sets them. An `offset` replaces the rows' own."""
-        return self.make(moves, rng, self.offset if offset is None else offset)
+        offset = self.offset if offset is None else offset
+        return self.make(moves, rng, None if offset is None else self.root_weights * offset)
 
 
 def prepare_chains(
@@ -47,7 +49,10 @@ def prepare_chains(
     make: Callable[..., FunctionalChain]
     if sampler == "gibbs":
         return ChainStarter(partial(GibbsChain, Uncollapsed(layout, curves[0]), y), rows.offset)
-    regression = Collapsed.of(layout, curves, scalars, codes)
+    regression, root = Collapsed.of(layout, curves, scalars, codes), np.ones(len(y))
+    if rows.precisions is not None:
+        root = np.sqrt(rows.precisions)
+        regression, y = regression.whitened(lambda columns: root[:, None] * columns), root * y
     if not family.is_gaussian:
         make = prepare_generalised(family, y, rows, regression)
     elif noise.dependent:
@@ -55,4 +60,4 @@ def prepare_chains(
     else:
         regression.given(np.zeros(len(y)))  # takes the Gram matrix once, and not in each thread
         make = partial(CollapsedChain, regression, y)
-    return ChainStarter(make, rows.offset)
+    return ChainStarter(make, rows.offset, root)

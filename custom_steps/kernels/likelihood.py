@@ -9,7 +9,7 @@ from bayesift.custom_steps.kernels.compiling import kernel
 from bayesift.custom_steps.kernels.row_formula import call_formula, call_prior
 
 #: A code from ``HANDED_IN`` up is a ``row_formula.FormulaCode``.
-GAUSSIAN, STUDENT, BINOMIAL, POISSON, NEGATIVE_BINOMIAL, HANDED_IN = range(6)
+GAUSSIAN, STUDENT, BINOMIAL, POISSON, NEGATIVE_BINOMIAL, GAMMA, HANDED_IN = range(7)
 #: A log rate is cut here, so that a wild proposal is very unlikely and not undefined.
 MAX_LOG_RATE = 200.0
 #: log r is cut here. Its prior has a share of 2e-10 beyond, where any count is as good as Poisson.
@@ -113,6 +113,10 @@ def row_terms(code: int, y: float, trials: float, eta: float, scalars: Scalars) 
             gap = min(eta, MAX_LOG_RATE) - math.log(y)
             return RowTerms(y * (gap - math.expm1(gap)), y - rate, rate)
         return RowTerms(y * eta - rate, y - rate, rate)
+    if code == GAMMA:
+        gap = min(math.log(y) - eta, MAX_LOG_RATE)
+        excess = math.expm1(gap)
+        return RowTerms(shape * (gap - excess), shape * excess, shape * math.exp(gap))
     if code >= HANDED_IN:
         value, gradient, weight = call_formula(code, y, trials, eta, address, sigma)
         return RowTerms(value, gradient, weight)
@@ -133,6 +137,8 @@ def row_constant(code: int, y: float, trials: float, shape: float, sigma: float)
         return -_stirling(y) if y > LARGE else -math.lgamma(y + 1.0)
     if code == NEGATIVE_BINOMIAL:
         return _log_choose(y, shape) - math.log1p(y / shape) if y else 0.0
+    if code == GAMMA:
+        return math.log(shape / y) - _stirling(shape)
     if code == STUDENT:
         ratio = math.lgamma(0.5 * (shape + 1.0)) - math.lgamma(0.5 * shape)
         return ratio - 0.5 * math.log(math.pi * shape) - math.log(sigma)

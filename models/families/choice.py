@@ -14,6 +14,7 @@ from bayesift.data.rows import Rows
 from bayesift.models.families.base import CodedResponse, Family, are_counts
 from bayesift.models.families.bernoulli import Bernoulli
 from bayesift.models.families.binomial import Binomial
+from bayesift.models.families.gamma import Gamma
 from bayesift.models.families.gaussian import Gaussian
 from bayesift.models.families.negative_binomial import NegativeBinomial
 from bayesift.models.families.poisson import Poisson
@@ -21,7 +22,7 @@ from bayesift.models.families.student import Student
 
 FAMILIES: dict[str, Family] = {
     kind.name: kind()
-    for kind in (Gaussian, Student, Bernoulli, Binomial, Poisson, NegativeBinomial)
+    for kind in (Gaussian, Student, Bernoulli, Binomial, Poisson, NegativeBinomial, Gamma)
 }
 # An offset that is a logarithm, by its expression or its name. A log of odds is not meant.
 _LOG_OFFSET = re.compile(r"(?<![a-z])(?:log(?!it|[\W_]*odds)|ln(?![a-z]))", re.IGNORECASE)

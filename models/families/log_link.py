@@ -1,12 +1,27 @@
 """What the families whose mean is exp(η) share."""
 
+from types import ModuleType
+
 import numpy as np
 
+from bayesift.custom_steps.base.family import Parameter
 from bayesift.custom_steps.kernels.likelihood import MAX_LOG_RATE
 from bayesift.models.families.base import Family, UnseenEffects, Values
 
 # In a predicted rate, no draw counts for more than this many times the prediction.
 _MOST_INFLUENCE = 5
+
+
+def _log_prior(r: float, xp: ModuleType) -> float:
+    return np.log(0.5) - 1.5 * xp.log(r) - r**-0.5
+
+
+def _draw(rng: np.random.Generator) -> float:
+    return float(rng.standard_exponential() ** -2)
+
+
+#: r, where 1/√r ~ Exponential(1).
+SHAPE = Parameter("r", _log_prior, _draw, 5.0, scatter=(3, 10))
 
 
 class LogLinkFamily(Family):

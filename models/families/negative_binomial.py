@@ -3,34 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
-from bayesift.custom_steps.base.family import Parameter
 from bayesift.custom_steps.kernels import likelihood as rowwise
 from bayesift.models.families.base import Values
+from bayesift.models.families.log_link import SHAPE
 from bayesift.models.families.poisson import MAX_DRAWN_RATE, Poisson
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable as Tensor
 
 
-def _log_prior(r: float, xp: ModuleType) -> float:
-    return np.log(0.5) - 1.5 * xp.log(r) - r**-0.5
-
-
-def _draw(rng: np.random.Generator) -> float:
-    return float(rng.standard_exponential() ** -2)
-
-
 class NegativeBinomial(Poisson):
     """The mean is μ = exp η, the variance is μ + μ²/r, and 1/√r ~ Exponential(1)."""
 
     name, row_formula = "negative-binomial", rowwise.NEGATIVE_BINOMIAL
-    parameters = (Parameter("r", _log_prior, _draw, 5.0, scatter=(3, 10)),)
+    parameters = (SHAPE,)
 
     def n_events(self, y: np.ndarray, trials: np.ndarray) -> float:
         """0, since r limits what a count can say, however large it is."""

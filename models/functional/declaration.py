@@ -116,7 +116,7 @@ def declare(
     plain = replace(data, rows=as_plain_data(data.rows))
     described, y = describe(plain, pd.Series(y), settings), np.asarray(y)
     described.meta["checksum"] = checksum(described)
-    response = ResponseModel(names, y, settings.family, data.rows, None, offset)
+    response = ResponseModel(names, y, settings.family, data.rows, data.rows.precisions, offset)
     inputs = {f"curve {c}": "X" + suffix for c, suffix in enumerate(ends)}
     width = data.covariates.shape[1]
     inputs |= {role: role for role, used in (("covariates", width), ("by", data.by)) if used}

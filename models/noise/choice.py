@@ -48,7 +48,7 @@ def noise_of(rows: Rows, family: Family, n: int) -> Noise:
     if not family.is_gaussian or not (rows.groups or rows.time):
         return Independent(n, rows.groups)
     if rows.time is None:
-        return Exchangeable(rows.groups[0]) if len(rows.groups) == 1 else Components(rows)
+        return Exchangeable(rows) if len(rows.groups) == 1 else Components(rows)
     return Components(rows) if rows.groups else Autoregressive.of(rows)
 
 

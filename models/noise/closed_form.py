@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesift.data.rows import NEW, Grouping
+from bayesift.data.rows import NEW, Rows
 from bayesift.models.noise.base import Noise
 
 if TYPE_CHECKING:
@@ -34,13 +34,19 @@ class ClosedForm(Noise):
         raise NotImplementedError
 
 
-def indicators(grouping: Grouping) -> sparse.csr_array:
-    """The sparse matrix (rows, levels). A row of a new group is all zeros."""
+def loadings(rows: Rows, n: int) -> np.ndarray:
+    """What multiplies a group's effect in each weighted row: 1, or a learnt precision's root."""
+    return np.ones(n) if rows.precisions is None else np.sqrt(rows.precisions)
+
+
+def indicators(rows: Rows, position: int) -> sparse.csr_array:
+    """One grouping's :func:`loadings`, (rows, levels). A row of a new group is all zeros."""
     from scipy import sparse
 
-    (known,) = np.nonzero(grouping.codes != NEW)
-    shape = len(grouping.codes), len(grouping.levels)
-    return sparse.csr_array((np.ones(len(known)), (known, grouping.codes[known])), shape)
+    codes, count = rows.groups[position].codes, len(rows.groups[position].levels)
+    (known,) = np.nonzero(codes != NEW)
+    entries = loadings(rows, len(codes))[known]
+    return sparse.csr_array((entries, (known, codes[known])), (len(codes), count))
 
 
 def dense(matrix: np.ndarray | sparse.csr_array) -> np.ndarray:

@@ -15,7 +15,7 @@ from bayesift.data.errors import DataError
 from bayesift.data.rows import NEW, Rows
 from bayesift.models.noise.autoregressive import Autoregressive
 from bayesift.models.noise.base import MAX_THETA, Conditional, Noise, Predictor
-from bayesift.models.noise.closed_form import ClosedForm, indicators, scale_rows
+from bayesift.models.noise.closed_form import ClosedForm, indicators, loadings, scale_rows
 from bayesift.models.noise.exchangeable import Exchangeable, describe_share
 
 if TYPE_CHECKING:
@@ -64,9 +64,7 @@ class Components(Noise):
             )
         self._first = int(levels[: max(self._largest, 0)].sum())
         self.simple: ClosedForm = (
-            Autoregressive.of(rows)
-            if rows.time
-            else Exchangeable(rows.groups[self._largest], self._largest)
+            Autoregressive.of(rows) if rows.time else Exchangeable(rows, self._largest)
         )
         self._Z = self._indicators(rows)
         self._remember()
@@ -85,7 +83,7 @@ class Components(Noise):
     def _indicators(self, rows: Rows) -> sparse.csr_array:
         from scipy import sparse
 
-        return sparse.hstack([indicators(rows.groups[j]) for j in self._further], format="csr")
+        return sparse.hstack([indicators(rows, j) for j in self._further], format="csr")
 
     def constrain(self, theta: np.ndarray) -> np.ndarray:
         shares = softmax(np.r_[theta[: self._count].clip(-MAX_THETA, MAX_THETA), 0])[:-1]
@@ -148,6 +146,7 @@ class Components(Noise):
     def predictor(self, new: Rows, index: pd.Index) -> Predictor:
         simple, Z = self.simple.predictor(new, index), self._indicators(new).toarray()
         unseen = np.array([new.groups[j].codes == NEW for j in self._further]).T
+        unseen = unseen * loadings(new, len(index))[:, None] ** 2
 
         def predict(values: np.ndarray, residuals: np.ndarray) -> Conditional:
             f = self._factored(values)
@@ -186,6 +185,6 @@ class Components(Noise):
         response.add_effects([response.sigma * share**0.5 for share in shares])
 
     def observe(self, response: ResponseModel, eta: TensorVariable) -> TensorVariable:
-        eta = eta + response.group_effects() * response.row_scale
+        eta = eta + response.group_effects()
         left = 1 - sum(response.parameters[name] for name in self.names[: self._count])
         return (response.observe_serial if self._timed else response.observe_independent)(eta, left)

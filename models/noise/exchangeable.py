@@ -14,6 +14,7 @@ from bayesift.models.noise.closed_form import (
     ClosedForm,
     dense,
     indicators,
+    loadings,
     reduce_by_kind,
     scale_rows,
 )
@@ -27,15 +28,20 @@ if TYPE_CHECKING:
 
 
 class Exchangeable(ClosedForm):
-    """The correlation is ρ within a group and 0 between groups. ``sizes`` are by level."""
+    """The correlation is ρ within a group of ``rows.groups[position]``, and 0 between groups.
+
+    With a the rows' loadings, a group has V = (1 − ρ)I + ρaa'. Its entry in ``sizes`` is a'a.
+    """
 
     names, extensible, scope = ("rho",), True, "within a group"
 
-    def __init__(self, grouping: Grouping, position: int = 0) -> None:
+    def __init__(self, rows: Rows, position: int = 0) -> None:
+        grouping = rows.groups[position]
         super().__init__(len(grouping.codes))
         self.groups, self.codes, self._position = (grouping,), grouping.codes, position
-        self.sizes = np.bincount(self.codes, minlength=len(grouping.levels))
-        self.summing = indicators(grouping).T.tocsr()
+        self._loadings = loadings(rows, self.n)
+        self.sizes = np.bincount(self.codes, self._loadings**2, len(grouping.levels))
+        self.summing = indicators(rows, position).T.tocsr()
 
     def _shrinkage(self, values: np.ndarray) -> np.ndarray:
         """The posterior mean of a group's effect, over the sum of its residuals."""
@@ -48,8 +54,8 @@ class Exchangeable(ClosedForm):
     def whiten(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         rho = values[0]
         kept = np.sqrt((1 - rho) / (1 - rho + rho * self.sizes))
-        taken = scale_rows((1 - kept) / np.maximum(self.sizes, 1), self.summing @ columns)
-        return (columns - taken[self.codes]) / np.sqrt(1 - rho)
+        taken = scale_rows((1 - kept) / np.maximum(self.sizes, 1e-30), self.summing @ columns)
+        return (columns - self.summing.T @ taken) / np.sqrt(1 - rho)
 
     whiten_back = whiten
 
@@ -59,20 +65,20 @@ class Exchangeable(ClosedForm):
         return dense(columns.T @ columns - between) / (1 - values[0])
 
     def precisions(self, values: np.ndarray) -> np.ndarray:
-        return (1 - self._shrinkage(values))[self.codes] / (1 - values[0])
+        return (1 - self._loadings**2 * self._shrinkage(values)[self.codes]) / (1 - values[0])
 
     def draw(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         effects = rng.normal(0, np.sqrt(values[0]), len(self.sizes))
-        return rng.normal(effects[self.codes], np.sqrt(1 - values[0]))
+        return rng.normal(self._loadings * effects[self.codes], np.sqrt(1 - values[0]))
 
     def predictor(self, new: Rows, index: pd.Index) -> Predictor:
         codes = new.groups[self._position].codes
-        known = codes != NEW
+        known, loading = codes != NEW, loadings(new, len(index))
 
         def predict(values: np.ndarray, residuals: np.ndarray) -> Conditional:
             shrinkage, rho = self._shrinkage(values)[codes], values[0]
-            shared = np.where(known, (1 - rho) * shrinkage, rho)
-            mean = scale_rows(known * shrinkage, dense((self.summing @ residuals)[codes]))
+            shared = loading**2 * np.where(known, (1 - rho) * shrinkage, rho)
+            mean = scale_rows(known * loading * shrinkage, dense((self.summing @ residuals)[codes]))
             return Conditional(mean, shared + 1 - rho, shared)
 
         return predict
@@ -90,9 +96,9 @@ class Exchangeable(ClosedForm):
         # Without a triangle the groups' means are extra rows, which a few groups are still worth.
         if n <= min(2 * width, 4 * len(self.sizes)):
             return super().summarised(columns)
-        sizes = np.maximum(self.sizes, 1)
+        sizes = np.where(self.sizes > 0, self.sizes, 1)
         means = self.summing @ columns / sizes[:, None]
-        within = columns - means[self.codes]
+        within = columns - self.summing.T @ means
         within = np.linalg.qr(within, mode="r") if n > 2 * width else within
         between, group = reduce_by_kind(means * np.sqrt(sizes)[:, None], sizes)
         rows = np.asfortranarray(np.vstack([within, between]))
@@ -105,8 +111,7 @@ class Exchangeable(ClosedForm):
         response.add_effects([response.sigma * response.add_parameter("rho", 0.5) ** 0.5])
 
     def observe(self, response: ResponseModel, eta: TensorVariable) -> TensorVariable:
-        # Weights scale a row's whole noise, of which its group's effect is a part.
-        eta = eta + response.group_effects() * response.row_scale
+        eta = eta + response.group_effects()
         return response.observe_independent(eta, 1 - response.parameters["rho"])
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 from bayesift.data.arguments import Json
 from bayesift.data.errors import DataError
 from bayesift.data.record import subclasses
-from bayesift.data.tables.design import Table
+from bayesift.data.tables.table import Table
 from bayesift.models.families import describe_family, family_from
 from bayesift.models.proper import Proper
 from bayesift.models.selection import model_priors, priors

@@ -74,7 +74,7 @@ class PriorDesign:
     def _whiten(self, block: Array) -> Array:
         if "correlations" not in self.given:
             return block
-        roles = tuple(r for r in self.given if r.startswith("group") or r in ("time", "series"))
+        roles = tuple(r for r in self.given if r.startswith(("group", "time", "series", "weights")))
         whiten = Whiten(self.part, roles)
         inputs = self.given["correlations"], block, *(self.given[role] for role in roles)
         return whiten(*inputs) if self.xp is pt else whiten.apply(*inputs)

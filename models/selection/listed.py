@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from bayesift.data.errors import DataError
 from bayesift.data.tables.building import terms_of
-from bayesift.data.tables.design import Design, Table
+from bayesift.data.tables.design import Design
+from bayesift.data.tables.table import Table
 
 #: A model: the names of its terms, one such name, or a formula.
 Terms = str | Iterable[str]

@@ -16,7 +16,8 @@ from bayesift.custom_steps.selection.regression import Form, Reduction, Regressi
 from bayesift.data.arguments import check_count
 from bayesift.data.errors import DataError
 from bayesift.data.source import suggestion
-from bayesift.data.tables.design import Design, Table
+from bayesift.data.tables.design import Design
+from bayesift.data.tables.table import Table
 from bayesift.models.families import Family, choose_family
 from bayesift.models.noise import Noise, noise_of, with_noise
 from bayesift.models.selection.listed import (

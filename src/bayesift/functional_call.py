@@ -13,6 +13,7 @@ from bayesift.models.families import Family
 from bayesift.models.functional.priors import NIG, Adaptive
 from bayesift.models.functional.settings import Count, Length, Regions
 from bayesift.models.noise import Noise
+from bayesift.models.variance.choice import Variance, default_variance
 
 
 def functional(
@@ -25,6 +26,7 @@ def functional(
     by: ArrayLike | Hashable = None,
     regions: Regions | Mapping[str, Regions] | None = None,
     family: str | Family = "auto",
+    variance: Variance | None = None,
     trials: RowData = None,
     offset: RowData = None,
     groups: RowData = None,
@@ -66,10 +68,14 @@ def functional(
     regions : list of ``priors.Region``, or a dict of those by curve, optional
         Beliefs about where the effect lies. A tuple (start, end, strength, sign) also serves.
     family : str or Family, default "auto"
-        "gaussian", "student", "bernoulli", "binomial", "poisson" or "negative-binomial". "auto"
-        takes two values for bernoulli, `trials` for binomial, counts with an offset or mostly 0
-        for negative-binomial, and all else for gaussian. A family of your own subclasses
+        "gaussian", "student", "bernoulli", "binomial", "poisson", "negative-binomial" or "gamma".
+        "auto" takes two values for bernoulli, `trials` for binomial, counts with an offset or
+        mostly 0 for negative-binomial, and all else for gaussian. A family of your own subclasses
         ``bayesift.models.families.Family``.
+    variance : "auto", "constant" or list of str, optional
+        Whether a gaussian response's noise may be unequal. "auto" learns what it depends on, if
+        the evidence is decisive. It is the default if `family` is "auto". Or name the curves ("X"
+        for a lone one) and covariates that it depends on, with "mean" for the fitted mean.
     trials, offset : array of shape (n,), or the name of a column, optional
         The number of trials of a binomial response; a known part of the linear predictor.
     groups : array of shape (n,), the name of a column, a list of those, or False, optional
@@ -133,6 +139,7 @@ def functional(
         covariates=covariates,
         by=by,
         family=family,
+        variance=default_variance(variance, family),
         trials=trials,
         offset=offset,
         groups=groups,

@@ -79,6 +79,7 @@ def _selection(part: SampledPart, offsets: np.ndarray | None) -> "SelectionFit":
         weights=held.get("weights"),
         index=declared.index if len(declared.index) == len(y) else pd.RangeIndex(len(y)),
         rows=part.rows(declared.rows, held, offsets),
+        hidden={},
     )
     problem = problem_from(table, part.record.meta)
     draws = part.draws(coords | {"term": problem.free_names}, derived=True)

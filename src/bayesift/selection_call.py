@@ -14,6 +14,7 @@ from bayesift.models.noise import Noise
 from bayesift.models.selection.listed import Models, Terms
 from bayesift.models.selection.model_priors import ModelPrior
 from bayesift.models.selection.priors import Prior
+from bayesift.models.variance.choice import Variance, default_variance
 
 
 def select(
@@ -22,6 +23,7 @@ def select(
     *,
     data: Tabular | None = None,
     family: str | Family = "auto",
+    variance: Variance | None = None,
     trials: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     groups: RowData = None,
@@ -30,6 +32,7 @@ def select(
     prior: Prior | str = "hyper-g/n",
     model_prior: ModelPrior | str | None = None,
     method: str = "auto",
+    exposure: Terms | None = None,
     always: Terms | None = None,
     max_size: int | None = None,
     heredity: str = "strong",
@@ -54,10 +57,14 @@ def select(
     data : table, optional
         The formula's table, by name.
     family : str or Family, default "auto"
-        ``"gaussian"``, ``"student"``, ``"bernoulli"``, ``"binomial"``, ``"poisson"`` or
-        ``"negative-binomial"``. ``"auto"`` is Bernoulli for two values, binomial with ``trials``,
-        negative binomial for counts that have an offset or whose commonest value is 0, and
-        otherwise Gaussian. A family of your own subclasses ``bayesift.models.families.Family``.
+        ``"gaussian"``, ``"student"``, ``"bernoulli"``, ``"binomial"``, ``"poisson"``,
+        ``"negative-binomial"`` or ``"gamma"``. ``"auto"`` is Bernoulli for two values, binomial
+        with ``trials``, negative binomial for counts that have an offset or whose commonest value
+        is 0, and otherwise Gaussian. Your own subclasses ``bayesift.models.families.Family``.
+    variance : "auto", "constant" or list of str, optional
+        Whether a Gaussian response's noise may be unequal. ``"auto"`` learns what it depends on,
+        if the evidence is decisive. It is the default if ``family`` is ``"auto"``. Or name the
+        terms that it depends on, with ``"mean"`` for the fitted mean.
     trials, offset : array of shape (n,), number or column name, optional
         The number of trials in each row, and a known term of the linear predictor.
     groups, time : array of shape (n,) or column name, optional
@@ -77,6 +84,9 @@ def select(
     method : {"auto", "exact", "laplace", "mcmc"}, default "auto"
         ``"auto"`` is exact when ``models`` is given or at most 2²⁵ models are allowed, unless a
         ``sampler`` is named. Other families than the Gaussian are enumerated by ``"laplace"``.
+    exposure : str or list of str, optional
+        The term whose effect is wanted, or several. It is in every model, and so is each term that
+        predicts it, which keeps weak confounders from biasing it.
     always : list of str, optional
         Terms in every model. They are treated like the intercept, and the model prior does not
         count them.
@@ -132,10 +142,12 @@ def select(
     return fit_selection(
         table,
         family=family,
+        variance=default_variance(variance, family),
         noise=noise,
         prior=prior,
         model_prior=model_prior,
         method=method,
+        exposure=exposure,
         always=always,
         max_size=max_size,
         heredity=heredity,

@@ -57,6 +57,18 @@ def assert_inclusion(result, fit):
     assert result.json()["inclusion"] == pytest.approx(fit.inclusion.to_dict(), abs=1e-9)
 
 
+def test_bends_an_exposure_and_unequal_noise(run, survey):
+    options = {"exposure": "a", "variance": ["b"]}
+    found = run(
+        "select survey.csv --format json --exposure A --variance B --formula",
+        "y ~ s(.) - site - s(c)",
+    )
+    assert_inclusion(found, bs.select("y ~ s(.) - site - s(c)", survey, **options))
+    assert (found.json()["exposure"], found.json()["variance"]) == (["a"], ["b"])
+    assert [row["variable"] for row in found.json()["shapes"]] == ["a", "b"]
+    assert "The noise is unequal" in found.err
+
+
 def test_help_imports_no_numerical_library():
     script = "import sys, bayesift.cli.app; sys.exit(bool({'numpy', 'pandas'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -13,7 +13,7 @@ def test_demo_runs_from_data_to_pictures(tmp_path, capsys):
     demo.run(tmp_path / "plots", pymc=True)
     printed = capsys.readouterr().out
     assert "The two agree" in printed
-    assert "Warning" not in printed
+    assert re.findall(r"Warning: (\w+ \w+)", printed) == ["fat bends"]
     assert float(re.search(r"\(RMSE\) is ([\d.]+)", printed)[1]) < 2.5
     for name in ("bodyfat.png", "tecator.png"):
         assert imread(tmp_path / "plots" / name).std() > 0.05

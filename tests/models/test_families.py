@@ -20,6 +20,7 @@ TWINS = {
     "binomial": lambda eta, m: stats.binom(m, expit(eta)),
     "poisson": lambda eta, m: stats.poisson(np.exp(eta)),
     "negative-binomial": lambda eta, m: stats.nbinom(SHAPE, SHAPE / (SHAPE + np.exp(eta))),
+    "gamma": lambda eta, m: stats.gamma(SHAPE, scale=np.exp(eta) / SHAPE),
 }
 
 
@@ -33,11 +34,11 @@ def test_a_family_is_its_distribution(name):
     def log_likelihood(at):
         return family.log_likelihood(y, trials, at[:, None], OWN, SIGMA)[:, 0]
 
-    expected = twin.logpdf(y) if family.has_scale else twin.logpmf(y)
+    expected = twin.logpmf(y) if family.is_discrete else twin.logpdf(y)
     np.testing.assert_allclose(log_likelihood(eta), expected, atol=1e-9)
     upto, below = (family.cdf(v, trials, eta, OWN, SIGMA) for v in (y, y - 1))
     np.testing.assert_allclose([upto, below], [twin.cdf(y), twin.cdf(y - 1)], atol=1e-9)
-    level = upto if family.has_scale else rng.uniform(below, upto)
+    level = rng.uniform(below, upto) if family.is_discrete else upto
     assert stats.kstest(level, "uniform").pvalue > 0.001
 
     working, weight = family.working(y, trials, eta, OWN, SIGMA)

@@ -36,10 +36,11 @@ def idle(model):
 
 
 @pytest.mark.parametrize(
-    "family", ["student", "bernoulli", "binomial", "poisson", "negative-binomial"]
+    "family", ["student", "bernoulli", "binomial", "poisson", "negative-binomial", "gamma"]
 )
 def test_a_familys_density_is_the_formula(family):
     y = {"student": Y, "bernoulli": np.where(np.median(Y) < Y, "yes", "no")}.get(family, COUNTS)
+    y = np.exp(Y) if family == "gamma" else y
     trials = TRIALS if family == "binomial" else None
     options = {"family": family, "trials": trials, "offset": OFFSET, "groups": SITE}
     model = zellner(X, y, always="x0", prior="hyper-g", **options)
@@ -55,6 +56,7 @@ def test_a_familys_density_is_the_formula(family):
         "binomial": lambda: stats.binom.logpmf(y, trials, special.expit(eta)),
         "poisson": lambda: stats.poisson.logpmf(y, np.exp(eta)),
         "negative-binomial": lambda: stats.nbinom.logpmf(y, 3, 3 / (3 + np.exp(eta))),
+        "gamma": lambda: stats.gamma.logpdf(y, 3, scale=np.exp(eta) / 3),
     }[family]()
     c = {"student": sigma**2, "bernoulli": 4, "binomial": 4}.get(family, 1)
     along = (w * Z[:, 0]) @ Z[:, 2] / (w @ Z[:, 0] ** 2)
@@ -70,7 +72,7 @@ def test_a_familys_density_is_the_formula(family):
         sd = np.sqrt(4 * n * c / (w @ Z[:, 0] ** 2))
         wanted["beta_raw"] += stats.norm.logpdf(RAW[0] + along * RAW[2], 0, sd)
         wanted["g"] -= mixing.logcdf(100 * n)
-    if family == "negative-binomial":
+    if family in ("negative-binomial", "gamma"):
         wanted["r"] = stats.invweibull.logpdf(3, 0.5)
     assert set(found) == {*wanted, "gamma", "centred_intercept"}
     for name, value in wanted.items():

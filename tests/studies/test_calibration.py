@@ -5,6 +5,7 @@ import pymc as pm
 import pytest
 
 from bayesift import studies
+from bayesift.analysis.plots.drawing import labels
 from bayesift.custom_steps.base.chain_step import ChainStep
 from bayesift.custom_steps.base.parts import BoundPart
 from bayesift.data.errors import DataError
@@ -97,7 +98,7 @@ def test_an_exact_sampler_passes_with_ties_and_the_data_come_back(normal):
     np.testing.assert_array_equal(normal["data"].get_value(), np.arange(4.0))
     pd.testing.assert_frame_equal(result.ranks, calibrate_mean(normal, quantities).ranks)
     ax = result.plot()
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == list(result.ranks)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == labels(result.ranks)
     plt.close(ax.figure)
 
 

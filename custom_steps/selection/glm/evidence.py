@@ -42,7 +42,9 @@ class LaplaceEvidence:
         counted = bool(target.family.parameters)
         #: About how many times as long the integral over r makes a model take.
         self.shapes = 8 if counted else 1
-        values, times = np.unique(target.likelihood.y[: None if counted else 0], return_counts=True)
+        # The terms in r alone involve a count's value, but not an amount's.
+        y = target.likelihood.y if target.family.is_discrete else np.ones(len(target.offset))
+        values, times = np.unique(y[: None if counted else 0], return_counts=True)
         self._integrand = Integrand(
             response=target.response([1.0] * counted),
             columns=target.columns.values,

@@ -39,6 +39,7 @@ def functional(
         ),
     ] = None,
     family: shared.FamilyName = None,
+    variance: shared.Variance = None,
     rows: shared.RowOptions,
     independent: Annotated[
         bool, Option("--independent", help="Do not group, average or correlate related rows.")
@@ -89,6 +90,7 @@ def functional(
     regions += [_region(text, False, dialect.dayfirst) for text in no_effect or ()]
     options = given(
         family=family,
+        variance=shared.variance_from(variance, str),
         groups=False if independent else None,
         period=period,
         preprocess=split_names(preprocess) or None,
@@ -196,7 +198,7 @@ def _print(fit: "FunctionalFit", form: OutputForm) -> None:
         print(in_options(str(fit)))
         return
     tell(fit.warnings, "Warning")
-    tell(fit.notes)
+    tell([*fit._variance_sentences(), *fit.notes])
     if form is OutputForm.csv:
         print_csv(_stacked(fit, "coefficient"))
         return

@@ -45,7 +45,15 @@ Id = Annotated[str | None, Option("--id", metavar="NAME", help="The column that 
 FamilyName = Annotated[
     str | None,
     Option(
-        help="gaussian, student, bernoulli, binomial, poisson or negative-binomial. Default: auto."
+        help="gaussian, student, bernoulli, binomial, poisson, negative-binomial or gamma. "
+        "Default: auto."
+    ),
+]
+Variance = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="auto, constant, or what the noise depends on. Default: auto without --family.",
     ),
 ]
 Dropna = Annotated[bool, Option("--dropna", help="Leave out incomplete rows.")]
@@ -252,6 +260,14 @@ def split_names(values: list[str] | None, known: Collection[str] = ()) -> list[s
     for value in values or ():
         names += [value] if value in known else re.split(r",(?![^()]*\))", value)
     return [name.strip() for name in names if name.strip()]
+
+
+def variance_from(
+    values: list[str] | None, spelled: Callable[[str], str]
+) -> str | list[str] | None:
+    """``--variance`` as the library's argument."""
+    names = split_names(values)
+    return names[0] if names in (["auto"], ["constant"]) else list(map(spelled, names)) or None
 
 
 def columns(data: "DataFile", values: list[str] | None, option: str) -> list[str]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 # The library names the way out in Python. These are the same ways on the command line.
 _ADVICE = {
     r"\bgroups=False\b": "--independent",
+    r"""\b(variance|exposure|scale)=["']([^"']+)["']""": r"--\1 \2",
     r"\badjust=(?=\s)": "--adjust",
     r"label the rows with their years": "name the column of years with --id",
     r"""\bfamily=["']([\w-]+)["']""": r"--family \1",
@@ -110,6 +111,7 @@ def about(fit: "SelectionFit | FunctionalFit") -> Json:
     return {
         "family": fit.family,
         **event,
+        "variance": fit.variance,
         "n_obs": fit.n_obs,
         "converged": fit.converged,
         "warnings": list(map(in_options, fit.warnings)),

@@ -31,7 +31,7 @@ def predict(
         str | None, Option(help="An interval for a new observation (default), or for the mean.")
     ] = None,
     scale: Annotated[
-        str | None, Option(help="response (default), or link for the linear predictor.")
+        str | None, Option(help="response (default), link, or original to undo a log(y).")
     ] = None,
     rows: RowOptions,
     new_groups: Annotated[

@@ -28,6 +28,7 @@ def select(
     report: shared.Report = None,
     save: shared.Save = None,
     family: shared.FamilyName = None,
+    variance: shared.Variance = None,
     rows: shared.RowOptions,
     prior: Annotated[
         str | None,
@@ -39,6 +40,9 @@ def select(
     ] = None,
     method: Annotated[str | None, Option(help="auto, exact or mcmc. Default: auto.")] = None,
     sampler: Annotated[str | None, Option(help="auto, collapsed, wide or gibbs.")] = None,
+    exposure: Annotated[
+        list[str] | None, Option(metavar="TERM", help="A term whose effect is wanted. Repeatable.")
+    ] = None,
     always: Annotated[
         list[str] | None, Option(metavar="TERM", help="A term in every model. Repeatable.")
     ] = None,
@@ -101,8 +105,10 @@ def select(
     data.make_factors(columns(data, factor, "--factor"))
     role_columns = prepare_columns(data, roles, dialect.dayfirst)
     known = data.frame.columns
-    if always:
-        options["always"] = [data.spelled(term) for term in split_names(always, known)]
+    options |= given(variance=shared.variance_from(variance, data.spelled))
+    for argument, names in (("always", always), ("exposure", exposure)):
+        if names:
+            options[argument] = [data.spelled(term) for term in split_names(names, known)]
     if model:
         options["models"] = [
             terms if "~" in terms else tuple(map(data.spelled, split_names([terms], known)))
@@ -111,7 +117,11 @@ def select(
     if weights:
         options["weights"] = data.find(weights, "--weights")
     dropped = columns(data, drop, "--drop") + ([data.find(label, "--id")] if label else [])
-    kept = [*columns(data, keep, "--keep"), *options.get("always", ())]
+    kept = [
+        *columns(data, keep, "--keep"),
+        *options.get("always", ()),
+        *options.get("exposure", ()),
+    ]
     kept += [t for terms in options.get("models", ()) if isinstance(terms, tuple) for t in terms]
     needed = [*role_columns, *filter(None, [options.get("weights")])]
     X, y = _arguments(data, response, formula, needed, dropped, kept)
@@ -175,7 +185,7 @@ def _print(fit: "SelectionFit", form: OutputForm, top: int) -> None:
         print(in_options(str(fit)))
         return
     tell(fit.warnings, "Warning")
-    tell(fit.notes)
+    tell([*fit._variance_sentences(), *fit.notes])
     summary = fit.summary().rename_axis("column").reset_index()
     if form is OutputForm.csv:
         print_csv(summary)
@@ -194,6 +204,10 @@ def _print(fit: "SelectionFit", form: OutputForm, top: int) -> None:
         "summary": summary,
         "top_models": fit.top_models(top),
     }
+    if fit.exposure:
+        result |= {"exposure": fit.exposure, "confounders": fit.confounders().reset_index()}
+    if len(shapes := fit.shapes()):
+        result["shapes"] = shapes.reset_index()
     if fit.table.rows.groups:
         result["group_effects"] = fit.group_effects().reset_index(allow_duplicates=True)
     if fit.method == "mcmc":

@@ -1,7 +1,11 @@
 """The small regressions behind checks and adjustments, safe for columns of any origin and unit."""
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import orth
+from scipy.special import ndtri
 
 # A column is a combination of others if they leave less than this share of its length.
 _DEPENDENT = 1e-7
@@ -33,3 +37,63 @@ def independent_columns(columns: np.ndarray, basis: np.ndarray) -> tuple[np.ndar
         if found[j]:
             basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
     return found, basis
+
+
+class Stepwise(NamedTuple):
+    """A weighted regression on an intercept and the ``chosen`` columns, in the order of choice."""
+
+    chosen: list[int]
+    slopes: np.ndarray
+    residuals: np.ndarray
+    leverage: np.ndarray
+
+
+def stepwise(
+    y: np.ndarray, columns: np.ndarray, weights: np.ndarray, least_f: float, most: int
+) -> Stepwise:
+    """Forward selection of at most ``most`` columns, while the best has an F above ``least_f``."""
+    n, root, share = len(y), np.sqrt(weights), weights / weights.sum()
+    centred = np.subtract(columns, share @ columns, order="F")
+    spread = np.maximum(np.ptp(centred, axis=0), np.finfo(float).tiny)
+    centred /= spread
+    centred *= root[:, None]
+    whole = np.einsum("ij,ij->j", centred, centred)
+    rest, left = (y - share @ y) * root, whole.copy()
+    basis, products, along = np.empty((most, n)), np.empty((most, len(whole))), np.empty(most)
+    scores, chosen = rest @ centred, list[int]()
+    while (k := len(chosen)) < most:
+        gains = np.where(left > 1e-10 * whole, scores**2 / np.maximum(left, 1e-300), -1.0)
+        j = int(gains.argmax())
+        if gains[j] < 0 or gains[j] * (n - k - 2) < least_f * (rest @ rest - gains[j]):
+            break
+        basis[k] = centred[:, j] - products[:k, j] @ basis[:k]
+        basis[k] /= np.linalg.norm(basis[k])
+        products[k], along[k] = basis[k] @ centred, basis[k] @ rest
+        rest -= along[k] * basis[k]
+        scores, left = scores - along[k] * products[k], left - products[k] ** 2
+        chosen.append(j)
+    slopes = np.linalg.solve(products[:k, chosen], along[:k]) / spread[chosen]
+    return Stepwise(
+        chosen, slopes, rest / root, share + np.einsum("ki,ki->i", basis[:k], basis[:k])
+    )
+
+
+def normal_scores(values: np.ndarray) -> np.ndarray:
+    """The normal quantile of each entry's rank along the last axis. Ties share their mid-rank."""
+    n, order = values.shape[-1], np.argsort(values)
+    rises = np.diff(np.sort(values)) > 0
+    ranks, doubled = np.arange(n), 2 * np.arange(n)
+    if not rises.all():
+        first, last = np.zeros(order.shape, int), np.full(order.shape, n - 1)
+        first[..., 1:], last[..., :-1] = rises * ranks[1:], np.where(rises, ranks[:-1], n - 1)
+        doubled = np.maximum.accumulate(first, -1)
+        doubled += np.minimum.accumulate(last[..., ::-1], -1)[..., ::-1]
+    scores = np.empty(values.shape)
+    np.put_along_axis(scores, order, _normal_quantiles(n)[doubled], -1)
+    return scores
+
+
+@lru_cache(maxsize=2)
+def _normal_quantiles(n: int) -> np.ndarray:
+    """Those of the ranks 0, ½, 1, ... among n."""
+    return ndtri(np.arange(1, 2 * n) / (2 * n))

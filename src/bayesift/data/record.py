@@ -11,13 +11,14 @@ from bayesift.data.arguments import Json
 from bayesift.data.curves.grid import Curves
 from bayesift.data.labels import index_from_dict, index_to_dict
 from bayesift.data.rows import Grouping, Rows, Times
-from bayesift.data.tables.design import Design, Table
+from bayesift.data.tables.design import Design
+from bayesift.data.tables.table import Table
 
 if TYPE_CHECKING:
     import xarray as xr
 
 T = TypeVar("T")
-FORMAT = 3
+FORMAT = 4
 _ROW_PARTS: dict[str, type[Rows | Grouping | Times]] = {
     "rows": Rows,
     "grouping": Grouping,
@@ -95,6 +96,7 @@ class Record:
             "n_dropped": table.n_dropped,
             "weights_name": table.weights_name,
             "sample_size": table.sample_size,
+            "hidden": self._pack(tuple(table.hidden.items()), f"{name}.hidden"),
         }
         self.arrays.update({f"{name}.X": table.X.T, f"{name}.y": table.y})
         self.put_rows(table.rows, f"{name}.rows")
@@ -114,6 +116,7 @@ class Record:
             stored["weights_name"],
             self.get_rows(f"{name}.rows"),
             stored["sample_size"],
+            dict(self._unpack(stored["hidden"])),
         )
 
     def put_curves(self, curves: Curves, name: str) -> None:

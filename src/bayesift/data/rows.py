@@ -64,6 +64,8 @@ class Rows:
         How to find all this for new rows, in types that JSON holds.
     noise
         The noise structure that the caller passed as ``noise=``, if any.
+    precisions
+        Where unequal variances were learnt, σ² over each row's. They leave the groups' effects be.
     """
 
     trials: np.ndarray | None = None
@@ -76,6 +78,7 @@ class Rows:
     original: np.ndarray | None = None
     log_jacobian: np.ndarray | None = None
     noise: RowNoise | None = None
+    precisions: np.ndarray | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -103,6 +106,11 @@ class Rows:
         return tuple(cast(list[str], self.recipe.get("text_columns", ())))
 
     @property
+    def transformed(self) -> bool:
+        """Whether the response is a smooth transform of one column."""
+        return self.original is not None
+
+    @property
     def grouped_by_curves(self) -> bool:
         """Whether the one grouping was not given, but is that of rows with identical curves."""
         return bool(self.recipe.get("grouped_by_curves"))
@@ -123,6 +131,7 @@ class Rows:
             self,
             trials=some(self.trials),
             offset=some(self.offset),
+            precisions=some(self.precisions),
             original=some(self.original),
             log_jacobian=some(self.log_jacobian),
             groups=tuple(grouping.take(rows) for grouping in self.groups),

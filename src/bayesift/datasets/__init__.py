@@ -75,3 +75,20 @@ def produc() -> pd.DataFrame:
         A fresh copy of the 816 rows.
     """
     return _read("produc.csv").astype({"region": "category"})
+
+
+def smokers() -> pd.DataFrame:
+    """1,629 US smokers who were examined in 1971 and followed up (NHEFS), with missing values.
+
+    - ``gain``: the change in weight from 1971 to 1982, in kg
+    - ``quit``: whether they had stopped smoking by 1982; ``died``: whether they had died by 1992
+    - in 1971: ``sex``, ``age``, ``weight`` (kg), ``height`` (cm), ``cigarettes`` a day,
+      ``years_smoked``, ``exercise`` in recreation, ``activity`` in a usual day, ``cholesterol``
+      (mg/100 ml), and ``education``, from 1 (eight grades or fewer) to 5 (college or more)
+
+    Returns
+    -------
+    DataFrame
+        A fresh copy of the 1,629 rows.
+    """
+    return _read("smokers.csv")

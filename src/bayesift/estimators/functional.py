@@ -64,6 +64,7 @@ class _Functional(Estimator):
             y,
             grid,
             family=family,
+            variance=getattr(self, "variance", None),
             groups=by_position(groups),
             offset=by_position(offset),
             period=self.period,
@@ -95,7 +96,7 @@ class FunctionalRegressor(_Functional, Regressor):
     ----------
     grid : sequence of n_features numbers or dates, optional
         By default the features' names if they are numbers or dates, and else 0, 1, ...
-    family, period, preprocess, n_intervals, max_half_width, regions, prior, sampler
+    family, variance, period, preprocess, n_intervals, max_half_width, regions, prior, sampler
         As in ``bayesift.functional``.
     draws, tune, chains, cores
         The same, with None for its defaults.
@@ -114,11 +115,12 @@ class FunctionalRegressor(_Functional, Regressor):
     """
 
     family: str = "auto"
+    variance: str | list[str] | None = None
 
 
 class FunctionalClassifier(_Functional, Classifier):
     """Sparse functional logistic regression, for two classes.
 
-    It has the parameters of :class:`FunctionalRegressor` but ``family``, and its attributes with
-    ``classes_``. The coefficients are log odds of the second class.
+    It has the parameters of :class:`FunctionalRegressor` but ``family`` and ``variance``, and its
+    attributes with ``classes_``. The coefficients are log odds of the second class.
     """

@@ -71,6 +71,7 @@ class _Selection(SelectorMixin, Estimator):
             table if varying.all() else table.loc[:, varying],
             y,
             family=family,
+            variance=getattr(self, "variance", None),
             prior=_prior_without(self.prior, table.iloc[0], varying),
             model_prior=_model_prior_without(self.model_prior, names, varying, forced),
             method=self.method,
@@ -158,7 +159,7 @@ class SelectionRegressor(_Selection, Regressor):
 
     Parameters
     ----------
-    family, prior, model_prior, method, max_size, draws, tune, chains, cores
+    family, variance, prior, model_prior, method, max_size, draws, tune, chains, cores
         As in ``bayesift.select``, whose defaults None stands for.
     always : list of feature names or positions, or a boolean mask, optional
         Features in every model.
@@ -188,11 +189,12 @@ class SelectionRegressor(_Selection, Regressor):
     """
 
     family: str = "auto"
+    variance: str | list[str] | None = None
 
 
 class SelectionClassifier(_Selection, Classifier):
     """Bayesian variable selection for two classes, as a classifier and as a feature selector.
 
-    It has the parameters of :class:`SelectionRegressor` but ``family``, and its attributes with
-    ``classes_``. ``coef_`` and ``intercept_`` are log odds of the second class.
+    It has the parameters of :class:`SelectionRegressor` but ``family`` and ``variance``, and its
+    attributes with ``classes_``. ``coef_`` and ``intercept_`` are log odds of the second class.
     """

@@ -28,7 +28,7 @@ from bayesift.studies.variable_selection.designs import chain_correlation
 ROWS = 30
 PROPER = Proper(a=3, b=2, intercept_mean=1, intercept_variance=2)
 PUBLISHED = NIG(height_variance=16, a=3, b=2, intercept_mean=1, intercept_variance=2)
-COUNTS = "poisson", "negative-binomial"
+LOG_LINK = "poisson", "negative-binomial", "gamma"
 # On the scale of a link.
 LINKED = Proper(intercept_mean=0.5, intercept_variance=0.25)
 SITE, YEAR = np.arange(ROWS) % 6, np.arange(ROWS) // 8
@@ -41,6 +41,7 @@ RESPONSES: dict[str, dict[str, Any]] = {
     "binomial, groups": {"family": "binomial", "trials": 2 + np.arange(ROWS) % 4, "groups": SITE},
     "poisson + NUTS": {"family": "poisson", "offset": True},
     "negative binomial": {"family": "negative-binomial"},
+    "gamma": {"family": "gamma"},
     "one grouping": {"groups": SITE},
     "time": {"time": TIME},
     "two groupings and time": {"groups": {"site": SITE, "year": YEAR}, "time": TIME},
@@ -85,6 +86,8 @@ def _moderate(y: np.ndarray) -> bool:
 
 def _response(family: str, rng: np.random.Generator) -> np.ndarray:
     """Any response that the family accepts. Each simulation replaces it."""
+    if family == "gamma":
+        return rng.exponential(size=ROWS)
     most = {"bernoulli": 2, "binomial": 3, "poisson": 5, "negative-binomial": 5}.get(family)
     return rng.normal(size=ROWS) if most is None else np.arange(ROWS) * 7 % 11 % most
 
@@ -182,7 +185,7 @@ def response_case(method: str, name: str) -> Case:
     else:
         case = functional_case(Adaptive(0.2, proper=proper), **options)
     thin, tune = (6, 60) if options.get("offset") else (4, 40) if "family" in options else (2, 15)
-    keep = _moderate if options.get("family") in COUNTS else None
+    keep = _moderate if options.get("family") in LOG_LINK else None
     return case._replace(thin=thin, tune=tune, keep=keep, draws=15)
 
 

@@ -191,10 +191,32 @@ def opened(name):
     return bs.from_idata(az.from_netcdf(path)) if name == "2-draws" else bs.load(path)
 
 
-@pytest.mark.parametrize("name", ["2-draws", "2-weather", "3-selection", "3-functional"])
+@pytest.mark.parametrize(
+    "name", ["2-draws", "2-weather", "3-selection", "3-functional", "4-selection", "4-functional"]
+)
 def test_other_kept_files_give_their_summaries(name):
     expected = json.loads((SAVED / "summaries.json").read_text())[name]
     assert_allclose(opened(name).summary()[["mean", "sd"]], expected, rtol=1e-5, atol=1e-8)
+
+
+def test_files_of_format_4_keep_their_variances_and_their_hidden_inputs():
+    expected = json.loads((SAVED / "summaries.json").read_text())
+    chosen, curved = opened("4-selection"), opened("4-functional")
+    rows = {name: chosen.table.variable(name)[:2] for name in chosen.table.design.inputs}
+    found = {
+        "4-selection predicted": chosen.predict(rows),
+        "4-selection effect": chosen.effect("size", [1, 2])["mean"],
+        "4-functional predicted": curved.predict(curved.curves["X"].raw[:2]),
+    }
+    for name, values in found.items():
+        assert_allclose(values, expected[name], rtol=1e-5, err_msg=name)
+
+
+def test_an_older_file_gives_the_effects_that_its_columns_allow():
+    fit = bs.load(SAVED / "exact.nc")
+    assert "Reference levels: site = c" in str(fit)
+    with pytest.raises(bs.DataError, match=r"saved by 0\.3 or earlier"):
+        fit.effect("âge")
 
 
 def test_an_upgrade_leaves_the_old_record_as_it_was():

@@ -31,6 +31,7 @@ CASES = {
     "poisson": {"family": "poisson", "rows": Rows(offset=OFFSET), "proper": PROPER},
     "crossed": {"family": "poisson", "rows": Rows(groups=(SITE, YEAR))},
     "negative-binomial": {"family": "negative-binomial", "rows": Rows(offset=OFFSET)},
+    "gamma": {"family": "gamma"},
     "student": {"family": "student", "rows": Rows(groups=(YEAR,)), "proper": PROPER},
     "groups": {"rows": Rows(offset=OFFSET, groups=(SITE,)), "proper": PROPER},
     "time": {"rows": Rows(time=TIME), "proper": PROPER},
@@ -47,6 +48,8 @@ def problem(family="gaussian", rows=None, proper=None, separated=False, covariat
         y = 1.0 * rng.binomial(np.int64(1 if rows.trials is None else rows.trials), expit(y - 1))
     elif family in ("poisson", "negative-binomial"):
         y = 1.0 * rng.poisson(np.exp(0.5 * (y - 1)))
+    elif family == "gamma":
+        y = rng.gamma(2, np.exp(0.5 * (y - 1)) / 2)
     always = X[:, 0] + rng.normal(size=N) if covariate else None
     choices = {"family": family, "prior": Adaptive(max_intervals=2, proper=proper)}
     data, layout = prepare(

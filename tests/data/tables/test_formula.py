@@ -44,7 +44,7 @@ def test_every_transform_gives_formulaic_s_columns(term):
 
 
 def test_no_transform_escapes_that_comparison():
-    assert {term.partition("(")[0] for term in LEARNT} >= set(expression._STATEFUL)
+    assert {term.partition("(")[0] for term in LEARNT} >= set(expression._STATEFUL) - {"s"}
     assert {term[3:].partition("(")[0] for term in PLAIN} >= set(expression._FUNCTIONS)
 
 

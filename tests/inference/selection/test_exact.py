@@ -62,7 +62,7 @@ def assert_agrees(fit, plain, tolerance=1e-7, intervals=2e-3):
 @pytest.fixture(params=["tree", "plain tree", "list"])
 def engine(request, monkeypatch):
     """Each engine, cut into many small batches so that merging is exercised."""
-    monkeypatch.setattr(enumeration, "_TREE_EXCESS", -1 if request.param == "list" else 40)
+    monkeypatch.setattr(enumeration, "_TREE_EXCESS", -9 if request.param == "list" else 40)
     monkeypatch.setattr(tree_plan, "_PLAIN_TERMS", 0 if request.param == "tree" else 14)
     monkeypatch.setattr(tree_plan, "_TAIL_TERMS", 3)
     monkeypatch.setattr(tree_plan, "_TASKS_PER_BATCH", 3)

@@ -171,7 +171,7 @@ def test_forced_terms_come_last_and_stay_out_of_the_inclusion_plots():
     forest = fit.plot_forest()
     names, summary = row_names(forest), fit.summary()
     assert names[-1] == "a"
-    assert "Standardised coefficient" in drawn_text(forest)
+    assert "in sds of the response" in drawn_text(forest)
     drawn = line(forest, "Averaged over the models").get_xdata()
     assert_allclose(drawn, summary.loc[names, "standardised"])
     drawn = line(fit.plot_forest(standardised=False), "If in the model").get_xdata()

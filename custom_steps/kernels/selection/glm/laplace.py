@@ -12,7 +12,6 @@ import numpy as np
 from bayesift.custom_steps.kernels.compiling import kernel
 from bayesift.custom_steps.kernels.likelihood import (
     MAX_LOG_SHAPE,
-    NEGATIVE_BINOMIAL,
     parameter_log_prior,
     row_constant,
     scalars_of,
@@ -58,7 +57,7 @@ class Integrand(NamedTuple):
     prior: GPrior
     c: float
     start: np.ndarray
-    #: The distinct values of a count, and how often each occurs.
+    #: The distinct values of a count, and how often each occurs. An amount has only the value 1.
     values: np.ndarray
     times: np.ndarray
     #: The log-likelihood of all the columns, b'score − ½ b'information·b, about the mode ``eta``,
@@ -87,7 +86,7 @@ def with_shape(f: Integrand, log_shape: float) -> tuple[Response, float]:
     """The response at log r, and the terms of the log density that vary with r alone."""
     code, y, trials, parameters, sigma, _ = f.response
     shape, constant = math.exp(log_shape), 0.0
-    if code == NEGATIVE_BINOMIAL:
+    if len(parameters):
         parameters = np.empty(1)
         parameters[0] = shape
         constant = log_shape + parameter_log_prior(code, 0, shape)
@@ -127,7 +126,7 @@ def _find_mode(
         far = 0
         for i in range(len(f.eta)):
             far += abs(point[ETA, i] - f.eta[i]) > _NEAR
-        if not far and response.code != NEGATIVE_BINOMIAL:
+        if not far and not len(response.parameters):
             for a in range(m):
                 e.slope[a] = row_dot(f.columns, index[a], point[GRADIENT])
             return log_shape, step, value
@@ -141,7 +140,7 @@ def _find_mode(
             response = with_shape(f, log_shape)[0]
             value = evaluate(response, point)
         value = climb(response, f.columns, index, m, e, point, value, _TOLERANCE)
-        if response.code != NEGATIVE_BINOMIAL:
+        if not len(response.parameters):
             break
         for j in range(3):
             response, constant = with_shape(f, log_shape + 0.25 * (j - 1))
@@ -244,7 +243,7 @@ def integrate(
         best, total, r_node, r_way, moved = -np.inf, 0.0, 0, 1, False
         while True:
             response, constant = with_shape(f, r_first + r_node * r_step)
-            r_best, x_node, x_way, stale = -np.inf, 0, 1, response.code == NEGATIVE_BINOMIAL
+            r_best, x_node, x_way, stale = -np.inf, 0, 1, len(response.parameters) > 0
             while True:
                 x = x_first + x_node * x_step
                 _set_g(f, e, gram, m, x)
@@ -293,7 +292,7 @@ def integrate(
             moved = False
             r_node += r_way
             fallen = not r_best > best - DEPTH or r_first + r_node * r_step > MAX_LOG_SHAPE
-            if response.code != NEGATIVE_BINOMIAL or (fallen and r_way < 0):
+            if not len(response.parameters) or (fallen and r_way < 0):
                 break
             if fallen:
                 r_node, r_way = -1, -1

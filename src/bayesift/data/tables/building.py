@@ -65,7 +65,7 @@ def build_design(
         terms=tuple(terms),
         columns=tuple(chain.from_iterable(names)),
         term_of_column=np.repeat(np.arange(len(terms)), [len(group) for group in names]),
-        parents=tuple(find_parents(formula.terms)),
+        parents=tuple(find_parents(formula.terms, formula.factors)),
         inputs=tuple(inputs),
         naming="names" if not in_order else "both" if named else "positions",
         factors=tuple(factors),
@@ -172,7 +172,10 @@ def terms_of(design: Design, text: str, rows: Rows | None = None) -> list[str]:
     columns = list(dict.fromkeys([*design.inputs, *rows.columns]))
     response = "y" * (1 + max(map(len, columns)))
     reserved = set(columns).difference(design.terms)
-    formula = parse_formula(f"{response} ~ {right}", [response, *columns], reserved)
+    bent = {design.terms[line] for line in design.bends.values()}
+    formula = parse_formula(
+        f"{response} ~ {right}", [response, *columns], reserved, can_bend=bent.__contains__
+    )
     offsets = [role[2] for role in rows.roles if role[0] == "offset"]
     if (
         not {":".join(names) for names in formula.groups} <= {g.name for g in rows.groups}

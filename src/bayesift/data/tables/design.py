@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -10,10 +10,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from bayesift.data.arguments import Json, RowIndex, Tabular
+from bayesift.data.arguments import Json, Tabular
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import checked_ranges
-from bayesift.data.rows import Rows
 from bayesift.data.source import (
     Source,
     as_frame,
@@ -71,6 +70,63 @@ class Design:
             if "column" in factor.expression
             and any(isinstance(v, str) for v in factor.levels or ())
         }
+
+    @cached_property
+    def categories(self) -> dict[int, Factor]:
+        """By term, the factor of each main effect that is categorical."""
+        return {term: f for term, f in self._lone_factors.items() if f.levels is not None}
+
+    @cached_property
+    def bends(self) -> dict[int, int]:
+        """For each term ``s(x)`` whose ``x`` is a term too, that term."""
+        curved = [t for t, f in self._lone_factors.items() if f.is_bend]
+        return {term: self.parents[term][0] for term in curved if self.parents[term]}
+
+    @cached_property
+    def main_effects(self) -> list[int]:
+        """The terms that are neither interactions nor bends."""
+        own = self._lone_factors
+        return [t for t, b in enumerate(self.blocks) if not b or (t in own and not own[t].is_bend)]
+
+    @cached_property
+    def _lone_factors(self) -> dict[int, Factor]:
+        """By term, the factor of each that has just one and is no plain column."""
+        held = {t: {i for block in b for i, _ in block} for t, b in enumerate(self.blocks) if b}
+        return {term: self.factors[min(own)] for term, own in held.items() if len(own) == 1}
+
+    def columns_of(self, term: int) -> np.ndarray:
+        """The positions of a term's columns."""
+        return np.arange(*np.searchsorted(self.term_of_column, [term, term + 1]))
+
+    def variables_of(self, term: int) -> set[str]:
+        """The inputs that a term reads."""
+        factors = [self.factors[i] for block in self.blocks[term] for i, _ in block]
+        return {name for f in factors for name in columns_of(f.expression)} or {self.terms[term]}
+
+    def terms_reading(self, variables: Set[str]) -> list[int]:
+        """The terms that read any of some inputs."""
+        return [t for t in range(len(self.terms)) if self.variables_of(t) & variables]
+
+    def with_terms(self, terms: Sequence[int]) -> "Design":
+        """The design of some of the terms, given in order. It reads their inputs alone."""
+        used = sorted({i for t in terms for block in self.blocks[t] for i, _ in block})
+        factor, number = ({old: new for new, old in enumerate(kept)} for kept in (used, terms))
+        inputs = set().union(*map(self.variables_of, terms))
+        columns = np.flatnonzero(np.isin(self.term_of_column, terms))
+        return Design(
+            response=self.response,
+            terms=tuple(self.terms[t] for t in terms),
+            columns=tuple(self.columns[j] for j in columns),
+            term_of_column=np.searchsorted(terms, self.term_of_column[columns]),
+            parents=tuple(tuple(number[i] for i in self.parents[t] if i in number) for t in terms),
+            inputs=tuple(name for name in self.inputs if name in inputs),
+            naming="names",
+            factors=tuple(self.factors[i] for i in used),
+            blocks=tuple(
+                tuple(tuple((factor[i], coding) for i, coding in block) for block in self.blocks[t])
+                for t in terms
+            ),
+        )
 
     def term_index(self, name: object, argument: str = "term") -> int:
         """Find a term, however it is spaced or quoted and whatever the order of its factors."""
@@ -188,53 +244,6 @@ class Design:
             ),
             ranges=stored["ranges"],
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Checked data, in arrays that nobody else holds.
-
-    Attributes
-    ----------
-    design : Design
-    X : ndarray, shape (n, columns)
-        float64 in Fortran order, without the intercept.
-    y : ndarray, shape (n,)
-    weights : ndarray of shape (n,), or None
-        Precisions: row i has variance σ²/wᵢ.
-    index : pandas.Index
-        The labels of the rows.
-    n_dropped : int
-        How many incomplete rows were left out.
-    weights_name : str or None
-        The column that held the weights, if they were given by name.
-    rows : Rows
-    sample_size : int or None
-        The number of rows that X and y stand for, if they only reproduce summary statistics.
-    """
-
-    design: Design
-    X: np.ndarray
-    y: np.ndarray
-    weights: np.ndarray | None
-    index: pd.Index
-    n_dropped: int = 0
-    weights_name: str | None = None
-    rows: Rows = field(default_factory=Rows)
-    sample_size: int | None = None
-
-    @property
-    def n_obs(self) -> int:
-        """The number of observations."""
-        return self.sample_size or len(self.y)
-
-    def take(self, rows: RowIndex) -> "Table":
-        """The same design on some of the rows, given as positions or as a mask."""
-        rows = np.arange(len(self.y))[rows]
-        weights = None if self.weights is None else self.weights[rows]
-        X = self.X.T.take(rows, axis=1).T
-        kept = {"y": self.y[rows], "index": self.index[rows], "rows": self.rows.take(rows)}
-        return replace(self, X=X, weights=weights, n_dropped=0, **kept)
 
 
 def factor_values(factor: Factor, source: Source) -> np.ndarray:

@@ -20,6 +20,7 @@ import pandas as pd
 from bayesift.data.arguments import Column, Json
 from bayesift.data.errors import DataError
 from bayesift.data.source import Source, as_numbers
+from bayesift.data.tables.bends import bend_columns, learn_bend
 
 Tree: TypeAlias = Json
 
@@ -59,8 +60,10 @@ _OPERATORS: dict[str, tuple[Callable[..., Any], int]] = {
     "Invert": (np.logical_not, 1),
 }
 _BOUNDS = ("lower_bound", "upper_bound")
-# formulaic's transforms that learn from the data, with their options in positional order.
+# The transforms that learn from the data, with their options in positional order. All but s are
+# formulaic's.
 _STATEFUL = {
+    "s": (),
     "center": (),
     "scale": ("center", "scale", "ddof"),
     "standardize": ("center", "rescale", "ddof"),
@@ -202,8 +205,6 @@ def _text(tree: Tree, source: Source) -> np.ndarray:
 
 
 def _transform(tree: Tree, values: np.ndarray) -> np.ndarray:
-    from formulaic.transforms import TRANSFORMS
-
     name, options = tree["call"], tree["options"]
     _check_options(name, options)
     if values.ndim != 1:
@@ -211,6 +212,11 @@ def _transform(tree: Tree, values: np.ndarray) -> np.ndarray:
     if not np.isfinite(values).all():
         # Passed on, so that the caller names the rows at fault.
         return values
+    if name == "s":
+        tree["state"] = tree.get("state") or learn_bend(values)
+        return bend_columns(values, tree["state"])
+    from formulaic.transforms import TRANSFORMS
+
     if name == "poly" and "state" not in tree and len(set(values)) <= options.get("degree", 1):
         raise ValueError("the degree must be below the number of distinct values")
     state = _thaw(tree.get("state", {}))

@@ -25,6 +25,16 @@ class Factor:
     reference: object = None
     sum_to_zero: bool = False
 
+    @property
+    def is_bend(self) -> bool:
+        """Whether it is ``s(x)``."""
+        return self.expression.get("call") == "s"
+
+    @property
+    def is_basis(self) -> bool:
+        """Whether it is a spline or a polynomial."""
+        return self.expression.get("call") in ("s", "bs", "cr", "cc", "poly")
+
     def numbers(self, source: Source) -> np.ndarray:
         """The finite values of a numeric factor, (n, k)."""
         return self._computed(source).reshape(len(source.index), -1).astype(np.float64, copy=False)
@@ -150,14 +160,20 @@ def _plain(level: object) -> object:
     return level if isinstance(level, str | int | float) else str(level)
 
 
-def find_parents(terms: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
-    """For each term, the terms whose factors are a proper subset of its own."""
-    place = {frozenset(term): i for i, term in enumerate(terms)}
+def find_parents(
+    terms: Sequence[tuple[int, ...]], factors: Sequence[Factor]
+) -> list[tuple[int, ...]]:
+    """For each term, the terms whose factors are a proper subset of its own. s(x) implies x."""
+    bends = {i: f.expression["args"] for i, f in enumerate(factors) if f.is_bend}
+    number = {repr([f.expression]): i for i, f in enumerate(factors)} if bends else {}
+    line = {i: number[repr(args)] for i, args in bends.items() if repr(args) in number}
+    whole = [(*term, *(line[i] for i in term if i in line)) for term in terms]
+    place = {frozenset(term): i for i, term in enumerate(whole)}
     return [
         tuple(sorted(place[key] for key in map(frozenset, _subsets(term)[:-1]) if key in place))
         if len(term) > 1
         else ()
-        for term in terms
+        for term in whole
     ]
 
 

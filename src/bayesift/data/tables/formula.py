@@ -25,6 +25,7 @@ MAX_ORDER = 8
 _Terms = dict[frozenset[str], tuple[str, ...]]
 
 _SIGNED = re.compile(r"\s*([+-])\s*(_c\d+_|\.)\s*")
+_SMOOTH_DOT = "s(_dot_)"
 _INTERCEPT = "The intercept is in every model. Remove '- 1' or '+ 0' from the formula."
 
 
@@ -53,14 +54,16 @@ def parse_formula(
     columns: Sequence[str],
     reserved: Iterable[str] = (),
     is_numeric: Callable[[str], bool] = lambda name: True,
+    can_bend: Callable[[str], bool] = lambda name: True,
 ) -> Formula:
     """Parse ``response ~ terms``.
 
     A dot is every column but ``reserved`` and those of the response, the offset, the groupings
-    and the series. The times of ``ar`` are in it if they are numbers.
+    and the series. The times of ``ar`` are in it if they are numbers. ``s(.)`` is a dot with a
+    bend for each column that ``can_bend``.
     """
     try:
-        return _Parser(columns, is_numeric).parse(text, set(reserved))
+        return _Parser(columns, is_numeric, can_bend).parse(text, set(reserved))
     except RecursionError:
         raise DataError("The formula is nested too deeply. Write it as a sum of terms.") from None
 
@@ -90,9 +93,16 @@ def too_large(size: str) -> DataError:
 
 
 class _Parser(Names):
-    def __init__(self, columns: Sequence[str], is_numeric: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        columns: Sequence[str],
+        is_numeric: Callable[[str], bool],
+        can_bend: Callable[[str], bool],
+    ) -> None:
         super().__init__(columns)
-        self.is_numeric = is_numeric
+        self.is_numeric, self.can_bend = is_numeric, can_bend
+        #: For the code of each s(x), that of x.
+        self.straight: dict[str, str] = {}
         # Columns that the data already hold are no expansion.
         self.limit = max(MAX_COLUMNS, len(columns))
         self.dot: _Terms = {}
@@ -122,7 +132,9 @@ class _Parser(Names):
         reserved |= {name for name in time[:1] if not self.is_numeric(name)}
         self.dot = {frozenset([p]): (p,) for p, n in self.column.items() if n not in reserved}
         self.removed = {frozenset([p]) for p, n in self.column.items() if n in reserved}
-        terms = sorted(filter(None, self._side(plain).values()), key=len)
+        # formulaic reads what is inside a call as Python, where a dot is no name.
+        expanded = self._side(re.sub(r"\bs\(\s*\.\s*\)", _SMOOTH_DOT, plain)).values()
+        terms = sorted(filter(None, map(self._without_implied, expanded)), key=len)
         number = {code: i for i, code in enumerate(dict.fromkeys(chain.from_iterable(terms)))}
         factors = [self.factor(code) for code in number]
         numbered = [tuple(number[code] for code in term) for term in terms]
@@ -181,7 +193,20 @@ class _Parser(Names):
             return dict(self.dot)
         if code == "0":
             raise DataError(_INTERCEPT)
+        if code == _SMOOTH_DOT:
+            terms: _Terms = {}
+            for (name,) in self._single(".").values():
+                terms |= self._single(f"s({name})" if self.can_bend(self.column[name]) else name)
+            return terms
+        if len(inner := arguments_of("s", code)) == 1:
+            # The bend's key holds x, so that x:s(x) is s(x), and x is among its parents.
+            self.straight[code] = line = inner[0]
+            return {frozenset([line]): (line,), frozenset([line, code]): (code,)}
         return {frozenset(): ()} if code == "1" else {frozenset([code]): (code,)}
+
+    def _without_implied(self, term: tuple[str, ...]) -> tuple[str, ...]:
+        implied = {self.straight.get(code) for code in term}
+        return tuple(code for code in term if code not in implied)
 
     def _expand(self, node: Any) -> _Terms:
         # A long sum leans left: walking that edge in a loop keeps the recursion shallow.
@@ -213,9 +238,16 @@ class _Parser(Names):
         if symbol == "-":
             if frozenset() in right:
                 raise DataError(_INTERCEPT)
+            # Taking out s(x) leaves the straight line, and taking out x leaves neither.
+            bent = {key - {c} for key in right for c in key if c in self.straight}
             for key, term in right.items():
+                if key in bent:
+                    continue
                 if left.pop(key, None) is None and key not in self.removed:
                     raise self._not_there(term, left)
+                for code, line in self.straight.items():
+                    if line in key:
+                        left.pop(key | {code}, None)
                 self.removed.add(key)
                 self.subtracted.add(term)
             return left

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,15 @@ from bayesift.data.source import (
     is_labelled,
     where,
 )
+from bayesift.data.tables.bends import FEWEST_VALUES
 from bayesift.data.tables.building import build_design, inputs_of
-from bayesift.data.tables.design import Design, Table, check_complete
+from bayesift.data.tables.design import Design, check_complete
 from bayesift.data.tables.expression import columns_of
 from bayesift.data.tables.factors import Factor
 from bayesift.data.tables.formula import Formula, parse_formula
 from bayesift.data.tables.roles import Roles, find_row_labels, row_label_notes
 from bayesift.data.tables.row_building import columns_for, find_labels, make_rows
+from bayesift.data.tables.table import Table, hidden_inputs
 
 # An intercept, one slope, and the two degrees of freedom that give the slope a variance.
 MIN_ROWS = 4
@@ -122,7 +125,8 @@ def make_table(
         used = {*inputs, *response_inputs, *weighted, *roles.columns}
         rows = rows.noting(*row_label_notes([name for name in row_labels if name not in used]))
     name = weighted[0] if weighted else None
-    return Table(design, matrix, response, precisions, source.index, n_dropped, name, rows)
+    table = Table(design, matrix, response, precisions, source.index, n_dropped, name, rows)
+    return replace(table, hidden=hidden_inputs(design, source))
 
 
 def _match(
@@ -158,7 +162,8 @@ def _with_jacobian(rows: Rows, response: Factor, source: Source) -> Rows:
         slope = np.ravel(above - below) / (2 * step)
     if not np.isfinite(slope).all() or not ((slope > 0).all() or (slope < 0).all()):
         return rows
-    return replace(rows, original=values, log_jacobian=np.log(np.abs(slope)))
+    recipe = {**rows.recipe, "transform": response.expression}
+    return replace(rows, original=values, log_jacobian=np.log(np.abs(slope)), recipe=recipe)
 
 
 def _weights(column: pd.Series) -> np.ndarray:
@@ -188,7 +193,9 @@ def make_design(X: Tabular, argument: str = "covariates") -> tuple[Design, np.nd
 
 def _formula(X: Tabular, y: Tabular, source: Source, reserved: list[str]) -> Formula:
     if isinstance(X, str):
-        return parse_formula(X, source.names, reserved, source.is_numeric)
+        return parse_formula(
+            X, source.names, reserved, source.is_numeric, partial(_can_bend, source)
+        )
     if isinstance(y, str):
         if "~" in y and y not in source.names:
             raise DataError("The formula comes first and the data second. Swap the arguments.")
@@ -199,6 +206,10 @@ def _formula(X: Tabular, y: Tabular, source: Source, reserved: list[str]) -> For
         response = Factor("y" if name is None or str(name) in source.names else str(name), {})
     left_out = set(reserved)
     return _main_effects(response, [name for name in source.names if name not in left_out])
+
+
+def _can_bend(source: Source, name: str) -> bool:
+    return source.holds_numbers(name) and source.column(name).nunique() >= FEWEST_VALUES
 
 
 def _main_effects(response: Factor, names: Sequence[str]) -> Formula:

@@ -128,10 +128,17 @@ def slabs(evidence: Evidence, sample: Sample) -> Iterator[tuple[int, TMixture]]:
         )
 
 
+class RowVariances(NamedTuple):
+    """Row i has the variance ``values[i, k]`` times σ², with the probability ``shares[k]``."""
+
+    values: np.ndarray
+    shares: np.ndarray
+
+
 class Predictive:
     """The posterior predictive distribution under a sample of models, in the data's units.
 
-    Its methods take rows of X, and ``noise``: each row's variance as a multiple of σ².
+    Its methods take rows of X, and their ``noise``.
     """
 
     def __init__(
@@ -147,7 +154,7 @@ class Predictive:
         self.weight = (weight[weight > 0] / self.components.count)[self.components.model]
 
     def _blocks(
-        self, X: np.ndarray, noise: np.ndarray
+        self, X: np.ndarray, noise: RowVariances
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """Some rows at a time, with their components' locations and scales in scaled units."""
         fits, parts, r = self.fits, self.components, self.regression
@@ -159,33 +166,37 @@ class Predictive:
             leverage = np.square(fits.inverses.transpose(0, 2, 1) @ x)
             base = leverage[:, :q].sum(axis=1).T
             shrunk = leverage[:, q:].sum(axis=1).T + r.base_variance[0] * base
-            plain = r.base_variance[1] * base + noise[some, None]
-            scale = np.sqrt(parts.sigma2 * ((1 - parts.t) * shrunk[:, model] + plain[:, model]))
-            yield some, estimate[:, model] - parts.t * pull[:, model], scale
+            of_mean = (1 - parts.t) * shrunk[:, model] + r.base_variance[1] * base[:, model]
+            variances = [parts.sigma2 * (of_mean + own[:, None]) for own in noise.values[some].T]
+            location = estimate[:, model] - parts.t * pull[:, model]
+            yield some, np.tile(location, len(variances)), np.sqrt(np.hstack(variances))
 
-    def intervals(self, X: np.ndarray, noise: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    def _weight_and_dof(self, noise: RowVariances) -> tuple[np.ndarray, np.ndarray]:
+        return np.kron(noise.shares, self.weight), np.tile(self.components.dof, len(noise.shares))
+
+    def intervals(self, X: np.ndarray, noise: RowVariances, levels: np.ndarray) -> np.ndarray:
         """Quantiles of each row's response, (rows, levels)."""
-        out = np.empty((len(X), len(levels)))
+        out, (weight, dof) = np.empty((len(X), len(levels))), self._weight_and_dof(noise)
         for some, location, scale in self._blocks(X, noise):
-            out[some] = quantiles(location, scale, self.weight, self.components.dof, levels)
+            out[some] = quantiles(location, scale, weight, dof, levels)
         return self.regression.y_centre + self.regression.unit[0] * out
 
     def scores(
-        self, X: np.ndarray, noise: np.ndarray, residuals: np.ndarray, levels: np.ndarray
+        self, X: np.ndarray, noise: RowVariances, residuals: np.ndarray, levels: np.ndarray
     ) -> np.ndarray:
         """By row, its response's log density, and whether that lies between two quantiles.
 
         ``residuals`` are the responses less their predicted means.
         """
-        out, dof, unit = np.empty((len(X), 2)), self.components.dof, self.regression.unit[0]
-        gaps = residuals / unit
-        constant = np.log(self.weight / unit) - np.log(dof) / 2 - betaln(dof / 2, 0.5)
+        out, unit = np.empty((len(X), 2)), self.regression.unit[0]
+        gaps, (weight, dof) = residuals / unit, self._weight_and_dof(noise)
+        constant = np.log(weight / unit) - np.log(dof) / 2 - betaln(dof / 2, 0.5)
         for some, location, scale in self._blocks(X, noise):
-            location -= (location @ self.weight / self.weight.sum() + gaps[some])[:, None]
+            location -= (location @ weight / weight.sum() + gaps[some])[:, None]
             logs = (
                 constant - np.log(scale) - (dof + 1) / 2 * np.log1p((location / scale) ** 2 / dof)
             )
-            lower, upper = quantiles(location, scale, self.weight, dof, levels).T
+            lower, upper = quantiles(location, scale, weight, dof, levels).T
             out[some, 0], out[some, 1] = log_sum(logs, axis=1), (lower <= 0) & (upper >= 0)
         return out
 

@@ -20,7 +20,7 @@ PROPER = bs.priors.Proper(a=5, b=4, intercept_mean=0.3, intercept_variance=0.2)
 def make_chain(family, groups=None, prior=None, **options):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(ROWS, 1)) * 2 + rng.normal(size=(ROWS, 4)) * [0.3, 1, 1, 4]
-    y = np.arange(ROWS) % (2 if family == "bernoulli" else 4)
+    y = np.arange(ROWS) % (2 if family == "bernoulli" else 4) + (family == "gamma")
     trials = np.full(ROWS, 3) if family == "binomial" else None
     table = make_table(X, y, trials=trials, groups=groups)
     prior = prior or bs.priors.HyperG(a=8, proper=PROPER)

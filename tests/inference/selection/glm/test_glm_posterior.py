@@ -79,6 +79,8 @@ def case(name):
         y = rng.binomial(more["trials"].astype(int), expit(eta))
     elif family == "bernoulli":
         y = X[:, 0] > 0.2 if "separated" in name else rng.random(n) < expit(2 * eta)
+    elif family == "gamma":
+        y = rng.gamma(1.5, np.exp(0.7 * eta) / 1.5)
     elif family == "student":
         y = eta + rng.standard_t(3, n)
     else:
@@ -98,6 +100,7 @@ def select(name, **options):
 
 
 ENUMERATED = ["bernoulli separated", "binomial always", "poisson", "negative-binomial always"]
+ENUMERATED += ["gamma"]
 SAMPLED = [*ENUMERATED, "student always", "student grouped", "bernoulli grouped"]
 
 

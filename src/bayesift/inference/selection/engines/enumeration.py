@@ -51,7 +51,8 @@ _FEW_STAND_INS = 512
 def uses_tree(problem: Problem) -> bool:
     """Which traversal suits a problem. One that neither could finish is refused."""
     p, count = len(problem.free), problem.restricted.log2_count
-    many = count > min(p - _TREE_EXCESS, _LIST_LIMIT)
+    # Terms of several columns slow a list more than a tree.
+    many = count > min(p - _TREE_EXCESS - np.log2(problem.space.starts[-1] / p), _LIST_LIMIT)
     if problem.listed is None and p <= MOST_CANDIDATES and many:
         return True
     if count > _LIST_LIMIT:

@@ -12,9 +12,9 @@ import pandas as pd
 
 from bayesift.data.errors import DataError
 from bayesift.data.source import listing
-from bayesift.data.tables.design import Table
 from bayesift.data.tables.inputs import MIN_ROWS, make_table
 from bayesift.data.tables.marginals import Marginals
+from bayesift.data.tables.table import Table
 from bayesift.inference.selection.summary_statistics import agreement, readings
 from bayesift.inference.selection.summary_statistics.agreement import EXACT, Misfit, Spectrum
 from bayesift.inference.selection.summary_statistics.readings import Reading

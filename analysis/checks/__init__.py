@@ -1,0 +1,1 @@
+"""What the printed fit checks unasked, and the refit that it advises."""

@@ -1,0 +1,117 @@
+"""Checks that the rows are independent: clustering by a label, and serial correlation."""
+
+import numpy as np
+from scipy.special import fdtrc, ndtr
+
+from bayesift.analysis.checks.working import FALSE_ALARM, Finding, WorkingFit, quoted
+from bayesift.analysis.display.printed import counted
+from bayesift.analysis.residuals import quantile_residuals
+from bayesift.analysis.responses import Observations
+from bayesift.data import least_squares
+from bayesift.data.rows import NEW, Grouping
+
+# With very many rows a departure can be sure and yet too small to change any answer.
+_LEAST_CORRELATION, _LEAST_INFLATION = 0.1, 1.2
+# Rows count as sorted in runs if under this share of the response's steps go against the rest.
+_MOST_STEPS_BACK = 0.25
+# Fewer groups than this say next to nothing of the variance between groups.
+_FEWEST_GROUPS = 5
+
+
+def possible_groupings(seen: Observations) -> list[Grouping]:
+    """The columns of labels that could be added as a grouping."""
+    labels = seen.cases.rows.labels if seen.noise.extensible else ()
+    return [label for label in labels if len(label.levels) >= _FEWEST_GROUPS]
+
+
+def clustering(fit: WorkingFit) -> Finding | None:
+    """The analysis of variance by each of those. Ranks keep its level under heavy tails."""
+    if not (labels := possible_groupings(fit.seen)):
+        return None
+    scores = least_squares.normal_scores(quantile_residuals(fit.responses, fit.shift))
+    found = [(*_anova(scores, grouping), grouping) for grouping in labels]
+    chance, ratio, gain, grouping = min(found, key=lambda f: (f[0], -f[1]))
+    if chance * len(labels) > FALSE_ALARM or ratio < _LEAST_INFLATION:
+        return None
+    remedy = fit.advice(f"(1 | {quoted(grouping.name)})", "groups=")
+    message = (
+        f"Rows with the same {grouping.name!r} have like residuals, so they are not independent "
+        f"and every probability here may be too sure. Refit with {remedy}."
+    )
+    codes = grouping.codes - NEW
+    means = np.bincount(codes, fit.root * fit.residuals) / np.bincount(codes, fit.weights).clip(
+        1e-300
+    )
+    return Finding(message, gain, fit.less((1 - 1 / ratio) * fit.root * means[codes]))
+
+
+def _anova(scores: np.ndarray, grouping: Grouping) -> tuple[float, float, float]:
+    """The p-value, the F ratio, and the gain from a variance between the groups."""
+    known = grouping.codes != NEW
+    scores = scores[known]
+    _, codes, sizes = np.unique(grouping.codes[known], return_inverse=True, return_counts=True)
+    dof = len(sizes) - 1, len(scores) - len(sizes)
+    if min(dof) < 1:
+        return 1.0, 1.0, 0.0
+    means = np.bincount(codes, scores) / sizes
+    within = max(np.sum((scores - means[codes]) ** 2) / dof[1], 1e-300)
+    ratio = float(sizes @ (means - scores.mean()) ** 2 / dof[0] / within)
+    return float(fdtrc(*dof, ratio)), ratio, gain_of_random_effects(ratio, *dof)
+
+
+def gain_of_random_effects(ratio: float, between: int, within: int) -> float:
+    """In log-likelihood, from the F ratio of the same effects and its degrees of freedom."""
+    ratio, total = max(ratio, 1.0), between + within
+    return float(total * np.log1p((ratio - 1) * between / total) - between * np.log(ratio)) / 2
+
+
+def serial_correlation(fit: WorkingFit) -> Finding | None:
+    """The correlation of each row with the next, or with the next of its group."""
+    seen, n = fit.seen, len(fit.seen.y)
+    if not seen.noise.extensible or (seen.noise.groups and not seen.family.is_gaussian):
+        return None
+    residuals = quantile_residuals(fit.responses, fit.shift)
+    if not seen.noise.groups and _is_sorted_in_runs(seen.y):
+        # Neighbours then have like fitted values, and a bend would pass for serial correlation.
+        residuals = least_squares.residuals(
+            residuals, least_squares.powers(fit.responses.linear, 3)
+        )
+    scores = least_squares.normal_scores(residuals)
+    for grouping in seen.noise.groups or [None]:
+        codes = np.zeros(n) if grouping is None else grouping.codes
+        order = np.argsort(codes, kind="stable")
+        follows = np.flatnonzero(np.diff(codes[order]) == 0)
+        earlier, later = order[follows], order[follows + 1]
+        # Rows that were sorted by the response follow each other whatever the noise.
+        if (seen.y[later] >= seen.y[earlier]).all() or (seen.y[later] <= seen.y[earlier]).all():
+            continue
+        found = np.mean(scores[earlier] * scores[later]) / max(np.mean(scores**2), 1e-300)
+        if found > _LEAST_CORRELATION and ndtr(-(found + 1 / n) * len(later) ** 0.5) < FALSE_ALARM:
+            carried = np.bincount(later, found * fit.residuals[earlier], n)
+            gain = -len(later) / 2 * np.log1p(-(min(found, 0.999) ** 2))
+            return Finding(_serial_in_words(fit, found, grouping), gain, fit.less(carried))
+    return None
+
+
+def _is_sorted_in_runs(y: np.ndarray) -> bool:
+    """Whether nearly every step goes one way, and yet the rows start over, as no trend does."""
+    steps = np.diff(y) * np.sign(np.median(np.diff(y)))
+    return bool(np.mean(steps < 0) < _MOST_STEPS_BACK and steps.min() < -np.ptp(y) / 2)
+
+
+def _serial_in_words(fit: WorkingFit, correlation: float, within: Grouping | None) -> str:
+    if within is not None:
+        remedy = fit.advice(f"ar(time, {quoted(within.name)})", "time=")
+        return (
+            f"Within each {within.name!r}, the residuals show serial correlation: "
+            f"{correlation:.2f} between neighbours. Every probability here may be too sure. If "
+            f"the rows follow in time, refit with {remedy}."
+        )
+    remedy = f"if they come in groups, with {fit.advice('(1 | group)', 'groups=')}"
+    if fit.seen.family.is_gaussian:
+        remedy = f"if they follow in time, with {fit.advice('ar(time)', 'time=')}; {remedy}"
+    return (
+        f"The residuals show serial correlation: {correlation:.2f} between neighbours, over "
+        f"{counted(len(fit.seen.y), 'row')}. The rows are not independent, so every probability "
+        f"here may be too sure. Refit: {remedy}."
+    )

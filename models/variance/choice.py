@@ -1,0 +1,92 @@
+"""The argument ``variance=``: what was asked for, and the rows with what was then learnt."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TypeAlias, cast
+
+import numpy as np
+
+from bayesift.data.errors import DataError
+from bayesift.data.rows import Rows
+from bayesift.models.families import Family
+from bayesift.models.noise import noise_of
+from bayesift.models.noise.autoregressive import Autoregressive
+from bayesift.models.variance.model import with_equal_variance
+from bayesift.models.variance.search import Candidates, Found, search_variance
+
+#: ``"auto"``, ``"constant"``, or the names of what the noise depends on.
+Variance: TypeAlias = str | Iterable[str]
+#: From the names that were given, or None for all, to what the noise may follow.
+CandidatesFor: TypeAlias = Callable[[list[str] | None], Candidates]
+_KEY = "variance"
+
+
+def default_variance(variance: Variance | None, family: str | Family) -> Variance:
+    """A family that is named is taken at its word, and so has equal variances by default."""
+    if variance is not None:
+        return variance
+    return "auto" if isinstance(family, str) and family.strip().lower() == "auto" else "constant"
+
+
+def variance_asked(rows: Rows) -> Variance:
+    """What a fit was given as ``variance=``, for its refits."""
+    return cast(Variance, rows.recipe.get(_KEY, "constant"))
+
+
+def with_variance(
+    rows: Rows,
+    y: np.ndarray,
+    family: Family,
+    variance: Variance,
+    candidates: CandidatesFor,
+    obstacle: str | None = None,
+) -> Rows:
+    """The rows with the variances that ``variance`` asks for, in place of any that they had.
+
+    ``obstacle`` names what in the caller's analysis rules out learning them. ``"auto"`` then leaves
+    them equal, and names are refused.
+    """
+    if not isinstance(variance, Iterable):
+        raise DataError(f"variance must be 'auto', 'constant' or some names, not {variance!r}.")
+    given = [variance] if isinstance(variance, str) else list(map(str, variance))
+    asked = variance if isinstance(variance, str) and variance in ("auto", "constant") else given
+    names = None if isinstance(asked, str) else given
+    rows = with_equal_variance(replace(rows, recipe={**rows.recipe, _KEY: asked}))
+    if not family.is_gaussian:
+        obstacle = f"the {family.name} family"
+    elif rows.noise is not None:
+        obstacle = "noise="
+    if names and obstacle:
+        raise DataError(f"variance= cannot be learnt with {obstacle}. Leave one of them out.")
+    if obstacle or not asked or asked == "constant":
+        return rows
+    offered = candidates(names)
+    noise, y = noise_of(rows, family, len(y)), y if rows.offset is None else y - rows.offset
+    found = search_variance(offered, y, rows.groups, noise.units() if noise.dependent else None)
+    if found is None or (rows.time and not names and not _suits_series(found, offered, y, rows)):
+        return rows
+    return found.model.attached(rows, offered.columns)
+
+
+def _suits_series(found: Found, candidates: Candidates, y: np.ndarray, rows: Rows) -> bool:
+    """Whether the evidence stands under serial correlation.
+
+    A series that wanders stays far from its mean for long stretches, which looks like a variance.
+    """
+    series, columns = Autoregressive.of(rows), candidates.columns
+    errors = y - columns[:, found.columns] @ found.slopes
+    errors = np.column_stack([np.ones(len(y)), (errors - errors.mean()) / np.ptp(y)])
+
+    def log_likelihood(root: np.ndarray, phi: np.ndarray) -> float:
+        ones, rest = series.whiten(phi, root[:, None] * errors).T
+        squares = max(rest @ rest - (ones @ rest) ** 2 / (ones @ ones), 1e-300)
+        return np.log(root).sum() - (series.log_det(phi) + len(y) * np.log(squares)) / 2
+
+    phis = series.constrain(np.linspace(-3, 8, 45))[:, None]
+    unequal, equal = (
+        max(log_likelihood(root, phi) for phi in phis)
+        for root in (np.sqrt(found.model.precisions(columns)), np.ones(len(y)))
+    )
+    return bool(
+        2 * (unequal - equal) > np.log(len(y)) + 2 * np.log(2 * len(candidates.features) + 2)
+    )
