@@ -37,6 +37,7 @@ nav:
   - Variable selection:
       - selection.md
       - data.md
+      - effects.md
       - priors.md
       - wide.md
       - fine-mapping.md
@@ -48,6 +49,7 @@ nav:
       - seasons.md
   - Both methods:
       - families.md
+      - unequal-noise.md
       - groups.md
   - Results:
       - checking.md

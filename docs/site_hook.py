@@ -10,7 +10,7 @@ from mkdocs.structure.files import File
 from nbconvert import MarkdownExporter
 
 ROOT = Path(__file__).resolve().parent.parent
-NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"), key=lambda p: int(p.stem.split("-")[0]))
 # The page of each public namespace, and the file that lists its names.
 NAMESPACES = {
     "bayesift": "src/bayesift/__init__.pyi",

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import orth
 
 from bayesift.analysis.responses import Observations, Responses
+from bayesift.data.least_squares import ranges
 from bayesift.models.variance.search import Candidates
 
 #: The chance that a check speaks of data that follow the model.
@@ -87,8 +88,7 @@ class WorkingFit:
 
     def weighted(self, columns: np.ndarray) -> np.ndarray:
         """Some columns centred, scaled to a range of 1, and multiplied by ``root``."""
-        spread = np.maximum(np.ptp(columns, axis=0), np.finfo(float).tiny)
-        return (columns - columns.mean(axis=0)) / spread * self.root[:, None]
+        return (columns - columns.mean(axis=0)) / ranges(columns) * self.root[:, None]
 
     @cached_property
     def basis(self) -> np.ndarray:

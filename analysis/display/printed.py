@@ -8,6 +8,8 @@ from html import escape
 import numpy as np
 import pandas as pd
 
+from bayesift.data.tables.design import Design
+
 _WIDTH = 96
 _STYLE = """<style>
 .bayesift table {border-collapse: collapse; margin: .3em 0 1em; font-variant-numeric: tabular-nums}
@@ -185,6 +187,14 @@ def dropped_rows(dropped: int, kept: int) -> list[str]:
     rows, verb = counted(dropped, "incomplete row"), "was" if dropped == 1 else "were"
     given = dropped + kept
     return [f"{rows} {verb} dropped. That is {100 * dropped / given:.3g}% of the {given:,} given."]
+
+
+def reference_levels(design: Design) -> list[str]:
+    """A sentence on the level that each factor's coefficients are measured from, if any are."""
+    codings = {pair for blocks in design.blocks for block in blocks for pair in block}
+    factors = [f for i, f in enumerate(design.factors) if (i, "treatment") in codings]
+    levels = listed([f"{factor.label} = {factor.reference}" for factor in factors])
+    return [f"Reference levels: {levels}."] if factors else []
 
 
 def listed(names: Sequence[object], most: int = 12) -> str:

@@ -23,6 +23,7 @@ from bayesift.analysis.display.printed import (
     number,
     probability,
     ratio_interval,
+    reference_levels,
 )
 from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.effects import EFFECTS, curve_sds
@@ -69,6 +70,7 @@ def printed_summary(fit: FunctionalFit) -> PrintedSummary:
             fit.summary(),
             20,
         ),
+        *(reference_levels(fit.data.design) if fit.data.design else ()),
     ]
     parts += [note for note in fit.notes if note not in parts]
     return PrintedSummary(f"Functional regression for {name}", fit.warnings, parts)

@@ -15,7 +15,7 @@ import numpy as np
 
 from bayesift.analysis.selection.sets import credible_sets
 from bayesift.data.errors import DataError
-from bayesift.data.least_squares import stepwise
+from bayesift.data.least_squares import independent_columns, stepwise
 from bayesift.data.response import is_copied
 from bayesift.data.rows import Rows
 from bayesift.data.source import listing
@@ -67,8 +67,8 @@ def adjusted_problem(
     for term in sorted({design.bends.get(term, term) for term in exposures}):
         for one in _predictors(problem, term, others, options):
             found[one.term] = max(one, found.get(one.term, one), key=lambda c: c.probability)
-    forced = {*problem.forced, *exposures, *map(design.term_index, found)}
-    forced = forced.union(*(design.parents[term] for term in forced))
+    forced = _to_force(problem, exposures, [design.term_index(name) for name in found])
+    found = {name: one for name, one in found.items() if design.term_index(name) in forced}
     names, always = [design.terms[t] for t in exposures], [design.terms[t] for t in sorted(forced)]
     rows = replace(table.rows, recipe={**table.rows.recipe, _KEY: [names, list(found.values())]})
     arguments = arguments | {"always": always, "family": problem.family, "noise": None}
@@ -83,6 +83,29 @@ def adjusted_problem(
             "model_prior": None,
         }
     return make_problem(replace(table, rows=rows), **arguments)
+
+
+def _to_force(problem: Problem, exposures: list[int], confounders: list[int]) -> set[int]:
+    """The terms of every model. A confounder that is a combination of the others adds nothing."""
+    X, design, forced = problem.table.X, problem.table.design, set[int]()
+    basis = np.full((len(X), 1), len(X) ** -0.5)
+    for term in [*problem.forced, *sorted(confounders), *exposures]:
+        terms = sorted({*design.parents[term], term} - forced)
+        adds, wider = independent_columns(X[:, np.isin(design.term_of_column, terms)], basis)
+        if adds.all():
+            forced, basis = forced.union(terms), wider
+        if basis.shape[1] > len(X) - 3:
+            raise DataError(
+                f"Too few rows: {len(X)} leave no room beside the exposure and the terms that "
+                "predict it. Offer fewer terms."
+            )
+        if term in exposures and term not in forced:
+            raise DataError(
+                f"exposure: {design.terms[term]!r} follows exactly from "
+                f"{listing(design.terms[t] for t in sorted(forced))}, so its effect cannot be told "
+                "from theirs. Leave out any that is another measure of the exposure."
+            )
+    return forced
 
 
 def _predictors(

@@ -16,6 +16,7 @@ from bayesift.analysis.display.printed import (
     number,
     probability,
     ratio_interval,
+    reference_levels,
 )
 from bayesift.analysis.selection.effects import levels_of
 from bayesift.analysis.selection.exposure import exposures_of
@@ -141,10 +142,7 @@ def shape_parts(fit: SelectionFit, rows: int) -> Iterator[Listing]:
 
 def coding_sentences(design: Design) -> Iterator[str]:
     """What the coefficients of factors, and those beside an interaction, are measured from."""
-    codings = {pair for blocks in design.blocks for block in blocks for pair in block}
-    factors = [f for i, f in enumerate(design.factors) if (i, "treatment") in codings]
-    if factors:
-        yield f"Reference levels: {listed([f'{f.label} = {f.reference}' for f in factors])}."
+    yield from reference_levels(design)
     if any(len(design.variables_of(t)) > 1 for t, parents in enumerate(design.parents) if parents):
         yield (
             "Beside an interaction, a coefficient is the effect where the other variable is 0, or "

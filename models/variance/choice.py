@@ -63,6 +63,10 @@ def with_variance(
     offered = candidates(names)
     noise, y = noise_of(rows, family, len(y)), y if rows.offset is None else y - rows.offset
     found = search_variance(offered, y, rows.groups, noise.units() if noise.dependent else None)
+    if found is None and names:
+        raise DataError(
+            "Too few rows, or too little noise, to learn a variance. Leave variance out."
+        )
     if found is None or (rows.time and not names and not _suits_series(found, offered, y, rows)):
         return rows
     return found.model.attached(rows, offered.columns)

@@ -19,6 +19,12 @@ def residuals(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return values - basis @ (basis.T @ values)
 
 
+def ranges(columns: np.ndarray) -> np.ndarray:
+    """What to divide centred columns by. A constant one holds only rounding, and so becomes 0."""
+    spread = np.ptp(columns, axis=0)
+    return np.where(spread > 0, spread, np.inf)
+
+
 def powers(x: np.ndarray, degree: int) -> np.ndarray:
     """The columns of a polynomial in x, without the constant."""
     return np.vander((x - x.mean()) / (np.ptp(x) or 1.0), degree + 1)[:, :-1]
@@ -54,7 +60,7 @@ def stepwise(
     """Forward selection of at most ``most`` columns, while the best has an F above ``least_f``."""
     n, root, share = len(y), np.sqrt(weights), weights / weights.sum()
     centred = np.subtract(columns, share @ columns, order="F")
-    spread = np.maximum(np.ptp(centred, axis=0), np.finfo(float).tiny)
+    spread = ranges(centred)
     centred /= spread
     centred *= root[:, None]
     whole = np.einsum("ij,ij->j", centred, centred)

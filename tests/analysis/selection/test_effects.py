@@ -199,6 +199,18 @@ def test_confounders_of_a_factor_of_near_copies_and_beside_an_interaction():
     assert "Effect of arm" in str(fit)
 
 
+def test_an_exposure_that_others_determine_is_refused_and_a_spare_confounder_is_not():
+    data = confounded(1)
+    with pytest.raises(bs.DataError, match="'x' follows exactly from"):
+        bs.select("y ~ .", data.assign(rest=data.x - data.z0), exposure="x")
+    data["sum"] = data.z0 + data.z4
+    fit = bs.select("y ~ .", data, exposure="x", always=["z0", "z4"])
+    assert covers(fit)
+    assert "sum" not in fit.always
+    with pytest.raises(bs.DataError, match="is an offset"):
+        bs.select("visits ~ age", DATA, family="poisson", exposure="area")
+
+
 def test_always_says_when_a_term_that_is_left_out_predicts_a_forced_one():
     assert "pass exposure='x'" in bs.select("y ~ .", confounded(0), always="x").notes[0]
     assert not bs.select("y ~ .", confounded(0), always="z4").notes

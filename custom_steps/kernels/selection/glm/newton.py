@@ -9,6 +9,7 @@ from bayesift.custom_steps.kernels.compiling import kernel
 from bayesift.custom_steps.kernels.lanes import exp
 from bayesift.custom_steps.kernels.likelihood import (
     BINOMIAL,
+    GAMMA,
     LARGE,
     MAX_LOG_RATE,
     NEGATIVE_BINOMIAL,
@@ -82,6 +83,14 @@ def evaluate(response: Response, point: np.ndarray) -> float:
             rate = exp(max(log_rate, -600.0))
             gradient[i], weight[i] = y[i] - rate, rate
             total += y[i] * log_rate - rate
+    elif code == GAMMA:
+        for i in range(len(y)):
+            weight[i] = math.log(y[i])
+        for i in range(len(y)):
+            gap = min(weight[i] - eta[i], MAX_LOG_RATE)
+            ratio = exp(max(gap, -600.0))
+            gradient[i], weight[i] = shape * (ratio - 1.0), shape * ratio
+            total += shape * (gap - (ratio - 1.0))
     else:
         # This makes the t's mean weight its Fisher information.
         share = (shape + 1.0) / (shape + 3.0) if code == STUDENT else 1.0
