@@ -1113,5 +1113,5 @@ def fit_functional(
         options = replace(options, random_seed=seed)
     fit = FunctionalFit._sample(data, response, settings, options)
     if not fit.converged:
-        warnings.warn(fit.warnings[0], ConvergenceWarning, stacklevel=3)
+        warnings.warn(fit._own_warnings()[0], ConvergenceWarning, stacklevel=3)
     return fit

@@ -107,7 +107,9 @@ def _is_distorted(weighted: Stepwise, plain: Stepwise, bent: bool) -> bool:
     usable = np.maximum(weighted.leverage, plain.leverage) < 0.95
     own, other = ((f.residuals[usable] / (1 - f.leverage[usable])) ** 2 for f in (weighted, plain))
     error = np.std(own - other) / np.sqrt(max(len(own), 1))
-    return bool(np.mean(own - other) > (0 if bent else max(_MOST_HARM * other.mean(), 2 * error)))
+    # Weights that leave the fit as it was must not fail by rounding.
+    allowed = 1e-6 * other.mean() if bent else max(_MOST_HARM * other.mean(), 2 * error)
+    return bool(np.mean(own - other) > allowed)
 
 
 def _bends(mean: Stepwise, columns: np.ndarray, weights: np.ndarray) -> bool:

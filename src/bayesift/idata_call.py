@@ -59,7 +59,7 @@ def from_idata(
     build = _selection if part.record.kind == "selection" else _functional
     fit = build(part, part.offsets(model and model.root))
     if not fit.converged:
-        warnings.warn(fit.warnings[0], ConvergenceWarning, stacklevel=2)
+        warnings.warn(fit._own_warnings()[0], ConvergenceWarning, stacklevel=2)
     return fit
 
 

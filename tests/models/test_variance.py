@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 from scipy import stats
 
 import bayesift as bs
-from bayesift.data.least_squares import normal_scores, stepwise
+from bayesift.data.least_squares import normal_scores, residuals, stepwise
 from bayesift.data.rows import Grouping, Rows, Times
 from bayesift.models.families import FAMILIES
 from bayesift.models.noise import Noise, noise_of
@@ -266,3 +266,13 @@ def test_the_small_regressions_against_their_plain_twins():
             stats.norm.ppf((stats.rankdata(values, axis=1) - 0.5) / 40),
             atol=1e-12,
         )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_forward_selection_among_near_copies_chooses_none_twice(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(100, 12)) * 10 ** -np.linspace(0, 5, 12) @ rng.normal(size=(12, 40))
+    y = rng.normal(size=100)
+    fit = stepwise(y, X, np.ones(100), 0.0, 40)
+    assert len(set(fit.chosen)) == len(fit.chosen) <= 12
+    assert_allclose(fit.residuals, residuals(y, X[:, fit.chosen]), atol=1e-7)

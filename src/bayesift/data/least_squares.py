@@ -73,6 +73,8 @@ def stepwise(
         if gains[j] < 0 or gains[j] * (n - k - 2) < least_f * (rest @ rest - gains[j]):
             break
         basis[k] = centred[:, j] - products[:k, j] @ basis[:k]
+        # Among near copies one pass leaves errors that would let a column be chosen twice.
+        basis[k] -= (basis[:k] @ basis[k]) @ basis[:k]
         basis[k] /= np.linalg.norm(basis[k])
         products[k], along[k] = basis[k] @ centred, basis[k] @ rest
         rest -= along[k] * basis[k]

@@ -68,6 +68,8 @@ def test_effects_survive_a_file_and_a_change_of_coding(tmp_path):
         bs.load(tmp_path / "fit.nc").effect("dose", by="sex"), fit.effect("dose", by="sex")
     )
     coded = [bs.select(f"y ~ age * {sex}", DATA) for sex in ("sex", "C(sex, contr.sum)")]
+    # The mean bends, but weights by sex do not move two separate lines, so they are kept.
+    assert all(f.variance for f in coded)
     assert_allclose(*(f.effect("age", by="sex")["mean"].sort_index() for f in coded), rtol=1e-6)
 
 
