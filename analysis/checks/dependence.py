@@ -29,20 +29,28 @@ def clustering(fit: WorkingFit) -> Finding | None:
     if not (labels := possible_groupings(fit.seen)):
         return None
     scores = least_squares.normal_scores(quantile_residuals(fit.responses, fit.shift))
-    found = [(*_anova(scores, grouping), grouping) for grouping in labels]
-    chance, ratio, gain, grouping = min(found, key=lambda f: (f[0], -f[1]))
-    if chance * len(labels) > FALSE_ALARM or ratio < _LEAST_INFLATION:
+    if (found := _clearest_clustering(scores, labels)) is None:
         return None
+    ratio, gain, grouping = found
     remedy = fit.advice(f"(1 | {quoted(grouping.name)})", "groups=")
     message = (
         f"Rows with the same {grouping.name!r} have like residuals, so they are not independent "
         f"and every probability here may be too sure. Refit with {remedy}."
     )
     codes = grouping.codes - NEW
-    means = np.bincount(codes, fit.root * fit.residuals) / np.bincount(codes, fit.weights).clip(
-        1e-300
-    )
+    sizes = np.bincount(codes, fit.weights).clip(1e-300)
+    means = np.bincount(codes, fit.root * fit.residuals) / sizes
     return Finding(message, gain, fit.less((1 - 1 / ratio) * fit.root * means[codes]))
+
+
+def _clearest_clustering(
+    scores: np.ndarray, labels: list[Grouping]
+) -> tuple[float, float, Grouping] | None:
+    """The F ratio and the gain of the most significant of the labels, if any is."""
+    found = [(*_anova(scores, grouping), grouping) for grouping in labels]
+    chance, ratio, gain, grouping = min(found, key=lambda f: (f[0], -f[1]))
+    significant = chance * len(labels) <= FALSE_ALARM and ratio >= _LEAST_INFLATION
+    return (ratio, gain, grouping) if significant else None
 
 
 def _anova(scores: np.ndarray, grouping: Grouping) -> tuple[float, float, float]:
@@ -70,6 +78,8 @@ def serial_correlation(fit: WorkingFit) -> Finding | None:
     seen, n = fit.seen, len(fit.seen.y)
     if not seen.noise.extensible or (seen.noise.groups and not seen.family.is_gaussian):
         return None
+    if not seen.noise.groups and _is_stacked_by_label(fit):
+        return None
     residuals = quantile_residuals(fit.responses, fit.shift)
     if not seen.noise.groups and _is_sorted_in_runs(seen.y):
         # Neighbours then have like fitted values, and a bend would pass for serial correlation.
@@ -91,6 +101,20 @@ def serial_correlation(fit: WorkingFit) -> Finding | None:
             gain = -len(later) / 2 * np.log1p(-(min(found, 0.999) ** 2))
             return Finding(_serial_in_words(fit, found, grouping), gain, fit.less(carried))
     return None
+
+
+def _is_stacked_by_label(fit: WorkingFit) -> bool:
+    """Whether neighbours are alike only until a label changes, as in a panel of several series.
+
+    The label is then the first thing to add, and :func:`clustering` names it.
+    """
+    if not (labels := possible_groupings(fit.seen)):
+        return False
+    scores = least_squares.normal_scores(quantile_residuals(fit.responses, np.zeros(len(fit.root))))
+    if (found := _clearest_clustering(scores, labels)) is None:
+        return False
+    steps, changes = np.diff(scores) ** 2, np.diff(found[2].codes) != 0
+    return bool(changes.mean() <= 0.5 and steps[changes].mean() > 2 * steps[~changes].mean())
 
 
 def _is_sorted_in_runs(y: np.ndarray) -> bool:

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from scipy.special import expit
 
 import bayesift as bs
@@ -202,3 +203,14 @@ def test_survey_weights_are_told_from_precisions():
     data["y"] = data.x + noise
     only_warning(bs.select("y ~ .", data, weights=w), "taken as precisions")
     assert_finds(bs.select("y ~ .", data), 1.0)
+
+
+def test_a_panel_is_told_its_label_and_one_series_its_time():
+    data, rng = table(600)
+    data["site"] = np.repeat([f"s{k}" for k in range(30)], 20)
+    shocks = rng.normal(size=600)
+    panel, series = (lfilter([1], [1, -0.9], e).ravel() for e in (shocks.reshape(30, 20), shocks))
+    panel += np.repeat(2 * rng.normal(size=30), 20)
+    fits = [bs.select("y ~ x + a", data.assign(y=data["x"] + e)) for e in (panel, series)]
+    assert advised(fits[0].warnings[0]) == ["y ~ x + a + (1 | site)"]
+    assert advised(fits[1].warnings[0])[0] == "y ~ x + a + ar(time)"
