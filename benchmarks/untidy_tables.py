@@ -192,7 +192,9 @@ def curves() -> None:
             sd = np.abs(X[:, 20:].mean(axis=1)) + 0.1 if noise == "unequal" else 2.0
             y = 0.3 * X[:, :10].mean(axis=1) + sd * rng.normal(size=150)
             for family in ("gaussian", "auto"):
-                fit = bs.functional(X, y, family=family, draws=300, tune=200, chains=2)
+                fit = bs.functional(
+                    X, y, family=family, draws=300, tune=200, chains=2, random_seed=seed
+                )
                 starts = fit.windows()["core_start"]
                 found.append([(starts >= 10).any(), (starts < 10).any(), bool(fit.variance)])
         false, true, learnt = np.reshape(found, (-1, 2, 3)).mean(axis=0).T

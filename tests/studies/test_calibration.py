@@ -39,7 +39,7 @@ def test_a_step_passes_on_every_variable_of_a_family_or_a_noise_structure(name):
 @pytest.mark.parametrize("name", ["add_zellner + NUTS", "add_histogram + NUTS"])
 def test_a_step_that_ignores_its_offset_fails(name, monkeypatch):
     monkeypatch.setattr(BoundPart, "offset", lambda self, point: 0 * self.data("y"))
-    assert not short(name).passed
+    assert not short(name, 20).passed
 
 
 @pytest.mark.parametrize(
