@@ -17,7 +17,7 @@ from bayesift.analysis.checks.diagnosis import diagnose
 from bayesift.analysis.checks.working import Regressors
 from bayesift.analysis.cross_validation import CrossValidation, Refit, cross_validate
 from bayesift.analysis.display.printed import Displayed, PrintedSummary, counted
-from bayesift.analysis.original_scale import OriginalScale, inverse_steps, transform_of
+from bayesift.analysis.original_scale import OriginalScale, inverse_steps
 from bayesift.analysis.prediction import IntervalFor, Scale, group_table, means_and_intervals
 from bayesift.analysis.responses import Cases, Observations, Responses, responses_of
 from bayesift.data.arguments import check_choice
@@ -109,8 +109,7 @@ class Fit(Displayed, Generic[CasesT]):
         if family.has_scale:
             offset = " There is an offset."
         sentence += "." + offset * (seen.cases.rows.offset is not None)
-        transform = transform_of(self._responses)
-        if transform and family.has_scale and inverse_steps(transform):
+        if inverse_steps(self._responses):
             sentence += f" Predictions are of {seen.name}, unless scale='original'."
         return [sentence, *seen.noise.describe(self._estimate_in_words)]
 

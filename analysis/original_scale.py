@@ -35,8 +35,10 @@ def transform_of(responses: Responses) -> Tree | None:
     return cast(Tree | None, responses.observations.cases.rows.recipe.get("transform"))
 
 
-def inverse_steps(transform: Tree) -> list[tuple[str, list[float]]] | None:
-    """Each function to undo, with its constant if it has one. None if one has no inverse here."""
+def inverse_steps(responses: Responses) -> list[tuple[str, list[float]]] | None:
+    """Each function to undo, with its constant if it has one. None if y cannot be had back."""
+    if not (transform := transform_of(responses)) or not responses.family.has_scale:
+        return None
     steps = []
     while "call" in transform:
         name, (inner, *others) = transform["call"], transform["args"]
@@ -59,8 +61,7 @@ class OriginalScale:
     """
 
     def __init__(self, responses: Responses) -> None:
-        seen, transform = responses.observations, transform_of(responses)
-        steps = transform and seen.family.has_scale and inverse_steps(transform)
+        seen, steps = responses.observations, inverse_steps(responses)
         if not steps:
             raise DataError(
                 "scale='original' is for a response such as log(y), log(y + 1) or sqrt(y), fitted "

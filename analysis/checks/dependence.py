@@ -26,12 +26,9 @@ def possible_groupings(seen: Observations) -> list[Grouping]:
 
 def clustering(fit: WorkingFit) -> Finding | None:
     """The analysis of variance by each of those. Ranks keep its level under heavy tails."""
-    if not (labels := possible_groupings(fit.seen)):
+    if (found := _clearest_clustering(fit, fit.shift)) is None:
         return None
-    scores = least_squares.normal_scores(quantile_residuals(fit.responses, fit.shift))
-    if (found := _clearest_clustering(scores, labels)) is None:
-        return None
-    ratio, gain, grouping = found
+    _, ratio, gain, grouping = found
     remedy = fit.advice(f"(1 | {quoted(grouping.name)})", "groups=")
     message = (
         f"Rows with the same {grouping.name!r} have like residuals, so they are not independent "
@@ -44,13 +41,19 @@ def clustering(fit: WorkingFit) -> Finding | None:
 
 
 def _clearest_clustering(
-    scores: np.ndarray, labels: list[Grouping]
-) -> tuple[float, float, Grouping] | None:
-    """The F ratio and the gain of the most significant of the labels, if any is."""
+    fit: WorkingFit, shift: np.ndarray | float
+) -> tuple[np.ndarray, float, float, Grouping] | None:
+    """The residuals' normal scores, and the F ratio and gain of the most significant label.
+
+    None if no label is significant. ``shift`` is added to each row's η.
+    """
+    if not (labels := possible_groupings(fit.seen)):
+        return None
+    scores = least_squares.normal_scores(quantile_residuals(fit.responses, shift))
     found = [(*_anova(scores, grouping), grouping) for grouping in labels]
     chance, ratio, gain, grouping = min(found, key=lambda f: (f[0], -f[1]))
     significant = chance * len(labels) <= FALSE_ALARM and ratio >= _LEAST_INFLATION
-    return (ratio, gain, grouping) if significant else None
+    return (scores, ratio, gain, grouping) if significant else None
 
 
 def _anova(scores: np.ndarray, grouping: Grouping) -> tuple[float, float, float]:
@@ -78,8 +81,6 @@ def serial_correlation(fit: WorkingFit) -> Finding | None:
     seen, n = fit.seen, len(fit.seen.y)
     if not seen.noise.extensible or (seen.noise.groups and not seen.family.is_gaussian):
         return None
-    if not seen.noise.groups and _is_stacked_by_label(fit):
-        return None
     residuals = quantile_residuals(fit.responses, fit.shift)
     if not seen.noise.groups and _is_sorted_in_runs(seen.y):
         # Neighbours then have like fitted values, and a bend would pass for serial correlation.
@@ -97,6 +98,8 @@ def serial_correlation(fit: WorkingFit) -> Finding | None:
             continue
         found = np.mean(scores[earlier] * scores[later]) / max(np.mean(scores**2), 1e-300)
         if found > _LEAST_CORRELATION and ndtr(-(found + 1 / n) * len(later) ** 0.5) < FALSE_ALARM:
+            if grouping is None and _is_stacked_by_label(fit):
+                return None
             carried = np.bincount(later, found * fit.residuals[earlier], n)
             gain = -len(later) / 2 * np.log1p(-(min(found, 0.999) ** 2))
             return Finding(_serial_in_words(fit, found, grouping), gain, fit.less(carried))
@@ -108,12 +111,10 @@ def _is_stacked_by_label(fit: WorkingFit) -> bool:
 
     The label is then the first thing to add, and :func:`clustering` names it.
     """
-    if not (labels := possible_groupings(fit.seen)):
+    if (found := _clearest_clustering(fit, 0.0)) is None:
         return False
-    scores = least_squares.normal_scores(quantile_residuals(fit.responses, np.zeros(len(fit.root))))
-    if (found := _clearest_clustering(scores, labels)) is None:
-        return False
-    steps, changes = np.diff(scores) ** 2, np.diff(found[2].codes) != 0
+    scores, _, _, grouping = found
+    steps, changes = np.diff(scores) ** 2, np.diff(grouping.codes) != 0
     return bool(changes.mean() <= 0.5 and steps[changes].mean() > 2 * steps[~changes].mean())
 
 

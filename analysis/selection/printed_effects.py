@@ -32,9 +32,8 @@ _LIKELY, _MOST_EFFECTS, _MOST_ROWS = 0.5, 4, 24
 
 def spline_terms(design: Design) -> list[int]:
     """The terms that hold a basis, whose single coefficients mean nothing to a reader."""
-    bases = [i for i, factor in enumerate(design.factors) if factor.is_basis]
-    held = ({i for block in blocks for i, _ in block} for blocks in design.blocks)
-    return [term for term, own in enumerate(held) if not own.isdisjoint(bases)]
+    bases = {i for i, factor in enumerate(design.factors) if factor.is_basis}
+    return [term for term in range(len(design.terms)) if design.factors_of(term) & bases]
 
 
 def effects_to_show(fit: SelectionFit) -> list[tuple[str, str | None]]:

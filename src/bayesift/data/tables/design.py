@@ -91,16 +91,20 @@ class Design:
     @cached_property
     def _lone_factors(self) -> dict[int, Factor]:
         """By term, the factor of each that has just one and is no plain column."""
-        held = {t: {i for block in b for i, _ in block} for t, b in enumerate(self.blocks) if b}
+        held = {t: self.factors_of(t) for t, blocks in enumerate(self.blocks) if blocks}
         return {term: self.factors[min(own)] for term, own in held.items() if len(own) == 1}
 
     def columns_of(self, term: int) -> np.ndarray:
         """The positions of a term's columns."""
         return np.arange(*np.searchsorted(self.term_of_column, [term, term + 1]))
 
+    def factors_of(self, term: int) -> set[int]:
+        """The positions of a term's factors. A plain column has none."""
+        return {i for block in self.blocks[term] for i, _ in block}
+
     def variables_of(self, term: int) -> set[str]:
         """The inputs that a term reads."""
-        factors = [self.factors[i] for block in self.blocks[term] for i, _ in block]
+        factors = [self.factors[i] for i in self.factors_of(term)]
         return {name for f in factors for name in columns_of(f.expression)} or {self.terms[term]}
 
     def terms_reading(self, variables: Set[str]) -> list[int]:
@@ -109,7 +113,7 @@ class Design:
 
     def with_terms(self, terms: Sequence[int]) -> "Design":
         """The design of some of the terms, given in order. It reads their inputs alone."""
-        used = sorted({i for t in terms for block in self.blocks[t] for i, _ in block})
+        used = sorted({i for t in terms for i in self.factors_of(t)})
         factor, number = ({old: new for new, old in enumerate(kept)} for kept in (used, terms))
         inputs = set().union(*map(self.variables_of, terms))
         columns = np.flatnonzero(np.isin(self.term_of_column, terms))
