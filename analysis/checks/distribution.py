@@ -113,7 +113,7 @@ def skew(fit: WorkingFit) -> Finding | None:
     logged = replace(fit, response=np.log(y / y.max()), weights=weights, columns=columns)
     own = fit.log_likelihood
     if not seen.family.is_gaussian:
-        own = typical.log_likelihood(seen.y).sum() + len(y) * np.log(2 * np.pi * np.e) / 2
+        own = typical.log_likelihood(seen.y).sum() + len(y) * (np.log(2 * np.pi) + 1) / 2
     gain = logged.log_likelihood - np.log(y[weights > 0]).sum() - own
     # The logarithm of a gamma variable has a long left tail, and that of a log-normal has none.
     errors = logged.errors[weights > 0]
