@@ -69,7 +69,12 @@ def compare(
 def _check_comparable(seen: Mapping[str, Observations]) -> None:
     def original(one: Observations) -> np.ndarray:
         rows = one.cases.rows
-        return one.y if rows.original is None or rows.log_jacobian is None else rows.original
+        if rows.original is None or rows.log_jacobian is None:
+            return one.family.scores(one.y)
+        return rows.original
+
+    def risk_sets(one: Observations) -> list[np.ndarray]:
+        return list(one.family.likelihood(one.y, one.cases.rows).risk)
 
     (first, reference), *others = seen.items()
     for name, other in others:
@@ -77,6 +82,11 @@ def _check_comparable(seen: Mapping[str, Observations]) -> None:
             raise DataError(
                 f"{first!r} and {name!r} differ in their response or their rows, so their scores "
                 "cannot be compared. Fit the same rows, and write any transform in the formula."
+            )
+        if not all(map(np.array_equal, risk_sets(reference), risk_sets(other))):
+            raise DataError(
+                f"{first!r} and {name!r} do not have the same risk sets or matched sets, so their "
+                "scores cannot be compared. Give them the same events, entries and strata."
             )
         # At whole numbers a density stands for the probability of a cell of width 1.
         families = reference.family, other.family

@@ -13,6 +13,8 @@ import pandas as pd
 
 from bayesift.analysis.display.printed import Displayed, Listing, PrintedSummary, counted, number
 from bayesift.analysis.responses import Cases, Observations, Responses, offset_of
+from bayesift.analysis.survival.curves import kaplan_meier, risk_groups
+from bayesift.analysis.survival.scores import concordance, left_out_shares
 from bayesift.data.errors import DataError
 from bayesift.inference.chains import SamplerOptions, Seed
 from bayesift.inference.jobs import checkpoint, progress, run_jobs
@@ -36,7 +38,8 @@ class CrossValidation(Displayed):
         A row for ``"average"``, a selection's ``"best"`` and ``"median"``, and
         ``"intercept only"``: ``rmse``, its standard error ``se``, and ``r2``, the share of the last
         row's squared error that is removed. Errors are weighted by any ``weights=``. A binary
-        or binomial response adds ``brier`` and ``auc``, over its trials.
+        or binomial response adds ``brier`` and ``auc``, over its trials. Survival times and
+        matched sets have ``concordance`` alone.
     predictions : DataFrame
         Each row's prediction by the fit that left it out, with a column for each row of ``table``.
     pointwise : DataFrame
@@ -56,13 +59,19 @@ class CrossValidation(Displayed):
     @property
     def rmse(self) -> float:
         """The root mean squared error of the posterior mean, on the scale that was fitted."""
-        return float(self.table.loc["average", "rmse"])
+        return float(self.table.loc["average"].get("rmse", np.nan))
+
+    @property
+    def concordance(self) -> float:
+        """Harrell's C of survival times or matched sets. Like ``rmse``, missing if undefined."""
+        return float(self.table.loc["average"].get("concordance", np.nan))
 
     @property
     def log_score(self) -> float:
         """The mean log predictive density of a row. Higher is better.
 
-        For a response such as ``log(y)`` it is the density of y itself.
+        For a response such as ``log(y)`` it is the density of y itself. For survival times and
+        matched sets it is what a row adds to the partial log-likelihood.
         """
         return float(self.pointwise["log_score"].mean())
 
@@ -77,24 +86,44 @@ class CrossValidation(Displayed):
         for name, values in self.table.items():
             rounded = [float(f"{v:.2g}") for v in values] if name == "se" else values
             shown = number if name in ("rmse", "se") else "{:.3f}".format
-            columns[_HEADS[name]] = list(map(shown, rounded))
+            columns[_HEADS.get(name, name)] = list(map(shown, rounded))
         error = mean_error(self.pointwise["log_score"].to_numpy(), seen)
         score = f"Log score: {self.log_score:.3f} a row, with standard error {error:.2g}"
         score += ", on the response's original scale" * (seen.cases.rows.log_jacobian is not None)
-        if not seen.family.is_binary:
+        if not (seen.family.is_binary or seen.family.has_risk_sets):
             score += f". The 95% intervals cover {self.coverage:.1%} of the rows"
         size = f"{counted(len(self.folds), 'row')} in {counted(self.folds.nunique(), 'fold')}"
-        listing = Listing("Error on the rows left out", columns, "estimator")
+        listing = Listing(
+            "On the rows left out" if seen.family.has_risk_sets else "Error on the rows left out",
+            columns,
+            "estimator",
+        )
         return PrintedSummary(f"Cross-validation of {size}", self.warnings, [listing, f"{score}."])
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The response against its predictions, or their calibration if they are probabilities."""
+        """The response against its predictions, or their calibration if they are probabilities.
+
+        For survival times, the Kaplan-Meier curves of three groups by predicted hazard.
+        """
+        from bayesift.analysis.plots.outcomes import draw_survival
         from bayesift.analysis.plots.response import draw_calibration, draw_predicted
 
         seen, predicted = self._observations, self.predictions["average"].to_numpy()
         if seen.family.mean_is_probability:
             return draw_calibration(predicted, seen.y, seen.cases.rows.trials, ax)
-        return draw_predicted(predicted, seen.y, seen.name, "Predicted when left out", ax)
+        if "event" in seen.family.columns:
+            groups = risk_groups(predicted).remove_unused_categories()
+            curves = {
+                g: kaplan_meier(seen.y, seen.cases.rows, groups == g) for g in groups.categories
+            }
+            return draw_survival(curves, seen.name, ax)
+        return draw_predicted(
+            predicted,
+            seen.per_trial if seen.family.is_ordinal else seen.y,
+            seen.name,
+            "Predicted when left out",
+            ax,
+        )
 
 
 class Refit(NamedTuple):
@@ -125,7 +154,7 @@ def folds_of(seen: Observations, folds: int | ArrayLike, random_seed: Seed) -> p
     rng = np.random.default_rng(SamplerOptions(random_seed=random_seed).random_seed)
     index, n = seen.cases.index, len(seen.y)
     if isinstance(folds, Integral) and 2 <= (count := int(folds)) <= n:
-        strata = seen.y if seen.cases.rows.classes else None
+        strata = seen.y if seen.cases.rows.classes else seen.cases.rows.event
         return pd.Series(seen.noise.folds(count, rng, strata), index, name="fold")
     if isinstance(folds, pd.Series) and not folds.index.equals(index):
         if not (folds.index.is_unique and index.isin(folds.index).all()):
@@ -160,7 +189,7 @@ def cross_validate(
     log_score, covered = np.concatenate([fold.scores for fold in done])[back].T
     if rows.log_jacobian is not None:
         log_score += rows.log_jacobian
-    observed = seen.y if rows.original is None else rows.original
+    observed = seen.family.scores(seen.y) if rows.original is None else rows.original
     pointwise = pd.DataFrame(
         {"observed": observed, "log_score": log_score, "covered": covered}, index
     )
@@ -184,15 +213,39 @@ def _leave_out(
     except DataError as error:
         raise DataError(f"The rows outside fold {name} cannot be fitted. {error}") from error
     cases = part.cases
-    if (scores := part.scores) is None:
+    if seen.family.has_risk_sets:
+        columns, scores = _by_risk_sets(seen, part, train, test)
+    elif (scores := part.scores) is None:
         columns, scores = _by_draws(part, seen.y[test])
     else:
         columns = {key: eta + offset_of(cases) for key, eta in part.linear.items()}
-    known = seen.y[train], seen.row_weights[train], offset_of(seen.cases)[train]
-    intercept = seen.family.matching_intercept(*known)
-    columns[_BASELINE] = seen.family.inverse_link(intercept + offset_of(cases))
+    columns[_BASELINE] = _without_predictors(seen, train, offset_of(cases))
     checkpoint(1)
     return _Fold(columns, scores, part.converged)
+
+
+def _without_predictors(seen: Observations, train: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """Predictions of some rows from their ``offset``, and the mean response at ``train``."""
+    family, known = (
+        seen.family,
+        (seen.y[train], seen.row_weights[train], offset_of(seen.cases)[train]),
+    )
+    if family.is_ordinal:
+        return np.full(len(offset), seen.per_trial[train].mean())
+    intercept = 0.0 if family.has_risk_sets else family.matching_intercept(*known)
+    return family.inverse_link(intercept + offset)
+
+
+def _by_risk_sets(
+    seen: Observations, part: Refit, train: np.ndarray, test: np.ndarray
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each estimator's hazards of the rows at ``test``, and the rows' scores, with no coverage."""
+    eta = np.empty(len(seen.y))
+    eta[train] = part.responses.typical.eta[:, 0]
+    eta[test] = np.log(part.responses.mean(part.cases).clip(1e-300))
+    rest = eta[test] - part.linear["average"]
+    columns = {key: seen.family.inverse_link(own + rest) for key, own in part.linear.items()}
+    return columns, np.c_[left_out_shares(seen, test, eta), np.full(len(test), np.nan)]
 
 
 def _by_draws(part: Refit, y: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -224,6 +277,9 @@ def mean_error(values: np.ndarray, seen: Observations) -> float:
 
 
 def _errors(predictions: pd.DataFrame, seen: Observations) -> pd.DataFrame:
+    if seen.family.has_risk_sets:
+        found = {name: concordance(seen, risks.to_numpy()) for name, risks in predictions.items()}
+        return pd.DataFrame({"concordance": found})
     weights, gaps = seen.row_weights, predictions.sub(seen.per_trial, axis=0)
     unit = max(gaps.abs().max(axis=None), 1e-300)
     squares = (gaps / unit).pow(2).mul(weights / weights.mean(), axis=0)

@@ -16,13 +16,34 @@ from bayesift.analysis import residuals
 from bayesift.analysis.checks.diagnosis import diagnose
 from bayesift.analysis.checks.working import Regressors
 from bayesift.analysis.cross_validation import CrossValidation, Refit, cross_validate
-from bayesift.analysis.display.printed import Displayed, PrintedSummary, counted
+from bayesift.analysis.display.printed import Displayed, PrintedSummary
+from bayesift.analysis.ordinal import ClassResponses, class_table
 from bayesift.analysis.original_scale import OriginalScale, inverse_steps
-from bayesift.analysis.prediction import IntervalFor, Scale, group_table, means_and_intervals
-from bayesift.analysis.responses import Cases, Observations, Responses, responses_of
-from bayesift.data.arguments import check_choice
+from bayesift.analysis.prediction import (
+    IntervalFor,
+    RowData,
+    Scale,
+    group_table,
+    means_and_intervals,
+)
+from bayesift.analysis.responses import (
+    Cases,
+    DependentResponses,
+    IndependentResponses,
+    Observations,
+    Responses,
+)
+from bayesift.analysis.survival.curves import (
+    group_curve,
+    risk_groups,
+    survival_responses,
+    survival_table,
+)
+from bayesift.analysis.survival.responses import RiskSetResponses
+from bayesift.data.arguments import Tabular, check_choice
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
+from bayesift.data.source import as_series
 from bayesift.inference.chains import Seed
 from bayesift.inference.t_mixture import tails
 from bayesift.models.variance.model import VarianceModel
@@ -36,6 +57,7 @@ if TYPE_CHECKING:
     from bayesift.analysis.plots.drawing import GivenAxes, Panels
 
 
+_MOST_CURVES = 8
 #: The form in which a method holds the predictors of some rows.
 CasesT = TypeVar("CasesT", bound=Cases)
 
@@ -55,10 +77,10 @@ class Fit(Displayed, Generic[CasesT]):
         return self._observations.family.name
 
     @property
-    def classes(self) -> tuple[str, str] | None:
-        """The two values of a ``bernoulli`` response, the event second. Otherwise None."""
-        seen = self._observations
-        return seen.cases.rows.classes if seen.family.is_binary else None
+    def classes(self) -> tuple[str, ...] | None:
+        """A response's two classes, the event second, or its ordered ones. Otherwise None."""
+        family, rows = self._observations.family, self._observations.cases.rows
+        return rows.classes if family.is_binary or family.is_ordinal else None
 
     @property
     def _variance(self) -> VarianceModel | None:
@@ -79,7 +101,7 @@ class Fit(Displayed, Generic[CasesT]):
     def _responses(self) -> Responses:
         # A cycle of references would keep a large fit in memory until the collector next ran.
         kind, me = type(self), weakref.proxy(self)
-        return responses_of(
+        return _responses_type(self._observations)(
             self._observations,
             partial(kind._linear_mean, me),
             partial(kind._linear_draws, me),
@@ -93,7 +115,7 @@ class Fit(Displayed, Generic[CasesT]):
         return self._responses
 
     def _parameter_names(self) -> list[str]:
-        """The parameters of the family and the noise, other than σ, which ``summary`` lists."""
+        """The parameters of the family and the noise, other than σ, as ``idata`` names them."""
         seen = self._observations
         return [*seen.noise.reported, *seen.family.parameter_names]
 
@@ -101,10 +123,7 @@ class Fit(Displayed, Generic[CasesT]):
         """The family with its event, then the dependence between rows, in sentences to print."""
         seen = self._observations
         family = seen.family
-        sentence = f"Family: {family.name}" + f", {family.link} link" * (family.link != "identity")
-        if self.classes:
-            events = f"{int(seen.y.sum()):,} of {counted(len(seen.y), 'row')}"
-            sentence += f". The event is {seen.name} = {self.classes[1]}, in {events}"
+        sentence = family.describe(seen.name, seen.y, seen.cases.rows)
         offset = f" There is an offset, on the {family.link} scale."
         if family.has_scale:
             offset = " There is an offset."
@@ -163,6 +182,49 @@ class Fit(Displayed, Generic[CasesT]):
         values[:, 1:].sort(axis=1)
         return pd.DataFrame(values, table.index, table.columns)
 
+    def predict_proba(self, new: Tabular, **rows: RowData) -> pd.DataFrame:
+        """The probability of each class of an ordinal or a two-valued response, for new rows.
+
+        Parameters
+        ----------
+        new : table, array or curves
+            As in ``predict``.
+        **rows
+            Any ``offset``, ``groups``, ``covariates`` and ``by``, as in ``predict``.
+
+        Returns
+        -------
+        DataFrame
+            A column for each class, in order, on the index of ``new``. Each row sums to 1.
+        """
+        return class_table(self._responses, self._new_cases(new, **rows))
+
+    def predict_survival(
+        self, new: Tabular, times: ArrayLike | None = None, ci_prob: float = 0.95, **rows: RowData
+    ) -> pd.DataFrame:
+        """Survival curves for new rows, with bands.
+
+        Parameters
+        ----------
+        new : table, array or curves
+            As in ``predict``. A row's predictors are taken to stay as they are.
+        times : list of numbers, optional
+            By default up to 100 of the times of the fit's events.
+        ci_prob : float, default 0.95
+            The probability of the equal-tailed interval at each time.
+        **rows
+            Any ``strata``, ``offset``, ``groups``, ``covariates`` and ``by``, as in ``predict``.
+
+        Returns
+        -------
+        DataFrame
+            ``mean``, ``lower`` and ``upper`` of the probability of no event up to and at each time,
+            indexed by row and time. After the longest follow-up the curve stays level, and
+            ``lower`` is 0.
+        """
+        responses = survival_responses(self._with_rows("predict_survival"), "predict_survival")
+        return survival_table(responses, self._new_cases(new, **rows), times, tails(ci_prob))
+
     def _new_weights(self, cases: CasesT, given: np.ndarray | None = None) -> np.ndarray | None:
         """The precisions of new rows: any that the caller gave, times any that were learnt."""
         if self._variance is None:
@@ -182,8 +244,12 @@ class Fit(Displayed, Generic[CasesT]):
 
     @property
     def residuals(self) -> pd.Series:
-        """The response, or its share of the trials, less ``fitted``."""
-        return (self._observations.per_trial - self.fitted).rename("residual")
+        """The response, or its share of the trials, less ``fitted``.
+
+        For survival times and matched sets, each row's events less the number expected.
+        """
+        values = self._responses.residuals(self._fitted)
+        return pd.Series(values, self._observations.cases.index, name="residual")
 
     def group_effects(self, ci_prob: float = 0.95) -> pd.DataFrame:
         """The posterior of what each group adds to the linear predictor.
@@ -251,7 +317,8 @@ class Fit(Displayed, Generic[CasesT]):
         Returns
         -------
         CrossValidation
-            With ``table``, ``predictions``, ``rmse``, ``log_score`` and ``coverage``.
+            With ``table``, ``predictions``, ``rmse``, ``log_score`` and ``coverage``. Survival
+            times and matched sets have ``concordance`` in place of ``rmse`` and ``coverage``.
         """
         self._with_rows("cross_validate")
         return cross_validate(self._observations, self._refit_without, folds, random_seed)
@@ -263,7 +330,7 @@ class Fit(Displayed, Generic[CasesT]):
         scores = part._exact_scores(cases, seen.y[test], weights, tails(0.95))
         linear = {"average": part._linear_mean(cases)} | part._other_estimators(cases)
         # ``part._responses`` refers to ``part`` weakly, and would not keep it alive.
-        responses = responses_of(
+        responses = _responses_type(seen)(
             part._observations, part._linear_mean, part._linear_draws, part._parameters
         )
         return Refit(responses, cases, weights, linear, scores, part.converged)
@@ -353,6 +420,8 @@ class Fit(Displayed, Generic[CasesT]):
         """
         from bayesift.analysis.plots.response import draw_predicted
 
+        if self._observations.family.has_risk_sets:
+            raise DataError("This fit predicts only ratios. Use plot_survival or plot_residuals.")
         return draw_predicted(
             self.fitted, self._observations.per_trial, self._observations.name, "Fitted", ax
         )
@@ -396,6 +465,63 @@ class Fit(Displayed, Generic[CasesT]):
         replicates = self._responses.replicate(self._responses.spread_out(200), seen.rng(3))
         return draw_rootogram(seen.y, replicates, seen.name, ax)
 
+    def plot_survival(self, by: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
+        """Plot the Kaplan-Meier curves of groups of rows, over the bands that the fit expects.
+
+        Parameters
+        ----------
+        by : array of shape (n,), or the name of a selection's variable, optional
+            A label for each row. By default the rows are cut into thirds by their fitted hazards.
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        Axes
+        """
+        from bayesift.analysis.plots.outcomes import draw_survival
+
+        responses = survival_responses(self._with_rows("plot_survival"), "plot_survival")
+        labels = risk_groups(self._fitted) if by is None else self._labels(by)
+        curves = {
+            name: group_curve(responses, np.asarray(labels == name))
+            for name in labels.remove_unused_categories().categories
+        }
+        return draw_survival(curves, self._observations.name, ax)
+
+    def _labels(self, by: ArrayLike) -> pd.Categorical:
+        """One of a few labels for each row. A Series may also label rows that were dropped."""
+        index, name = self._observations.cases.index, getattr(by, "name", None)
+        if isinstance(by, str):
+            name, by = by, self._variable(by)
+        elif isinstance(by, pd.Series) and not by.index.equals(index) and by.index.is_unique:
+            by = by.reindex(index)
+        labels = pd.Categorical(as_series(by, "by"))
+        if len(labels) != len(index) or labels.isna().any() or len(labels.unique()) > _MOST_CURVES:
+            raise DataError(
+                f"by must give each of the {len(index):,} rows one of at most {_MOST_CURVES} "
+                "labels. Cut a number into groups first, as with pd.qcut."
+            )
+        return labels.rename_categories(lambda label: f"{name} = {label}" if name else label)
+
+    def plot_classes(self, ax: Axes | None = None) -> Axes:
+        """Plot each ordered class's probability along the linear predictor, and its observed share.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        Axes
+        """
+        from bayesift.analysis.plots.outcomes import draw_classes
+
+        if not self._observations.family.is_ordinal:
+            raise DataError("plot_classes is for an ordinal response. Use plot_residuals.")
+        return draw_classes(self._with_rows("plot_classes"), ax)
+
     def plot_groups(
         self, ci_prob: float = 0.95, max_groups: int = 50, ax: Axes | None = None
     ) -> Axes:
@@ -425,6 +551,10 @@ class Fit(Displayed, Generic[CasesT]):
             figures["What each group adds."] = self.plot_groups
         if family.mean_is_probability:
             figures["Events should happen as often as the fit says."] = self.plot_calibration
+        if family.is_ordinal:
+            figures["Each class should be about as common as expected."] = self.plot_classes
+        if "event" in family.columns:
+            figures["Each group's survival should stay near its band."] = self.plot_survival
         if family.is_count:
             figures["Each count should be about as common as expected."] = self.plot_rootogram
         if self._has_rows:
@@ -470,6 +600,14 @@ class Fit(Displayed, Generic[CasesT]):
     def _observations(self) -> Observations:
         """The data, the family, the noise, and the numbers of chains and draws."""
         raise NotImplementedError
+
+    def _new_cases(self, new: Tabular, **rows: RowData) -> CasesT:
+        """New rows, coded like the fit's own."""
+        raise NotImplementedError
+
+    def _variable(self, name: str) -> np.ndarray:
+        """A named variable's value in each of the fit's rows."""
+        raise DataError(f"This fit does not look up {name!r} by name. Pass its values.")
 
     def _linear_mean(self, cases: CasesT) -> np.ndarray:
         """The posterior mean of intercept + Xβ for some rows: no offset, and no group effects."""
@@ -560,3 +698,11 @@ class Fit(Displayed, Generic[CasesT]):
     def _has_rows(self) -> bool:
         """False for a fit that has no residuals, such as one of summary statistics."""
         return self._why_no_rows is None
+
+
+def _responses_type(seen: Observations) -> type[Responses]:
+    if seen.noise.dependent:
+        return DependentResponses
+    if seen.family.has_risk_sets:
+        return RiskSetResponses
+    return ClassResponses if seen.family.is_ordinal else IndependentResponses

@@ -42,6 +42,14 @@ class Forecast:
         """The expected response of each row: a probability, where there are trials."""
         return self.family.predicted_mean(self.eta, self.unseen)
 
+    def mean_draws(self) -> np.ndarray:
+        """The same under each draw, (rows, draws)."""
+        return self.family.inverse_link(self.eta)
+
+    def mean_quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """Quantiles of the expected response, (rows, levels)."""
+        return self.family.inverse_link(self.link_quantiles(levels))
+
     def link_quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Quantiles of η, (rows, levels)."""
         if self.effects_sd is None:
@@ -77,6 +85,21 @@ class Forecast:
         given = self._trials, self.eta, self.parameters, self.sigma
         upto = self.family.cdf(y[:, None], *given)
         return self.family.cdf(y[:, None] - 1, *given) if self.family.is_discrete else upto, upto
+
+    def working(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For one draw: each row's residual on the scale of η, and its weight, up to a factor."""
+        family, eta, trials = self.family, self.eta[:, 0], self.trials
+        if family.is_gaussian:
+            sd = np.broadcast_to(self.sigma, self.eta.shape)[:, 0]
+            return y - eta, (sd.max() / sd) ** 2
+        # In units of σ, whose square may be out of range.
+        sigma, parameters = float(self.sigma[0]), self.parameters[:, 0]
+        eta, at = eta / sigma, (eta / sigma, parameters, 1.0)
+        working, observed = family.working(y / sigma, trials, *at)
+        # The weight at the mean response is the expected information, which y cannot upset.
+        mean = family.inverse_link(eta) * (1 if trials is None else trials)
+        weights = family.working(mean, trials, *at)[1]
+        return sigma * (working - eta) * (observed / weights), weights
 
     def covered(self, y: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Whether y is between two quantiles. A count on an end scores the share that is inside."""

@@ -73,8 +73,9 @@ class SampledPart:
         return {self._prefix + role: labels for role, labels in coords.items()}
 
     def draws(self, coords: Coords, derived: bool = False) -> dict[str, np.ndarray]:
-        """The part's variables by role, each (chain, draw, ...), with deterministics if asked."""
-        names = self._names["variables"] | (self._names["derived"] if derived else {})
+        """The part's variables by role, each (chain, draw, ...), and if asked its derived ones."""
+        made = self._names["derived"].items()
+        names = self._names["variables"] | {k: v for k, v in made if derived or k == "intercept"}
         declared, slot = self._prefixed(coords), [self._prefix + "slot"]
         draws = {role: self._draws_of(name, declared, slot) for role, name in names.items()}
         return draws | {role: draws[role].astype(np.int64) for role in _WHOLE if role in draws}

@@ -27,17 +27,17 @@ def means_and_intervals(
 ) -> np.ndarray:
     """Each new row's mean and its quantiles at two ``levels``, of shape (rows, 3).
 
-    A probability's interval is always for itself, since that of a 0 or a 1 says little. The mean of
-    a very skewed count or probability can lie past a quantile, as 0.01 does past the 0 of a count
-    that is nearly always 0. The interval then reaches out to it.
+    A probability's interval is always for itself, since that of a 0 or a 1 says little, and so is
+    a hazard ratio's. The mean of a very skewed count or probability can lie past a quantile, as
+    0.01 does past the 0 of a count that is nearly always 0. The interval then reaches out to it.
     """
     family, rng, parts = responses.family, responses.observations.rng(2), []
     for forecast in responses.forecasts(cases, weights):
         if scale == "link":
             parts.append(np.c_[forecast.eta.mean(axis=1), forecast.link_quantiles(levels)])
             continue
-        if target == "mean" or family.mean_is_probability:
-            lower, upper = family.inverse_link(forecast.link_quantiles(levels)).T
+        if target == "mean" or family.mean_is_probability or family.has_risk_sets:
+            lower, upper = forecast.mean_quantiles(levels).T
         else:
             lower, upper = forecast.quantiles(levels, rng).T
         mean = forecast.mean()
@@ -53,9 +53,15 @@ def draw_responses(
     """Posterior predictive draws: a row for each new row, and a column for each draw."""
     if "trials" in responses.family.columns and cases.rows.trials is None:
         raise DataError("Draws of successes need trials= for the new rows.")
+    if responses.family.has_risk_sets:
+        raise DataError(
+            f"A {responses.family.name} fit only compares rows, so it cannot draw a new one's "
+            "response. Use predict, or for survival times predict_survival."
+        )
     rng = np.random.default_rng(random_seed)
     drawn = [forecast.draw(rng) for forecast in responses.forecasts(cases, weights)]
-    return pd.DataFrame(np.concatenate(drawn), cases.index).rename_axis(columns="draw")
+    values = responses.family.scores(np.concatenate(drawn))
+    return pd.DataFrame(values, cases.index).rename_axis(columns="draw")
 
 
 def group_table(responses: Responses, levels: np.ndarray) -> pd.DataFrame:

@@ -61,7 +61,8 @@ class Observations:
     @property
     def per_trial(self) -> np.ndarray:
         """The response on the scale of a predicted mean: a share, where there are trials."""
-        return self.y if self.cases.rows.trials is None else self.y / self.cases.rows.trials
+        trials = self.cases.rows.trials
+        return self.family.scores(self.y) if trials is None else self.y / trials
 
     @property
     def root_weights(self) -> np.ndarray:
@@ -90,7 +91,7 @@ class Observations:
 
 
 class Responses(ABC):
-    """Forecasts of new rows, and of the fit's own. :func:`responses_of` builds one.
+    """Forecasts of new rows, and of the fit's own.
 
     ``linear_mean(cases)`` is the posterior mean of the method's part of η, and
     ``linear_draws(cases, draws)`` its value at some draws, counted chain after chain.
@@ -176,6 +177,10 @@ class Responses(ABC):
         """The expected response of some new rows."""
         return np.concatenate([part.mean() for part in self.forecasts(cases, weights)])
 
+    def residuals(self, fitted: np.ndarray) -> np.ndarray:
+        """Those of the fit's rows, whose means are ``fitted``."""
+        return self.observations.per_trial - fitted
+
     @abstractmethod
     def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:
         """For some new rows, a block of them at a time. ``weights`` default to the data's mean."""
@@ -215,6 +220,8 @@ class Responses(ABC):
 class IndependentResponses(Responses):
     """Rows that are independent given η, which holds the drawn effects of any groups."""
 
+    forecast_type = Forecast
+
     def _effects(self, rows: Rows, draws: np.ndarray) -> tuple[Values, UnseenEffects]:
         """What known and new groups add to η. The latter run through their prior's quantiles."""
         known: Values = 0.0
@@ -237,7 +244,7 @@ class IndependentResponses(Responses):
         parameters = self._stacked(self.family.parameter_names, draws)
         known, unseen = self._effects(rows, draws)
         eta = eta + (known + unseen.value)
-        return Forecast(self.family, eta, sigma, parameters, rows.trials, unseen=unseen)
+        return self.forecast_type(self.family, eta, sigma, parameters, rows.trials, unseen=unseen)
 
     def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:
         draws = np.arange(self.count)
@@ -281,7 +288,8 @@ class IndependentResponses(Responses):
         sigma = np.median(self._sigma(draws), keepdims=True)
         drawn = self._stacked(self.family.parameter_names, draws)
         parameters = np.reshape([np.median(values) for values in drawn], (-1, 1))
-        return Forecast(self.family, eta[:, None], sigma, parameters, seen.cases.rows.trials)
+        trials = seen.cases.rows.trials
+        return self.forecast_type(self.family, eta[:, None], sigma, parameters, trials)
 
 
 class DependentResponses(Responses):
@@ -356,17 +364,6 @@ class DependentResponses(Responses):
         mean, variance = self._noise.left_out(values, (seen.y - eta) * root)
         sd = np.median(self._sigma(draws)) * (np.sqrt(variance) / root)
         return self._normal((eta + mean / root)[:, None], sd[:, None])
-
-
-def responses_of(
-    observations: Observations,
-    linear_mean: Callable[[Any], np.ndarray],
-    linear_draws: Callable[[Any, np.ndarray], np.ndarray],
-    parameters: Callable[[], Mapping[str, np.ndarray]],
-) -> Responses:
-    """The :class:`Responses` that suit the observations' noise, from the same arguments."""
-    kind = DependentResponses if observations.noise.dependent else IndependentResponses
-    return kind(observations, linear_mean, linear_draws, parameters)
 
 
 def offset_of(cases: Cases) -> np.ndarray:

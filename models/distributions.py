@@ -2,19 +2,23 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.graph import Apply, Op
 from pytensor.tensor import TensorVariable
 from scipy.special import gammaln
 
 from bayesift.custom_steps.base.row_data import rows_with
 from bayesift.custom_steps.base.variables import Part, PartDistribution
+from bayesift.custom_steps.kernels.likelihood import Likelihood
 from bayesift.custom_steps.kernels.nuisance import TAU_SCALE
 from bayesift.data.errors import DataError
+from bayesift.data.rows import Rows
 from bayesift.models.families import Parameter, Values
+from bayesift.models.families.cox import Cox, row_shares
 from bayesift.models.noise import Noise
 from bayesift.models.noise.autoregressive import Autoregressive
 
@@ -198,6 +202,65 @@ class CorrelatedNormal(PartDistribution):
         **_: object,
     ) -> Values:
         return start + sd * _noise(self.part, len(start), (), b"").draw(correlations, rng)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PartialLikelihood(PartDistribution):
+    """Which row of each risk set has the event. ``start`` is η, and ``y`` the observed response.
+
+    The log-density is each row's share of the partial log-likelihood. Only its sum has a gradient.
+    """
+
+    part: Part
+
+    def logp(
+        self, value: TensorVariable, start: TensorVariable, **given: TensorVariable
+    ) -> TensorVariable:
+        roles = tuple(role for role in self.part.family.columns[1:] if role in given)
+        fixed, data = disconnected_grad(start), (given[role] for role in roles)
+        shares, gradient = RowShares(self.part, roles)(fixed, value, *data)
+        return shares + gradient * (start - fixed)
+
+    def draw(
+        self, rng: np.random.Generator, start: np.ndarray, y: np.ndarray, **given: np.ndarray
+    ) -> Values:
+        return cast(Cox, self.part.family).deal(rng, y, _risk_rows(self.part, given), start)
+
+
+def _risk_rows(part: Part, given: dict[str, np.ndarray]) -> Rows:
+    return rows_with(Rows(strata=part.rows.strata), given)
+
+
+@lru_cache(maxsize=4)
+def _partial_likelihood(part: Part, roles: tuple[str, ...], contents: bytes) -> Likelihood:
+    y, *columns = np.frombuffer(contents).reshape(1 + len(roles), -1)
+    return part.family.likelihood(y, _risk_rows(part, dict(zip(roles, columns, strict=True))))
+
+
+class RowShares(Op):
+    """The rows' shares of a partial likelihood, and its gradient, from η, y and some ``roles``."""
+
+    __props__ = ("part", "roles")
+
+    def __init__(self, part: Part, roles: tuple[str, ...]) -> None:
+        self.part, self.roles = part, roles
+
+    def __str__(self) -> str:
+        return "bayesift.RowShares"
+
+    def make_node(self, *inputs: Operand) -> Apply:
+        return Apply(self, [pt.as_tensor_variable(x) for x in inputs], [pt.dvector(), pt.dvector()])
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[False, False]] * len(node.inputs)
+
+    def perform(
+        self, node: Apply, inputs: list[np.ndarray], outputs: list[list[np.ndarray]]
+    ) -> None:  # type: ignore[override]
+        eta, *data = inputs
+        likelihood = _partial_likelihood(self.part, self.roles, np.array(data, float).tobytes())
+        expected, shares = row_shares(likelihood, eta[:, None])
+        outputs[0][0], outputs[1][0] = shares[:, 0], likelihood.y - expected[:, 0]
 
 
 @lru_cache(maxsize=4)

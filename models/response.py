@@ -29,9 +29,9 @@ from bayesift.models.parts import PartNames, claim_response
 
 def data_name(role: str) -> str:
     """What a model calls the ``pm.Data`` that has some role."""
-    if role.startswith("group") or role == "series":
+    if role.startswith("group") or role in ("series", "strata"):
         return role + "_index"
-    return role + "_data" if role in ("y", "offset", "time") else role
+    return role + "_data" if role in ("y", "offset", "time", "event", "entry") else role
 
 
 class ResponseModel:
@@ -108,7 +108,7 @@ class ResponseModel:
             role: pm.Data(self.names(data_name(role)), array, dims=obs)
             for role, array in self.arrays.items()
         }
-        unread = ["y", "offset", *([] if self.noise.dependent else self._groups)]
+        unread = ["y", "offset", "event", "entry", *([] if self.noise.dependent else self._groups)]
         self.given = {role: stand_in(x) for role, x in self.data.items() if role not in unread}
 
     def add(
@@ -225,6 +225,9 @@ class ResponseModel:
     def observe_independent(self, eta: TensorVariable, share: Operand = 1.0) -> TensorVariable:
         """Declare rows that follow the family at ``eta``, with this ``share`` of σ²."""
         names, data = self.names, self.data
+        if self.family.has_risk_sets:
+            given = {role: data[role] for role in self.family.columns if role in data}
+            return self._observe(distributions.PartialLikelihood(self.part), eta, 1.0, given)
         trials = data["trials"].astype("int64") if "trials" in data else None
         eta, sd = mark(eta, self.part, "eta"), self.sigma * share**0.5 * self.row_scale
         response = self.family.declare(trials, eta, self._family_parameters, sd)
@@ -244,7 +247,7 @@ class ResponseModel:
 
     def _observe(
         self,
-        normal: PartDistribution,
+        distribution: PartDistribution,
         eta: TensorVariable,
         share: Operand,
         given: dict[str, TensorVariable],
@@ -252,5 +255,5 @@ class ResponseModel:
         names, sd = self.names, self.sigma * share**0.5 * self.row_scale
         eta, dims = mark(eta, self.part, "eta"), (names("obs"),)
         return part_variable(
-            names("y"), self.part, normal, eta, {"sd": sd, **given}, dims, self.data["y"]
+            names("y"), self.part, distribution, eta, {"sd": sd, **given}, dims, self.data["y"]
         )

@@ -81,6 +81,8 @@ def serial_correlation(fit: WorkingFit) -> Finding | None:
     seen, n = fit.seen, len(fit.seen.y)
     if not seen.noise.extensible or (seen.noise.groups and not seen.family.is_gaussian):
         return None
+    if seen.family.has_risk_sets:  # Such rows often come in order of time or outcome.
+        return None
     residuals = quantile_residuals(fit.responses, fit.shift)
     if not seen.noise.groups and _is_sorted_in_runs(seen.y):
         # Neighbours then have like fitted values, and a bend would pass for serial correlation.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesift.analysis.checks import dependence, distribution, mean
+from bayesift.analysis.checks import dependence, distribution, mean, risk_sets
 from bayesift.analysis.checks.working import Regressors, WorkingFit
 from bayesift.analysis.responses import Responses
 
@@ -17,6 +17,8 @@ _CHECKS = (
     distribution.outliers,
     distribution.unequal_noise,
     distribution.misleading_weights,
+    risk_sets.unproportional_hazards,
+    risk_sets.matched_sets,
     dependence.clustering,
     dependence.serial_correlation,
 )

@@ -35,6 +35,8 @@ class Regressors(NamedTuple):
     #: By name, the term ``s(x)`` of each variable that lacks one. None if the method takes no
     #: formulas.
     bends: dict[str, str] | None
+    #: By name, the positions in ``matrix`` of each factor that has several columns.
+    factors: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,20 +59,7 @@ class WorkingFit:
     @classmethod
     def of(cls, responses: Responses, regressors: Regressors) -> WorkingFit:
         """At the fit's typical parameters. A dependent row's residual is what the others leave."""
-        seen, typical = responses.observations, responses.typical
-        family, eta, trials = seen.family, typical.eta[:, 0], typical.trials
-        if family.is_gaussian:
-            sd = np.broadcast_to(typical.sigma, typical.eta.shape)[:, 0]
-            response, weights = seen.y - eta, (sd.max() / sd) ** 2
-        else:
-            # In units of σ, whose square may be out of range.
-            sigma, parameters = float(typical.sigma[0]), typical.parameters[:, 0]
-            eta, at = eta / sigma, (eta / sigma, parameters, 1.0)
-            working, observed = family.working(seen.y / sigma, trials, *at)
-            # The weight at the mean response is the expected information, which y cannot upset.
-            mean = family.inverse_link(eta) * (1 if trials is None else trials)
-            weights = family.working(mean, trials, *at)[1]
-            response = sigma * (working - eta) * (observed / weights)
+        response, weights = responses.typical.working(responses.observations.y)
         columns = np.column_stack([regressors.held, responses.linear])
         return cls(responses, regressors, response, weights / weights.mean(), columns)
 

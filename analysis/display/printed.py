@@ -104,7 +104,9 @@ class Displayed:
 
 def coefficient_listing(caption: str, summary: pd.DataFrame, rows: int) -> list[str | Listing]:
     """A fit's ``summary()``: the intercept, the ``rows`` most probable others, and what is left."""
-    order = np.r_[0, 1 + np.argsort(-summary["inclusion"].to_numpy()[1:].round(9), kind="stable")]
+    if summary.empty:
+        return []
+    order = np.argsort(-summary["inclusion"].to_numpy().round(9), kind="stable")
     shown, rest = summary.iloc[order[: rows + 1]], summary["inclusion"].iloc[order[rows + 1 :]]
     heads = {"mean": "mean", "sd": "sd", "lower": "2.5%", "upper": "97.5%"}
     columns: dict[str, Sequence[str]] = {"": list(shown.index)}

@@ -181,8 +181,7 @@ class FunctionalFit(Fit[Predictors]):
             scale of the link. Binary and count responses add ``odds_ratio`` or ``rate_ratio``, with
             ``_lower`` and ``_upper``.
         """
-        ratio, names = self._observations.family.ratio_name, self._parameter_names()
-        return summary_table(self.data, self._posterior, ci_prob, names, ratio, self._at_mean)
+        return summary_table(self.data, self._posterior, ci_prob, self._observations, self._at_mean)
 
     def preprocessing(self) -> pd.DataFrame:
         """The corrections that ``preprocess="auto"`` compared.
@@ -946,7 +945,8 @@ class FunctionalFit(Fit[Predictors]):
         if any(len(self.windows(by=level)) for level in self.levels or [None]):
             caption = "The response against each window's mean, with nothing else held fixed."
             figures[caption] = self.plot_windows
-        if self._has_rows and not self._observations.family.is_binary:
+        family = self._observations.family
+        if self._has_rows and not (family.is_binary or family.has_risk_sets):
             figures["The response against its fitted value."] = self.plot_predicted
         return figures
 
@@ -1057,6 +1057,11 @@ class FunctionalFit(Fit[Predictors]):
         if "offset" in self._posterior.draws and not self._posterior.draws["offset"].size:
             return "the offset's draws: call bayesift.from_idata inside the model, or with model="
         return None
+
+    def _new_cases(self, new: CurveInput, **rows: RowData) -> Predictors:
+        return new_curves(
+            self.data, new, rows.pop("covariates", None), rows.pop("by", None), **rows
+        )
 
     def _regressors(self) -> Regressors:
         return remarks.regressors(self.data, self._responses.linear)

@@ -360,5 +360,8 @@ def _drawn_response(fit: FunctionalFit) -> tuple[pd.Series, Sequence[object]]:
     if seen.family.has_scale and data.anomalies(fit.curve_names[0]) is not None:
         anomalies = residuals(seen.y[:, None], data.covariates[:, data.adjusting])
         return pd.Series(anomalies[:, 0], name=f"{seen.name} anomaly"), ()
+    if "event" in seen.family.columns:  # A censored time says only that the true one is longer.
+        excess = seen.family.rough_predictor(seen.y, data.rows)
+        return pd.Series(excess, name="Events less those expected"), ()
     classes = (fit.classes or (0, 1)) if seen.family.is_binary else ()
     return pd.Series(seen.per_trial, name=seen.name), classes

@@ -27,6 +27,7 @@ from bayesift.analysis.display.printed import (
 )
 from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.effects import EFFECTS, curve_sds
+from bayesift.analysis.survival.scores import concordance
 from bayesift.inference.functional.posterior import unit_of
 from bayesift.models.functional.corrections import trials_of
 
@@ -50,9 +51,12 @@ def printed_summary(fit: FunctionalFit) -> PrintedSummary:
     """What was fitted, the windows, how well the response is fitted, and the scalars."""
     family, name, checks = fit._observations.family, str(fit.y.name), fit.diagnostics()
     fitted = f"Fitted to {counted(fit.n_obs, 'row')}"
-    if fit._has_rows:
+    if fit._has_rows and family.has_risk_sets:
+        fitted += f": concordance {concordance(fit._observations, fit._fitted):.3f}"
+    elif fit._has_rows:
         r2, rmse = _accuracy(fit._observations.per_trial, fit._fitted)
         fitted += f": R² {r2:z.3f}, RMSE {number(rmse)}"
+    if fit._has_rows:
         fitted += ", with the groups' effects" * bool(fit._observations.noise.groups)
     contrasts = " (levels differ from the first at the mean curve)"
     parts: list[str | Listing] = [

@@ -25,7 +25,7 @@ def regressors(data: Predictors, linear: np.ndarray) -> Regressors:
         [FITTED, *data.columns[:own]],
     )
     candidates = partial(curve_candidates, data, None)
-    return Regressors(data.scalars(), matrix, np.arange(own + 1), names, candidates, None)
+    return Regressors(data.scalars(), matrix, np.arange(own + 1), names, candidates, None, {})
 
 
 def threshold_notes(data: Predictors, relevance: pd.Series) -> Iterator[str]:

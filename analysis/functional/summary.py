@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from bayesift.analysis.responses import Observations
 from bayesift.data.curves.predictors import Predictors
 from bayesift.inference.functional.posterior import Posterior, unit_of
 from bayesift.inference.t_mixture import tails
@@ -14,23 +15,20 @@ def summary_table(
     data: Predictors,
     posterior: Posterior,
     ci_prob: float,
-    parameters: Sequence[str],
-    ratio: str | None,
+    seen: Observations,
     at_mean: bool,
 ) -> pd.DataFrame:
-    """A row for the intercept, each scalar column, σ and each of the other ``parameters``.
-
-    ``ratio`` is what the exponential of a coefficient is called, if it means anything.
-    """
+    """A row for any intercept, each scalar column, σ and each of the other parameters."""
     draws, slopes = posterior.draws, _coefficient_draws(data, posterior, at_mean)
-    others = ["sigma"] * ("sigma" in draws) + list(parameters)
-    values = [draws["intercept"], *slopes, *(draws[name] for name in others)]
+    others = {name: draws[name] for name in ("sigma", *seen.noise.reported) if name in draws}
+    others |= seen.family.reported(draws["intercept"], draws)
+    values = [draws["intercept"], *slopes, *others.values()]
     names = [f"{name} (parameter)" if name in data.columns else name for name in others]
     table = _summarise(["Intercept", *data.columns, *names], values, ci_prob)
-    if data.columns and ratio:
+    if data.columns and (ratio := seen.family.ratio_name):
         for name, found in _ratios(slopes, ratio, ci_prob).items():
             table[name] = np.r_[np.nan, found, np.full(len(others), np.nan)]
-    return table
+    return table if seen.family.has_intercept else table.iloc[1:]
 
 
 def _coefficient_draws(data: Predictors, posterior: Posterior, at_mean: bool) -> np.ndarray:

@@ -38,7 +38,7 @@ def _chosen(
     A spline's columns are shown only if they are named, or if there are no others.
     """
     problem = fit._problem
-    summary = fit.summary(ci_prob).iloc[1 : len(problem.kernel_columns)]
+    summary = fit.summary(ci_prob).loc[list(problem.table.design.columns)]
     summary["factor"] = standardising(problem)
     summary["always"] = forced = problem.kernel_columns[1:] < problem.form.base
     if columns is None:
@@ -152,6 +152,8 @@ def _predicted(fit: SelectionFit, scale: Scale) -> str:
         return next(columns_of(transform_of(fit._responses) or {}))
     if scale == "link":
         return (family.link_units or name).removeprefix("the ")
+    if family.has_risk_sets:
+        return f"{family.ratio_name} to the average row".capitalize()
     if family.mean_is_probability:
         return f"Probability of {name}" + (f" = {fit.classes[1]}" if fit.classes else "")
     return name

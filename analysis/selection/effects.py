@@ -7,6 +7,7 @@ same for a straight line, a spline and an interaction.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -24,7 +25,6 @@ from bayesift.data.source import suggestion
 from bayesift.data.tables.design import Design
 from bayesift.data.tables.table import Table
 from bayesift.inference.t_mixture import tails
-from bayesift.models.families import UnseenEffects
 
 if TYPE_CHECKING:
     from bayesift.analysis.selection.fit import SelectionFit
@@ -90,7 +90,7 @@ def effect_table(
     found = np.array([average.at(values) for values in index])
     first = found[np.arange(len(found)) // len(settings[name]) * len(settings[name])]
     compared = {"mean": found, "difference": found - first}
-    if not average.is_linear and (first > 0).all():
+    if not (average.is_linear or fit._problem.family.is_ordinal) and (first > 0).all():
         compared["ratio"] = found / first
     columns = {}
     for head, values in compared.items():
@@ -122,8 +122,8 @@ class _Average:
             self._X, self._draws = table.X[rows], responses.spread_out(_MOST_DRAWS)
             self._rest = offset_of(cases)[rows, None]
             if not self._family.has_scale:
-                own = fit._linear_draws(cases.take(rows), self._draws)
-                self._rest = responses.own(rows, self._draws).eta - own
+                self._own = responses.own(rows, self._draws)
+                self._rest = self._own.eta - fit._linear_draws(cases.take(rows), self._draws)
         others = [name for name in self._design.inputs if name not in variables]
         rows = rows if others or not self.is_linear else rows[:1]
         self._data = pd.DataFrame({name: table.variable(name)[rows] for name in others}, rows)
@@ -140,8 +140,8 @@ class _Average:
         if self.is_linear:
             return np.r_[eta.mean(), eta[0]]
         if self._original is None:
-            mean = self._family.predicted_mean(eta, UnseenEffects()).mean()
-            return np.r_[mean, self._family.inverse_link(eta).mean(axis=0)]
+            forecast = replace(self._own, eta=eta)
+            return np.r_[forecast.mean().mean(), forecast.mean_draws().mean(axis=0)]
         weights = fit._new_weights(points)
         sd = self._original.sd / np.sqrt(np.ones(len(X)) if weights is None else weights)
         draws = self._original.mean(eta, sd[:, None]).mean(axis=0)

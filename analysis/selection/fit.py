@@ -18,7 +18,7 @@ from bayesift.analysis.prediction import IntervalFor, RowData, Scale, draw_respo
 from bayesift.analysis.responses import Observations, offset_of
 from bayesift.analysis.selection import record as records
 from bayesift.analysis.selection import remarks
-from bayesift.analysis.selection.effects import By, effect_table, shape_table
+from bayesift.analysis.selection.effects import By, effect_table, shape_table, variable_named
 from bayesift.analysis.selection.exposure import (
     Confounder,
     adjusted_problem,
@@ -50,6 +50,7 @@ from bayesift.inference.selection.convergence import convergence_warning, warn_u
 from bayesift.inference.selection.dispatch import inclusion_alike, solve, solve_alike
 from bayesift.inference.selection.mixtures import RowVariances
 from bayesift.inference.selection.posterior import Posterior
+from bayesift.models.selection.glm import check_no_sets_forced
 from bayesift.models.selection.listed import Terms
 from bayesift.models.selection.model_priors import ModelPrior, default_model_prior
 from bayesift.models.selection.priors import NO_SIGNAL, EBGlobal, Prior, Zellner
@@ -409,7 +410,11 @@ class SelectionFit(Fit[Points]):
     @property
     def coefficients(self) -> pd.Series:
         """The posterior mean of each coefficient, averaged over models, ``Intercept`` first."""
-        return pd.Series(self._posterior.means, self._columns.copy(), name="mean")
+        return self._by_column(self._posterior.means)
+
+    def _by_column(self, means: np.ndarray) -> pd.Series:
+        found = pd.Series(means, self._columns.copy(), name="mean")
+        return found if self._problem.family.has_intercept else found.drop("Intercept")
 
     def model_coefficients(self, terms: Terms) -> pd.Series:
         """The coefficients' posterior means within one model.
@@ -424,8 +429,7 @@ class SelectionFit(Fit[Points]):
         Series
             By column, ``Intercept`` first, with 0 for the columns that the model lacks.
         """
-        means = self._posterior.model_means(self._model(terms, "terms"))
-        return pd.Series(means, self._columns.copy(), name="mean")
+        return self._by_column(self._posterior.model_means(self._model(terms, "terms")))
 
     @cached_property
     def _single_models(self) -> dict[tuple[str, ...], Self]:
@@ -447,7 +451,9 @@ class SelectionFit(Fit[Points]):
     def summary(self, ci_prob: float = 0.95, *, estimator: Estimator = "average") -> pd.DataFrame:
         """A row for each column, ``Intercept`` first, in the data's units.
 
-        Rows for ``rho``, ``phi``, ``tau``, ``nu`` or ``r`` follow where the model has them.
+        Rows for ``rho``, ``phi``, ``tau``, ``nu`` or ``r`` follow where the model has them. An
+        ordinal response has cut points, such as ``low|high``, in place of the intercept, and a Cox
+        model has neither.
 
         Parameters
         ----------
@@ -464,11 +470,10 @@ class SelectionFit(Fit[Points]):
             ``_given_inclusion`` do not, and are missing for a term that sampling never visited.
             ``positive`` is the probability of being in and above 0. ``standardised`` is ``mean``
             for one sd of the column, in sds of a continuous response, and has its own ``_lower``
-            and ``_upper``. So has ``odds_ratio`` or ``rate_ratio``, which is given inclusion. A
-            sampled fit adds the diagnostics of each inclusion probability.
+            and ``_upper``. So has ``odds_ratio``, ``rate_ratio`` or ``hazard_ratio``, which is
+            given inclusion. A sampled fit adds the diagnostics of each inclusion probability.
         """
-        fit = self._under(estimator)
-        return summary_table(fit._posterior, ci_prob, fit._parameter_names())
+        return summary_table(self._under(estimator)._posterior, ci_prob)
 
     @cached_property
     def _usual_summary(self) -> pd.DataFrame:
@@ -581,8 +586,9 @@ class SelectionFit(Fit[Points]):
             What the interval is for: a new observation, or its expected value. A probability's
             interval is always for itself.
         scale : {"response", "link", "original"}, default "response"
-            A probability or a rate, or the linear predictor. For a response such as ``log(y)``,
-            ``"original"`` predicts y itself, and ``mean`` is then y's mean.
+            A probability, a rate, a mean score or a hazard ratio to the average row; or the linear
+            predictor. For a response such as ``log(y)``, ``"original"`` predicts y itself, and
+            ``mean`` is then y's mean.
         weights : number, array or column name, optional
             The precisions of the new observations. By default, those in the column that gave the
             fit its weights, or else the mean weight of the fit's rows.
@@ -689,6 +695,12 @@ class SelectionFit(Fit[Points]):
             points = replace(points, rows=replace(points.rows, offset=offset.mean(axis=(0, 1))))
         model = problem.family, problem.noise, posterior.options
         return Observations(table.design.response, table.y, table.weights, points, *model, offset)
+
+    def _new_cases(self, new: Tabular, **rows: RowData) -> Points:
+        return new_points(self.table, new, **rows)
+
+    def _variable(self, name: str) -> np.ndarray:
+        return self.table.variable(variable_named(self.table.design, name, "by"))
 
     @cached_property
     def _drawn(self) -> DrawnCoefficients:
@@ -1141,6 +1153,7 @@ def fit_selection(
     options = options or SamplerOptions()
     options.check_size()
     problem = make_problem(table, **arguments)
+    check_no_sets_forced(problem)
     if exposure is not None:
         problem = adjusted_problem(problem, exposure, options, arguments)
     problem = learn_variance(problem, variance)

@@ -30,6 +30,8 @@ def draw_groups(posterior: Posterior, drawn: DrawnCoefficients) -> dict[str, xr.
         "centred_intercept": scalar(drawn.centred_intercept),
         "beta_raw": vector_variable(drawn.beta_raw, "coefficient", (*shape, len(names))),
     }
+    if problem.family.has_risk_sets:
+        del variables["centred_intercept"]
     axes = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
     sizes = scalar((drawn.models >= 0).sum(axis=1))
     return {

@@ -58,6 +58,9 @@ def printed_summary(fit: SelectionFit, rows: int, models: int) -> PrintedSummary
     free, forced = (np.setdiff1d(t, leading) for t in (fit._problem.free, fit._problem.forced))
     parts += _coefficients(fit, "Coefficients, averaged over the models", [-1, *free], rows)
     parts += _coefficients(fit, "Terms in every model", list(forced), rows - 1)
+    if fit._problem.family.is_ordinal:
+        cuts = fit._usual_summary.tail(len(fit.classes or ()) - 1)
+        parts += coefficient_listing("Cut points, where every column is 0", cuts, rows)
     parts += coding_sentences(design)
     parts += effect_parts(fit, [pair for pair in shown if pair[0] not in exposed])
     parts.append(_models(fit, models))
@@ -119,14 +122,13 @@ def _coefficients(
     """
     design, summary = fit.table.design, fit._usual_summary
     owners, splines = np.r_[-1, design.term_of_column], spline_terms(design)
+    owners = owners[0 if fit._problem.family.has_intercept else 1 :]
     is_spline, summary = np.isin(owners, splines), summary.iloc[: len(owners)].copy()
     summary.loc[is_spline, summary.columns != "inclusion"] = np.nan
     summary.index = np.where(is_spline, np.array(design.terms, object)[owners], summary.index)
     summary = summary[
         np.isin(owners, np.setdiff1d(terms, list(design.bends))) & ~summary.index.duplicated()
     ]
-    if not len(summary):
-        return []
     parts = coefficient_listing(caption, summary, rows)
     if ratio := fit._problem.family.ratio_name:
         likely = summary.drop("Intercept", errors="ignore").query("inclusion >= 0.1")
@@ -151,7 +153,8 @@ def _models(fit: SelectionFit, count: int) -> Listing:
     if len(common := [term for term in common if term not in skipped]) > 4 and len(top) > 1:
         caption += f", beyond the terms that they all hold: {listed(common)}"
         skipped.update(common)
-    nothing = "(no other)" if skipped else "(intercept only)"
+    empty = "(intercept only)" if fit._problem.family.has_intercept else "(none)"
+    nothing = "(no other)" if skipped else empty
     columns = {
         "probability": [probability(value) for value in top["probability"]],
         **_known("log BF", top["log_bf"], "{:,.2f}"),

@@ -47,7 +47,9 @@ def regressors(table: Table, inclusion: np.ndarray) -> Regressors:
         if term not in bent
     }
     candidates = partial(term_candidates, design, table.X, None)
-    return Regressors(table.X[:, held], table.X, variables, names, candidates, bends)
+    factors = {design.terms[term]: design.columns_of(term) for term in design.categories}
+    factors = {name: columns for name, columns in factors.items() if len(columns) > 1}
+    return Regressors(table.X[:, held], table.X, variables, names, candidates, bends, factors)
 
 
 def notes(problem: Problem, prior: Prior) -> list[str]:

@@ -1,7 +1,5 @@
 """The table of coefficients, in the data's units, and the tables of pairs of terms."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from scipy.linalg import norm
@@ -14,8 +12,8 @@ _ENDS = {"mean": "", "lower": "_lower", "upper": "_upper"}
 _LARGEST_LOG = 700.0
 
 
-def summary_table(posterior: Posterior, ci_prob: float, parameters: Sequence[str]) -> pd.DataFrame:
-    """A row for the intercept, for each column of X, and for each of the other ``parameters``."""
+def summary_table(posterior: Posterior, ci_prob: float) -> pd.DataFrame:
+    """A row for any intercept, for each column of X, and for each other parameter."""
     problem, levels, design = posterior.problem, tails(ci_prob), posterior.problem.table.design
 
     def by_column(free: np.ndarray, otherwise: float) -> np.ndarray:
@@ -33,9 +31,11 @@ def summary_table(posterior: Posterior, ci_prob: float, parameters: Sequence[str
             more[ratio.replace(" ", "_") + end] = np.exp(logs)
     for name in ("mcse", "r_hat", "ess") if posterior.mixing else ():
         more[name] = by_column(getattr(posterior.mixing, name), np.nan)
-    table = table.assign(**more)
-    for name in parameters:
-        values = posterior.parameter_values(name)
+    table = table.assign(**more).iloc[0 if problem.family.has_intercept else 1 :].copy()
+    parameters = {name: posterior.parameter_values(name) for name in problem.noise.reported}
+    if problem.family.parameters:
+        parameters |= problem.family.reported(posterior.draws.values[:, 0], posterior.draws.scalars)
+    for name, values in parameters.items():
         found = [values.mean(), values.std(), *np.quantile(values, levels)]
         row = dict(zip(("mean", "sd", "lower", "upper"), found, strict=True))
         row |= {f"{key}_given_inclusion": value for key, value in row.items()}

@@ -28,9 +28,12 @@ def upgraded(record: Record) -> Record:
     if record.format == FORMAT:
         return record
     record = replace(record, meta=deepcopy(record.meta), arrays=copy(record.arrays))
+    written = record.format
     while record.format < FORMAT:
         _STEPS[record.kind, record.format](record)
         record.format += 1
+    if record.kind == "selection" and written < 3 and not _is_manifest(record):
+        _correct_means(record)
     return record
 
 
@@ -55,15 +58,19 @@ def _functional_to_2(record: Record) -> None:
 
 
 def _selection_to_3(record: Record) -> None:
-    """Add what format 2 did not keep, and correct the means that it had wrong."""
+    """Add what format 2 did not keep."""
     meta = record.meta
     meta["table"].setdefault("sample_size", None)
-    _selection_to_4(record)  # The corrections below read the table.
     meta["table"]["design"].setdefault("ranges", {})
     if _is_manifest(record):
         meta.setdefault("row_labels", None)
-        return
-    record.arrays.setdefault("findings.skipped", np.zeros(()))
+    else:
+        record.arrays.setdefault("findings.skipped", np.zeros(()))
+
+
+def _correct_means(record: Record) -> None:
+    """Mend what formats 1 and 2 had wrong. This rebuilds the problem, so it comes last."""
+    meta = record.meta
     counts = meta["family"] not in ("gaussian", "student")
     if counts and record.arrays["table.y"].max() > _LARGE_COUNT:
         _rescale_large_counts(record)
@@ -90,17 +97,19 @@ def _selection_to_4(record: Record) -> None:
     record.meta["table"]["hidden"] = {"tuple": []}
 
 
-def _functional_to_4(record: Record) -> None:
-    """Format 4 adds only learnt variances, which an earlier fit has not."""
+def _unchanged(record: Record) -> None:
+    """The next format adds only what an earlier fit has not, such as learnt variances or events."""
 
 
 _STEPS = {
     ("selection", 1): _selection_to_2,
     ("selection", 2): _selection_to_3,
     ("selection", 3): _selection_to_4,
+    ("selection", 4): _unchanged,
     ("functional", 1): _functional_to_2,
     ("functional", 2): _functional_to_3,
-    ("functional", 3): _functional_to_4,
+    ("functional", 3): _unchanged,
+    ("functional", 4): _unchanged,
 }
 
 

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesift.custom_steps.base.family import ResponseFamily
-from bayesift.custom_steps.kernels.likelihood import Likelihood
+from bayesift.custom_steps.kernels.cut_points import update_gaps
+from bayesift.custom_steps.kernels.likelihood import ORDINAL, PARTIAL, POISSON, Likelihood
 from bayesift.custom_steps.kernels.nuisance import Membership, NuisanceState, update_nuisance
+from bayesift.custom_steps.kernels.risk_sets import draw_log_baseline
 from bayesift.data.rows import Grouping
 
 
@@ -65,8 +67,8 @@ class Nuisance:
 
     @property
     def parameters(self) -> np.ndarray:
-        """The present values of the family's own parameters."""
-        return self.state.scalars[:-1].copy()
+        """The family's own parameters, as a view through which a kernel may change them."""
+        return self.state.scalars[:-1]
 
     @property
     def sigma(self) -> float:
@@ -84,14 +86,30 @@ class Nuisance:
         count: float = 0.0,
         squares: float = 0.0,
         move_effects: bool = True,
-    ) -> None:
+    ) -> float:
         """Update everything, given ``eta``: offset + intercept + Xβ, without the group effects.
 
         ``count`` and ``squares`` matter if there is a scale, since the coefficients' prior involves
         σ: k coefficients with covariance σ²Σ give k and β'Σ⁻¹β. σ² ~ IG(a, b) adds 2a and 2b.
+
+        Returns what the chain must add to its intercept, which is 0 but for a partial likelihood.
         """
-        given = float(count), float(squares), move_effects, self._signed, self._family.has_scale
-        update_nuisance(self.likelihood, self.groups, self.state, eta + self.shift(), *given, rng)
+        likelihood, signed, whole = self.likelihood, self._signed, eta + self.shift()
+        if likelihood.code == ORDINAL:
+            update_gaps(likelihood.classes, self.parameters, likelihood.y, whole, rng)
+            signed = signed[:0]
+        elif likelihood.code == PARTIAL:
+            level = self._at_events(self.shift())
+            whole += draw_log_baseline(likelihood.risk, whole, rng)
+            likelihood = likelihood._replace(code=POISSON)
+        if len(self.state.tau) or len(signed) or self._family.has_scale:
+            given = float(count), float(squares), move_effects, signed, self._family.has_scale
+            update_nuisance(likelihood, self.groups, self.state, whole, *given, rng)
+        # The events' mean η has a factor of its own in the kernels, and so must stay as it is.
+        return level - self._at_events(self.shift()) if self._family.has_risk_sets else 0.0
+
+    def _at_events(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.likelihood.y))
 
     def values(self) -> dict[str, float | np.ndarray]:
         """The present draw, under the names that ``idata`` and the PyMC models use."""

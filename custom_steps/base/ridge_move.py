@@ -182,7 +182,8 @@ def ridge_move(
     bound: BoundPart, model: pm.Model, point: Point, compile_kwargs: Mapping[str, Any] | None
 ) -> RidgeMove | None:
     """The move for a part, if its offset is linear in some variables that have a smooth prior."""
-    effects = _linear_variables(bound, model, point) if bound.moving else []
+    has_ridge = bound.moving and not bound.part.family.has_risk_sets
+    effects = _linear_variables(bound, model, point) if has_ridge else []
     own = {bound.part.likelihood, *bound.part.variables.values()}
     others = [term for term in [*model.basic_RVs, *model.potentials] if term.name not in own]
     if not effects:

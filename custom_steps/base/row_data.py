@@ -32,8 +32,9 @@ def group_roles(rows: Rows) -> list[str]:
 
 
 def row_arrays(rows: Rows) -> dict[str, np.ndarray]:
-    """Those that the rows have of trials, offsets, groups, times and series, by role."""
-    arrays = {"trials": rows.trials, "offset": rows.offset}
+    """Those that the rows have of trials, offsets, events, groups, times and so on, by role."""
+    arrays = {"trials": rows.trials, "offset": rows.offset, "event": rows.event}
+    arrays |= {"entry": rows.entry, "strata": rows.strata and rows.strata.codes}
     arrays |= {role: g.codes for role, g in zip(group_roles(rows), rows.groups, strict=True)}
     if (time := rows.time) is not None:
         arrays["time"] = time.values.astype(float)
@@ -51,5 +52,7 @@ def rows_with(declared: Rows, arrays: Mapping[str, np.ndarray]) -> Rows:
         series = time.series and replace(time.series, codes=np.asarray(arrays["series"], np.int64))
         time = replace(time, values=arrays["time"], series=series)
     rows = Rows(arrays.get("trials"), arrays.get("offset"), groups, time, declared.classes)
+    strata = declared.strata and replace(declared.strata, codes=arrays["strata"].astype(np.int64))
+    rows = replace(rows, event=arrays.get("event"), entry=arrays.get("entry"), strata=strata)
     precisions = None if declared.precisions is None else arrays.get("weights")
     return replace(rows, recipe=declared.recipe, noise=declared.noise, precisions=precisions)

@@ -23,6 +23,7 @@ from bayesift.custom_steps.functional.working import (
     expand,
     saturated,
 )
+from bayesift.custom_steps.kernels.all_rows import fill_terms
 from bayesift.custom_steps.kernels.functional.corrected import (
     BOLD,
     TIMID,
@@ -34,7 +35,7 @@ from bayesift.custom_steps.kernels.functional.corrected import (
 )
 from bayesift.custom_steps.kernels.functional.slots import MoveCounts, Slots
 from bayesift.custom_steps.kernels.functional.state import VARIANCE
-from bayesift.custom_steps.kernels.likelihood import Likelihood, fill_log_likelihood
+from bayesift.custom_steps.kernels.likelihood import Likelihood, total_constant
 from bayesift.data.rows import Grouping, Rows
 
 _NEWTON_ROUNDS = 5
@@ -45,8 +46,10 @@ def prepare_generalised(
     family: ResponseFamily, y: np.ndarray, rows: Rows, regression: Collapsed
 ) -> Callable[..., "GeneralisedChain"]:
     """Check the response's size, and return the chain's constructor with the data filled in."""
-    likelihood = family.likelihood(y, rows.trials)
+    likelihood = family.likelihood(y, rows)
     check_total(family.n_events(likelihood.y, likelihood.trials), MOST_FOR_CURVES)
+    if rows.strata is not None:
+        regression = regression.whitened(rows.within_strata)
     return partial(GeneralisedChain, family, likelihood, rows.groups, regression)
 
 
@@ -67,7 +70,11 @@ class GeneralisedChain(CollapsedChain):
     ) -> None:
         y = likelihood.y / regression.layout.response_unit
         self._nuisance = Nuisance(family, likelihood._replace(y=y), groups, rng)
-        self._bold_acceptance, self._log_slack = 0.5, -1.0
+        self._has_risk_sets, self._bold_acceptance, self._log_slack = (
+            family.has_risk_sets,
+            0.5,
+            -1.0,
+        )
         self._sums: np.ndarray | float = 0.0
         super().__init__(regression, likelihood.y, n_moves, rng, offset)
 
@@ -122,16 +129,19 @@ class GeneralisedChain(CollapsedChain):
         self._surrogates = Surrogates(self._build, self._regression.nbytes, self._log_tau())
         self._nearest()
         rows, counts = np.empty((3, len(working.response))), np.zeros((2, 3), np.int64)
-        self._work = Work(self._trial, rows, np.empty((2, len(target.root))), np.empty(n), *counts)
+        along, terms = np.empty((2, len(target.root))), np.empty((2, n))
+        self._work = Work(self._trial, rows, along, np.empty(n), terms, *counts)
         for _ in range(3):
             self._run(WINDOW, tuning=True)
 
     def _update_nuisance(self, eta: np.ndarray, prior_residuals: np.ndarray) -> None:
-        """`eta` is without the group effects."""
+        """`eta` is without the group effects, and is kept in step with the intercept."""
         a, b = self._regression.sigma_prior
         count = self._state.sizes[0] + len(prior_residuals) + 2 * a
         squares = self._height_squares() + prior_residuals @ prior_residuals + 2 * b
-        self._nuisance.update(eta, self._rng, count, squares)
+        change = self._nuisance.update(eta, self._rng, count, squares)
+        self._state.fixed[0] += change
+        eta += change
         self._state.noise[VARIANCE] = self._variance
 
     def _plan(self) -> RunPlan:
@@ -154,7 +164,7 @@ class GeneralisedChain(CollapsedChain):
 
     def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[MoveCounts, Draws]:
         nuisance, work, accepted, draws = self._nuisance, self._work, 0, list[Draw]()
-        plan, pointwise = self._plan(), np.empty((len(self._y), 1))
+        plan, levels = self._plan(), np.empty(count)
         has_parameters = bool(nuisance.values())
         for at in range(count):
             working = self._nearest()
@@ -166,13 +176,19 @@ class GeneralisedChain(CollapsedChain):
                 self._update_nuisance(eta, working.response[prior] - work.fits[0, prior])
                 eta += nuisance.shift()
             self._record(self._target, slots, at)
-            own, sigma = nuisance.parameters[None], nuisance.state.scalars[-1:]
-            fill_log_likelihood(nuisance.likelihood, eta[:, None], own, sigma, pointwise)
-            draws.append({**nuisance.values(), "log_posterior": pointwise.sum()})
+            own = nuisance.parameters, nuisance.sigma
+            score = fill_terms(nuisance.likelihood, eta, *own, *work.terms)
+            if has_parameters:
+                score += total_constant(nuisance.likelihood, *own)
+            draws.append({**nuisance.values(), "log_posterior": score})
+            if self._has_risk_sets:
+                levels[at] = np.mean(eta - self._offset - nuisance.shift())
             if tuning:
                 self._learn(eta)
                 plan = self._plan()
             work.tried[:] = work.kept[:] = 0
+        if self._has_risk_sets:  # The kernels' intercept means nothing. This one centres η.
+            slots.fixed[:, 0] -= levels
         found = stacked(draws)
         found["log_posterior"] += slots.log_prior + slots.log_heights
         return MoveCounts(accepted), found

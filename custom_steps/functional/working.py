@@ -7,9 +7,10 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from bayesift.custom_steps.functional.target import Collapsed
+from bayesift.custom_steps.kernels.all_rows import fill_terms
 from bayesift.custom_steps.kernels.functional.corrected import Working
 from bayesift.custom_steps.kernels.functional.state import Target
-from bayesift.custom_steps.kernels.likelihood import Likelihood, fill_terms
+from bayesift.custom_steps.kernels.likelihood import PARTIAL, Likelihood
 from bayesift.custom_steps.kernels.nuisance import Membership
 
 # Half the width of the difference that gives the curvature, in units of σ.
@@ -33,6 +34,8 @@ def expand(
         fill_terms(likelihood, eta + step * sigma, parameters, sigma, gradient, weight)
     # The t's own weight overstates its curvature, which is negative at an outlier.
     curvature = np.clip((gradients[0] - gradients[1]) / (2 * _STEP * sigma), weight / 10, weight)
+    if likelihood.code == PARTIAL:  # A step that all rows share does not change it.
+        curvature = weight
     # Rows far beyond a boundary between classes still object if their η changes by its own size.
     least = 4 / len(eta) / (sigma**2 + eta**2)
     return QuadraticFit(eta, gradients[2] * variance, (curvature + least) * variance)

@@ -6,10 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.row_formula import call_formula, call_prior
+from bayesift.custom_steps.kernels.cut_points import FAR, NO_CLASSES, Classes
+from bayesift.custom_steps.kernels.risk_sets import NO_RISK_SETS, RiskSets
+from bayesift.custom_steps.kernels.row_formula import call_formula, call_prior, read_entry
 
-#: A code from ``HANDED_IN`` up is a ``row_formula.FormulaCode``.
-GAUSSIAN, STUDENT, BINOMIAL, POISSON, NEGATIVE_BINOMIAL, GAMMA, HANDED_IN = range(7)
+GAUSSIAN, STUDENT, BINOMIAL, POISSON, NEGATIVE_BINOMIAL, GAMMA, ORDINAL = range(7)
+#: The first two have no formula for one row: see ``all_rows``. A code from ``HANDED_IN`` up is a
+#: ``row_formula.FormulaCode``.
+PARTIAL, FREE_GAPS, HANDED_IN = range(7, 10)
 #: A log rate is cut here, so that a wild proposal is very unlikely and not undefined.
 MAX_LOG_RATE = 200.0
 #: log r is cut here. Its prior has a share of 2e-10 beyond, where any count is as good as Poisson.
@@ -25,23 +29,30 @@ class Likelihood(NamedTuple):
     code: int
     y: np.ndarray
     trials: np.ndarray
+    classes: Classes = NO_CLASSES
+    risk: RiskSets = NO_RISK_SETS
 
 
 class Scalars(NamedTuple):
     """A family's parameters as plain numbers, which cost nothing to pass for each row."""
 
-    #: The first parameter, ν or r, which is all that our own formulas read.
+    #: The first parameter, such as ν or r.
     shape: float
     sigma: float
     #: Where the whole vector lies. It must outlive this tuple.
     address: np.intp
+    #: Of ordered classes: their number, and ``Classes.middle``.
+    n_classes: int
+    middle: int
 
 
 @kernel(error_model="numpy", forceinline=True)
-def scalars_of(parameters: np.ndarray, sigma: float) -> Scalars:
+def scalars_of(likelihood: Likelihood, parameters: np.ndarray, sigma: float) -> Scalars:
     """``parameters`` is a contiguous vector, and may be empty."""
-    shape = parameters[0] if len(parameters) else 1.0
-    return Scalars(shape, sigma, np.intp(parameters.ctypes.data))
+    shape, classes = parameters[0] if len(parameters) else 1.0, likelihood.classes
+    return Scalars(
+        shape, sigma, np.intp(parameters.ctypes.data), len(classes.sizes), classes.middle
+    )
 
 
 class RowTerms(NamedTuple):
@@ -89,10 +100,29 @@ def _log_choose(successes: float, failures: float) -> float:
     return total
 
 
+@kernel(error_model="numpy")
+def _ordinal_row(own: int, eta: float, scalars: Scalars) -> RowTerms:
+    """See ``cut_points``."""
+    inner, upper = 0 < own < scalars.n_classes - 1, 0.0
+    for j in range(min(own, scalars.middle), min(max(own, scalars.middle), scalars.n_classes - 2)):
+        upper += read_entry(scalars.address, j) * (1.0 if own > scalars.middle else -1.0)
+    gap = read_entry(scalars.address, own - 1) if inner else 0.0
+    lower = upper - gap if own else -FAR
+    upper = upper if own < scalars.n_classes - 1 else FAR
+    value, gradient, weight = math.log(-math.expm1(lower - upper)), 0.0, 0.0
+    for sign, odds in ((1.0, lower - eta), (-1.0, eta - upper)):
+        tail = math.exp(-abs(odds))
+        rare = tail / (1.0 + tail)
+        value -= max(odds, 0.0) + math.log1p(tail)
+        gradient += sign * (1.0 - rare if odds > 0.0 else rare)
+        weight += rare * (1.0 - rare)
+    return RowTerms(value, gradient, weight)
+
+
 @kernel(error_model="numpy", forceinline=True)
 def row_terms(code: int, y: float, trials: float, eta: float, scalars: Scalars) -> RowTerms:
     """The row formula of the family ``code``, which ignores the scalars that it lacks."""
-    shape, sigma, address = scalars
+    shape, sigma, address, _, _ = scalars
     if code in (BINOMIAL, NEGATIVE_BINOMIAL):
         # A negative binomial count is y successes in y + r trials, at log odds η − log r.
         failures = trials - y
@@ -117,6 +147,8 @@ def row_terms(code: int, y: float, trials: float, eta: float, scalars: Scalars) 
         gap = min(math.log(y) - eta, MAX_LOG_RATE)
         excess = math.expm1(gap)
         return RowTerms(shape * (gap - excess), shape * excess, shape * math.exp(gap))
+    if code == ORDINAL:
+        return _ordinal_row(int(y), eta, scalars)
     if code >= HANDED_IN:
         value, gradient, weight = call_formula(code, y, trials, eta, address, sigma)
         return RowTerms(value, gradient, weight)
@@ -146,24 +178,6 @@ def row_constant(code: int, y: float, trials: float, shape: float, sigma: float)
 
 
 @kernel(error_model="numpy")
-def fill_terms(
-    likelihood: Likelihood,
-    eta: np.ndarray,
-    parameters: np.ndarray,
-    sigma: float,
-    gradient: np.ndarray,
-    weight: np.ndarray,
-) -> float:
-    """Write each row's gradient and weight, and return the sum of the values."""
-    code, y, trials = likelihood
-    scalars, total = scalars_of(parameters, sigma), 0.0
-    for i in range(len(y)):
-        value, gradient[i], weight[i] = row_terms(code, y[i], trials[i], eta[i], scalars)
-        total += value
-    return total
-
-
-@kernel(error_model="numpy")
 def fill_log_likelihood(
     likelihood: Likelihood,
     eta: np.ndarray,
@@ -172,7 +186,7 @@ def fill_log_likelihood(
     out: np.ndarray,
 ) -> None:
     """The whole log-likelihood at ``eta``, (rows, draws). ``parameters`` has a row per draw."""
-    code, y, trials = likelihood
+    code, y, trials, classes, _ = likelihood
     first, stride = np.intp(parameters.ctypes.data), parameters.strides[0]
     for i in range(len(y)):
         constant, last = 0.0, 1.0
@@ -180,15 +194,17 @@ def fill_log_likelihood(
             shape = parameters[s, 0] if parameters.shape[1] else 1.0
             if s == 0 or shape != last or sigma[s] != sigma[s - 1]:
                 constant, last = row_constant(code, y[i], trials[i], shape, sigma[s]), shape
-            scalars = Scalars(shape, sigma[s], first + s * stride)
+            scalars = Scalars(
+                shape, sigma[s], first + s * stride, len(classes.sizes), classes.middle
+            )
             out[i, s] = constant + row_terms(code, y[i], trials[i], eta[i, s], scalars).value
 
 
 @kernel(error_model="numpy")
 def total_constant(likelihood: Likelihood, parameters: np.ndarray, sigma: float) -> float:
     """The sum of :func:`row_constant` over the rows."""
-    code, y, trials = likelihood
-    shape, total = scalars_of(parameters, sigma).shape, 0.0
+    code, y, trials, _, _ = likelihood
+    shape, total = scalars_of(likelihood, parameters, sigma).shape, 0.0
     for i in range(len(y)):
         total += row_constant(code, y[i], trials[i], shape, sigma)
     return total

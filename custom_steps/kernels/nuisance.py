@@ -55,9 +55,9 @@ def _log_density(
 
     The trial value of σ or of a family's parameter is left in ``state.scalars``.
     """
-    code, y, trials = likelihood
+    code, y, trials, _, _ = likelihood
     sigma, total = state.scalars[-1], 0.0
-    scalars = scalars_of(state.scalars, sigma)
+    scalars = scalars_of(likelihood, state.scalars, sigma)
     if what == _EFFECT:
         move = x - state.effects[which]
         for k in range(groups.starts[which], groups.starts[which + 1]):
@@ -82,7 +82,7 @@ def _log_density(
     if total == -np.inf:
         return total
     state.scalars[which] = value
-    scalars, constant = scalars_of(state.scalars, state.scalars[-1]), 0.0
+    scalars, constant = scalars_of(likelihood, state.scalars, state.scalars[-1]), 0.0
     for i in range(len(y)):
         if i == 0 or code != STUDENT:
             constant = row_constant(code, y[i], trials[i], scalars.shape, scalars.sigma)

@@ -88,3 +88,14 @@ def call_prior(_: Any, code: Any, entry: Any, value: Any) -> Any:
         return _call(context, builder, _PRIOR, code, entry, [value])
 
     return _REAL(types.intp, types.intp, _REAL), lower
+
+
+@intrinsic
+def read_entry(_: Any, address: Any, entry: Any) -> Any:
+    """In a kernel: an entry of the vector of parameters that lies at ``address``."""
+
+    def lower(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        first = builder.inttoptr(arguments[0], context.get_value_type(_TERMS.args[3]))
+        return builder.load(builder.gep(first, [arguments[1]]))
+
+    return _REAL(types.intp, types.intp), lower

@@ -4,11 +4,13 @@ from bayesift.custom_steps.base.family import Parameter
 from bayesift.models.families.base import Family, UnseenEffects, Values, are_counts
 from bayesift.models.families.choice import FAMILIES, choose_family, describe_family, family_from
 from bayesift.models.families.log_link import LogLinkFamily
+from bayesift.models.families.ordinal import Ordinal
 
 __all__ = [
     "FAMILIES",
     "Family",
     "LogLinkFamily",
+    "Ordinal",
     "Parameter",
     "UnseenEffects",
     "Values",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesift.custom_steps.base.family import Parameter
 from bayesift.custom_steps.kernels import likelihood as rowwise
+from bayesift.custom_steps.kernels.all_rows import fill_terms
 from bayesift.custom_steps.kernels.row_formula import RowFormula, compile_formula
 from bayesift.data.errors import DataError
 from bayesift.data.rows import Rows
@@ -57,6 +58,7 @@ class Family:
         The family's own parameters, apart from σ. They must be free of the response's units.
     columns : tuple of str
         What the response holds: ``("y",)``, or ``("y", "trials")`` for outcomes out of some trials.
+        Survival times add ``event``, ``entry`` and ``strata``.
     c : float or None
         The g-prior's covariance is g·c·(X'X)⁻¹. None stands for σ², in a family that has a scale.
     link_units, ratio_name : str or None
@@ -65,6 +67,9 @@ class Family:
         Whether the response is whole numbers, and whether it is one of two classes.
     mean_is_probability : bool
         Whether a prediction is the probability of an event.
+    is_ordinal, has_risk_sets, has_intercept : bool
+        Whether the response is ordered classes, and whether the likelihood is a partial one, which
+        compares rows with each other. Neither kind reports an intercept.
     """
 
     name: ClassVar[str]
@@ -78,6 +83,9 @@ class Family:
     is_discrete: ClassVar[bool] = False
     is_binary: ClassVar[bool] = False
     mean_is_probability: ClassVar[bool] = False
+    is_ordinal: ClassVar[bool] = False
+    has_risk_sets: ClassVar[bool] = False
+    has_intercept: ClassVar[bool] = True
 
     @property
     def has_scale(self) -> bool:
@@ -92,7 +100,7 @@ class Family:
     @property
     def is_count(self) -> bool:
         """Whether the response counts events, with no number of trials to limit it."""
-        return self.is_discrete and not self.mean_is_probability
+        return self.is_discrete and self.has_intercept and not self.mean_is_probability
 
     @property
     def has_laplace(self) -> bool:
@@ -120,6 +128,24 @@ class Family:
         """Recode a checked response. A family whose parameters depend on it returns a new self."""
         return CodedResponse(self, y, rows)
 
+    def scores(self, y: np.ndarray) -> np.ndarray:
+        """Coded responses on the scale of a predicted mean."""
+        return y
+
+    def describe(self, name: str, y: np.ndarray, rows: Rows) -> str:
+        """The printed fit's words on the family and the response, without the last full stop."""
+        sentence = f"Family: {self.name}" + f", {self.link} link" * (self.link != "identity")
+        if self.is_binary and rows.classes:
+            events = f"{y.sum():,.0f} of {len(y):,} rows"
+            sentence += f". The event is {name} = {rows.classes[1]}, in {events}"
+        return sentence
+
+    def reported(
+        self, intercept: np.ndarray, drawn: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """Draws of what ``summary()`` lists for the family, from those of its parameters."""
+        return {name: drawn[name] for name in self.parameter_names}
+
     def n_events(self, y: np.ndarray, trials: np.ndarray) -> float:
         """The total count, in a family whose log-likelihood loses digits as that total grows."""
         return 0.0
@@ -131,6 +157,10 @@ class Family:
     def on_link_scale(self, y: np.ndarray, trials: Values) -> np.ndarray:
         """A finite value of η that each row suggests by itself, such as its empirical logit."""
         return y
+
+    def rough_predictor(self, y: np.ndarray, rows: Rows) -> np.ndarray:
+        """A number for each row that follows η, for a quick comparison by least squares."""
+        return self.on_link_scale(y, 1.0 if rows.trials is None else rows.trials)
 
     def rough_intercept(self, y: np.ndarray, trials: np.ndarray, offset: np.ndarray) -> float:
         """An intercept that about matches the response, from which searches begin."""
@@ -156,9 +186,9 @@ class Family:
 
     # The likelihood, all of which follows from the row formula
 
-    def likelihood(self, y: np.ndarray, trials: np.ndarray | None) -> rowwise.Likelihood:
+    def likelihood(self, y: np.ndarray, rows: Rows) -> rowwise.Likelihood:
         """The response as the kernels read it."""
-        counts = np.ones(len(y)) if trials is None else trials
+        counts = np.ones(len(y)) if rows.trials is None else rows.trials
         return rowwise.Likelihood(self.code, np.array(y, float), np.array(counts, float))
 
     def log_likelihood(
@@ -177,7 +207,7 @@ class Family:
         by_draw = np.empty((len(ones), len(parameters)))
         by_draw[:] = np.transpose(parameters)
         rowwise.fill_log_likelihood(
-            self.likelihood(y, trials), np.ascontiguousarray(eta), by_draw, sigma * ones, out
+            self.likelihood(y, Rows(trials)), np.ascontiguousarray(eta), by_draw, sigma * ones, out
         )
         return out
 
@@ -191,7 +221,7 @@ class Family:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The working response and weights at η, as in iteratively reweighted least squares."""
         gradient, weight = np.empty((2, len(y)))
-        rowwise.fill_terms(self.likelihood(y, trials), eta, parameters, sigma, gradient, weight)
+        fill_terms(self.likelihood(y, Rows(trials)), eta, parameters, sigma, gradient, weight)
         if not self.has_scale:
             weight = np.maximum(weight, 1e-12)
         return eta + gradient / weight, weight

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import TypedDict
 
 import numpy as np
@@ -11,19 +12,31 @@ from bayesift.data.errors import DataError
 from bayesift.data.record import subclasses
 from bayesift.data.response import check_varies_within
 from bayesift.data.rows import Rows
+from bayesift.data.source import listing
 from bayesift.models.families.base import CodedResponse, Family, are_counts
 from bayesift.models.families.bernoulli import Bernoulli
 from bayesift.models.families.binomial import Binomial
+from bayesift.models.families.cox import ConditionalLogistic, Cox
 from bayesift.models.families.gamma import Gamma
 from bayesift.models.families.gaussian import Gaussian
 from bayesift.models.families.negative_binomial import NegativeBinomial
+from bayesift.models.families.ordinal import Ordinal, class_numbers
 from bayesift.models.families.poisson import Poisson
 from bayesift.models.families.student import Student
 
+_OURS = (Gaussian, Student, Bernoulli, Binomial, Poisson, NegativeBinomial, Gamma)
 FAMILIES: dict[str, Family] = {
-    kind.name: kind()
-    for kind in (Gaussian, Student, Bernoulli, Binomial, Poisson, NegativeBinomial, Gamma)
+    kind.name: kind() for kind in (*_OURS, Ordinal, Cox, ConditionalLogistic)
 }
+# What a response may hold besides y, and the responses that hold it.
+_BELONGS_TO = {
+    "trials": "trials= belongs to family='binomial'",
+    "event": "Surv(...) and event= belong to family='cox'",
+    "entry": "entry= belongs to survival times, with event=",
+    "strata": "Strata belong to survival times and to matched cases and controls",
+}
+# Consecutive whole numbers are ordered classes if they are so few, with so many rows each.
+_MOST_GRADES, _ROWS_EACH = 7, 10
 # An offset that is a logarithm, by its expression or its name. A log of odds is not meant.
 _LOG_OFFSET = re.compile(r"(?<![a-z])(?:log(?!it|[\W_]*odds)|ln(?![a-z]))", re.IGNORECASE)
 # The names of a model's other variables.
@@ -31,7 +44,7 @@ _TAKEN = re.compile(r"(y|g|gamma|beta|intercept|sigma|effects|phi|tau)(_.*)?|rho
 
 
 class CustomFamily(TypedDict):
-    """A user's own family as a file holds it: the name of its class, and the class's arguments."""
+    """A family as a file holds it: the name of its class, and the class's arguments."""
 
     kind: str
     fields: dict[str, object]
@@ -63,10 +76,13 @@ def choose_family(
             family = family.strip().lower().replace("_", "-").replace(" ", "-")
         name = check_choice("family", family, ["auto", *FAMILIES])
         family = FAMILIES[_automatic(y, rows, response) if name == "auto" else name]
-    if rows.trials is not None and "trials" not in family.columns:
-        raise DataError(
-            f"trials= belongs to family='binomial', not {family.name!r}. Leave one out."
-        )
+    if rows.strata and rows.event is None and family.name in ("bernoulli", "cox"):
+        family = ConditionalLogistic()
+    for role, owner in _BELONGS_TO.items():
+        if getattr(rows, role) is not None and role not in family.columns:
+            raise DataError(f"{owner}, not {family.name!r}. Leave one out.")
+    if len(rows.classes or ()) > 2 and not family.is_ordinal:
+        y, rows = _as_numbers(y, rows, family, response)
     if rows.time is not None and not family.is_gaussian:
         raise DataError(
             f"Serial correlation (ar, time=) is for the gaussian family, and this response is "
@@ -84,7 +100,7 @@ def choose_family(
 
 
 def describe_family(family: Family) -> str | CustomFamily:
-    """The family in types that JSON holds: one of ours by name, and a user's own by its class."""
+    """The family in types that JSON holds: by its name, or by its class if it has arguments."""
     if family in FAMILIES.values():
         return family.name
     kind = type(family)
@@ -104,6 +120,7 @@ def family_from(described: str | CustomFamily) -> Family:
     if isinstance(described, str):
         return FAMILIES[check_choice("family", described, FAMILIES)]
     known = {kind.__name__: kind for kind in subclasses(Family) if _has_own_formula(kind)}
+    known = {Ordinal.__name__: Ordinal} | known
     if described["kind"] not in known:
         raise DataError(
             f"The fit was made with a family of class {described['kind']!r}, which is not one of "
@@ -118,7 +135,7 @@ def _has_own_formula(kind: type[Family]) -> bool:
 
 def _check_definition(family: Family) -> None:
     """Refuse a user's family that lacks a part, or that a sampler would take for one of ours."""
-    if family in FAMILIES.values():
+    if type(family) in map(type, FAMILIES.values()):
         return
     kind, names = type(family), family.parameter_names
     missing = [m for m in ("cdf", "draw", "declare") if getattr(kind, m) is getattr(Family, m)]
@@ -150,17 +167,49 @@ def _check_finite(coded: CodedResponse, response: str) -> None:
         )
 
 
+def _as_numbers(
+    y: np.ndarray, rows: Rows, family: Family, response: str
+) -> tuple[np.ndarray, Rows]:
+    """Ordered classes for a family that takes numbers."""
+    assert rows.classes is not None
+    if (numbers := class_numbers(rows.classes)) is None:
+        raise DataError(
+            f"The response {response!r} has the ordered classes {listing(rows.classes)}, and "
+            f"family={family.name!r} does not take those. Use family='ordinal', or give numbers."
+        )
+    return numbers[y.astype(int)], replace(rows, classes=None)
+
+
 def _automatic(y: np.ndarray, rows: Rows, response: str) -> str:
+    if rows.event is not None:
+        return "cox"
     if rows.trials is not None:
         return "binomial"
     values, times = np.unique(y, return_counts=True)
-    if len(values) == 2:
+    if len(rows.classes or values) == 2:
         _check_no_exposure(rows, response)
         return "bernoulli"
-    mostly_zero = values[0] == 0 and times[0] == times.max() > 1
-    if are_counts(values) and (mostly_zero or rows.offset is not None):
+    if rows.classes:
+        return "ordinal"
+    if are_counts(values) and rows.offset is not None:
         return "negative-binomial"
-    return "gaussian"
+    few = len(values) <= min(_MOST_GRADES, len(y) / _ROWS_EACH)
+    consecutive = few and values[0] % 1 == 0 and (np.diff(values) == 1).all()
+    if consecutive and not (values[0] == 0 and _look_like_counts(times)):
+        return "ordinal"
+    mostly_zero = values[0] == 0 and times[0] == times.max() > 1
+    return "negative-binomial" if are_counts(values) and mostly_zero else "gaussian"
+
+
+def _look_like_counts(times: np.ndarray) -> bool:
+    """Whether a negative binomial predicts how often 0, 1, 2, ... occur as well as their shares do.
+
+    The shares pay for their parameters, as in AIC.
+    """
+    values, shapes = np.arange(len(times), dtype=float), 2.0 ** np.arange(-6, 12, 0.25)[None]
+    eta = np.full((len(times), shapes.size), np.log(np.average(values, weights=times)))
+    counted = times @ NegativeBinomial().log_likelihood(values, None, eta, shapes, 1.0)
+    return bool(times @ np.log(times / times.sum()) - counted.max() < len(times))
 
 
 def _check_no_exposure(rows: Rows, response: str) -> None:

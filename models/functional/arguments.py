@@ -10,13 +10,14 @@ from bayesift.data.curves.preprocessing import is_auto
 from bayesift.data.curves.replicates import average_replicates
 from bayesift.data.errors import DataError
 from bayesift.data.rows import Rows
+from bayesift.data.tables.roles import ARGUMENTS
 from bayesift.models.families import Family, choose_family
 from bayesift.models.functional.corrections import choose_corrections
 from bayesift.models.functional.priors import NIG
 from bayesift.models.functional.settings import Settings, make_settings
 from bayesift.models.noise import Noise, with_noise
 
-_OF_THE_DATA = ("covariates", "by", "trials", "offset", "groups", "time", "dropna", "preprocess")
+_OF_THE_DATA = ("covariates", "by", "dropna", "preprocess", *ARGUMENTS)
 
 
 def read_arguments(

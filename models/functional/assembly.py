@@ -45,7 +45,7 @@ class _Kind(NamedTuple):
 
 def make_layout(data: Predictors, y: np.ndarray, settings: Settings) -> Layout:
     """Tabulate the prior. It reads `y` only for what a published prior leaves unset."""
-    scalars, prior = data.scalars(), settings.prior
+    scalars, prior = data.rows.within_strata(data.scalars()), settings.prior
     term_of = np.full(scalars.shape[1], -1)
     if data.design is not None:
         for position, term in enumerate(settings.selected):
@@ -60,7 +60,7 @@ def make_layout(data: Predictors, y: np.ndarray, settings: Settings) -> Layout:
     dispersion = settings.family.c
     bounded = dispersion is not None
     measures = [
-        curve_unit(name, curves.values, w, wraps, basis, bounded)
+        curve_unit(name, data.rows.within_strata(curves.values), w, wraps, basis, bounded)
         for (name, curves), w, wraps in zip(data.curves.items(), weights, periodic, strict=True)
     ]
     units = np.array([measure.unit for measure in measures])
@@ -77,7 +77,7 @@ def make_layout(data: Predictors, y: np.ndarray, settings: Settings) -> Layout:
         units, ceilings = np.ones(1), []
     else:
         kinds = [k for c, w in enumerate(weights) for k in _kinds(data, settings, prior, c, w)]
-        if (proper := prior.proper) is not None:
+        if (proper := prior.proper) is not None and not settings.family.has_risk_sets:
             variance = proper.intercept_variance / np.append(1.0, scalars[:, always].var(axis=0))
             mean = np.append(proper.intercept_mean, np.zeros(len(always)))
             centre = _combined(data, np.full((1, len(y)), 1 / len(y)))

@@ -89,7 +89,7 @@ def _candidates(curves: Curves) -> Iterator[tuple[str, Curves]]:
 def _on_link_scale(data: Predictors, y: np.ndarray, family: Family) -> np.ndarray:
     """The response less its offset, with counts as logarithms and shares as empirical logits."""
     rows = data.rows
-    y = family.on_link_scale(y, 1.0 if rows.trials is None else rows.trials)
+    y = family.rough_predictor(y, rows)
     return y if rows.offset is None else y - rows.offset
 
 

@@ -75,9 +75,10 @@ def add_histogram(
     prefix : str, default ""
         Goes before every name: ``prefix="a"`` gives ``a_beta``.
     **options
-        ``family``, ``trials``, ``groups``, ``time``, ``noise``, ``period``, ``preprocess``,
-        ``covariates``, ``select``, ``by``, ``regions``, ``n_intervals``, ``max_half_width``,
-        ``prior``, ``sampler`` and ``dropna``, as in :func:`bayesift.functional`.
+        ``family``, ``trials``, ``event``, ``entry``, ``strata``, ``groups``, ``time``, ``noise``,
+        ``period``, ``preprocess``, ``covariates``, ``select``, ``by``, ``regions``,
+        ``n_intervals``, ``max_half_width``, ``prior``, ``sampler`` and ``dropna``, as in
+        :func:`bayesift.functional`.
 
     Returns
     -------
@@ -123,6 +124,8 @@ def declare(
     derived = ["beta" + suffix for suffix in ends] + ["slope"] * bool(data.columns)
     derived += ["departure" + suffix for suffix in ends if data.levels]
     variables = [*dict.fromkeys([*response.variables, *free_variables(layout)])]
+    if settings.family.has_risk_sets:
+        derived.append(variables.pop(variables.index("intercept")))
     part = HistogramPart(
         **response.part_fields(variables, inputs, derived, "y"),
         layout=layout,
@@ -166,6 +169,8 @@ def declare(
             mean += pt.concatenate([pt.zeros(1), slope[width:]])[codes]
         if prior:
             at_centre += pt.dot(prior.scalars, slope)
+    if "intercept" in derived:
+        return response.observe(mean + response.derive("intercept", -pt.mean(mean)))
     intercept, given = (
         distributions.Intercept(layout),
         {"scale": response.scale, "added": at_centre},

@@ -46,7 +46,7 @@ def noise_of(rows: Rows, family: Family, n: int) -> Noise:
     if rows.noise is not None:
         return _checked(cast(Noise, rows.noise), family, n)
     if not family.is_gaussian or not (rows.groups or rows.time):
-        return Independent(n, rows.groups)
+        return Independent(n, rows.groups, rows.strata if family.is_binary else None)
     if rows.time is None:
         return Exchangeable(rows) if len(rows.groups) == 1 else Components(rows)
     return Components(rows) if rows.groups else Autoregressive.of(rows)

@@ -21,14 +21,21 @@ class Independent(Noise):
     """V is the identity. It serves every family.
 
     Each of ``groups`` adds effects N(0, τ²) to the linear predictor, which the family's chain
-    draws. A Gaussian response has its groups in V instead.
+    draws. A Gaussian response has its groups in V instead. Matched ``sets`` are left out whole.
     """
 
     dependent, extensible = False, True
 
-    def __init__(self, n: int, groups: tuple[Grouping, ...] = ()) -> None:
+    def __init__(
+        self, n: int, groups: tuple[Grouping, ...] = (), sets: Grouping | None = None
+    ) -> None:
         super().__init__(n)
-        self.groups = groups
+        self.groups, self._sets = groups, sets
+
+    def units(self) -> np.ndarray:
+        if self._sets is None:
+            return super().units()
+        return np.unique(self._sets.codes, return_inverse=True)[1]
 
     def whiten(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return columns

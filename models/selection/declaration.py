@@ -17,7 +17,8 @@ from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.data.rows import Rows
 from bayesift.data.tables.inputs import make_table
-from bayesift.models.distributions import NoiseScale
+from bayesift.data.tables.roles import ARGUMENTS
+from bayesift.models.distributions import NoiseScale, Operand
 from bayesift.models.noise.choice import as_plain_data
 from bayesift.models.parts import PartNames, offset_tensor, split_offset
 from bayesift.models.response import ResponseModel
@@ -29,7 +30,7 @@ from bayesift.models.selection.priors import EBGlobal, Mixture, Plugin, Zellner
 from bayesift.models.selection.problem import Problem, make_problem, possible_models
 from bayesift.models.selection.restricted_prior import indicators
 
-_ABOUT_ROWS = ("weights", "trials", "groups", "time", "dropna")
+_ABOUT_ROWS = ("weights", "dropna", *ARGUMENTS)
 
 
 def zellner(X: Any, y: Any, *, offset: Any = None, **options: Any) -> pm.Model:
@@ -70,7 +71,9 @@ def add_zellner(
     those of the family and the groups: ``sigma``, ``nu``, ``r``, ``rho``, ``phi``, ``tau`` and
     ``effects``. ``beta`` is ``beta_raw`` with zeros for the terms that are out, and ``intercept``
     goes with it. The data are ``X``, ``y_data`` and, where they apply, ``weights``, ``trials``,
-    ``offset_data``, ``group_index``, ``time_data`` and ``series_index``.
+    ``offset_data``, ``group_index``, ``time_data``, ``series_index``, ``event_data``,
+    ``entry_data`` and ``strata_index``. An ordinal response adds ``gap_1``, ``gap_2``, ..., the
+    distances between its cut points. A Cox model has no ``centred_intercept``, since that is 0.
 
     Parameters
     ----------
@@ -81,9 +84,9 @@ def add_zellner(
     prefix : str, default ""
         ``"a"`` gives the names ``a_gamma``, ``a_beta``, ..., so that parts can share a model.
     **options
-        ``family``, ``trials``, ``groups``, ``time``, ``noise``, ``prior``, ``model_prior``,
-        ``always``, ``max_size``, ``heredity``, ``models``, ``weights`` and ``dropna``, as in
-        :func:`bayesift.select`.
+        ``family``, ``trials``, ``event``, ``entry``, ``strata``, ``groups``, ``time``, ``noise``,
+        ``prior``, ``model_prior``, ``always``, ``max_size``, ``heredity``, ``models``, ``weights``
+        and ``dropna``, as in :func:`bayesift.select`.
 
     Returns
     -------
@@ -134,7 +137,8 @@ def declare(
     response = ResponseModel(names, table.y, problem.family, table.rows, table.weights, offset)
     mixed, free, derived = isinstance(prior, Mixture), ["gamma"], []
     if prior.joint:
-        free += [*response.variables, "beta_raw", "centred_intercept", *["g"] * mixed]
+        intercepts = ["centred_intercept"] * (not problem.family.has_risk_sets)
+        free += [*response.variables, "beta_raw", *intercepts, *["g"] * mixed]
         derived += ["beta", "intercept", *["g"] * (not mixed)]
     part = ZellnerPart(
         **response.part_fields(free, {"X": "X"}, derived, "y" if prior.joint else "evidence"),
@@ -178,8 +182,10 @@ def declare(
     given = {**design.given, "gamma": gamma, "scale": response.scale, "g": g}
     zeros, dims = np.zeros(len(part.centre)), ("coefficient",)
     raw = response.add("beta_raw", distributions.Coefficients(part), zeros, dims, **given)
-    at_centre = distributions.CentredIntercept(part)
-    centred = response.add("centred_intercept", at_centre, response.start(), beta=raw, **given)
+    centred: Operand = np.float64(0)
+    if "centred_intercept" in free:
+        at_centre = distributions.CentredIntercept(part)
+        centred = response.add("centred_intercept", at_centre, response.start(), beta=raw, **given)
 
     mask = design.mask(gamma)
     # Naming X here lets the priors find it in a graph that leaves the response out.

@@ -10,10 +10,12 @@ from pytensor.gradient import undefined_grad
 from pytensor.tensor import TensorVariable
 from scipy.linalg import solve_triangular
 
+from bayesift.custom_steps.base.row_data import rows_with
 from bayesift.custom_steps.base.variables import PartDistribution
 from bayesift.custom_steps.selection.part import ZellnerPart
 from bayesift.custom_steps.selection.table import Shape
 from bayesift.data.errors import DataError
+from bayesift.data.rows import Rows
 from bayesift.models.distributions import Positive, Whiten, log_normal
 from bayesift.models.selection.glm import ALWAYS_G, G_CUT
 from bayesift.models.selection.priors import Mixture
@@ -79,6 +81,14 @@ class PriorDesign:
         inputs = self.given["correlations"], block, *(self.given[role] for role in roles)
         return whiten(*inputs) if self.xp is pt else whiten.apply(*inputs)
 
+    def _in_strata(self, block: Array) -> Array:
+        if (codes := self.given.get("strata")) is None:
+            return block
+        if self.xp is np:
+            return rows_with(Rows(strata=self.part.rows.strata), self.given).within_strata(block)
+        sums = pt.zeros((codes.max() + 1, block.shape[1]))[codes].inc(block)
+        return block - sums[codes] / pt.bincount(codes)[codes, None]
+
     def factor(self, gamma: Array, vector: Array | None = None) -> ColumnQR:
         """Factorise the model ``gamma`` with a vector: by default, the prior's mean response."""
         xp, X, w, order = self.xp, self.X, self.weights, self.part.form.order
@@ -88,7 +98,7 @@ class PriorDesign:
         block = xp.concatenate([X[:, columns], vector[:, None]], axis=1)
         # Centring first keeps the digits of a column that is far from 0.
         means = xp.dot(w, block) / w.sum()
-        block = xp.concatenate([xp.ones((X.shape[0], 1)), block - means], axis=1)
+        block = xp.concatenate([xp.ones((X.shape[0], 1)), self._in_strata(block - means)], axis=1)
         r = xp.linalg.qr(self._whiten(block * xp.sqrt(w)[:, None]), mode="r")
         if xp is pt and "correlations" in self.given:
             r = undefined_grad(r)

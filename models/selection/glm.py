@@ -20,6 +20,8 @@ from bayesift.models.selection.problem import Problem, possible_models
 G_CUT, ALWAYS_G = 100.0, 4.0
 # Where g is not cut, its table ends at a signal that double precision cannot tell from exact.
 _LAST_X = 90.0
+# So many levels, with so few rows each on average, are matched sets.
+_MANY_SETS, _SMALL_SET = 20, 5
 
 
 def check_glm(problem: Problem) -> None:
@@ -53,6 +55,20 @@ def check_glm(problem: Problem) -> None:
             )
 
 
+def check_no_sets_forced(problem: Problem) -> None:
+    """Refuse a coefficient for each of many small sets, which inflates every other odds ratio."""
+    design, family = problem.table.design, problem.family
+    for term in design.categories.keys() & problem.forced if family.is_binary else ():
+        count, name = len(design.categories[term].levels or ()), design.terms[term]
+        if count >= _MANY_SETS and problem.table.n_obs <= _SMALL_SET * count:
+            raise DataError(
+                f"always: {name!r} has {count:,} levels in {problem.table.n_obs:,} rows. A "
+                "coefficient for each inflates the other odds ratios, to their square for pairs. "
+                f"For matched sets, write strata({name}) in its place, or pass strata=. Otherwise "
+                f"write (1 | {name})."
+            )
+
+
 def g_shape(problem: Problem, k: int) -> Shape:
     """What the prior on g is told of a model with k columns. Each trial counts as a row."""
     trials, q = problem.table.rows.trials, problem.form.base
@@ -74,11 +90,11 @@ def glm_target(problem: Problem) -> GlmTarget:
     if family.has_scale:
         origin = float(np.median(problem.response))
         unit = float(regression.unit[0] / np.sqrt(len(table.y)))
-    likelihood = family.likelihood((table.y - origin) / unit, table.rows.trials)
+    likelihood = family.likelihood((table.y - origin) / unit, table.rows)
     total, offset = likelihood.trials.sum(), table.rows.offset
     mean, precision = np.zeros(q), np.zeros(q)
     precision[1:] = 0.0 if family.has_scale else 1 / (ALWAYS_G * total)
-    if proper is not None:
+    if proper is not None and not family.has_risk_sets:
         mean[0] = (proper.intercept_mean - origin) / unit * np.sqrt(total)
         precision[0] = 1 / (proper.intercept_variance * total)
     most = _most_columns(problem)
@@ -89,9 +105,10 @@ def glm_target(problem: Problem) -> GlmTarget:
         assert isinstance(problem.prior, Zellner)
         least = np.full(most + 1, problem.prior.value(g_shape(problem, 0)))
         prior = GPrior(least, np.zeros(most + 1), np.zeros((0, 0)), mean, precision)
-    columns = standardise(table.X, problem.form.order, q, likelihood.trials)
+    columns = standardise(problem.contrasts, problem.form.order, q, likelihood.trials)
     widths = np.diff(problem.space.starts)
     in_factor = np.r_[np.arange(q) > 0, np.repeat(widths > 1, widths)]
+    in_factor &= not family.has_risk_sets  # Its information is not sparse.
     return GlmTarget(
         family=family,
         likelihood=likelihood,

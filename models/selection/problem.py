@@ -79,11 +79,16 @@ class Problem:
     def restricted(self) -> RestrictedPrior:
         return RestrictedPrior(self.space, self.listed)
 
+    @property
+    def contrasts(self) -> np.ndarray:
+        """X, without any differences between strata, of which a partial likelihood says nothing."""
+        return self.table.rows.within_strata(self.table.X)
+
     @cached_property
     def regression(self) -> Regression:
         """The least-squares problem of independent rows, which knows the columns' rank."""
         table, q = self.table, self.form.base
-        reduction = Reduction(table.X, table.weights, self.form)
+        reduction = Reduction(self.contrasts, table.weights, self.form)
         if (weak := np.abs(np.diag(reduction.base)[1:q]) <= reduction.tolerance).any():
             name = table.design.columns[self.form.order[weak.argmax()]]
             raise DataError(

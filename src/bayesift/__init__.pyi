@@ -13,6 +13,7 @@ from .data.curves.records import recorded as recorded
 from .data.errors import DataError as DataError
 from .data.errors import NewGroupWarning as NewGroupWarning
 from .data.missing_codes import real_values as real_values
+from .data.tables.follow_up import split_follow_up as split_follow_up
 from .functional_call import functional as functional
 from .idata_call import from_idata as from_idata
 from .inference.convergence import ConvergenceWarning as ConvergenceWarning

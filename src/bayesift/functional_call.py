@@ -29,6 +29,9 @@ def functional(
     variance: Variance | None = None,
     trials: RowData = None,
     offset: RowData = None,
+    event: RowData = None,
+    entry: RowData = None,
+    strata: RowData = None,
     groups: RowData = None,
     time: RowData = None,
     noise: Noise | None = None,
@@ -68,16 +71,19 @@ def functional(
     regions : list of ``priors.Region``, or a dict of those by curve, optional
         Beliefs about where the effect lies. A tuple (start, end, strength, sign) also serves.
     family : str or Family, default "auto"
-        "gaussian", "student", "bernoulli", "binomial", "poisson", "negative-binomial" or "gamma".
-        "auto" takes two values for bernoulli, `trials` for binomial, counts with an offset or
-        mostly 0 for negative-binomial, and all else for gaussian. A family of your own subclasses
-        ``bayesift.models.families.Family``.
+        As in :func:`bayesift.select`.
     variance : "auto", "constant" or list of str, optional
         Whether a gaussian response's noise may be unequal. "auto" learns what it depends on, if
         the evidence is decisive. It is the default if `family` is "auto". Or name the curves ("X"
         for a lone one) and covariates that it depends on, with "mean" for the fitted mean.
     trials, offset : array of shape (n,), or the name of a column, optional
         The number of trials of a binomial response; a known part of the linear predictor.
+    event, entry : array of shape (n,) or column name, optional
+        For survival times y: whether each is an event or is censored, and the time at which the
+        row came at risk, if that was late.
+    strata : array of shape (n,) or column name, optional
+        Labels of the rows that share a baseline hazard or, for a response of two values, of the
+        matched sets.
     groups : array of shape (n,), the name of a column, a list of those, or False, optional
         Labels of rows that are not independent, such as sites. By default rows whose curves are
         identical are one group, and replicate scans of a sample, with nearly the same curve and
@@ -142,6 +148,9 @@ def functional(
         variance=default_variance(variance, family),
         trials=trials,
         offset=offset,
+        event=event,
+        entry=entry,
+        strata=strata,
         groups=groups,
         time=time,
         noise=noise,

@@ -26,6 +26,9 @@ def select(
     variance: Variance | None = None,
     trials: ArrayLike | None = None,
     offset: ArrayLike | None = None,
+    event: RowData = None,
+    entry: RowData = None,
+    strata: RowData = None,
     groups: RowData = None,
     time: RowData = None,
     noise: Noise | None = None,
@@ -58,15 +61,23 @@ def select(
         The formula's table, by name.
     family : str or Family, default "auto"
         ``"gaussian"``, ``"student"``, ``"bernoulli"``, ``"binomial"``, ``"poisson"``,
-        ``"negative-binomial"`` or ``"gamma"``. ``"auto"`` is Bernoulli for two values, binomial
-        with ``trials``, negative binomial for counts that have an offset or whose commonest value
-        is 0, and otherwise Gaussian. Your own subclasses ``bayesift.models.families.Family``.
+        ``"negative-binomial"``, ``"gamma"``, ``"ordinal"`` or ``"cox"``. ``"auto"`` is Cox for
+        survival times, binomial with ``trials``, Bernoulli for two values, ordinal for ordered
+        classes or a short scale of whole numbers, negative binomial for counts that have an offset
+        or whose commonest value is 0, and otherwise Gaussian. Your own subclasses
+        ``bayesift.models.families.Family``.
     variance : "auto", "constant" or list of str, optional
         Whether a Gaussian response's noise may be unequal. ``"auto"`` learns what it depends on,
         if the evidence is decisive. It is the default if ``family`` is ``"auto"``. Or name the
         terms that it depends on, with ``"mean"`` for the fitted mean.
     trials, offset : array of shape (n,), number or column name, optional
         The number of trials in each row, and a known term of the linear predictor.
+    event, entry : array of shape (n,) or column name, optional
+        For survival times y: whether each is an event or is censored, and the time at which the
+        row came at risk, if that was late. A formula has ``Surv(entry, y, event)``.
+    strata : array of shape (n,) or column name, optional
+        Labels of the rows that share a baseline hazard or, for a response of two values, of the
+        matched sets. A formula has ``strata(centre)``.
     groups, time : array of shape (n,) or column name, optional
         What ``(1 | site)`` and ``ar(year)`` are in a formula: labels of rows that share an effect,
         and the times of serially correlated rows.
@@ -134,6 +145,9 @@ def select(
         weights=weights,
         trials=trials,
         offset=offset,
+        event=event,
+        entry=entry,
+        strata=strata,
         groups=groups,
         time=time,
         dropna=dropna,

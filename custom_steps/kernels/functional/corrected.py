@@ -19,7 +19,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesift.custom_steps.kernels.all_rows import fill_terms
 from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.cut_points import stretch_gaps
 from bayesift.custom_steps.kernels.functional.collapsed import Crowding, wander
 from bayesift.custom_steps.kernels.functional.signs import tilt
 from bayesift.custom_steps.kernels.functional.state import (
@@ -40,7 +42,7 @@ from bayesift.custom_steps.kernels.functional.state import (
     entry,
     refactor,
 )
-from bayesift.custom_steps.kernels.likelihood import Likelihood, row_terms, scalars_of
+from bayesift.custom_steps.kernels.likelihood import Likelihood
 from bayesift.custom_steps.kernels.reference import by_reference
 
 BOLD, TIMID, STRETCH_ALL = range(3)
@@ -64,7 +66,7 @@ class Truth(NamedTuple):
     """The true density of the rows. Those beyond the data are normal about `Working.response`."""
 
     likelihood: Likelihood
-    parameters: np.ndarray
+    parameters: np.ndarray  # a stretch updates an ordinal response's in place
     sigma: float
     precision: np.ndarray  # of each whitened row beyond the data
     effect: np.ndarray  # [grouping, row]
@@ -88,6 +90,7 @@ class Work(NamedTuple):
     fits: np.ndarray  # a, its proposal and the rest, by row
     along: np.ndarray  # v and its proposal
     eta: np.ndarray  # the linear predictor, with the offset and the effects
+    terms: np.ndarray  # scratch, (2, rows of the data)
     tried: np.ndarray  # by kind of run
     kept: np.ndarray
 
@@ -119,15 +122,14 @@ def _fit(
 
 @apart
 def _log_true(
-    target: Target, state: ActiveSet, working: Working, truth: Truth, a: np.ndarray
+    target: Target, state: ActiveSet, working: Working, truth: Truth, work: Work, a: np.ndarray
 ) -> float:
     """Return the log of all that the collapsed moves do not know: the likelihood, and the tilt."""
-    code, y, trials = truth.likelihood
-    scalars = scalars_of(truth.parameters, truth.sigma)
-    total = math.log(tilt(target, state)) if len(target.positive) else 0.0
+    y, eta, gradient, weight = truth.likelihood.y, work.eta, work.terms[0], work.terms[1]
     for i in range(len(y)):
-        eta = working.offset[i] + a[i] / working.root_weight[i]
-        total += row_terms(code, y[i], trials[i], eta, scalars).value
+        eta[i] = working.offset[i] + a[i] / working.root_weight[i]
+    total = math.log(tilt(target, state)) if len(target.positive) else 0.0
+    total += fill_terms(truth.likelihood, eta, truth.parameters, truth.sigma, gradient, weight)
     for i in range(len(y), len(a)):
         total -= 0.5 * truth.precision[i - len(y)] * (a[i] - working.response[i]) ** 2
     return total
@@ -203,15 +205,17 @@ def wander_corrected(
     a, new_a, rest = work.fits[0], work.fits[1], work.fits[2]
     variance, accepted = state.noise[VARIANCE], 0
     _enter(target, state, working, truth, work)
-    log_true = _log_true(target, state, working, truth, a)
+    log_true = _log_true(target, state, working, truth, work, a)
     for _ in range(plan.runs):
         u = rng.random()
         kind = TIMID if u < plan.timid else STRETCH_ALL if u < plan.timid + plan.stretch else BOLD
         copy_state(state, trial)
         copy(v, new_v, len(v))
         log_ratio, moved, spread = 0.0, 0, math.exp(4.0 * rng.random() - 2.0)
+        step = 0.15 * spread * rng.standard_normal() if kind == STRETCH_ALL else 0.0
         if kind == STRETCH_ALL:
-            log_ratio = _stretch(target, trial, new_v, 0.15 * spread * rng.standard_normal())
+            log_ratio = _stretch(target, trial, new_v, step)
+            log_ratio += stretch_gaps(truth.likelihood.classes, truth.parameters, step)
         else:
             trial.noise[SLACK] = plan.slack * spread if kind == TIMID else 1.0
             sd = math.sqrt(variance * trial.noise[SLACK])
@@ -233,7 +237,7 @@ def wander_corrected(
             for i in range(len(a)):
                 halfway = 0.5 * (new_a[i] + a[i]) - working.response[i]
                 log_ratio += (new_a[i] - a[i]) * halfway / variance
-        proposed = _log_true(target, trial, working, truth, new_a)
+        proposed = _log_true(target, trial, working, truth, work, new_a)
         work.tried[kind] += 1
         if log_ratio + proposed - log_true > -rng.standard_exponential():
             copy_state(trial, state)
@@ -241,5 +245,7 @@ def wander_corrected(
             copy(new_a, a, len(a))
             log_true, accepted = proposed, accepted + moved
             work.kept[kind] += 1
+        elif kind == STRETCH_ALL:
+            stretch_gaps(truth.likelihood.classes, truth.parameters, -step)
     _leave(target, state, working, truth, work)
     return accepted

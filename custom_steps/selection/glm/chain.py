@@ -200,7 +200,9 @@ class GlmChain:
         self._members = np.sort(held.column[held.order[: swept.size]])
         if target.groups or target.family.parameters or target.family.has_scale:
             eta = held.points[jumps.CURRENT, newton.ETA, :n]
-            nuisance.update(eta - nuisance.shift(), self._rng, *self._about_sigma(swept))
+            nuisance.parameters[:] = response.parameters
+            change = nuisance.update(eta - nuisance.shift(), self._rng, *self._about_sigma(swept))
+            self._theta[0] += change / target.columns.values[0, 0]
         return swept
 
     def _about_sigma(self, swept: Swept) -> tuple[float, float]:

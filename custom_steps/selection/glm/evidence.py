@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesift.custom_steps.kernels.all_rows import add_coupling
 from bayesift.custom_steps.kernels.selection.glm import newton
 from bayesift.custom_steps.kernels.selection.glm.laplace import (
     Integrand,
@@ -34,12 +35,13 @@ class Quadratic(NamedTuple):
 class LaplaceEvidence:
     """For a family that ``has_laplace``, and rows without groups. A constant is left out.
 
-    Such a family has one parameter at most, r, which is integrated out by quadrature.
+    The gaps between cut points count as coefficients. Any other family has one parameter at most,
+    r, which is integrated out by quadrature.
     """
 
     def __init__(self, target: GlmTarget) -> None:
-        self.target = target
-        counted = bool(target.family.parameters)
+        self.target = target = target.with_free_gaps()
+        counted = bool(target.parameters)
         #: About how many times as long the integral over r makes a model take.
         self.shapes = 8 if counted else 1
         # The terms in r alone involve a count's value, but not an amount's.
@@ -129,7 +131,7 @@ class LaplaceEvidence:
         size, fit, rough = found[0].astype(int), found[1], found[2]
         loss, n = np.maximum(quadratic.whole - fit, 0), len(target.offset)
         # r takes up what a model leaves unexplained, as σ does in a Gaussian one.
-        rough -= (n * np.log1p(loss / n) if target.family.parameters else loss) / 2
+        rough -= (n * np.log1p(loss / n) if target.parameters else loss) / 2
         rough[size >= len(target.prior.least)] = -np.inf
         for k in range(min(size.max(initial=0) + 1, len(target.prior.least))):
             rough[size == k] += self._occam(k, fit[size == k] / quadratic.weight)
@@ -165,7 +167,7 @@ class LaplaceEvidence:
     def _guided(self) -> Integrand:
         """The integrand with the expansion about the full model's mode."""
         target, values, response = self.target, self.target.columns.values, self._integrand.response
-        if target.family.parameters:
+        if target.parameters:
             full = np.arange(target.p)[None]
             if np.isfinite(log_evidence := self.log_evidence(full)).all():
                 drawn = self.particles(target.members(full), log_evidence, np.array([8]), 2, 0)
@@ -173,6 +175,8 @@ class LaplaceEvidence:
         g = target.likelihood.trials.sum()
         mode = target.mode(np.arange(len(values)), response, target.offset, g)
         information = (values * mode.point[newton.WEIGHT]) @ values.T
+        every = np.arange(len(values))
+        add_coupling(target.likelihood, mode.point[newton.ETA], values, every, information)
         score = values @ mode.point[newton.GRADIENT] + information @ mode.theta
         return self._integrand._replace(
             response=response,
@@ -201,8 +205,14 @@ def saturated(target: GlmTarget, response: newton.Response) -> float:
 
     Newton's method finds each row's best η. That of a count of 0 falls by 1 at each step.
     """
-    point = np.empty((4, len(response.y)))
-    point[newton.ETA] = target.family.on_link_scale(response.y, response.trials)
+    _, y, trials, _, risk = target.likelihood
+    if target.family.has_risk_sets:
+        # Each event is then sure to be one of those that tie with it, and are left.
+        return float(-np.log(np.bincount(risk.events[1])[risk.events[1]] * (1 - risk.gone)).sum())
+    if target.n_gaps:
+        return 0.0
+    point = np.empty((4, len(y)))
+    point[newton.ETA] = target.family.on_link_scale(y, trials)
     for limit in np.geomspace(3, 0.5, 30):
         value = newton.evaluate(response, point)
         step = point[newton.GRADIENT] / np.maximum(point[newton.WEIGHT], 1e-300)

@@ -10,10 +10,15 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 from scipy.special import logsumexp, softmax
 
-from bayesift.custom_steps.kernels.likelihood import MAX_LOG_SHAPE, scalars_of
+from bayesift.custom_steps.kernels.dense import DEPENDENT
+from bayesift.custom_steps.kernels.likelihood import MAX_LOG_SHAPE
 from bayesift.custom_steps.kernels.selection.glm import newton
-from bayesift.custom_steps.kernels.selection.glm.dense import DEPENDENT
-from bayesift.custom_steps.kernels.selection.glm.laplace import DEPTH, Integrand, with_shape
+from bayesift.custom_steps.kernels.selection.glm.laplace import (
+    DEPTH,
+    Integrand,
+    shape_of,
+    with_shape,
+)
 from bayesift.custom_steps.kernels.selection.glm.prior import X_START, X_STEP
 from bayesift.custom_steps.kernels.selection.glm.sparse import cross_products, row_variances
 from bayesift.custom_steps.selection.glm.indicators import MANY
@@ -95,8 +100,8 @@ class FactorModel:
         """The normals at the nodes of a quadrature in log r, and its step."""
         f, b = self._f, np.zeros(len(self._linear_term))
         b[0] = f.start[0] / self._base[0, 0]
-        node = int(np.abs(self._x - np.log(f.response.trials.sum())).argmin())
-        shape = scalars_of(f.response.parameters, 1.0).shape
+        node = int(np.abs(self._x - np.log(f.response.likelihood.trials.sum())).argmin())
+        shape = shape_of(f.response)
         first = self._fit(np.log(shape), _Start(b, np.zeros(len(f.offset)), node))
         if not len(f.response.parameters):
             return [first], 1.0

@@ -27,6 +27,11 @@ class Indicators:
         self.found = np.isin(np.arange(len(scale) + 1), list(self._rows))
         self.scale = np.where(self.found[:-1], scale, 1.0)
 
+    @classmethod
+    def none(cls, columns: int) -> "Indicators":
+        """For so many columns, of which none is to be kept sparse."""
+        return cls(np.empty((0, 0)), np.empty(0), np.zeros(columns, bool), np.ones(columns))
+
     def design(
         self, values: np.ndarray, members: np.ndarray
     ) -> tuple[sparse.csr_array, sparse.csr_array]:

@@ -55,7 +55,9 @@ class QuantileMap:
         self, response: Response, eta: np.ndarray, directions: np.ndarray, moves: sparse.csr_array
     ) -> None:
         rows, move, firsts = moves.indices, moves.data, moves.indptr[:-1]
-        response = response._replace(y=response.y[rows], trials=response.trials[rows])
+        whole = response.likelihood
+        some = whole._replace(y=whole.y[rows], trials=whole.trials[rows])
+        response = response._replace(likelihood=some)
         eta, point = eta[rows], np.zeros((4, len(rows)))
         normal = nearest_quadratic(response, eta, np.abs(move))
 

@@ -50,7 +50,7 @@ class _Integrand:
     """The density of the scalars, each as the logarithm of its distance from any lower bound."""
 
     def __init__(self, target: GlmTarget, members: np.ndarray, typical: Mapping[str, float]):
-        (_, y, trials), prior, q = target.likelihood, target.prior, target.q
+        (_, y, trials, *_), prior, q = target.likelihood, target.prior, target.q
         self.target, self.k, held = target, len(members) - q, target.columns.values[members]
         groups = membership(target.groups, len(y))
         cells = groups.effect.ravel(), np.tile(np.arange(len(y)), len(target.groups))
@@ -99,7 +99,7 @@ class _Integrand:
 
     def _integral(self, response: newton.Response, precision: sparse.csc_array) -> float:
         """Over the coefficients and effects, by Newton's method from where it last stopped."""
-        design, point = self.design, np.empty((4, len(response.y)))
+        design, point = self.design, np.empty((4, len(response.likelihood.y)))
 
         def log_joint(at: np.ndarray) -> float:
             point[newton.ETA], gap = self.target.offset + at @ design, at - self.mean

@@ -4,7 +4,7 @@ With T the diagonal matrix of trials, the *base* columns (the ones, then those t
 are made orthonormal under T. The candidates are made orthogonal to them, with unit length.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
-from bayesift.custom_steps.base.family import ResponseFamily
-from bayesift.custom_steps.kernels.likelihood import Likelihood
+from bayesift.custom_steps.base.family import Parameter, ResponseFamily
+from bayesift.custom_steps.kernels.likelihood import FREE_GAPS, ORDINAL, Likelihood
 from bayesift.custom_steps.kernels.selection.glm import newton
 from bayesift.custom_steps.kernels.selection.glm.newton import Response
 from bayesift.custom_steps.kernels.selection.glm.prior import GPrior
@@ -87,6 +87,8 @@ class GlmTarget:
     space: Space
     listed: np.ndarray | None
     groups: tuple[Grouping, ...]
+    #: So many of the base columns, and of the rows, stand for gaps. See :meth:`with_free_gaps`.
+    n_gaps: int = 0
 
     @property
     def q(self) -> int:
@@ -103,11 +105,49 @@ class GlmTarget:
         """The term of each candidate column."""
         return np.repeat(np.arange(self.p), np.diff(self.space.starts))
 
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The family's own, unless they are among the coefficients."""
+        return () if self.n_gaps else self.family.parameters
+
+    def with_free_gaps(self) -> "GlmTarget":
+        """The same, with the logarithm of each gap between cut points as a last base coefficient.
+
+        Each has a further row, of no trials, in which its column alone is not 0.
+        """
+        if self.likelihood.code != ORDINAL:
+            return self
+        count, (_, y, trials, *_), prior = len(self.parameters), self.likelihood, self.prior
+        (values, scale, loadings), place, more = self.columns, [self.q] * count, (0, count)
+        values = np.insert(np.pad(values, [(0, 0), more]), place, 0.0, axis=0)
+        values[self.q : self.q + count, -count:] = np.eye(count)
+        loadings = np.insert(np.pad(loadings, [(0, 0), more]), place, 0.0, axis=0)
+        return replace(
+            self,
+            likelihood=self.likelihood._replace(
+                code=FREE_GAPS, y=np.pad(y, more), trials=np.pad(trials, more)
+            ),
+            columns=Columns(values, np.insert(scale, place, 0.0), loadings),
+            indicators=Indicators.none(len(values)),
+            offset=np.pad(self.offset, more),
+            prior=prior._replace(
+                base_mean=np.pad(prior.base_mean, more),
+                base_precision=np.pad(prior.base_precision, more),
+            ),
+            n_gaps=count,
+        )
+
+    def without_gaps(self, members: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Rows of columns, their coefficients in the data's units, and then the gaps."""
+        gaps, values = np.arange(self.q - self.n_gaps, self.q), self.in_data_units(members, theta)
+        members = np.delete(members - self.n_gaps * (members >= self.q), gaps, axis=1)
+        return members, np.delete(values, gaps, axis=1), np.exp(theta[:, gaps].clip(-100, 100))
+
     def response(
         self, parameters: ArrayLike, sigma: float = 1.0, effect_precision: float = 0.0
     ) -> Response:
         """The response as the kernels read it, at these values of the family's parameters."""
-        return Response(*self.likelihood, np.array(parameters, float), sigma, effect_precision)
+        return Response(self.likelihood, np.array(parameters, float), sigma, effect_precision)
 
     def members(self, models: np.ndarray) -> np.ndarray:
         """The columns of each of a padded list of models, the base first, padded with −1."""
@@ -123,6 +163,8 @@ class GlmTarget:
 
     def in_data_units(self, members: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """Rows of coefficients, padded with 0, as those of the columns as they were given."""
+        if self.family.has_risk_sets:  # The kernels' intercept means nothing.
+            theta = theta * (members != 0)
         values = theta * self.columns.scale[members]
         for base, loading in enumerate(self.columns.loadings.T):
             values[:, base] = np.einsum("ij,ij->i", theta, loading[members])
@@ -140,8 +182,10 @@ class GlmTarget:
 
     def rough_base(self, offset: np.ndarray) -> np.ndarray:
         """Base coefficients that about match the mean of the response."""
-        (_, y, trials), theta = self.likelihood, np.zeros(self.q)
+        (_, y, trials, *_), theta = self.likelihood, np.zeros(self.q)
         theta[0] = self.family.rough_intercept(y, trials, offset) * np.sqrt(trials.sum())
+        for j, parameter in enumerate(self.family.parameters[: self.n_gaps]):
+            theta[self.q - self.n_gaps + j] = np.log(parameter.start)
         return theta
 
     def mode(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 T = TypeVar("T")
-FORMAT = 4
+FORMAT = 5
 _ROW_PARTS: dict[str, type[Rows | Grouping | Times]] = {
     "rows": Rows,
     "grouping": Grouping,

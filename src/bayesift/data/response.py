@@ -1,4 +1,7 @@
-"""A response as numbers. Booleans and two labels become 0 and 1."""
+"""A response as numbers.
+
+Booleans and two labels become 0 and 1, and ordered classes 0, 1, ...
+"""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +11,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayesift.data.errors import DataError
-from bayesift.data.rows import Grouping
+from bayesift.data.rows import Grouping, Rows
 from bayesift.data.source import as_numbers, holds_numbers, is_constant, listing, without_blanks
 
 _YES, _NO = {"yes", "y", "true", "t"}, {"no", "n", "false", "f"}
@@ -19,7 +22,7 @@ _NEGATION = re.compile(r"(?:not|non|no|un|in)[-_ ]?")
 
 def read_response(
     values: pd.Series, what: str, categorical: bool = False
-) -> tuple[np.ndarray, tuple[str, str] | None]:
+) -> tuple[np.ndarray, tuple[str, ...] | None]:
     """The response as floats, NaN where missing, and its classes, event second, if it has any."""
     values = without_blanks(values)
     if holds_numbers(values, what) and not categorical:
@@ -30,21 +33,24 @@ def read_response(
     classes = list(seen.sort_values()) if is_category else sorted(seen, key=str)
     if len(classes) == 1:
         raise _one_class(what, classes[0])
-    if len(classes) != 2:
+    is_ordered = is_category and values.cat.ordered
+    if len(classes) != 2 and not (is_ordered and classes):
         if 2 * pd.to_numeric(pd.Series(classes), errors="coerce").notna().sum() > len(classes):
             # Numbers among which something went wrong: the message says what.
             as_numbers(values, what)
         raise DataError(
-            f"{what} has {len(classes):,} classes: {listing(classes)}. A response is numbers or "
-            "two classes. Compare one class with the rest, or keep the rows of two."
+            f"{what} has {len(classes):,} classes, in no order: {listing(classes)}. If they have "
+            "one, give it: as pd.Categorical(y, ['low', 'middle', 'high'], ordered=True), or as "
+            "C(y, levels=['low', 'middle', 'high']) on the left of a formula. Otherwise compare "
+            "one class with the rest, or keep the rows of two."
         )
-    if not (is_category and values.cat.ordered) and _first_is_event(*classes):
+    if not is_ordered and _first_is_event(*classes):
         classes.reverse()
-    event = values.isin(classes[1:]).to_numpy(dtype=np.float64)
-    return np.where(values.isna(), np.nan, event), (str(classes[0]), str(classes[1]))
+    codes = pd.Index(classes, dtype=object).get_indexer(values.astype(object))
+    return np.where(values.isna(), np.nan, codes), tuple(map(str, classes))
 
 
-def check_varies(y: np.ndarray, classes: tuple[str, str] | None, what: str) -> None:
+def check_varies(y: np.ndarray, classes: tuple[str, ...] | None, what: str) -> None:
     """Refuse a response that has one value."""
     if not is_constant(y.min(), y.max()):
         return
@@ -69,6 +75,19 @@ def check_varies_within(
                 f"{what} never varies within a group of {grouping.name!r}, so each group is one "
                 "observation. Keep one row of each, or their average, and leave the grouping out."
             )
+
+
+def check_not_matched_on(X: np.ndarray, names: Sequence[str], rows: Rows) -> None:
+    """Refuse columns that vary only between strata."""
+    if rows.strata is None or not X.shape[1]:
+        return
+    rest = np.ptp(rows.within_strata(X - X.mean(axis=0)), axis=0)
+    if (constant := rest <= 1e-10 * np.ptp(X, axis=0)).any():
+        raise DataError(
+            f"Constant within each stratum by {rows.strata.name!r}: "
+            f"{listing(np.array(names, object)[constant])}. Rows are compared only within a "
+            "stratum, which allows for such a column but cannot show its effect. Leave it out."
+        )
 
 
 def is_copied(y: np.ndarray, codes: np.ndarray) -> bool:

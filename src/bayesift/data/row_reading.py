@@ -35,6 +35,7 @@ def new_rows(
     offset: Column | None = None,
     groups: Tabular | None = None,
     time: Tabular | None = None,
+    strata: Tabular | None = None,
 ) -> Rows:
     """The ``Rows`` of new data, coded as those of a fit.
 
@@ -46,20 +47,20 @@ def new_rows(
         Searched for the columns that the fit used, unless an argument gives the values.
     index : pandas.Index
         The labels of the new rows.
-    trials, offset, groups, time : optional
+    trials, offset, groups, time, strata : optional
         A value for each row, one for all, or the name of a column. Several groupings are a dict
         or a table by name, or a list in order. ``groups=False`` makes every group new.
 
     Returns
     -------
     Rows
-        A group that is unseen, missing or not given is ``NEW``, and such a time is NaN. Trials
+        A group or stratum that is unseen or not given is ``NEW``, and such a time is NaN. Trials
         that are not given are None. An offset that is not given is an error.
     """
     recipe: Mapping[str, Any] = rows.recipe
-    roles = [Role(*role) for role in rows.roles]
+    roles = [Role(*role) for role in rows.roles if role[0] not in ("event", "entry")]
     table = _table(new, index)
-    passed = _passed(rows, roles, table, trials, offset, groups, time)
+    passed = _passed(rows, roles, table, trials, offset, groups, time, strata)
     values = {}
     for role in roles:
         if role.key in passed:
@@ -103,7 +104,8 @@ def new_rows(
     trials, offset = (
         checked_numbers(argument, given[argument]) for argument in ("trials", "offset")
     )
-    return Rows(trials, offset, tuple(coded), times, rows.classes, recipe=rows.recipe)
+    strata = rows.strata and recoded(rows.strata, list(given["strata"].values()), len(index))
+    return Rows(trials, offset, tuple(coded), times, rows.classes, (), rows.recipe, strata=strata)
 
 
 def _table(new: Tabular | None, index: pd.Index) -> Source:
@@ -135,12 +137,19 @@ def _passed(
     offset: Column | None,
     groups: Tabular | None,
     time: Tabular | None,
+    strata: Tabular | None,
 ) -> dict[str, Column]:
     """The values that the arguments of a prediction give, by the key of their role."""
     n_rows = len(table.index)
     times, series = split_time(time, n_rows)
     passed = {}
-    arguments = {"trials": trials, "offset": offset, "time": times, "series": series}
+    arguments = {
+        "trials": trials,
+        "offset": offset,
+        "time": times,
+        "series": series,
+        "strata": strata,
+    }
     for argument, value in (arguments | {"groups": None if groups is False else groups}).items():
         keys = {role.name: role.key for role in roles if role.argument == argument}
         if value is None:
@@ -150,7 +159,7 @@ def _passed(
             had = "found its groups by itself" if automatic else f"has no {argument}"
             raise DataError(f"The fit {had}. Leave {argument} out.")
         items: Sequence[tuple[str | None, Any]] = [(None, value)]
-        if argument == "groups" and (len(keys) > 1 or isinstance(value, Mapping)):
+        if argument in ("groups", "strata") and (len(keys) > 1 or isinstance(value, Mapping)):
             if isinstance(value, list | tuple) and len(value) == len(keys):
                 items = [(None, item) for item in value]
             else:

@@ -52,8 +52,8 @@ class Rows:
     Attributes
     ----------
     classes
-        The two values of a two-valued response, whose numbers are then 0 and 1: the event second.
-        It is set only if the response was labels or booleans, not numbers.
+        The classes of a response whose numbers are then 0, 1, ...: two with the event second, or
+        ordered ones. Until a family has coded the response, it is set only for labels or booleans.
     labels
         Columns of labels that came with the data and are not ``groups``. They take no part in the
         model, and serve to check whether the residuals cluster.
@@ -66,19 +66,26 @@ class Rows:
         The noise structure that the caller passed as ``noise=``, if any.
     precisions
         Where unequal variances were learnt, σ² over each row's. They leave the groups' effects be.
+    event, entry
+        For survival times: 1 for an event and 0 for censoring, and any time of coming at risk.
+    strata
+        The rows that share a baseline hazard, or a matched set.
     """
 
     trials: np.ndarray | None = None
     offset: np.ndarray | None = None
     groups: tuple[Grouping, ...] = ()
     time: Times | None = None
-    classes: tuple[str, str] | None = None
+    classes: tuple[str, ...] | None = None
     labels: tuple[Grouping, ...] = ()
     recipe: dict[str, object] = field(default_factory=dict)
     original: np.ndarray | None = None
     log_jacobian: np.ndarray | None = None
     noise: RowNoise | None = None
     precisions: np.ndarray | None = None
+    event: np.ndarray | None = None
+    entry: np.ndarray | None = None
+    strata: Grouping | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -115,6 +122,13 @@ class Rows:
         """Whether the one grouping was not given, but is that of rows with identical curves."""
         return bool(self.recipe.get("grouped_by_curves"))
 
+    def within_strata(self, columns: np.ndarray) -> np.ndarray:
+        """Columns, (rows, k), moved so that each stratum has the mean of all the rows."""
+        if self.strata is None:
+            return columns
+        means = pd.DataFrame(columns).groupby(self.strata.codes).transform("mean").to_numpy()
+        return columns - means + columns.mean(axis=0)
+
     def noting(self, *notes: str) -> "Rows":
         """The same rows with more notes."""
         if not notes:
@@ -132,6 +146,9 @@ class Rows:
             trials=some(self.trials),
             offset=some(self.offset),
             precisions=some(self.precisions),
+            event=some(self.event),
+            entry=some(self.entry),
+            strata=self.strata and self.strata.take(rows),
             original=some(self.original),
             log_jacobian=some(self.log_jacobian),
             groups=tuple(grouping.take(rows) for grouping in self.groups),

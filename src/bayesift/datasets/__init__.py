@@ -92,3 +92,27 @@ def smokers() -> pd.DataFrame:
         A fresh copy of the 1,629 rows.
     """
     return _read("smokers.csv")
+
+
+def liver() -> pd.DataFrame:
+    """418 patients of the Mayo Clinic with primary biliary cirrhosis, with missing values.
+
+    ``time`` is the days of follow-up, and ``died`` is 1 if it ended in death. A transplant counts
+    as censoring. The last 106 patients were not in the trial, and lack most measurements. At entry:
+
+    - ``drug``: 1 for D-penicillamine, 0 for placebo; ``age`` in years; ``sex``
+    - 1 if present: ``ascites``, ``hepato`` (an enlarged liver), ``spiders`` (in the skin)
+    - ``edema``: 0 for none, 0.5 if untreated or cured, 1 if it resists diuretics
+    - ``bili`` (bilirubin), ``chol`` and ``trig`` in mg/dl, ``albumin`` in g/dl, urine ``copper`` in
+      µg a day, the enzymes ``alk_phos`` and ``ast``, the ``platelet`` count, and ``protime``, the
+      time that blood takes to clot
+    - ``stage``: the histologic stage, from 1 to 4
+
+    From Dickson, Grambsch, Fleming, Fisher and Langworthy (1989), under CC BY 4.0.
+
+    Returns
+    -------
+    DataFrame
+        A fresh copy of the 418 rows.
+    """
+    return _read("liver.csv")

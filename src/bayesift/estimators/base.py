@@ -133,7 +133,7 @@ class Regressor(RegressorMixin, Estimator):
     def _as_given(self, values: np.ndarray) -> np.ndarray:
         """A two-valued response is fitted as 0 and 1, and predicted between its own two values."""
         low, high = self._range
-        return low + values * (high - low) if self.fit_.classes is not None else values
+        return low + values * (high - low) if len(self.fit_.classes or ()) == 2 else values
 
     def predict(
         self, X: ArrayLike, groups: ArrayLike | None = None, offset: ArrayLike | None = None

@@ -81,7 +81,7 @@ class _Functional(Estimator):
         self.beta_ = table["mean"].to_numpy(copy=True)
         self.support_probability_ = table["support"].to_numpy(copy=True)
         self.coef_ = self.beta_ * table["width"].to_numpy()
-        self.intercept_ = float(self.fit_.summary()["mean"].iloc[0])
+        self.intercept_ = float(self.fit_.summary()["mean"].get("Intercept", 0.0))
         return self
 
     def _new_rows(self, X: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:

@@ -86,8 +86,8 @@ class _Selection(SelectorMixin, Estimator):
             means = self.fit_.coefficients
         else:
             means = self.fit_.model_coefficients(getattr(self.fit_, f"{self.estimator_rule}_model"))
-        self.intercept_ = float(means.iloc[0])
-        self.coef_ = means.iloc[1:].reindex(names, fill_value=0.0).to_numpy(copy=True)
+        self.intercept_ = float(means.get("Intercept", 0.0))
+        self.coef_ = means.reindex(names, fill_value=0.0).to_numpy(copy=True)
         self.inclusion_ = self.fit_.inclusion.reindex(names, fill_value=0.0).to_numpy(copy=True)
         return self
 

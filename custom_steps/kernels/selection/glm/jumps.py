@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.selection.glm.dense import (
+from bayesift.custom_steps.kernels.dense import (
     FAST,
     add_row,
     copy,
@@ -93,7 +93,7 @@ def load(given: Given, held: Held, order: np.ndarray, position: int, column: int
         len(given.prior[3]),
     )
     vector, weighted, plain = held.vectors[slot], held.points[TRIAL, 0], held.points[TRIAL, 1, :n]
-    level, weights, trials = given.level, given.weights, given.response.trials
+    level, weights, trials = given.level, given.weights, given.response.likelihood.trials
     held.column[slot] = column
     for i in range(n):
         vector[i] = columns[column, i]

@@ -10,17 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.likelihood import (
-    MAX_LOG_SHAPE,
-    parameter_log_prior,
-    row_constant,
-    scalars_of,
-)
-from bayesift.custom_steps.kernels.selection.glm.dense import (
+from bayesift.custom_steps.kernels.dense import (
     extend,
     log_diagonal,
     row_dot,
     solve_upper,
+)
+from bayesift.custom_steps.kernels.likelihood import (
+    MAX_LOG_SHAPE,
+    parameter_log_prior,
+    row_constant,
 )
 from bayesift.custom_steps.kernels.selection.glm.newton import (
     ETA,
@@ -81,18 +80,24 @@ class Particles(NamedTuple):
     wide_every: int
 
 
+@kernel(forceinline=True)
+def shape_of(response: Response) -> float:
+    """r, or 1 in a family that has none."""
+    return response.parameters[0] if len(response.parameters) else 1.0
+
+
 @kernel(error_model="numpy")
 def with_shape(f: Integrand, log_shape: float) -> tuple[Response, float]:
     """The response at log r, and the terms of the log density that vary with r alone."""
-    code, y, trials, parameters, sigma, _ = f.response
-    shape, constant = math.exp(log_shape), 0.0
+    likelihood, parameters, sigma, _ = f.response
+    code, shape, constant = likelihood.code, math.exp(log_shape), 0.0
     if len(parameters):
         parameters = np.empty(1)
         parameters[0] = shape
         constant = log_shape + parameter_log_prior(code, 0, shape)
         for i in range(len(f.values)):
             constant += f.times[i] * row_constant(code, f.values[i], 1.0, shape, sigma)
-    return Response(code, y, trials, parameters, sigma, 0.0), constant
+    return Response(likelihood, parameters, sigma, 0.0), constant
 
 
 @kernel(error_model="numpy")
@@ -113,7 +118,7 @@ def _find_mode(
     Returns log r there, a step for the quadrature in it, and the expansion's log-likelihood.
     """
     step, response, value = 1.0, f.response, -np.inf
-    log_shape = math.log(scalars_of(response.parameters, 1.0).shape)
+    log_shape = math.log(shape_of(response))
     if len(f.score):
         for a in range(m):
             e.at[a], e.slope[a] = 0.0, f.score[index[a]]
@@ -203,7 +208,7 @@ def integrate(
         np.zeros((width, width)),
         np.empty((2, 4, len(f.offset))),
     )
-    point, trials, mode = points[0], f.response.trials, np.empty(width)
+    point, trials, mode = points[0], f.response.likelihood.trials, np.empty(width)
     for a in range(q):
         gram[a, a], e.precision[a, a] = 1.0, prior.base_precision[a] / f.c
         e.pull[a] = e.precision[a, a] * prior.base_mean[a]
@@ -274,7 +279,7 @@ def integrate(
                 while due >= 1.0 and row < end:
                     wide = turn % out.wide_every == 0
                     _draw_pair(f, response, index, m, e, points[1], peak, out, row, wide, rng)
-                    shape = scalars_of(response.parameters, 1.0).shape
+                    shape = shape_of(response)
                     for s in range(row, row + 2):
                         out.g[s] = g_at(prior, k, x + x_step * (rng.random() - 0.5))
                         out.shape[s] = shape * math.exp(r_step * (rng.random() - 0.5))

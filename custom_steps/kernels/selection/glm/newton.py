@@ -1,24 +1,12 @@
-"""The log-likelihood of all rows at once, and its maximum under a Gaussian prior."""
+"""The log-likelihood at a point, and its maximum under a Gaussian prior."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesift.custom_steps.kernels.all_rows import add_coupling, fill_terms
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.lanes import exp
-from bayesift.custom_steps.kernels.likelihood import (
-    BINOMIAL,
-    GAMMA,
-    LARGE,
-    MAX_LOG_RATE,
-    NEGATIVE_BINOMIAL,
-    POISSON,
-    STUDENT,
-    row_terms,
-    scalars_of,
-)
-from bayesift.custom_steps.kernels.selection.glm.dense import (
+from bayesift.custom_steps.kernels.dense import (
     FAST,
     add_row,
     copy,
@@ -27,22 +15,23 @@ from bayesift.custom_steps.kernels.selection.glm.dense import (
     solve_lower,
     solve_upper,
 )
+from bayesift.custom_steps.kernels.likelihood import (
+    STUDENT,
+    Likelihood,
+)
 
 #: The rows of a *point*: η, the log-likelihood's gradient and curvature in it, and scratch.
 ETA, GRADIENT, WEIGHT, SPARE = range(4)
-_ATANH = tuple(2 / np.arange(29.0, 0.0, -2.0))
 _MOST_STEPS = 100
 
 
 class Response(NamedTuple):
     """A response at given values of its family's parameters.
 
-    Entries of η beyond the rows of ``y`` are group effects, which are N(0, 1/``effect_precision``).
+    Entries of η beyond the rows are group effects, which are N(0, 1/``effect_precision``).
     """
 
-    code: int
-    y: np.ndarray
-    trials: np.ndarray
+    likelihood: Likelihood
     parameters: np.ndarray
     sigma: float
     effect_precision: float
@@ -50,54 +39,13 @@ class Response(NamedTuple):
 
 @kernel(error_model="numpy", fastmath=FAST)
 def evaluate(response: Response, point: np.ndarray) -> float:
-    """The sum of ``row_terms`` at a point's η, whose gradient and weight are filled in.
-
-    The logit and log links are spelt out without calls, so that their loops are vectorised. They
-    do not serve for large counts.
-    """
-    code, y, trials, parameters, sigma, precision = response
-    scalars = scalars_of(parameters, sigma)
-    shape = scalars.shape
-    eta, gradient, weight, total = point[ETA], point[GRADIENT], point[WEIGHT], 0.0
-    large = 0
-    for i in range(len(y)):
-        large += y[i] > LARGE
-    if code in (BINOMIAL, NEGATIVE_BINOMIAL) and not large:
-        counts = 1.0 if code == NEGATIVE_BINOMIAL else 0.0
-        origin = math.log(shape) if counts else 0.0
-        for i in range(len(y)):
-            size = (y[i] + shape) * counts + trials[i] * (1.0 - counts)
-            odds = eta[i] - origin
-            tail = exp(-min(abs(odds), 600.0))
-            shared = tail / ((1.0 + tail) * (2.0 + tail))
-            rare, half, series = shared * (2.0 + tail), shared * (1.0 + tail), 0.0
-            for coefficient in _ATANH:  # log(1 + t) = 2 atanh(t / (2 + t))
-                series = series * (half * half) + coefficient
-            against = size - y[i] if odds > 0.0 else y[i]
-            gradient[i] = (size * rare - against) * (1.0 if odds > 0.0 else -1.0)
-            weight[i] = size * rare * (1.0 - rare)
-            total -= against * abs(odds) + size * series * half
-    elif code == POISSON and not large:
-        for i in range(len(y)):
-            log_rate = min(eta[i], MAX_LOG_RATE)
-            rate = exp(max(log_rate, -600.0))
-            gradient[i], weight[i] = y[i] - rate, rate
-            total += y[i] * log_rate - rate
-    elif code == GAMMA:
-        for i in range(len(y)):
-            weight[i] = math.log(y[i])
-        for i in range(len(y)):
-            gap = min(weight[i] - eta[i], MAX_LOG_RATE)
-            ratio = exp(max(gap, -600.0))
-            gradient[i], weight[i] = shape * (ratio - 1.0), shape * ratio
-            total += shape * (gap - (ratio - 1.0))
-    else:
-        # This makes the t's mean weight its Fisher information.
-        share = (shape + 1.0) / (shape + 3.0) if code == STUDENT else 1.0
-        for i in range(len(y)):
-            terms = row_terms(code, y[i], trials[i], eta[i], scalars)
-            gradient[i], weight[i] = terms.gradient, share * terms.weight
-            total += terms.value
+    """The log density at a point's η, whose gradient and weight are filled in."""
+    likelihood, parameters, sigma, precision = response
+    eta, gradient, weight, y = point[ETA], point[GRADIENT], point[WEIGHT], likelihood.y
+    total = fill_terms(likelihood, eta, parameters, sigma, gradient, weight)
+    # This makes the t's mean weight its Fisher information.
+    for i in range(len(y) if likelihood.code == STUDENT else 0):
+        weight[i] *= (parameters[0] + 1.0) / (parameters[0] + 3.0)
     for i in range(len(y), len(eta)):
         gradient[i], weight[i] = -precision * eta[i], precision
         total -= 0.5 * precision * eta[i] ** 2
@@ -177,6 +125,7 @@ def climb(
             e.slope[a] = row_dot(columns, row, gradient)
             for b in range(a + 1):
                 e.information[a, b] = e.information[b, a] = row_dot(columns, index[b], spare)
+        add_coupling(response.likelihood, eta, columns, index[:m], e.information)
         newton_step(e, m)
         for i in range(len(spare)):
             spare[i] = 0.0

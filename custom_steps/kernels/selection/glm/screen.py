@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.selection.glm.dense import extend, solve_lower
+from bayesift.custom_steps.kernels.dense import extend, solve_lower
 
 
 @kernel(error_model="numpy")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.selection.glm.dense import add_row
+from bayesift.custom_steps.kernels.dense import add_row
 from bayesift.custom_steps.kernels.selection.glm.jumps import (
     CURRENT,
     LOG_PRIOR,

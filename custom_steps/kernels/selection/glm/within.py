@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.selection.glm.dense import (
+from bayesift.custom_steps.kernels.cut_points import stretch_gaps
+from bayesift.custom_steps.kernels.dense import (
     copy,
     row_dot,
     solve_lower,
@@ -104,8 +105,11 @@ def move_g(given: Given, held: Held, rng: np.random.Generator) -> float:
         change[a] = math.expm1(stretch) * held.theta[order[a]]
         held.trial[0, order[a]] = held.theta[order[a]] + change[a]
     eta, x = held.points[CURRENT, ETA], held.scalars[X] + 2.0 * stretch * min(len(prior.table), 1)
+    classes, gaps = given.response.likelihood.classes, given.response.parameters
+    log_odds, uniform = size * stretch + stretch_gaps(classes, gaps, stretch), rng.random()
     value = place(given.response, held.vectors, order, size, change, eta, held.points[point])
-    _settle(given, held, point, value, x, size * stretch, rng.random())
+    if not uniform < _settle(given, held, point, value, x, log_odds, uniform):
+        stretch_gaps(classes, gaps, -stretch)
 
     k, x, squares = size - q, held.scalars[X], slab_squares(held.gram, order, q, size, held.theta)
     density = slab_log_density(prior, k, x, given.c, squares)

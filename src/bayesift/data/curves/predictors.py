@@ -36,7 +36,12 @@ from bayesift.data.curves.sharing import (
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import check_no_codes
 from bayesift.data.points import is_point
-from bayesift.data.response import check_varies, check_varies_within, read_response
+from bayesift.data.response import (
+    check_not_matched_on,
+    check_varies,
+    check_varies_within,
+    read_response,
+)
 from bayesift.data.row_reading import new_rows
 from bayesift.data.rows import Rows
 from bayesift.data.source import (
@@ -49,6 +54,7 @@ from bayesift.data.source import (
     listing,
     suggestion,
 )
+from bayesift.data.survival import check_follow_up
 from bayesift.data.tables.design import Design, check_complete
 from bayesift.data.tables.factors import Factor
 from bayesift.data.tables.inputs import DROPNA, check_enough_rows, make_design
@@ -200,6 +206,7 @@ class Predictors:
         offset: Column | None = None,
         groups: Tabular | None = None,
         time: Tabular | None = None,
+        strata: Tabular | None = None,
         partial: bool = False,
     ) -> "Predictors":
         """Check new rows against these predictors, and give them the same grids and codes."""
@@ -246,6 +253,7 @@ class Predictors:
             matrix: Any = self.design.matrix(covariates)[0]
             covariates = None
         stated = {"trials": trials, "offset": offset, "groups": groups, "time": time}
+        stated |= {"strata": strata}
         labelled = {name: value for name, value in stated.items() if is_labelled(value)}
         table = pd.DataFrame(held) if held else None
         curves, others, index = match_rows(
@@ -289,13 +297,11 @@ def make_predictors(
     covariates: Tabular | None = None,
     by: Column | None = None,
     *,
-    trials: Column | None = None,
-    offset: Column | None = None,
     groups: Tabular | None = None,
-    time: Tabular | None = None,
     preprocess: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
     dropna: bool = False,
     is_gaussian: Callable[[pd.Series, Rows], bool] = lambda y, rows: False,
+    **arguments: Tabular | None,
 ) -> tuple[Predictors, pd.Series]:
     """Check and copy the data of a fit. The arguments are those of ``bayesift.functional``.
 
@@ -310,7 +316,7 @@ def make_predictors(
     response = as_series(y, "y")
     sources = [Source(table, "the data") for table in tables]
     roles = Roles(sources, len(response))
-    roles.add_arguments(trials, offset, groups, time)
+    roles.add_arguments(groups=groups, **arguments)
     row_labels = [name for s in sources for name in find_row_labels(s) if name not in roles.columns]
     X = _without(X, [*roles.columns, *row_labels])
     by, covariates = _take_by(by, covariates)
@@ -377,11 +383,13 @@ def make_predictors(
         source = Source(as_frame(covariates, "covariates")[0], "covariates")
         rows = replace(rows, labels=tuple(find_labels(source, design)))
     check_varies_within(values, rows.groups, "The response y")
+    check_follow_up(values, rows, "The response y", index)
     if len(waiting):
         rows = rows.noting(f"There is no response for {listing(waiting)}, whose data are unused.")
     rows = rows.noting(*row_label_notes(row_labels), *unpassed)
     predictors = Predictors(curves, design, matrix, factor, codes, index, rows, n_dropped)
     _check_size(predictors)
+    check_not_matched_on(predictors.scalars(), predictors.columns, rows)
     response = pd.Series(values, index, name="y" if response.name is None else str(response.name))
     predictors = _with_adjustment(predictors, values, groups is not False)
     if groups is not False:

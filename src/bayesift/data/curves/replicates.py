@@ -85,8 +85,8 @@ def _holding(curves: Curves, raw: np.ndarray) -> Curves:
 def _find_samples(data: Predictors, y: np.ndarray) -> np.ndarray:
     """A code for each row's sample, numbered in the order of their first rows."""
     rows, samples = data.rows, np.arange(len(y))
-    known = [y, data.covariates, data.codes, rows.trials, rows.offset]
-    known += [grouping.codes for grouping in rows.groups]
+    known = [y, data.covariates, data.codes, rows.trials, rows.offset, rows.event, rows.entry]
+    known += [grouping.codes for grouping in filter(None, [*rows.groups, rows.strata])]
     known += [rows.time.values] if rows.time else []
     table = np.column_stack([values for values in known if values is not None])
     keys = np.unique(table, axis=0, return_inverse=True)[1].ravel()

@@ -16,7 +16,7 @@ from bayesift.data.source import suggestion
 from bayesift.data.tables.expression import columns_of
 from bayesift.data.tables.factors import Factor
 from bayesift.data.tables.formula_names import Names
-from bayesift.data.tables.special_terms import arguments_of, split_special
+from bayesift.data.tables.special_terms import arguments_of, split_special, survival_arguments
 
 MAX_COLUMNS = 50_000
 MAX_ORDER = 8
@@ -35,7 +35,8 @@ class Formula:
 
     ``groups`` has the columns of each grouping. ``time`` has that of the times, then those of
     their series. ``dotted`` says whether the terms came from a dot, and ``subtracted`` has the
-    columns that a minus took out.
+    columns that a minus took out. ``event`` and ``entry`` are from ``Surv``, and ``strata`` has the
+    columns whose combinations are the strata.
     """
 
     response: Factor
@@ -47,6 +48,9 @@ class Formula:
     time: tuple[str, ...] = ()
     dotted: bool = True
     subtracted: tuple[str, ...] = ()
+    event: Factor | None = None
+    entry: Factor | None = None
+    strata: tuple[str, ...] = ()
 
 
 def parse_formula(
@@ -58,9 +62,9 @@ def parse_formula(
 ) -> Formula:
     """Parse ``response ~ terms``.
 
-    A dot is every column but ``reserved`` and those of the response, the offset, the groupings
-    and the series. The times of ``ar`` are in it if they are numbers. ``s(.)`` is a dot with a
-    bend for each column that ``can_bend``.
+    A dot is every column but ``reserved`` and those of the response, the offset, the groupings,
+    the strata and the series. The times of ``ar`` are in it if they are numbers. ``s(.)`` is a
+    dot with a bend for each column that ``can_bend``.
     """
     try:
         return _Parser(columns, is_numeric, can_bend).parse(text, set(reserved))
@@ -121,14 +125,15 @@ class _Parser(Names):
             raise DataError(
                 f"The formula {text!r} must have the form 'response ~ terms', such as 'y ~ .'."
             )
-        response, trials = self._response(left)
+        response, roles = self._response(left)
         plain, special = split_special(right, self.reveal)
         offset = self._sum([self.factor(code) for code in special.offsets])
         groups = [columns for code in special.groups for columns in self.groupings(code)]
         time = tuple(self.resolve(code) for code in special.time)
-        for factor in filter(None, (response, trials, offset)):
+        strata = [name for code in special.strata for name in self.groupings(code)[-1]]
+        for factor in filter(None, (response, offset, *roles.values())):
             reserved |= set(columns_of(factor.expression))
-        reserved |= {*chain.from_iterable(groups), *time[1:]}
+        reserved |= {*chain.from_iterable(groups), *time[1:], *strata}
         reserved |= {name for name in time[:1] if not self.is_numeric(name)}
         self.dot = {frozenset([p]): (p,) for p, n in self.column.items() if n not in reserved}
         self.removed = {frozenset([p]) for p, n in self.column.items() if n in reserved}
@@ -140,23 +145,37 @@ class _Parser(Names):
         numbered = [tuple(number[code] for code in term) for term in terms]
         subtracted = tuple(n for p, n in self.column.items() if (p,) in self.subtracted)
         return Formula(
-            response, factors, numbered, trials, offset, groups, time, self.dotted, subtracted
+            response,
+            factors,
+            numbered,
+            roles.get("trials"),
+            offset,
+            groups,
+            time,
+            self.dotted,
+            subtracted,
+            roles.get("event"),
+            roles.get("start"),
+            tuple(dict.fromkeys(strata)),
         )
 
-    def _response(self, code: str) -> tuple[Factor, Factor | None]:
-        """The response, and its trials if it is ``cbind(successes, failures)``."""
+    def _response(self, code: str) -> tuple[Factor, dict[str, Factor | None]]:
+        """The response, and what ``cbind(successes, failures)`` or ``Surv(...)`` adds to it."""
         if counts := arguments_of("cbind", code):
             if len(counts) != 2:
                 raise DataError("cbind takes two counts: cbind(successes, failures) ~ terms.")
             both = [self.factor(count) for count in counts]
-            return both[0], self._sum(both)
+            return both[0], {"trials": self._sum(both)}
+        if follow_up := survival_arguments(code):
+            roles = {role: self.factor(text) for role, text in follow_up.items()}
+            return roles.pop("stop"), {"event": Factor("event", {"value": 1.0}), **roles}
         responses = list(self._side(code).values())
         if [len(term) for term in responses] != [1]:
             raise DataError(
                 "The left of the formula must be one response. Put arithmetic inside I(...), and "
                 "a name with spaces or signs between backticks."
             )
-        return self.factor(responses[0][0]), None
+        return self.factor(responses[0][0]), {}
 
     @staticmethod
     def _sum(factors: Sequence[Factor]) -> Factor | None:

@@ -11,7 +11,12 @@ import pandas as pd
 from bayesift.data.arguments import Column, Tabular, check_choice
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import check_no_codes, checked_ranges
-from bayesift.data.response import check_varies, check_varies_within, read_response
+from bayesift.data.response import (
+    check_not_matched_on,
+    check_varies,
+    check_varies_within,
+    read_response,
+)
 from bayesift.data.rows import Rows
 from bayesift.data.source import (
     Source,
@@ -21,8 +26,11 @@ from bayesift.data.source import (
     check_finite,
     check_same_rows,
     is_labelled,
+    listing,
     where,
+    without_blanks,
 )
+from bayesift.data.survival import check_follow_up
 from bayesift.data.tables.bends import FEWEST_VALUES
 from bayesift.data.tables.building import build_design, inputs_of
 from bayesift.data.tables.design import Design, check_complete
@@ -44,12 +52,9 @@ def make_table(
     y: Tabular,
     *,
     weights: Column | None = None,
-    trials: Column | None = None,
-    offset: Column | None = None,
-    groups: Tabular | None = None,
-    time: Tabular | None = None,
     dropna: bool = False,
     heredity: str = "strong",
+    **arguments: Tabular | None,
 ) -> Table:
     """Check the data of a regression and copy them into its columns.
 
@@ -60,22 +65,21 @@ def make_table(
         the name of its response column.
     weights : array of shape (n,), or the name of a column, optional
         Positive precisions. A column named here is not a predictor unless the formula names it.
-    trials, offset : array of shape (n,), a number, or text, optional
-        Text is a column, or arithmetic on columns such as ``"log(area)"``.
-    groups : array of shape (n,), a column, or a list, dict or table of those, optional
-        ``"site/plot"`` nests two columns.
-    time : array of shape (n,), a column, or a pair (times, series) of those, optional
     dropna : bool, default False
         Leave out the rows that lack a value that the model uses.
     heredity : {"strong", "none"}, default "strong"
         Decides how interactions of factors are coded.
+    **arguments
+        ``trials``, ``offset``, ``groups``, ``time``, ``event``, ``entry`` and ``strata``. Each is a
+        value for each row, or text: a column, arithmetic such as ``"log(area)"``, or a nesting
+        such as ``"site/plot"``. ``time`` may be a pair of those, the times and their series.
     """
     check_choice("heredity", heredity, ("strong", "none"))
     argument, data = ("data", y) if isinstance(X, str) else ("X", X)
     frame, named = as_frame(data, argument)
     source = Source(frame, argument, is_labelled(data))
     roles = Roles([source] if named else [], len(frame))
-    roles.add_arguments(trials, offset, groups, time)
+    roles.add_arguments(**arguments)
     weighted = [weights] if isinstance(weights, str) else []
     row_labels = find_row_labels(source)
     formula = _formula(X, y, source, [*weighted, *roles.reserved, *row_labels])
@@ -113,10 +117,12 @@ def make_table(
     precisions = _weights(columns.pop("weights")) if "weights" in columns else None
     rows = make_rows(roles, columns, DROPNA)
     design, matrix = build_design(formula, source, named, heredity, DROPNA)
-    grouped = [grouping.name for grouping in rows.groups]
+    check_not_matched_on(matrix, design.columns, rows)
+    grouped = [*(grouping.name for grouping in rows.groups), *roles.columns_in("event", "strata")]
     labels = find_labels(source, design, [*response_inputs, *grouped, *formula.subtracted])
     rows = replace(rows, classes=classes, labels=tuple(labels))
     check_varies_within(response, rows.groups, what)
+    check_follow_up(response, rows, what, source.index)
     if isinstance(X, str):
         rows = replace(rows, recipe={**rows.recipe, "formula": X})
     if classes is None:
@@ -239,4 +245,13 @@ def _response(response: Factor, source: Source) -> pd.Series:
     if "column" not in response.expression:
         check_complete(source, [response], DROPNA)
         checked_ranges(source, inputs_of([response]))
-    return response.categories(source)
+    values = response.categories(source)
+    if len(order := response.levels or ()) <= 2:
+        return values
+    values = without_blanks(values)
+    if not values.dropna().isin(order).all() or len(set(order)) < len(order):
+        raise DataError(
+            f"The levels in {response.label} must name each class once, and the data hold "
+            f"{listing(values.dropna().unique(), 10)}."
+        )
+    return pd.Series(pd.Categorical(values, order, ordered=True), values.index)

@@ -1,4 +1,4 @@
-"""The roles of columns that are no predictors: trials, offsets, groups, times and row labels."""
+"""The roles of columns that are no predictors: trials, offsets, groups, events and the like."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -17,6 +17,10 @@ from bayesift.data.tables.expression import Tree, columns_of
 from bayesift.data.tables.factors import Factor
 from bayesift.data.tables.formula import Formula, parse_expression, parse_grouping
 
+#: The roles that are labels, and all the roles.
+LABELS = ("groups", "series", "strata")
+ARGUMENTS = ("trials", "offset", "time", "event", "entry", *LABELS)
+
 
 @dataclass(frozen=True, eq=False)
 class Role:
@@ -24,7 +28,8 @@ class Role:
 
     Attributes
     ----------
-    argument : {"trials", "offset", "groups", "time", "series"}
+    argument : str
+        One of ``ARGUMENTS``.
     name : str
     expression : Tree or None
         How to find it in new data, if that is known.
@@ -45,7 +50,7 @@ class Role:
 
 
 class Roles:
-    """Which columns or values give the trials, offsets, groups and times of a call.
+    """Which columns or values give the trials, offsets, groups, times and events of a call.
 
     Only :meth:`values` reads the cells of a named column. So the command line asks this class which
     columns have a role, before it has decided their types. It passes ``"--"`` as the ``prefix``
@@ -73,9 +78,13 @@ class Roles:
         offset: Column | None = None,
         groups: Tabular | None = None,
         time: Tabular | None = None,
+        event: Column | None = None,
+        entry: Column | None = None,
+        strata: Tabular | None = None,
     ) -> None:
         """Take the arguments of a fit."""
-        for argument, value in (("trials", trials), ("offset", offset)):
+        computable = {"trials": trials, "offset": offset, "event": event, "entry": entry}
+        for argument, value in computable.items():
             if isinstance(value, str):
                 self._require_tables(argument, value)
                 factor = parse_expression(value, self._names, self._prefix + argument)
@@ -85,6 +94,8 @@ class Roles:
         if groups is not None and groups is not False:
             for name, value in several(groups, self._names, self._n_rows):
                 self._add_grouping(name, value)
+        for name, value in () if strata is None else several(strata, self._names, self._n_rows):
+            self._add_labels("strata", name, value)
         if time is not None:
             times, series = split_time(time, self._n_rows)
             self._add_labels("time", None, times)
@@ -94,14 +105,18 @@ class Roles:
     def add_formula(self, formula: Formula) -> None:
         """Take what a formula says besides its terms."""
         stated = {"trials": formula.trials, "offset": formula.offset}
+        stated |= {"event": formula.event, "entry": formula.entry}
+        labels = {"groups": formula.groups, "time": formula.time, "strata": formula.strata}
         given = {role.argument for role in self.found.values()}
-        for argument, value in {**stated, "groups": formula.groups, "time": formula.time}.items():
+        for argument, value in {**stated, **labels}.items():
             if value and argument in given:
                 raise DataError(f"Both the formula and {argument}= give {argument}. Keep one.")
         for argument, factor in stated.items():
             if factor is not None:
                 self._add_factor(argument, factor)
         self._add_columns(formula.groups)
+        for column in formula.strata:
+            self._add_labels("strata", None, column)
         for place, column in enumerate(formula.time):
             self._add_labels("series" if place else "time", None, column)
 
@@ -122,10 +137,11 @@ class Roles:
     def _read(self, role: Role) -> Column:
         if role.values is not None or role.expression is None:
             return role.values
-        columns = list(columns_of(role.expression))
+        if not (columns := list(columns_of(role.expression))):
+            return role.expression["value"]
         table = self._table(columns, role.argument)
         table.require(columns)
-        if role.argument in ("trials", "offset"):
+        if role.argument in ("trials", "offset", "entry"):
             checked_ranges(table, columns)
         return computed(Factor(role.name, role.expression), table)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -20,16 +20,18 @@ from bayesift.data.source import (
     where,
     without_blanks,
 )
+from bayesift.data.survival import read_events
 from bayesift.data.tables.design import Design
 from bayesift.data.tables.expression import columns_of
-from bayesift.data.tables.roles import Role, Roles
+from bayesift.data.tables.roles import ARGUMENTS, LABELS, Role, Roles
 from bayesift.data.times import learn_clock
 
 MAX_LABELS = 20
 _LABEL_KINDS = ("string", "categorical", "date", "datetime", "datetime64", "period")
 # Numbers are labels only if their header says so.
 _LABEL_HEADER = re.compile(
-    r"(.*[^a-z])?(id|batch|block|cluster|group|patient|plot|school|site|station|subject)",
+    r"(.*[^a-z])?(id|batch|block|cluster|group|patient|plot|school|site|station|subject"
+    r"|pair|set|stratum)",
     re.IGNORECASE,
 )
 
@@ -50,12 +52,12 @@ def make_rows(roles: Roles, columns: Mapping[str, pd.Series], remedy: str) -> Ro
     """The rows of a fit. ``columns`` holds each role's values on the rows that are used."""
     for key, values in columns.items():
         if (missing := values.isna().to_numpy()).any():
-            kind = "label" if roles.found[key].argument in ("groups", "series") else "value"
+            kind = "label" if roles.found[key].argument in LABELS else "value"
             raise DataError(
                 f"There is a missing {kind} for {key} in {where(values.index, missing)}. {remedy}"
             )
     given = by_argument(list(roles.found.values()), columns)
-    check_spellings(given["groups"] | given["series"])
+    check_spellings(given["groups"] | given["series"] | given["strata"])
     groups = [grouping_of({name: given["groups"][name] for name in g}) for g in roles.groupings]
     for grouping in groups:
         if len(grouping.levels) == 1:
@@ -69,7 +71,7 @@ def make_rows(roles: Roles, columns: Mapping[str, pd.Series], remedy: str) -> Ro
         "text_columns": [
             column
             for key, role in roles.found.items()
-            if role.argument in ("groups", "series") and isinstance(columns[key].iloc[0], str)
+            if role.argument in LABELS and isinstance(columns[key].iloc[0], str)
             for column in columns_of(role.expression or {})
         ],
         "groupings": [list(names) for names in roles.groupings],
@@ -81,10 +83,14 @@ def make_rows(roles: Roles, columns: Mapping[str, pd.Series], remedy: str) -> Ro
         clock = learn_clock(times, codes, the_times(name))
         time = Times(name, clock.count(times, codes, the_times(name)), series)
         recipe |= {"clock": asdict(clock), "step": clock.step_name}
-    trials, offset = (
-        checked_numbers(argument, given[argument]) for argument in ("trials", "offset")
+    trials, offset, entry = (
+        checked_numbers(argument, given[argument]) for argument in ("trials", "offset", "entry")
     )
-    return Rows(trials, offset, tuple(groups), time, recipe=recipe if roles.found else {})
+    event, strata = None, grouping_of(given["strata"]) if given["strata"] else None
+    for name, values in given["event"].items():
+        event, recipe["event"] = read_events(values, name)
+    rows = Rows(trials, offset, tuple(groups), time, event=event, entry=entry, strata=strata)
+    return replace(rows, recipe=recipe if roles.found else {})
 
 
 def find_labels(source: Source, design: Design, skip: Collection[str] = ()) -> list[Grouping]:
@@ -121,12 +127,12 @@ def by_argument(
     """The columns of each argument, by name."""
     return {
         argument: {role.name: columns[role.key] for role in roles if role.argument == argument}
-        for argument in ("trials", "offset", "groups", "time", "series")
+        for argument in ARGUMENTS
     }
 
 
 def checked_numbers(argument: str, given: Mapping[str, pd.Series]) -> np.ndarray | None:
-    """The checked trials or offsets, or None if there are none."""
+    """The checked trials, offsets or times of entry, or None if there are none."""
     for name, column in given.items():
         what = argument if name == argument else f"{argument} ({name})"
         values = as_numbers(column, what)

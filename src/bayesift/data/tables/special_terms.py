@@ -1,4 +1,4 @@
-"""The parts of a formula that are no candidates: ``offset(x)``, ``(1 | site)`` and ``ar(year)``."""
+"""The parts of a formula that are no candidates: offsets, groupings, series and strata."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from bayesift.data.errors import DataError
 
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|[][(){}+,|:/-]""")
-_SPECIAL = re.compile(r"\||\b(?:offset|ar)\s*\(")
+_SPECIAL = re.compile(r"\||\b(?:offset|ar|strata)\s*\(")
 
 
 @dataclass
@@ -17,6 +17,7 @@ class Special:
     offsets: list[str] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)
     time: list[str] = field(default_factory=list)
+    strata: list[str] = field(default_factory=list)
 
 
 def split_special(code: str, reveal: Callable[[str], str]) -> tuple[str, Special]:
@@ -28,13 +29,15 @@ def split_special(code: str, reveal: Callable[[str], str]) -> tuple[str, Special
     for piece in _split(code, "+-"):
         body = piece.strip().lstrip("+-").strip()
         bar = _split(body[1:-1], "|") if _is_bracketed(body) else []
-        offset, time = arguments_of("offset", body), arguments_of("ar", body)
-        if len(bar) < 2 and not offset and not time:
+        offset, time, strata = (arguments_of(name, body) for name in ("offset", "ar", "strata"))
+        if len(bar) < 2 and not (offset or time or strata):
             plain.append(piece)
         elif piece.lstrip().startswith("-"):
             raise DataError(f"{reveal(body)} cannot be subtracted. Add it, or leave it out.")
         elif offset:
             special.offsets.append(", ".join(offset))
+        elif strata:
+            special.strata += strata
         elif time:
             if special.time or len(time) > 2 or time[0].isdecimal():
                 raise DataError(
@@ -56,6 +59,28 @@ def split_special(code: str, reveal: Callable[[str], str]) -> tuple[str, Special
                 "and put the selection in it with bayesift.models.add_zellner(..., offset=...)."
             )
     return "".join(plain).strip().removeprefix("+") or "1", special
+
+
+def survival_arguments(code: str) -> dict[str, str] | None:
+    """The ``stop`` and any ``start`` and ``event``, if ``code`` is a call of R's ``Surv``."""
+    if not (arguments := arguments_of("Surv", code)):
+        return None
+    named = [re.fullmatch(r"(\w+)\s*=(?!=)\s*(.*)", text, re.DOTALL) for text in arguments]
+    given = {match[1]: match[2] for match in named if match}
+    places = ["time", "time2", "event"] if len(arguments) > 2 else ["time", "event"]
+    unnamed = (text for text, match in zip(arguments, named, strict=True) if not match)
+    given |= dict(zip((name for name in places if name not in given), unnamed, strict=False))
+    if (
+        given.keys() != set(places[: len(arguments)])
+        or len(arguments) > 3
+        or not all(given.values())
+    ):
+        raise DataError(
+            "Write Surv(time, event), or Surv(start, stop, event) for rows that enter late. Only "
+            "right censoring is supported."
+        )
+    roles = ["start", "stop", "event"][len(arguments) < 3 :]
+    return {role: given[name] for role, name in zip(roles, places, strict=True) if name in given}
 
 
 def grouping_terms(code: str) -> list[tuple[str, ...]]:

@@ -119,7 +119,7 @@ class GlmChainsEngine(Engine[ParameterRHats]):
         response = target.response([parameter.start for parameter in target.family.parameters])
         point = target.mode(np.arange(target.q), response, target.offset, 1.0).point
         residuals = point[newton.GRADIENT] / np.sqrt(np.maximum(point[newton.WEIGHT], 1e-300))
-        regression = Reduction(problem.table.X, None, problem.form).regression(
+        regression = Reduction(problem.contrasts, None, problem.form).regression(
             residuals, len(residuals)
         )
         evidence = Evidence(problem.prior, regression, problem.space, plain=True)

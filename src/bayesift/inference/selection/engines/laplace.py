@@ -116,8 +116,10 @@ class LaplaceEngine(Engine[Correction]):
         # The corrected weights give the terms' probabilities, and the draws the coefficients.
         owners, no_columns = problem.column_owners, np.empty((len(models), 0), int)
         terms = tally_states(States(models, log_weight, no_columns, no_columns), owners).tally
-        members = target.members(models[found.model])
-        drawn = Draws(members, target.in_data_units(members, found.theta), {})
+        members, values, gaps = target.without_gaps(
+            target.members(models[found.model]), found.theta
+        )
+        drawn = Draws(members, values, {})
         tally = tally_draws(problem, models[found.model], drawn, found.log_weight)
         top = models[np.argsort(-log_weight, kind="stable")]
         summaries = summarise(tally, owners, top, log_total, terms.inclusion())
@@ -127,7 +129,8 @@ class LaplaceEngine(Engine[Correction]):
         running = np.cumsum(np.exp(found.log_weight))
         kept = np.searchsorted(running, levels * running[-1])
         scalars = {"g": found.g[kept]}
-        scalars |= dict.fromkeys(problem.family.parameter_names, found.shape[kept])
+        own = gaps[kept].T if target.n_gaps else [found.shape[kept]]
+        scalars |= dict(zip(problem.family.parameter_names, own, strict=False))
         term_weight = np.exp(log_weight[:, None] - np.r_[summaries.log_in, np.inf][models])
         rows = found.model[kept].reshape(options.chains, -1)
         sample = Sample(models, np.exp(log_weight), term_weight, rows)

@@ -56,7 +56,8 @@ class GlmScorer(VisitScorer):
     ) -> None:
         super().__init__(posterior.problem, posterior.sample)
         self._draws, self._workers = posterior.draws, posterior.options.workers
-        self._target, self._evidence, self._corrected = target, evidence, corrected
+        self._target, self._evidence = target.with_free_gaps(), evidence
+        self._corrected = corrected
 
     def log_evidence(self, models: np.ndarray) -> np.ndarray:
         if self._evidence is None:
@@ -82,7 +83,7 @@ class GlmScorer(VisitScorer):
 
     def mode(self, model: np.ndarray) -> np.ndarray:
         members = self._target.members(model[None])
-        values = self._target.in_data_units(members, self._mode(model).theta[None])
+        members, values, _ = self._target.without_gaps(members, self._mode(model).theta[None])
         return self.problem.by_column(members[0], values[0])
 
     def _mode(self, model: np.ndarray) -> Mode:
@@ -97,10 +98,11 @@ class GlmScorer(VisitScorer):
         """The response, the offset and g, at the posterior's medians and mean group effects."""
         target, effects = self._target, self._draws.effects
         median = {name: float(np.median(values)) for name, values in self._draws.scalars.items()}
-        own = [median[name] for name in target.family.parameter_names]
+        own = [median[parameter.name] for parameter in target.parameters]
         offset = target.offset
         if effects is not None:
-            effect = membership(target.groups, len(offset)).effect
-            offset = offset + effects.mean(axis=0)[effect].sum(axis=0) / target.unit
+            effect = membership(target.groups, len(offset) - target.n_gaps).effect
+            shift = effects.mean(axis=0)[effect].sum(axis=0) / target.unit
+            offset = offset + np.pad(shift, (0, target.n_gaps))
         sigma = median.get("sigma", target.unit) / target.unit
         return target.response(own, sigma), offset, median["g"]

@@ -1,0 +1,219 @@
+"""Ordered classes 0, 1, ..., where logit P(y ≤ j) is cut point j less η.
+
+One cut point is held at 0, so that η keeps its intercept, and the parameters are the *gaps* between
+the cut points. A class between the cut points l and u has the probability
+
+    expit(u − η) · expit(η − l) · (1 − exp(l − u)),
+
+which is that of two logistic rows, times a factor that depends on its gap alone.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.dense import FAST
+from bayesift.custom_steps.kernels.lanes import exp
+
+#: Stands for the cut points below the lowest class and above the highest.
+FAR = 1e300
+_ATANH = tuple(2 / np.arange(29.0, 0.0, -2.0))
+_GAP_STEPS = 12
+
+
+class Classes(NamedTuple):
+    #: The number of rows in each class.
+    sizes: np.ndarray
+    #: The cut point at 0 is the one above this class.
+    middle: int
+    #: Each gap's prior is exponential, or flat if this rate is 0.
+    rate: float
+
+
+NO_CLASSES = Classes(np.zeros(0), 0, 0.0)
+
+
+@kernel(error_model="numpy", fastmath=FAST, forceinline=True)
+def logistic_tail(odds: float) -> tuple[float, float]:
+    """expit(−|odds|) and log(1 + exp(−|odds|)), spelt without calls so that loops vectorise."""
+    tail = exp(-min(abs(odds), 600.0))
+    shared = tail / ((1.0 + tail) * (2.0 + tail))
+    half, series = shared * (1.0 + tail), 0.0
+    for coefficient in _ATANH:  # log(1 + t) = 2 atanh(t / (2 + t))
+        series = series * (half * half) + coefficient
+    return shared * (2.0 + tail), series * half
+
+
+@kernel(error_model="numpy")
+def fill_edges(middle: int, gaps: np.ndarray, edges: np.ndarray) -> None:
+    """Class j lies between ``edges[j]`` and ``edges[j + 1]``."""
+    edges[0], edges[middle + 1], edges[-1] = -FAR, 0.0, FAR
+    for j in range(middle + 1, len(edges) - 2):
+        edges[j + 1] = edges[j] + gaps[j - 1]
+    for j in range(middle, 0, -1):
+        edges[j] = edges[j + 1] - gaps[j - 1]
+
+
+@kernel(error_model="numpy", fastmath=FAST)
+def _outside(
+    classes: Classes, gaps: np.ndarray, y: np.ndarray, eta: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The log-likelihood, and each row's chances of a class below its own and above it."""
+    edges, chances = np.empty(len(classes.sizes) + 1), np.empty((2, len(y)))
+    fill_edges(classes.middle, gaps, edges)
+    below, above, total = chances[0], chances[1], 0.0
+    for j in range(1, len(classes.sizes) - 1):
+        total += classes.sizes[j] * math.log(-math.expm1(-gaps[j - 1]))
+    for i in range(len(y)):
+        own = np.uint64(y[i])
+        below[i], above[i] = edges[own] - eta[i], eta[i] - edges[own + np.uint64(1)]
+    both = chances.reshape(-1)
+    for i in range(len(both)):
+        rare, loss = logistic_tail(both[i])
+        total -= max(both[i], 0.0) + loss
+        both[i] = 1.0 - rare if both[i] > 0.0 else rare
+    return total, below, above
+
+
+@kernel(error_model="numpy", fastmath=FAST)
+def ordinal_terms(
+    classes: Classes,
+    gaps: np.ndarray,
+    y: np.ndarray,
+    eta: np.ndarray,
+    gradient: np.ndarray,
+    weight: np.ndarray,
+) -> float:
+    """The log-likelihood, with each row's gradient and weight."""
+    total, below, above = _outside(classes, gaps, y, eta)
+    for i in range(len(y)):
+        gradient[i] = below[i] - above[i]
+        weight[i] = below[i] * (1.0 - below[i]) + above[i] * (1.0 - above[i])
+    return total
+
+
+@kernel(error_model="numpy", forceinline=True)
+def _moved_by(classes: Classes, gap: int) -> tuple[int, int, float]:
+    """The edges that a gap pushes away from the middle, and the sign of that move."""
+    if gap < classes.middle:
+        return 1, gap + 2, -1.0
+    return gap + 2, len(classes.sizes), 1.0
+
+
+@kernel(error_model="numpy")
+def _log_gaps(classes: Classes, eta: np.ndarray) -> tuple[int, np.ndarray]:
+    """The number of rows, and the gaps whose logarithms follow the rows in ``eta``."""
+    gaps = np.empty(len(classes.sizes) - 2)
+    n = len(eta) - len(gaps)
+    for j in range(len(gaps)):
+        gaps[j] = math.exp(min(max(eta[n + j], -100.0), 100.0))
+    return n, gaps
+
+
+@kernel(error_model="numpy")
+def free_gap_terms(
+    classes: Classes, y: np.ndarray, eta: np.ndarray, gradient: np.ndarray, weight: np.ndarray
+) -> float:
+    """The same with the gaps' prior, where the last entries of η are the gaps' logarithms.
+
+    Newton's method can then treat those as coefficients.
+    """
+    n, gaps = _log_gaps(classes, eta)
+    total, below, above = _outside(classes, gaps, y[:n], eta)
+    pull = np.zeros(len(classes.sizes) + 1)
+    for i in range(n):
+        gradient[i] = below[i] - above[i]
+        weight[i] = below[i] * (1.0 - below[i]) + above[i] * (1.0 - above[i])
+        pull[int(y[i])] -= below[i]
+        pull[int(y[i]) + 1] += above[i]
+    for j in range(len(gaps)):
+        gap, size, (first, end, sign) = gaps[j], classes.sizes[j + 1], _moved_by(classes, j)
+        ratio = gap / math.expm1(gap)
+        total += eta[n + j] - classes.rate * gap
+        gradient[n + j] = 1.0 + size * ratio - classes.rate * gap
+        weight[n + j] = 1.0 + size * ratio * (ratio + gap)
+        for edge in range(first, end):
+            gradient[n + j] += sign * gap * pull[edge]
+    return total
+
+
+@kernel(error_model="numpy")
+def add_gap_information(
+    classes: Classes,
+    y: np.ndarray,
+    eta: np.ndarray,
+    columns: np.ndarray,
+    index: np.ndarray,
+    information: np.ndarray,
+) -> None:
+    """Make X'WX, for X = ``columns[index]``, the information of :func:`free_gap_terms`."""
+    (n, gaps), m, count = _log_gaps(classes, eta), len(index), len(classes.sizes) + 1
+    _, below, above = _outside(classes, gaps, y[:n], eta)
+    # By column and edge: how far the column moves the edge, and its weighted sum beside it.
+    moves, sums = np.zeros((m, count)), np.zeros((m + 1, count))
+    for i in range(n):
+        own, lower, upper = int(y[i]), below[i] * (1.0 - below[i]), above[i] * (1.0 - above[i])
+        for a in range(m + 1):
+            value = columns[index[a], i] if a < m else 1.0
+            sums[a, own] += lower * value
+            sums[a, own + 1] += upper * value
+    for a in range(m):
+        for j in range(len(gaps)):
+            first, end, sign = _moved_by(classes, j)
+            for edge in range(first, end):
+                moves[a, edge] += sign * gaps[j] * columns[index[a], n + j]
+        for b in range(a + 1):
+            for edge in range(1, count - 1):
+                information[a, b] += moves[a, edge] * (
+                    sums[m, edge] * moves[b, edge] - sums[b, edge]
+                )
+                information[a, b] -= moves[b, edge] * sums[a, edge]
+            information[b, a] = information[a, b]
+
+
+@kernel(error_model="numpy")
+def update_gaps(
+    classes: Classes, gaps: np.ndarray, y: np.ndarray, eta: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Redraw the gaps given η, at the cost of one pass over the rows.
+
+    Each logistic row's 1/(1 + eˣ) is ∫ exp(−t − t·eˣ) dt. Given the t's, a move of an edge by d
+    has the log-likelihood −rising·eᵈ − falling·e⁻ᵈ.
+    """
+    _, below, above = _outside(classes, gaps, y, eta)
+    rising, falling = np.zeros(len(classes.sizes) + 1), np.zeros(len(classes.sizes) + 1)
+    for i in range(len(y)):
+        rising[int(y[i])] += below[i] * rng.standard_exponential()
+        falling[int(y[i]) + 1] += above[i] * rng.standard_exponential()
+    for j in range(len(gaps)):
+        size, (first, end, sign) = classes.sizes[j + 1], _moved_by(classes, j)
+        up, down, old, density = 0.0, 0.0, gaps[j], -np.inf
+        for edge in range(first, end):
+            up, down = up + rising[edge], down + falling[edge]
+        for step in range(_GAP_STEPS + 1):
+            width = 3.0 / math.sqrt(size + 1.0) * math.exp(-2.0 * rng.random()) if step else 0.0
+            new = gaps[j] * math.exp(width * rng.standard_normal())
+            factor = math.exp(sign * (new - old))
+            other = size * math.log(-math.expm1(-new)) + math.log(new) - classes.rate * new
+            other -= up * factor + down / factor
+            if other - density > -rng.standard_exponential():
+                gaps[j], density = new, other
+        factor = math.exp(sign * (gaps[j] - old))
+        for edge in range(first, end):
+            rising[edge] *= factor
+            falling[edge] /= factor
+
+
+@kernel(error_model="numpy")
+def stretch_gaps(classes: Classes, gaps: np.ndarray, step: float) -> float:
+    """Multiply any gaps by e to the ``step``. Returns the log of the prior ratio and Jacobian.
+
+    Where classes are nearly separated, the coefficients can only grow together with the gaps.
+    """
+    log_ratio = 0.0
+    for j in range(len(classes.sizes) - 2):
+        log_ratio += step - classes.rate * gaps[j] * math.expm1(step)
+        gaps[j] *= math.exp(step)
+    return log_ratio
