@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from bayesift.analysis.cross_validation import folds_of, mean_error
 from bayesift.analysis.fit import Fit
 from bayesift.analysis.responses import Observations
+from bayesift.custom_steps.kernels.risk_sets import risk_sets_of
 from bayesift.data.errors import DataError
 from bayesift.inference.chains import Seed
 from bayesift.inference.convergence import ConvergenceWarning
@@ -74,7 +75,9 @@ def _check_comparable(seen: Mapping[str, Observations]) -> None:
         return rows.original
 
     def risk_sets(one: Observations) -> list[np.ndarray]:
-        return list(one.family.likelihood(one.y, one.cases.rows).risk)
+        if not one.family.has_risk_sets:
+            return [np.zeros(0)]
+        return list(risk_sets_of(one.family.likelihood(one.y, one.cases.rows)))
 
     (first, reference), *others = seen.items()
     for name, other in others:

@@ -217,7 +217,10 @@ def prepare(X, y, t, covariates=None, by=None, rows=None, **choices):
 
 def chain_of(data, layout, y, moves=30, seed=0, gibbs=False, family="gaussian"):
     """A chain that runs without PyMC."""
-    values, family = [curves.values for curves in data.curves.values()], FAMILIES[family]
+    values, family = (
+        [curves.values for curves in data.curves.values()],
+        FAMILIES.get(family, family),
+    )
     predictors, noise = (values, data.scalars(), data.codes), noise_of(data.rows, family, len(y))
     sampler = "gibbs" if gibbs else "collapsed"
     start = prepare_chains(layout, sampler, *predictors, y, data.rows, family, noise)

@@ -6,9 +6,11 @@ nothing is shared with the kernels but the unit of height and the ceiling on g.
 
 import numpy as np
 from functional_exact import cells, geometric, placements
+from plain_outcomes import ordinal_log_likelihood, partial_log_likelihood
 from scipy import special, stats
 
 C = {"bernoulli": 4, "binomial": 4, "poisson": 1, "negative-binomial": 1, "gamma": 1}
+C |= {"cox": 1, "ordinal": 4}
 
 
 def weighted_draws(
@@ -41,7 +43,9 @@ def weighted_draws(
         log_weight += stats.norm.logpdf(share, 0, sd) - stats.norm.logpdf(share, 0, sd / 4)
         found["slope_always"] = share - eta @ z / (z @ z)
         eta += found["slope_always"][:, None] * always
-    if proper is None:
+    if family == "cox":
+        centre = 0.0
+    elif proper is None:
         spread = 1 + eta.std(axis=1) / 2
         centre = spread * rng.standard_t(3, size)
         log_weight -= stats.t.logpdf(centre, 3, scale=spread)
@@ -58,12 +62,18 @@ def weighted_draws(
             effects = found[name][:, None] * rng.standard_normal((size, len(grouping.levels)))
             found.setdefault("effects", effects)
             eta += effects[:, grouping.codes]
-        log_weight += _independent(y, eta, sigma, family, rows.trials, rng, found)
+        log_weight += _independent(y, eta, sigma, family, rows, rng, found)
     return found, special.softmax(np.nan_to_num(log_weight, nan=-np.inf))
 
 
-def _independent(y, eta, sigma, family, trials, rng, found):
-    size, rate = len(eta), np.exp(eta.clip(-50, 50))
+def _independent(y, eta, sigma, family, rows, rng, found):
+    size, rate, trials = len(eta), np.exp(eta.clip(-50, 50)), rows.trials
+    if family == "cox":
+        return partial_log_likelihood(eta, y, rows.event, rows.entry)
+    if family == "ordinal":
+        # Three classes, whose lower cut point is at 0, and a gap that is Exponential(1).
+        found["gap_1"] = rng.standard_exponential(size)
+        return ordinal_log_likelihood(eta, y.astype(int), np.c_[np.zeros(size), found["gap_1"]])
     if family == "student":
         nu = rng.gamma(2, 10, 2 * size)
         nu = found["nu"] = nu[nu >= 2][:size]

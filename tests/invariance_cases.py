@@ -1,7 +1,7 @@
 """One analysis for every regression, family, noise and engine, and ways to rewrite its data.
 
-The families and the engines are read from the package's own lists, and each family draws its own
-response, so a new one is covered as soon as it is listed.
+The families and the engines are read from the package's own lists, and a family draws its own
+response where it can, so a new one is covered as soon as it is listed.
 """
 
 from dataclasses import dataclass
@@ -80,6 +80,26 @@ def site_label(number, spelling):
     return f"plot {number}é" if spelling.relabelled else number
 
 
+def _response(family, rng, trials, eta):
+    """Its columns. Survival times are tied, censored, entered late and in two strata."""
+    sets = np.arange(len(eta)) // 2
+    if family == "cox":
+        time, end = rng.exponential(np.exp(-eta)), rng.exponential(2.0, len(eta))
+        y = np.ceil(8 * np.minimum(time, end)) + 2
+        return {
+            "y": y,
+            "event": 1 * (time < end),
+            "entry": rng.integers(3, size=len(y)),
+            "strata": sets % 2,
+        }
+    if family == "conditional-logistic":
+        first = pd.Series(rng.gumbel(eta / 2)).groupby(sets).rank(ascending=False) == 1
+        return {"y": 1 * first, "strata": sets}
+    if family == "ordinal":
+        return {"y": 1 + np.digitize(rng.logistic(eta), [-1, 0.5, 2])}
+    return {"y": FAMILIES[family].draw(rng, trials, eta, [3.0], 1.0)}
+
+
 def table(case, spelling):
     """The rows to fit, then new ones. Only `a`, or two points of the curve, and `kept` act."""
     rng, n = np.random.default_rng(0), ROWS + NEW_ROWS
@@ -92,7 +112,7 @@ def table(case, spelling):
     eta += 0.5 * rng.normal(size=8)[site] * ("groups" in NOISES[case.noise])
     data["offset"], data["trials"] = rng.normal(0, 0.2, n), 1 + 2 * (case.family == "binomial")
     eta = (eta + data["offset"]).to_numpy()
-    data["y"] = FAMILIES[case.family].draw(rng, data["trials"].to_numpy(), eta, [3.0], 1.0)
+    data = data.assign(**_response(case.family, rng, data["trials"].to_numpy(), eta))
 
     predictors = ["a", "b", "c", "kept", *CURVE]
     data[predictors] = spelling.unit * data[predictors] + spelling.origin
@@ -100,8 +120,13 @@ def table(case, spelling):
     data["site"], data["day"] = [site_label(s, spelling) for s in site], np.arange(n)
     if spelling.relabelled:
         data["day"] = pd.Timestamp("2024-02-20") + pd.to_timedelta(7 * data["day"], "D")
-        if case.family == "bernoulli":
+        if FAMILIES[case.family].is_binary:
             data["y"] = pd.Categorical(np.where(data["y"], "case", "control"))
+        if case.family == "ordinal":
+            data["y"] = pd.Categorical(data["y"].map("{}¹".format), ordered=True)
+        if case.family == "cox":
+            data["event"] = np.where(data["event"], "died", "alive")
+            data["strata"] = data["strata"].map("ward {}".format)
     old, new = data[:ROWS], data[ROWS:]
     if spelling.reordered:
         old, new = old.iloc[rng.permutation(ROWS), ::-1], new.iloc[::-1, ::-1]
@@ -123,7 +148,9 @@ def fit(case, spelling, **sampling):
     """The fit, and the arguments that ask it about the new rows."""
     old, new = table(case, spelling)
     X, arguments = _arguments(case, old)
+    arguments |= {role: old[role] for role in ("event", "entry", "strata") if role in old}
     arguments |= {"family": case.family, "cores": 1, **dict([case.engine]), **sampling}
+    asked = (*_arguments(case, new), new.get("strata"))
     if case.regression == "selection":
-        return bs.select(X, old["y"], always=["kept"], **arguments), _arguments(case, new)
-    return bs.functional(X, old["y"], select=["b"], **arguments), _arguments(case, new)
+        return bs.select(X, old["y"], always=["kept"], **arguments), asked
+    return bs.functional(X, old["y"], select=["b"], **arguments), asked

@@ -30,7 +30,7 @@ OF_CURVES |= {"beta_draws", "effect_draws", "sensitivity.windows"}
 OF_COLUMNS = {"summary", "coefficients", "model_coefficients"}
 
 
-def _calls(fit, spelling, new, arguments):
+def _calls(fit, spelling, new, arguments, strata):
     """The arguments of the methods that need some. A name may have a variant after a space."""
     rows = (new,), arguments
     signature = inspect.signature(fit.predict_mean).parameters
@@ -39,6 +39,8 @@ def _calls(fit, spelling, new, arguments):
         "predict mean": ((new,), arguments | {"target": "mean"}),
         "predict link": ((new,), arguments | {"scale": "link"}),
         "predict_mean": ((new,), {k: v for k, v in arguments.items() if k in signature}),
+        "predict_proba": rows,
+        "predict_survival": ((new, [3, 6, 12]), arguments | {"strata": strata}),
         "predict_draws": ((new,), arguments | {"random_seed": 1}),
         "cross_validate": ((fit.fitted.index // 64,), {}),
     }
@@ -65,7 +67,7 @@ def _calls(fit, spelling, new, arguments):
 def outputs(fit, asked, spelling, without=(), intercept=True):
     """A Series of numbers for each column of each output, in the units of the plain spelling.
 
-    The ``intercept`` is the prediction at 0, so it alone depends on the origin.
+    The ``intercept`` is the prediction at 0, so only it and the cut points depend on the origin.
     """
     calls, found = _calls(fit, spelling, *asked), {}
     public = {name for name in dir(type(fit)) if not name.startswith(("_", "plot_"))}
@@ -81,9 +83,11 @@ def outputs(fit, asked, spelling, without=(), intercept=True):
             value = pd.Series(value, asked[0].index)
         if name == "effect" and isinstance(fit, bs.SelectionFit):
             name, value = "effect of a variable", value.reset_index(drop=True)
+        if name == "predict_proba" and isinstance(value, pd.DataFrame):
+            value = value.set_axis(range(value.shape[1]), axis=1)
         for (output, column), values in _columns(name, value):
             values = _plain(output, column, values, spelling)
-            kept = values if intercept else values.drop("Intercept", errors="ignore")
+            kept = values if intercept else values[~values.index.str.contains(r"Intercept|\|")]
             found[f"{output}[{column}]"] = kept
     return found
 
@@ -93,7 +97,7 @@ def _columns(name, value):
         for part in dir(value):
             if part[0] != "_" and part not in NOT_RESULTS and not callable(getattr(value, part)):
                 yield from _columns(f"{name}.{part}", getattr(value, part))
-    elif name.endswith("_draws"):
+    elif name.endswith("_draws") and not isinstance(value, str):
         # The order of the draws means nothing, so their mean stands for them.
         draws = value.T if isinstance(value, pd.DataFrame) else np.asarray(value, float)
         if name != "predict_draws":

@@ -4,6 +4,7 @@ It shares no code with the package. The densities are SciPy's, on the columns as
 """
 
 import itertools
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -82,21 +83,23 @@ def _integrate(log_joint, size, rng, draws):
 
 def plain_posterior(family, y, X, fixed=None, trials=None, offset=0.0, groups=None, draws=12_000):
     """Under hyper-g/n and the beta-binomial. ``fixed`` columns are always in."""
-    (n, p), rng = X.shape, np.random.default_rng(0)
+    n, p = X.shape
     fixed = np.zeros((n, 0)) if fixed is None else fixed
     given = fixed, np.ones(n) if trials is None else trials, offset, groups
     q, extra = 1 + fixed.shape[1], 3 if groups is None else 5 + groups.max()
-    models = np.array(list(itertools.product([False, True], repeat=p)))
+    return average_models(
+        lambda z, model: _log_joint(z, family, y, X[:, model], *given), p, q, extra, draws
+    )
+
+
+def average_models(log_joint, p, q, extra, draws):
+    """``log_joint(z, model)`` takes q values, then the model's coefficients, and ``extra`` more."""
+    rng, models = np.random.default_rng(0), np.array([*itertools.product([False, True], repeat=p)])
     logs, slopes, errors = np.zeros(len(models)), np.zeros(models.shape), np.zeros(len(models))
     with np.errstate(all="ignore"):
         for i, model in enumerate(models):
-            k = model.sum()
-            logs[i], mean, errors[i] = _integrate(
-                lambda z, model=model: _log_joint(z, family, y, X[:, model], *given),
-                q + k + extra,
-                rng,
-                draws,
-            )
+            k, own = model.sum(), partial(log_joint, model=model)
+            logs[i], mean, errors[i] = _integrate(own, q + k + extra, rng, draws)
             logs[i] += special.betaln(k + 1, p - k + 1)
             slopes[i, model] = mean[q : q + k]
     weight = special.softmax(logs)

@@ -14,6 +14,7 @@ from scipy import optimize, stats
 from scipy.special import expit, logsumexp, softmax
 
 import bayesift as bs
+from bayesift.data.rows import Rows
 from bayesift.models.families import FAMILIES, LogLinkFamily, Parameter
 
 ROWS, G = 60, 20.0
@@ -173,7 +174,7 @@ ELSEWHERE = """
 import pickle, sys
 import numpy as np, pytest
 import bayesift as bs
-from bayesift.custom_steps.kernels.likelihood import fill_terms
+from bayesift.custom_steps.kernels.all_rows import fill_terms
 
 with pytest.raises(bs.DataError, match="'HurdleGamma'.* import that class"):
     bs.load(sys.argv[1])
@@ -187,7 +188,7 @@ def test_another_process_compiles_the_formula_again_and_needs_the_class_to_load(
     assert bs.load(path).predict(X).equals(fit.predict(X))
     done = subprocess.run(
         [sys.executable, "-c", ELSEWHERE, path],
-        input=cloudpickle.dumps(FAMILY.likelihood(Y, None)),
+        input=cloudpickle.dumps(FAMILY.likelihood(Y, Rows())),
         stdout=subprocess.PIPE,
         check=True,
     )

@@ -26,7 +26,7 @@ class _Drift:
     """Score tests that an effect changes with the rank of time (Grambsch and Therneau 1994)."""
 
     def __init__(self, responses: RiskSetResponses) -> None:
-        self._risk, eta = responses.likelihood.risk, responses.typical.eta[:, 0].copy()
+        self._risk, eta = responses.risk, responses.typical.eta[:, 0].copy()
         self.rows = self._risk.events[0]
         self._hazard, self._totals = np.empty(len(eta)), np.empty(len(self.rows))
         fill_hazards(self._risk, eta, self._hazard, self._totals)

@@ -37,7 +37,7 @@ def _baselines(
     responses: RiskSetResponses, draws: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
     """For each draw: exp(η − top) by row, the baseline's jump by event times exp(top), and top."""
-    risk, rng, n = responses.likelihood.risk, responses.observations.rng(4), len(responses.linear)
+    risk, rng, n = responses.risk, responses.observations.rng(4), len(responses.linear)
     for some in blocks(len(draws), n):
         for eta in responses.linear_predictor(draws[some]).T.copy():
             hazard, totals = np.empty(n), np.empty(len(risk.gone))
@@ -55,7 +55,7 @@ def survival_table(
     """See ``Fit.predict_survival``."""
     seen, events, draws = (
         responses.observations,
-        responses.likelihood.risk.events[0],
+        responses.risk.events[0],
         responses.few_draws,
     )
     own, strata = _strata(seen.cases.rows, len(seen.y)), _strata(cases.rows, len(cases.index))
@@ -132,7 +132,7 @@ def group_curve(responses: RiskSetResponses, group: np.ndarray) -> GroupCurve:
 
     Both follow whoever is at risk at the time, so they agree under late entry and strata too.
     """
-    seen, risk = responses.observations, responses.likelihood.risk
+    seen, risk = responses.observations, responses.risk
     observed, times = kaplan_meier(seen.y, seen.cases.rows, group), seen.y[risk.events[0]]
     order, exposed = np.argsort(times, kind="stable"), np.empty(len(times))
     # Tied events leave in turn, as in Efron's rule.

@@ -9,6 +9,7 @@ import numpy as np
 from bayesift.analysis.forecast import Forecast
 from bayesift.analysis.responses import Cases, IndependentResponses, blocks, offset_of
 from bayesift.custom_steps.kernels.likelihood import Likelihood
+from bayesift.custom_steps.kernels.risk_sets import RiskSets, risk_sets_of
 from bayesift.models.families.cox import Cox, row_shares
 
 
@@ -56,6 +57,10 @@ class RiskSetResponses(IndependentResponses):
     def likelihood(self) -> Likelihood:
         """Its ``y`` holds the events."""
         return self.family.likelihood(self.observations.y, self.observations.cases.rows)
+
+    @property
+    def risk(self) -> RiskSets:
+        return risk_sets_of(self.likelihood)
 
     def linear_predictor(self, draws: np.ndarray, cases: Cases | None = None) -> np.ndarray:
         """All of η, (rows, draws), for some new rows or by default for all the fit's own."""

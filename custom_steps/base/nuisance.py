@@ -8,7 +8,7 @@ from bayesift.custom_steps.base.family import ResponseFamily
 from bayesift.custom_steps.kernels.cut_points import update_gaps
 from bayesift.custom_steps.kernels.likelihood import ORDINAL, PARTIAL, POISSON, Likelihood
 from bayesift.custom_steps.kernels.nuisance import Membership, NuisanceState, update_nuisance
-from bayesift.custom_steps.kernels.risk_sets import draw_log_baseline
+from bayesift.custom_steps.kernels.risk_sets import draw_log_baseline, risk_sets_of
 from bayesift.data.rows import Grouping
 
 
@@ -100,8 +100,8 @@ class Nuisance:
             signed = signed[:0]
         elif likelihood.code == PARTIAL:
             level = self._at_events(self.shift())
-            whole += draw_log_baseline(likelihood.risk, whole, rng)
-            likelihood = likelihood._replace(code=POISSON)
+            whole += draw_log_baseline(risk_sets_of(likelihood), whole, rng)
+            likelihood = likelihood._replace(code=POISSON, coupling=0)
         if len(self.state.tau) or len(signed) or self._family.has_scale:
             given = float(count), float(squares), move_effects, signed, self._family.has_scale
             update_nuisance(likelihood, self.groups, self.state, whole, *given, rng)

@@ -5,32 +5,43 @@ import math
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.cut_points import (
-    add_gap_information,
-    free_gap_terms,
-    logistic_tail,
-    ordinal_terms,
+from bayesift.custom_steps.kernels.coupling import (
+    INFORMATION,
+    TERMS,
+    call_coupling,
+    describe,
+    matrix_at,
+    vector_at,
 )
 from bayesift.custom_steps.kernels.dense import FAST
 from bayesift.custom_steps.kernels.lanes import exp
 from bayesift.custom_steps.kernels.likelihood import (
     BINOMIAL,
-    FREE_GAPS,
     GAMMA,
     LARGE,
     MAX_LOG_RATE,
     NEGATIVE_BINOMIAL,
-    ORDINAL,
-    PARTIAL,
     POISSON,
     Likelihood,
     row_terms,
     scalars_of,
 )
-from bayesift.custom_steps.kernels.risk_sets import add_risk_information, partial_terms
+
+_ATANH = tuple(2 / np.arange(29.0, 0.0, -2.0))
 
 
-@kernel(error_model="numpy", fastmath=FAST, _nrt=True)
+@kernel(error_model="numpy", fastmath=FAST, forceinline=True)
+def logistic_tail(odds: float) -> tuple[float, float]:
+    """expit(−|odds|) and log(1 + exp(−|odds|)), spelt without calls so that loops vectorise."""
+    tail = exp(-min(abs(odds), 600.0))
+    shared = tail / ((1.0 + tail) * (2.0 + tail))
+    half, series = shared * (1.0 + tail), 0.0
+    for coefficient in _ATANH:  # log(1 + t) = 2 atanh(t / (2 + t))
+        series = series * (half * half) + coefficient
+    return shared * (2.0 + tail), series * half
+
+
+@kernel(error_model="numpy", fastmath=FAST)
 def fill_terms(
     likelihood: Likelihood,
     eta: np.ndarray,
@@ -44,13 +55,16 @@ def fill_terms(
     The logit and log links are spelt out without calls, so that their loops are vectorised. Those
     loops do not serve for large counts.
     """
-    code, y, trials, classes, risk = likelihood
-    if code == PARTIAL:
-        return partial_terms(risk, y, eta, gradient, weight)
-    if code == ORDINAL:
-        return ordinal_terms(classes, parameters, y, eta, gradient, weight)
-    if code == FREE_GAPS:
-        return free_gap_terms(classes, y, eta, gradient, weight)
+    code, y, trials, _, coupling = likelihood
+    if coupling:
+        given = (
+            describe(y),
+            describe(eta),
+            describe(parameters),
+            describe(gradient),
+            describe(weight),
+        )
+        return call_coupling(coupling, TERMS, given)
     scalars = scalars_of(likelihood, parameters, sigma)
     shape, total, large = scalars.shape, 0.0, 0
     for i in range(len(y)):
@@ -96,8 +110,20 @@ def add_coupling(
     information: np.ndarray,
 ) -> None:
     """Add to X'WX, for X = ``columns[index]``, the curvature that the rows' weights leave out."""
-    code, y, _, classes, risk = likelihood
-    if code == PARTIAL:
-        add_risk_information(risk, y, eta, columns, index, information)
-    elif code == FREE_GAPS:
-        add_gap_information(classes, y, eta, columns, index, information)
+    if likelihood.coupling:
+        given = describe(likelihood.y), describe(eta), describe(columns), describe(index)
+        call_coupling(likelihood.coupling, INFORMATION, (*given, describe(information)))
+
+
+@kernel()
+def terms_arguments(given: int) -> tuple[np.ndarray, ...]:
+    """In a coupling's function: the arrays that :func:`fill_terms` passed."""
+    y, eta, parameters = vector_at(given, 0), vector_at(given, 1), vector_at(given, 2)
+    return y, eta, parameters, vector_at(given, 3), vector_at(given, 4)
+
+
+@kernel()
+def information_arguments(given: int) -> tuple[np.ndarray, ...]:
+    """Likewise for :func:`add_coupling`."""
+    columns, index = matrix_at(given, 2, np.float64), matrix_at(given, 3, np.int64)[0]
+    return vector_at(given, 0), vector_at(given, 1), columns, index, matrix_at(given, 4, np.float64)

@@ -4,11 +4,12 @@ import functools
 import hashlib
 import re
 import sys
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+from numba import cfunc, njit
 from numba.core import event
 
 _IMPORTED = re.compile(rb"^from bayesift\.custom_steps\.kernels([\w.]*) import (\w*)", re.MULTILINE)
@@ -22,15 +23,24 @@ def kernel(*, cache: bool = True, **options: Any) -> Callable[[Callable[..., Any
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        if cache:
-            function.__qualname__ += "_" + source_digest(Path(function.__code__.co_filename))
-            try:
-                return njit(cache=True, nogil=True, **options)(function)
-            except RuntimeError:  # No folder can be written to, so each process compiles.
-                pass
-        return njit(nogil=True, **options)(function)
+        compiler = functools.partial(njit, nogil=True, **options)
+        return _cached(compiler, function) if cache else compiler()(function)
 
     return decorate
+
+
+def callback(signature: Any, function: Callable[..., Any]) -> Any:
+    """``numba.cfunc``, which compiles at once, with the same cache."""
+    own = types.FunctionType(function.__code__, function.__globals__)  # Its name is changed.
+    return _cached(functools.partial(cfunc, signature, error_model="numpy"), own)
+
+
+def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    function.__qualname__ += "_" + source_digest(Path(function.__code__.co_filename))
+    try:
+        return compiler(cache=True)(function)
+    except RuntimeError:  # No folder can be written to, so each process compiles.
+        return compiler()(function)
 
 
 @functools.cache

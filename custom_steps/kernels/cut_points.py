@@ -9,45 +9,57 @@ which is that of two logistic rows, times a factor that depends on its gap alone
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from bayesift.custom_steps.kernels.all_rows import (
+    information_arguments,
+    logistic_tail,
+    terms_arguments,
+)
 from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.coupling import DATA, Coupling, matrix_at, vector_at
 from bayesift.custom_steps.kernels.dense import FAST
-from bayesift.custom_steps.kernels.lanes import exp
+from bayesift.custom_steps.kernels.likelihood import FAR, ORDINAL, Classes, Likelihood
 
-#: Stands for the cut points below the lowest class and above the highest.
-FAR = 1e300
-_ATANH = tuple(2 / np.arange(29.0, 0.0, -2.0))
 _GAP_STEPS = 12
 
 
-class Classes(NamedTuple):
-    #: The number of rows in each class.
-    sizes: np.ndarray
-    #: The cut point at 0 is the one above this class.
-    middle: int
-    #: Each gap's prior is exponential, or flat if this rate is 0.
-    rate: float
+def with_classes(likelihood: Likelihood, classes: Classes) -> Likelihood:
+    """The likelihood of an ordinal response, whose code is ``ORDINAL`` or ``FREE_GAPS``."""
+    terms = _call_terms if likelihood.code == ORDINAL else _call_free_terms
+    information = _call_nothing if likelihood.code == ORDINAL else _call_free_information
+    return likelihood._replace(classes=classes, coupling=Coupling(classes, terms, information))
 
 
-NO_CLASSES = Classes(np.zeros(0), 0, 0.0)
+@kernel(forceinline=True)
+def _classes_at(table: int) -> Classes:
+    number, middle = matrix_at(table, DATA, np.int64), matrix_at(table, DATA + 1, np.int64)
+    return Classes(number[0, 0], middle[0, 0], vector_at(table, DATA + 2)[0])
 
 
-@kernel(error_model="numpy", fastmath=FAST, forceinline=True)
-def logistic_tail(odds: float) -> tuple[float, float]:
-    """expit(−|odds|) and log(1 + exp(−|odds|)), spelt without calls so that loops vectorise."""
-    tail = exp(-min(abs(odds), 600.0))
-    shared = tail / ((1.0 + tail) * (2.0 + tail))
-    half, series = shared * (1.0 + tail), 0.0
-    for coefficient in _ATANH:  # log(1 + t) = 2 atanh(t / (2 + t))
-        series = series * (half * half) + coefficient
-    return shared * (2.0 + tail), series * half
+def _call_terms(table: int, given: int) -> float:
+    y, eta, gaps, gradient, weight = terms_arguments(given)
+    return _terms(_classes_at(table), gaps, y, eta, gradient, weight)
+
+
+def _call_free_terms(table: int, given: int) -> float:
+    y, eta, _, gradient, weight = terms_arguments(given)
+    return _free_terms(_classes_at(table), y, eta, gradient, weight)
+
+
+def _call_free_information(table: int, given: int) -> float:
+    _add_free_information(_classes_at(table), *information_arguments(given))
+    return 0.0
+
+
+def _call_nothing(table: int, given: int) -> float:
+    """Given the gaps, the rows are independent."""
+    return 0.0
 
 
 @kernel(error_model="numpy")
-def fill_edges(middle: int, gaps: np.ndarray, edges: np.ndarray) -> None:
+def _fill_edges(middle: int, gaps: np.ndarray, edges: np.ndarray) -> None:
     """Class j lies between ``edges[j]`` and ``edges[j + 1]``."""
     edges[0], edges[middle + 1], edges[-1] = -FAR, 0.0, FAR
     for j in range(middle + 1, len(edges) - 2):
@@ -59,26 +71,27 @@ def fill_edges(middle: int, gaps: np.ndarray, edges: np.ndarray) -> None:
 @kernel(error_model="numpy", fastmath=FAST)
 def _outside(
     classes: Classes, gaps: np.ndarray, y: np.ndarray, eta: np.ndarray
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """The log-likelihood, and each row's chances of a class below its own and above it."""
-    edges, chances = np.empty(len(classes.sizes) + 1), np.empty((2, len(y)))
-    fill_edges(classes.middle, gaps, edges)
-    below, above, total = chances[0], chances[1], 0.0
-    for j in range(1, len(classes.sizes) - 1):
-        total += classes.sizes[j] * math.log(-math.expm1(-gaps[j - 1]))
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """The log-likelihood, each row's chances of a lower and a higher class, and class sizes."""
+    edges, chances = np.empty(classes.number + 1), np.empty((2, len(y)))
+    _fill_edges(classes.middle, gaps, edges)
+    below, above, sizes, total = chances[0], chances[1], np.zeros(classes.number), 0.0
     for i in range(len(y)):
         own = np.uint64(y[i])
         below[i], above[i] = edges[own] - eta[i], eta[i] - edges[own + np.uint64(1)]
+        sizes[own] += 1.0
+    for j in range(1, classes.number - 1):
+        total += sizes[j] * math.log(-math.expm1(-gaps[j - 1]))
     both = chances.reshape(-1)
     for i in range(len(both)):
         rare, loss = logistic_tail(both[i])
         total -= max(both[i], 0.0) + loss
         both[i] = 1.0 - rare if both[i] > 0.0 else rare
-    return total, below, above
+    return total, below, above, sizes
 
 
 @kernel(error_model="numpy", fastmath=FAST)
-def ordinal_terms(
+def _terms(
     classes: Classes,
     gaps: np.ndarray,
     y: np.ndarray,
@@ -87,7 +100,7 @@ def ordinal_terms(
     weight: np.ndarray,
 ) -> float:
     """The log-likelihood, with each row's gradient and weight."""
-    total, below, above = _outside(classes, gaps, y, eta)
+    total, below, above, _ = _outside(classes, gaps, y, eta)
     for i in range(len(y)):
         gradient[i] = below[i] - above[i]
         weight[i] = below[i] * (1.0 - below[i]) + above[i] * (1.0 - above[i])
@@ -99,13 +112,13 @@ def _moved_by(classes: Classes, gap: int) -> tuple[int, int, float]:
     """The edges that a gap pushes away from the middle, and the sign of that move."""
     if gap < classes.middle:
         return 1, gap + 2, -1.0
-    return gap + 2, len(classes.sizes), 1.0
+    return gap + 2, classes.number, 1.0
 
 
 @kernel(error_model="numpy")
 def _log_gaps(classes: Classes, eta: np.ndarray) -> tuple[int, np.ndarray]:
     """The number of rows, and the gaps whose logarithms follow the rows in ``eta``."""
-    gaps = np.empty(len(classes.sizes) - 2)
+    gaps = np.empty(classes.number - 2)
     n = len(eta) - len(gaps)
     for j in range(len(gaps)):
         gaps[j] = math.exp(min(max(eta[n + j], -100.0), 100.0))
@@ -113,7 +126,7 @@ def _log_gaps(classes: Classes, eta: np.ndarray) -> tuple[int, np.ndarray]:
 
 
 @kernel(error_model="numpy")
-def free_gap_terms(
+def _free_terms(
     classes: Classes, y: np.ndarray, eta: np.ndarray, gradient: np.ndarray, weight: np.ndarray
 ) -> float:
     """The same with the gaps' prior, where the last entries of η are the gaps' logarithms.
@@ -121,15 +134,15 @@ def free_gap_terms(
     Newton's method can then treat those as coefficients.
     """
     n, gaps = _log_gaps(classes, eta)
-    total, below, above = _outside(classes, gaps, y[:n], eta)
-    pull = np.zeros(len(classes.sizes) + 1)
+    total, below, above, sizes = _outside(classes, gaps, y[:n], eta)
+    pull = np.zeros(classes.number + 1)
     for i in range(n):
         gradient[i] = below[i] - above[i]
         weight[i] = below[i] * (1.0 - below[i]) + above[i] * (1.0 - above[i])
         pull[int(y[i])] -= below[i]
         pull[int(y[i]) + 1] += above[i]
     for j in range(len(gaps)):
-        gap, size, (first, end, sign) = gaps[j], classes.sizes[j + 1], _moved_by(classes, j)
+        gap, size, (first, end, sign) = gaps[j], sizes[j + 1], _moved_by(classes, j)
         ratio = gap / math.expm1(gap)
         total += eta[n + j] - classes.rate * gap
         gradient[n + j] = 1.0 + size * ratio - classes.rate * gap
@@ -140,7 +153,7 @@ def free_gap_terms(
 
 
 @kernel(error_model="numpy")
-def add_gap_information(
+def _add_free_information(
     classes: Classes,
     y: np.ndarray,
     eta: np.ndarray,
@@ -148,9 +161,9 @@ def add_gap_information(
     index: np.ndarray,
     information: np.ndarray,
 ) -> None:
-    """Make X'WX, for X = ``columns[index]``, the information of :func:`free_gap_terms`."""
-    (n, gaps), m, count = _log_gaps(classes, eta), len(index), len(classes.sizes) + 1
-    _, below, above = _outside(classes, gaps, y[:n], eta)
+    """Make X'WX, for X = ``columns[index]``, the information of :func:`_free_terms`."""
+    (n, gaps), m, count = _log_gaps(classes, eta), len(index), classes.number + 1
+    _, below, above, _ = _outside(classes, gaps, y[:n], eta)
     # By column and edge: how far the column moves the edge, and its weighted sum beside it.
     moves, sums = np.zeros((m, count)), np.zeros((m + 1, count))
     for i in range(n):
@@ -182,13 +195,13 @@ def update_gaps(
     Each logistic row's 1/(1 + eˣ) is ∫ exp(−t − t·eˣ) dt. Given the t's, a move of an edge by d
     has the log-likelihood −rising·eᵈ − falling·e⁻ᵈ.
     """
-    _, below, above = _outside(classes, gaps, y, eta)
-    rising, falling = np.zeros(len(classes.sizes) + 1), np.zeros(len(classes.sizes) + 1)
+    _, below, above, sizes = _outside(classes, gaps, y, eta)
+    rising, falling = np.zeros(classes.number + 1), np.zeros(classes.number + 1)
     for i in range(len(y)):
         rising[int(y[i])] += below[i] * rng.standard_exponential()
         falling[int(y[i]) + 1] += above[i] * rng.standard_exponential()
     for j in range(len(gaps)):
-        size, (first, end, sign) = classes.sizes[j + 1], _moved_by(classes, j)
+        size, (first, end, sign) = sizes[j + 1], _moved_by(classes, j)
         up, down, old, density = 0.0, 0.0, gaps[j], -np.inf
         for edge in range(first, end):
             up, down = up + rising[edge], down + falling[edge]
@@ -204,16 +217,3 @@ def update_gaps(
         for edge in range(first, end):
             rising[edge] *= factor
             falling[edge] /= factor
-
-
-@kernel(error_model="numpy")
-def stretch_gaps(classes: Classes, gaps: np.ndarray, step: float) -> float:
-    """Multiply any gaps by e to the ``step``. Returns the log of the prior ratio and Jacobian.
-
-    Where classes are nearly separated, the coefficients can only grow together with the gaps.
-    """
-    log_ratio = 0.0
-    for j in range(len(classes.sizes) - 2):
-        log_ratio += step - classes.rate * gaps[j] * math.expm1(step)
-        gaps[j] *= math.exp(step)
-    return log_ratio

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.cut_points import FAR, NO_CLASSES, Classes
-from bayesift.custom_steps.kernels.risk_sets import NO_RISK_SETS, RiskSets
 from bayesift.custom_steps.kernels.row_formula import call_formula, call_prior, read_entry
 
 GAUSSIAN, STUDENT, BINOMIAL, POISSON, NEGATIVE_BINOMIAL, GAMMA, ORDINAL = range(7)
-#: The first two have no formula for one row: see ``all_rows``. A code from ``HANDED_IN`` up is a
+#: The first two have no formula for one row. A code from ``HANDED_IN`` up is a
 #: ``row_formula.FormulaCode``.
 PARTIAL, FREE_GAPS, HANDED_IN = range(7, 10)
+#: Stands for the cut points below the lowest class and above the highest.
+FAR = 1e300
 #: A log rate is cut here, so that a wild proposal is very unlikely and not undefined.
 MAX_LOG_RATE = 200.0
 #: log r is cut here. Its prior has a share of 2e-10 beyond, where any count is as good as Poisson.
@@ -23,14 +23,25 @@ MAX_LOG_SHAPE = 45.0
 LARGE = 1e6
 
 
+class Classes(NamedTuple):
+    """Those of an ordinal response. ``cut_points`` has the model."""
+
+    number: int = 0
+    #: The cut point at 0 is the one above this class.
+    middle: int = 0
+    #: Each gap's prior is exponential, or flat if this rate is 0.
+    rate: float = 0.0
+
+
 class Likelihood(NamedTuple):
     """A response as the kernels read it. ``trials`` are ones where they have no meaning."""
 
     code: int
     y: np.ndarray
     trials: np.ndarray
-    classes: Classes = NO_CLASSES
-    risk: RiskSets = NO_RISK_SETS
+    classes: Classes = Classes()
+    #: A ``coupling.Coupling``, which then gives the terms of all the rows, or 0.
+    coupling: int = 0
 
 
 class Scalars(NamedTuple):
@@ -41,18 +52,14 @@ class Scalars(NamedTuple):
     sigma: float
     #: Where the whole vector lies. It must outlive this tuple.
     address: np.intp
-    #: Of ordered classes: their number, and ``Classes.middle``.
-    n_classes: int
-    middle: int
+    classes: Classes
 
 
 @kernel(error_model="numpy", forceinline=True)
 def scalars_of(likelihood: Likelihood, parameters: np.ndarray, sigma: float) -> Scalars:
     """``parameters`` is a contiguous vector, and may be empty."""
-    shape, classes = parameters[0] if len(parameters) else 1.0, likelihood.classes
-    return Scalars(
-        shape, sigma, np.intp(parameters.ctypes.data), len(classes.sizes), classes.middle
-    )
+    shape = parameters[0] if len(parameters) else 1.0
+    return Scalars(shape, sigma, np.intp(parameters.ctypes.data), likelihood.classes)
 
 
 class RowTerms(NamedTuple):
@@ -102,13 +109,13 @@ def _log_choose(successes: float, failures: float) -> float:
 
 @kernel(error_model="numpy")
 def _ordinal_row(own: int, eta: float, scalars: Scalars) -> RowTerms:
-    """See ``cut_points``."""
-    inner, upper = 0 < own < scalars.n_classes - 1, 0.0
-    for j in range(min(own, scalars.middle), min(max(own, scalars.middle), scalars.n_classes - 2)):
-        upper += read_entry(scalars.address, j) * (1.0 if own > scalars.middle else -1.0)
+    number, middle, _ = scalars.classes
+    inner, upper = 0 < own < number - 1, 0.0
+    for j in range(min(own, middle), min(max(own, middle), number - 2)):
+        upper += read_entry(scalars.address, j) * (1.0 if own > middle else -1.0)
     gap = read_entry(scalars.address, own - 1) if inner else 0.0
     lower = upper - gap if own else -FAR
-    upper = upper if own < scalars.n_classes - 1 else FAR
+    upper = upper if own < number - 1 else FAR
     value, gradient, weight = math.log(-math.expm1(lower - upper)), 0.0, 0.0
     for sign, odds in ((1.0, lower - eta), (-1.0, eta - upper)):
         tail = math.exp(-abs(odds))
@@ -122,7 +129,7 @@ def _ordinal_row(own: int, eta: float, scalars: Scalars) -> RowTerms:
 @kernel(error_model="numpy", forceinline=True)
 def row_terms(code: int, y: float, trials: float, eta: float, scalars: Scalars) -> RowTerms:
     """The row formula of the family ``code``, which ignores the scalars that it lacks."""
-    shape, sigma, address, _, _ = scalars
+    shape, sigma, address, _ = scalars
     if code in (BINOMIAL, NEGATIVE_BINOMIAL):
         # A negative binomial count is y successes in y + r trials, at log odds η − log r.
         failures = trials - y
@@ -194,9 +201,7 @@ def fill_log_likelihood(
             shape = parameters[s, 0] if parameters.shape[1] else 1.0
             if s == 0 or shape != last or sigma[s] != sigma[s - 1]:
                 constant, last = row_constant(code, y[i], trials[i], shape, sigma[s]), shape
-            scalars = Scalars(
-                shape, sigma[s], first + s * stride, len(classes.sizes), classes.middle
-            )
+            scalars = Scalars(shape, sigma[s], first + s * stride, classes)
             out[i, s] = constant + row_terms(code, y[i], trials[i], eta[i, s], scalars).value
 
 
@@ -218,3 +223,16 @@ def parameter_log_prior(code: int, which: int, value: float) -> float:
     if code == STUDENT:
         return math.log(value / 120.0) - 0.1 * (value - 2.0) if value >= 2.0 else -np.inf
     return math.log(0.5) - 1.5 * math.log(value) - 1.0 / math.sqrt(value)
+
+
+@kernel(error_model="numpy")
+def stretch_gaps(classes: Classes, gaps: np.ndarray, step: float) -> float:
+    """Multiply any gaps by e to the ``step``. Returns the log of the prior ratio and Jacobian.
+
+    Where classes are nearly separated, the coefficients can only grow together with the gaps.
+    """
+    log_ratio = 0.0
+    for j in range(classes.number - 2):
+        log_ratio += step - classes.rate * gaps[j] * math.expm1(step)
+        gaps[j] *= math.exp(step)
+    return log_ratio

@@ -7,13 +7,16 @@ Everything here is a product with A or with A', and takes one pass over the rows
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from bayesift.custom_steps.kernels.all_rows import information_arguments, terms_arguments
 from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.coupling import DATA, Coupling, matrix_at, vector_at
 from bayesift.custom_steps.kernels.dense import FAST, row_dot
 from bayesift.custom_steps.kernels.lanes import exp
+from bayesift.custom_steps.kernels.likelihood import Likelihood
 
 #: Times that differ by less than this share of their size are tied, and differ by rounding.
 _TIED = 1e-11
@@ -39,8 +42,32 @@ class RiskSets(NamedTuple):
     gone: np.ndarray
 
 
-_NONE = np.zeros((0, 0), np.uint32)
-NO_RISK_SETS = RiskSets(_NONE, _NONE, _NONE, np.zeros(0))
+def with_risk_sets(likelihood: Likelihood, risk: RiskSets) -> Likelihood:
+    """The partial likelihood, whose ``y`` holds the events."""
+    return likelihood._replace(coupling=Coupling(risk, _call_terms, _call_information))
+
+
+def risk_sets_of(likelihood: Likelihood) -> RiskSets:
+    """Those that :func:`with_risk_sets` was given."""
+    return cast(Coupling, likelihood.coupling).data
+
+
+@kernel(forceinline=True)
+def _risk_sets_at(table: int) -> RiskSets:
+    entered, cells = matrix_at(table, DATA, np.uint32), matrix_at(table, DATA + 1, np.uint32)
+    return RiskSets(
+        entered, cells, matrix_at(table, DATA + 2, np.uint32), vector_at(table, DATA + 3)
+    )
+
+
+def _call_terms(table: int, given: int) -> float:
+    event, eta, _, gradient, weight = terms_arguments(given)
+    return _partial_terms(_risk_sets_at(table), event, eta, gradient, weight)
+
+
+def _call_information(table: int, given: int) -> float:
+    _add_information(_risk_sets_at(table), *information_arguments(given))
+    return 0.0
 
 
 def risk_sets(
@@ -147,7 +174,7 @@ def fill_hazards(risk: RiskSets, eta: np.ndarray, hazard: np.ndarray, totals: np
 
 
 @kernel(error_model="numpy", fastmath=FAST)
-def partial_terms(
+def _partial_terms(
     risk: RiskSets, event: np.ndarray, eta: np.ndarray, gradient: np.ndarray, weight: np.ndarray
 ) -> float:
     """The log-likelihood, with each row's gradient and its expected number of events.
@@ -184,7 +211,7 @@ def _log_product(values: np.ndarray) -> float:
 
 
 @kernel(error_model="numpy", fastmath=FAST)
-def add_risk_information(
+def _add_information(
     risk: RiskSets,
     event: np.ndarray,
     eta: np.ndarray,
@@ -192,7 +219,7 @@ def add_risk_information(
     index: np.ndarray,
     information: np.ndarray,
 ) -> None:
-    """Make X'WX, for X = ``columns[index]``, the information of :func:`partial_terms`."""
+    """Make X'WX, for X = ``columns[index]``, the information of :func:`_partial_terms`."""
     n, count, m = len(event), len(risk.gone), len(index)
     rows, means, levels = np.empty((2, n)), np.empty((m + 1, count)), np.empty(m)
     hazard, weighted, inverse = rows[0], rows[1], means[m]

@@ -60,7 +60,7 @@ def _compile_prior(
     return cfunc(_PRIOR)(lambda value: compiled(value, np) if low <= value <= high else -np.inf)
 
 
-def _call(context: Any, builder: Any, signature: Any, code: Any, entry: Any, given: Any) -> Any:
+def emit_call(context: Any, builder: Any, signature: Any, code: Any, entry: Any, given: Any) -> Any:
     """Emit a call of the function at an entry of the table whose address is ``code``."""
     kind = context.get_function_pointer_type(types.ExternalFunctionPointer(signature, None))
     table = builder.inttoptr(code, kind.as_pointer())
@@ -74,7 +74,7 @@ def call_formula(_: Any, code: Any, y: Any, trials: Any, eta: Any, address: Any,
     def lower(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         code, *given = arguments
         given[3] = builder.inttoptr(given[3], context.get_value_type(_TERMS.args[3]))
-        return _call(context, builder, _TERMS, code, context.get_constant(types.intp, 0), given)
+        return emit_call(context, builder, _TERMS, code, context.get_constant(types.intp, 0), given)
 
     return _TERMS.return_type(types.intp, _REAL, _REAL, _REAL, types.intp, _REAL), lower
 
@@ -85,7 +85,7 @@ def call_prior(_: Any, code: Any, entry: Any, value: Any) -> Any:
 
     def lower(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         code, entry, value = arguments
-        return _call(context, builder, _PRIOR, code, entry, [value])
+        return emit_call(context, builder, _PRIOR, code, entry, [value])
 
     return _REAL(types.intp, types.intp, _REAL), lower
 

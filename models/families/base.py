@@ -221,6 +221,7 @@ class Family:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The working response and weights at η, as in iteratively reweighted least squares."""
         gradient, weight = np.empty((2, len(y)))
+        eta, parameters = np.array(eta, float), np.array(parameters, float)
         fill_terms(self.likelihood(y, Rows(trials)), eta, parameters, sigma, gradient, weight)
         if not self.has_scale:
             weight = np.maximum(weight, 1e-12)

@@ -8,7 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from bayesift.custom_steps.kernels import likelihood as rowwise
-from bayesift.custom_steps.kernels.risk_sets import fill_row_shares, risk_sets
+from bayesift.custom_steps.kernels.risk_sets import (
+    fill_row_shares,
+    risk_sets,
+    risk_sets_of,
+    with_risk_sets,
+)
 from bayesift.data.errors import DataError
 from bayesift.data.rows import Rows
 from bayesift.data.source import listing
@@ -69,7 +74,7 @@ class Cox(Family):
     def likelihood(self, y: np.ndarray, rows: Rows) -> rowwise.Likelihood:
         assert rows.event is not None
         risk = risk_sets(y, rows.event, rows.entry, rows.strata and rows.strata.codes)
-        return super().likelihood(rows.event, rows)._replace(risk=risk)
+        return with_risk_sets(super().likelihood(rows.event, rows), risk)
 
     def tails(self, event: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The range of the distribution function in which each row's outcome lies."""
@@ -150,7 +155,7 @@ def row_shares(likelihood: rowwise.Likelihood, eta: np.ndarray) -> tuple[np.ndar
     Like ``eta``, both are (rows, draws), and take in all the rows.
     """
     found = np.empty((2, *eta.T.shape))
-    fill_row_shares(likelihood.risk, np.ascontiguousarray(eta.T), *found)
+    fill_row_shares(risk_sets_of(likelihood), np.ascontiguousarray(eta.T), *found)
     return found[0].T, found[1].T
 
 

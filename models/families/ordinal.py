@@ -14,7 +14,7 @@ from scipy.special import expit, logit
 
 from bayesift.custom_steps.base.family import Parameter
 from bayesift.custom_steps.kernels import likelihood as rowwise
-from bayesift.custom_steps.kernels.cut_points import Classes
+from bayesift.custom_steps.kernels.cut_points import with_classes
 from bayesift.data.errors import DataError
 from bayesift.data.rows import Rows
 from bayesift.models.families.base import CodedResponse, Family, Values
@@ -135,11 +135,10 @@ class Ordinal(Family):
         return self.rough_intercept(y, np.ones(len(y)), offset)
 
     def likelihood(self, y: np.ndarray, rows: Rows) -> rowwise.Likelihood:
-        sizes = np.bincount(y.astype(int), minlength=len(self.classes)).astype(float)
-        if len(sizes) > len(self.classes):
-            raise DataError(f"The classes must be numbered from 0 to {len(self.classes) - 1}.")
-        classes = Classes(sizes, self._middle, float(self.gap_rate))
-        return super().likelihood(y, rows)._replace(classes=classes)
+        if not np.isin(y, np.arange(count := len(self.classes))).all():
+            raise DataError(f"The classes must be numbered from 0 to {count - 1}.")
+        classes = rowwise.Classes(count, self._middle, float(self.gap_rate))
+        return with_classes(super().likelihood(y, rows), classes)
 
     def cdf(
         self, y: Values, trials: Values, eta: np.ndarray, parameters: np.ndarray, sigma: Values

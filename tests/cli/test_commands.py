@@ -375,3 +375,32 @@ def test_a_climate_window_from_two_files(run):
     nests[:1].assign(laid="2020-05-25").to_csv("nests.csv", index=False)
     assert "--partial" in run(line).err
     assert len(run(f"{line} --partial").csv()) == 1
+
+
+def test_survival_times_from_a_file_to_curves(run):
+    liver = bs.datasets.liver()[["time", "died", "age", "bili", "sex"]]
+    liver.assign(died=liver["died"].map({0: "Alive", 1: "Dead"})).to_csv("liver.csv", index=False)
+    fit = bs.select("Surv(time, died) ~ age + bili + strata(sex)", liver)
+    by_options = run("select liver.csv --response TIME --event Died --strata sex --format json")
+    formula = "Surv(time, died == 'Dead') ~ . + strata(sex)"
+    by_formula = run("select liver.csv --format json --save fit.nc --formula", formula)
+    assert by_options.json()["inclusion"] == by_formula.json()["inclusion"]
+    assert by_options.json()["inclusion"] == pytest.approx(fit.inclusion.to_dict())
+    liver[:3].drop(columns=["time", "died"]).to_csv("new.csv", index=False)
+    curves = run("predict fit.nc new.csv --times 500,2000 --format csv").csv()
+    assert list(curves["time"]) == [500, 2000] * 3
+    assert_allclose(curves["mean"], fit.predict_survival(liver[:3], [500, 2000])["mean"], atol=0.01)
+
+
+def test_ordered_classes_of_curves_from_a_file_to_their_probabilities(run):
+    rng = np.random.default_rng(0)
+    curves = pd.DataFrame(rng.normal(size=(60, 5)).round(2))
+    grade = np.array(["Low", "Mid", "High"])[np.digitize(rng.logistic(2 * curves[2]), [-1, 1])]
+    curves.assign(grade=grade).to_csv("curves.csv", index=False)
+    refused = run("functional curves.csv --response grade")
+    assert (refused.code, "--order low,middle,high" in refused.err) == (2, True)
+    line = "functional curves.csv --response grade --order low,mid,high --save fit.nc --format json"
+    assert run(line, *QUICK).json()["classes"] == ["low", "mid", "high"]
+    chances = run("predict fit.nc curves.csv --format csv").csv()[["P(low)", "P(mid)", "P(high)"]]
+    assert_allclose(chances, bs.load("fit.nc").predict_proba(curves))
+    assert run("select curves.csv --response grade --order low,high").code == 2

@@ -24,7 +24,7 @@ TWINS = {
 }
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", [name for name in FAMILIES if FAMILIES[name].has_intercept])
 def test_a_family_is_its_distribution(name):
     family, rng, n = FAMILIES[name], np.random.default_rng(0), 4000
     eta = rng.normal(0, 2, n)

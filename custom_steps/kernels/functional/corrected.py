@@ -21,7 +21,6 @@ import numpy as np
 
 from bayesift.custom_steps.kernels.all_rows import fill_terms
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.cut_points import stretch_gaps
 from bayesift.custom_steps.kernels.functional.collapsed import Crowding, wander
 from bayesift.custom_steps.kernels.functional.signs import tilt
 from bayesift.custom_steps.kernels.functional.state import (
@@ -42,7 +41,7 @@ from bayesift.custom_steps.kernels.functional.state import (
     entry,
     refactor,
 )
-from bayesift.custom_steps.kernels.likelihood import Likelihood
+from bayesift.custom_steps.kernels.likelihood import Likelihood, stretch_gaps
 from bayesift.custom_steps.kernels.reference import by_reference
 
 BOLD, TIMID, STRETCH_ALL = range(3)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.all_rows import add_coupling
+from bayesift.custom_steps.kernels.risk_sets import risk_sets_of
 from bayesift.custom_steps.kernels.selection.glm import newton
 from bayesift.custom_steps.kernels.selection.glm.laplace import (
     Integrand,
@@ -205,8 +206,9 @@ def saturated(target: GlmTarget, response: newton.Response) -> float:
 
     Newton's method finds each row's best η. That of a count of 0 falls by 1 at each step.
     """
-    _, y, trials, _, risk = target.likelihood
+    _, y, trials, *_ = target.likelihood
     if target.family.has_risk_sets:
+        risk = risk_sets_of(target.likelihood)
         # Each event is then sure to be one of those that tie with it, and are left.
         return float(-np.log(np.bincount(risk.events[1])[risk.events[1]] * (1 - risk.gone)).sum())
     if target.n_gaps:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
 from bayesift.custom_steps.base.family import Parameter, ResponseFamily
+from bayesift.custom_steps.kernels.cut_points import with_classes
 from bayesift.custom_steps.kernels.likelihood import FREE_GAPS, ORDINAL, Likelihood
 from bayesift.custom_steps.kernels.selection.glm import newton
 from bayesift.custom_steps.kernels.selection.glm.newton import Response
@@ -122,11 +123,10 @@ class GlmTarget:
         values = np.insert(np.pad(values, [(0, 0), more]), place, 0.0, axis=0)
         values[self.q : self.q + count, -count:] = np.eye(count)
         loadings = np.insert(np.pad(loadings, [(0, 0), more]), place, 0.0, axis=0)
+        padded = Likelihood(FREE_GAPS, np.pad(y, more), np.pad(trials, more))
         return replace(
             self,
-            likelihood=self.likelihood._replace(
-                code=FREE_GAPS, y=np.pad(y, more), trials=np.pad(trials, more)
-            ),
+            likelihood=with_classes(padded, self.likelihood.classes),
             columns=Columns(values, np.insert(scale, place, 0.0), loadings),
             indicators=Indicators.none(len(values)),
             offset=np.pad(self.offset, more),

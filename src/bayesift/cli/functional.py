@@ -39,6 +39,7 @@ def functional(
         ),
     ] = None,
     family: shared.FamilyName = None,
+    order: shared.Order = None,
     variance: shared.Variance = None,
     rows: shared.RowOptions,
     independent: Annotated[
@@ -77,7 +78,13 @@ def functional(
     from bayesift.cli import output
     from bayesift.cli.curves import curve_files, gather, read_curve_files, split_times
     from bayesift.cli.reader import read_file
-    from bayesift.cli.roles import find_roles, label_names, prepare_columns, row_arguments
+    from bayesift.cli.roles import (
+        find_roles,
+        label_names,
+        order_classes,
+        prepare_columns,
+        row_arguments,
+    )
     from bayesift.data.source import listing
 
     files = curve_files(curve)
@@ -105,6 +112,7 @@ def functional(
     data = read_file(file, dialect, [*text, *filter(None, [layout.label, weather.site])])
     data.make_factors(columns(data, factor, "--factor"))
     response = data.find(response, "--response")
+    order_classes(data, response, order)
     candidates = columns(data, candidate, "--candidate")
     covariates = list(dict.fromkeys([*columns(data, covariate, "--covariate"), *candidates]))
     level = [data.find(by, "--by")] if by else []

@@ -45,9 +45,13 @@ Id = Annotated[str | None, Option("--id", metavar="NAME", help="The column that 
 FamilyName = Annotated[
     str | None,
     Option(
-        help="gaussian, student, bernoulli, binomial, poisson, negative-binomial or gamma. "
-        "Default: auto."
+        help="gaussian, student, bernoulli, binomial, poisson, negative-binomial, gamma, ordinal "
+        "or cox. Default: auto."
     ),
+]
+Order = Annotated[
+    str | None,
+    Option(metavar="CLASSES", help="The response's classes in order, as low,middle,high."),
 ]
 Variance = Annotated[
     list[str] | None,
@@ -130,6 +134,17 @@ class RowOptions:
     ] = None
     series: Annotated[
         str | None, Option(metavar="NAME", help="The column that says which series a time is in.")
+    ] = None
+    event: Annotated[
+        str | None,
+        Option(metavar="TERM", help="Which survival times are events: a column, or 'status == 2'."),
+    ] = None
+    entry: Annotated[
+        str | None, Option(metavar="NAME", help="The column of times of coming at risk.")
+    ] = None
+    strata: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="The column of strata, or of matched sets. Repeatable."),
     ] = None
 
 

@@ -33,6 +33,7 @@ _ADVICE = {
 _REMEDIES = _ADVICE | {
     r"replace (\S+) with NaN": r"pass --missing \1",
     r"put the call inside `with bayesift\.real_values\((\S+)\):`": r"pass --real \1",
+    r"as pd\.Categorical.*?formula\.": "as --order low,middle,high.",
     r"pass dropna=True": "pass --dropna",
     r"[Pp]ass bayesift\.recorded\(curves\)": "pass --interpolate",
     r"In bayesift\.recorded, ends=": "ends=",
@@ -44,7 +45,7 @@ _REMEDIES = _ADVICE | {
     r"until='20 May'": "--until '20 May'",
     r"Leave it out(, or make it the index)?\.": "Leave it out, with --drop or in the formula.",
     r"\b(ends|method|heredity|sampler)='(\w+)'": r"--\1 \2",
-    r"\b(trials|offset|site|period)=(?=[ ,.]|$)": r"--\1",
+    r"\b(trials|offset|site|period|event|entry|strata)=(?=[ ,.]|$)": r"--\1",
     r"\bmax_(size|gap)\b(?!')": r"--max-\1",
 }
 
@@ -107,10 +108,11 @@ def write_outputs(
 
 def about(fit: "SelectionFit | FunctionalFit") -> Json:
     """The fields that the JSON of both kinds of fit has: family, rows, convergence, remarks."""
-    event = {"event": fit.classes[1]} if fit.classes else {}
+    classes = fit.classes or ()
+    coding = {"event": classes[1]} if len(classes) == 2 else {"classes": classes} if classes else {}
     return {
         "family": fit.family,
-        **event,
+        **coding,
         "variance": fit.variance,
         "n_obs": fit.n_obs,
         "converged": fit.converged,

@@ -33,6 +33,10 @@ def predict(
     scale: Annotated[
         str | None, Option(help="response (default), link, or original to undo a log(y).")
     ] = None,
+    times: Annotated[
+        str | None,
+        Option(metavar="TIMES", help="Give a Cox fit's survival at these times, as 365,730."),
+    ] = None,
     rows: RowOptions,
     new_groups: Annotated[
         bool, Option("--new-groups", help="Predict as if no row's group had been seen.")
@@ -63,17 +67,23 @@ def predict(
         raise DataError("--new-groups and --group contradict each other. Keep one.")
     options = given(ci_prob=ci_prob, target=target, scale=scale, estimator=estimator)
     options |= {"groups": False} if new_groups else {}
+    if rows.event or rows.entry:
+        raise DataError("--event and --entry describe a response, which new rows do not need.")
+    if times is not None and (target or scale or estimator or partial):
+        raise DataError("--times takes no --target, --scale, --estimator or --partial.")
+    if rows.strata and times is None:
+        raise DataError("Only survival depends on the stratum. Add --times, or drop --strata.")
     fit = load(saved)
+    request = _Request(file, dialect, layout, rows, options, times)
     with output.telling_warnings():
         if isinstance(fit, FunctionalFit):
             if estimator is not None:
                 raise DataError(f"--estimator is for selections, and {saved} is a fit of curves.")
-            request = _Request(file, dialect, layout, rows, options)
             result = _curves(fit, request, curve, by, weather, partial)
         elif curve or by or weather or partial or layout != CurveLayout(layout.label):
             raise DataError(f"{saved} holds a selection. Leave out the options for curves.")
         else:
-            result = _selection(fit, _Request(file, dialect, layout, rows, options))
+            result = _selection(fit, request)
     output.tell(fit.warnings, "Warning")
     if form is OutputForm.table:
         print(result.rename(index=lambda row: output.printable(str(row))).to_string())
@@ -94,6 +104,24 @@ class _Request:
     layout: CurveLayout
     rows: RowOptions
     options: dict[str, Any]
+    times: str | None
+
+    def answer(
+        self, fit: "SelectionFit | FunctionalFit", new: Any, index: "pd.Index", **options: Any
+    ) -> "pd.DataFrame":
+        """Predictions on ``index``, with ordered classes' probabilities; or survival curves."""
+        import pandas as pd
+
+        if self.times is not None:
+            at = pd.to_numeric(pd.Series(self.times.split(",")), errors="coerce")
+            curves = fit.predict_survival(new, at, **options).reset_index("time")
+            return curves.set_axis(index.repeat(len(at)))
+        result = fit.predict(new, **options)
+        if fit.family == "ordinal" and not {"estimator", "scale"} & options.keys():
+            rows = {k: v for k, v in options.items() if k not in ("ci_prob", "target")}
+            chances = fit.predict_proba(new, **rows).rename(columns="P({})".format)
+            result = pd.concat([result, chances.set_axis(result.index)], axis=1)
+        return result.set_axis(index)
 
     def read(self, fitted: "Rows", text: Iterable[str | None]) -> "DataFile":
         """Read the file, with the labels that the fit knew as text kept as text."""
@@ -114,8 +142,9 @@ class _Request:
 
         arguments = row_arguments(data, self.rows, times)
         used = prepare_columns(data, find_roles(data, arguments), self.dialect.dayfirst)
-        if len(arguments.get("groups", ())) == 1:
-            (arguments["groups"],) = arguments["groups"]
+        for labels in ("groups", "strata"):
+            if len(arguments.get(labels, ())) == 1:
+                (arguments[labels],) = arguments[labels]
         found = {name: data.spelled(name) for name in (*fitted.columns, *used)}
         found = {name: column for name, column in found.items() if column in data.frame.columns}
         data.check(found.values())
@@ -125,6 +154,8 @@ class _Request:
 
 
 def _selection(fit: "SelectionFit", request: _Request) -> "pd.DataFrame":
+    import pandas as pd
+
     design, label = fit.table.design, request.layout.label
     data = request.read(fit.table.rows, design.text_inputs)
     ids = data.frame[data.find(label, "--id")] if label else None
@@ -134,8 +165,8 @@ def _selection(fit: "SelectionFit", request: _Request) -> "pd.DataFrame":
         names += [weights] if data.spelled(weights) in data.frame.columns else []
     found |= {name: data.find(name, "For this fit") for name in names}
     data.check(found.values())
-    result = fit.predict(data.frame[list(found.values())].set_axis(list(found), axis=1), **options)
-    return result if ids is None else result.set_axis(ids)
+    new = data.frame[list(found.values())].set_axis(list(found), axis=1)
+    return request.answer(fit, new, new.index if ids is None else pd.Index(ids), **options)
 
 
 def _curves(
@@ -191,13 +222,11 @@ def _curves(
             curves[name] = only_ids(new, rows.index)
     aligned = {name: fit.curves[name].align(new, partial=partial) for name, new in curves.items()}
     tell(note for new in aligned.values() for note in new.notes)
-    result = (fit.forecast if partial else fit.predict)(
-        aligned,
-        covariates=rows[list(found.values())].set_axis(list(found), axis=1),
-        by=rows[level[0]] if level else None,
-        **options,
-    )
-    return result.rename_axis(rows.index.name)
+    options["covariates"] = rows[list(found.values())].set_axis(list(found), axis=1)
+    options["by"] = rows[level[0]] if level else None
+    if partial:
+        return fit.forecast(aligned, **options).rename_axis(rows.index.name)
+    return request.answer(fit, aligned, rows.index, **options)
 
 
 def _files(

@@ -28,6 +28,7 @@ def select(
     report: shared.Report = None,
     save: shared.Save = None,
     family: shared.FamilyName = None,
+    order: shared.Order = None,
     variance: shared.Variance = None,
     rows: shared.RowOptions,
     prior: Annotated[
@@ -80,7 +81,13 @@ def select(
     import bayesift
     from bayesift.cli import output
     from bayesift.cli.reader import read_file
-    from bayesift.cli.roles import find_roles, label_names, prepare_columns, row_arguments
+    from bayesift.cli.roles import (
+        find_roles,
+        label_names,
+        order_classes,
+        prepare_columns,
+        row_arguments,
+    )
 
     output.check_outputs([file], report, save)
     options = given(
@@ -98,11 +105,14 @@ def select(
     data = read_file(file, dialect, text)
     arguments = row_arguments(data, rows, rows.time or ())
     roles = find_roles(data, arguments, formula)
-    labels = roles.columns_in("groups", "series")
+    labels = roles.columns_in("groups", "series", "strata")
     if any(data.frame[name].dtype.kind in "if" or name in data.problems for name in labels):
         # As numbers, the plots 1.1 and 1.10 would be one.
         data = read_file(file, dialect, [*text, *labels])
     data.make_factors(columns(data, factor, "--factor"))
+    if order is not None:
+        explained = response or str(formula).partition("~")[0].strip().strip("`")
+        order_classes(data, data.find(explained, "--order"), order)
     role_columns = prepare_columns(data, roles, dialect.dayfirst)
     known = data.frame.columns
     options |= given(variance=shared.variance_from(variance, data.spelled))

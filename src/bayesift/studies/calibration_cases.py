@@ -17,6 +17,7 @@ from pytensor.tensor import TensorVariable
 from bayesift.custom_steps.generic.binary_gibbs import BinaryGibbs
 from bayesift.custom_steps.generic.grid_gibbs import GridGibbs
 from bayesift.custom_steps.selection.step import ZellnerStep
+from bayesift.models.families import Family, Ordinal
 from bayesift.models.functional.declaration import add_histogram
 from bayesift.models.functional.priors import NIG, Adaptive, Region
 from bayesift.models.selection.declaration import add_zellner
@@ -42,6 +43,10 @@ RESPONSES: dict[str, dict[str, Any]] = {
     "poisson + NUTS": {"family": "poisson", "offset": True},
     "negative binomial": {"family": "negative-binomial"},
     "gamma": {"family": "gamma"},
+    "ordinal, groups": {"family": Ordinal(gap_rate=1), "groups": SITE},
+    # Without censoring, the partial likelihood is that of the order of the times.
+    "cox, strata and groups": {"family": "cox", "event": True, "strata": YEAR % 2, "groups": SITE},
+    "matched sets": {"family": "conditional-logistic", "strata": np.arange(ROWS) // 3},
     "one grouping": {"groups": SITE},
     "time": {"time": TIME},
     "two groupings and time": {"groups": {"site": SITE, "year": YEAR}, "time": TIME},
@@ -74,7 +79,19 @@ def _offset(X: np.ndarray) -> tuple[TensorVariable, dict[str, TensorVariable]]:
 
 def _shared_quantities(model: pm.Model) -> dict[str, TensorVariable]:
     """The intercept, and those that the model has of the family's and the noise's parameters."""
-    names = "intercept", "sigma", "nu", "r", "rho", "rho_site", "rho_year", "phi", "tau"
+    names = (
+        "intercept",
+        "sigma",
+        "nu",
+        "r",
+        "gap_1",
+        "gap_2",
+        "rho",
+        "rho_site",
+        "rho_year",
+        "phi",
+        "tau",
+    )
     found = {name: model[name] for name in names if name in model}
     return found | ({"group 1": model["effects"][0]} if "effects" in model else {})
 
@@ -84,10 +101,14 @@ def _moderate(y: np.ndarray) -> bool:
     return bool(np.abs(y).max() < 1e4)
 
 
-def _response(family: str, rng: np.random.Generator) -> np.ndarray:
+def _response(family: str | Family, rng: np.random.Generator) -> np.ndarray:
     """Any response that the family accepts. Each simulation replaces it."""
-    if family == "gamma":
+    if family in ("gamma", "cox"):
         return rng.exponential(size=ROWS)
+    if family == "conditional-logistic":
+        return np.arange(ROWS) % 3 == 0
+    if isinstance(family, Family):
+        return np.arange(ROWS) % 4
     most = {"bernoulli": 2, "binomial": 3, "poisson": 5, "negative-binomial": 5}.get(family)
     return rng.normal(size=ROWS) if most is None else np.arange(ROWS) * 7 % 11 % most
 
@@ -97,7 +118,7 @@ def selection_case(
     prior: Any,
     p: int = 8,
     offset: bool = False,
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     **rows: Any,
 ) -> Case:
     """Declare variable selection among `p` columns."""
@@ -117,7 +138,11 @@ def selection_case(
 
 
 def functional_case(
-    prior: Any, offset: bool = False, extras: bool = False, family: str = "gaussian", **options: Any
+    prior: Any,
+    offset: bool = False,
+    extras: bool = False,
+    family: str | Family = "gaussian",
+    **options: Any,
 ) -> Case:
     """Declare functional regression on 16 uneven points."""
     rng = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from bayesift.custom_steps.base.nuisance import Nuisance
-from bayesift.data.rows import Grouping
+from bayesift.data.rows import Grouping, Rows
 from bayesift.models.families import FAMILIES
 
 GROUPS = [
@@ -26,7 +26,7 @@ def smallest_p(name, wrong=False):
         effects = rng.normal(0, np.repeat(tau, 3))
         shift = effects[GROUPS[0].codes] + effects[3 + GROUPS[1].codes]
         y = family.draw(rng, 1, eta + shift, own, sigma)
-        chain = Nuisance(family, family.likelihood(y, None), GROUPS, rng)
+        chain = Nuisance(family, family.likelihood(y, Rows()), GROUPS, rng)
         for array, values in zip(chain.state, ([*own, sigma], tau, effects), strict=True):
             array[:] = values
         for _ in range(3):

@@ -13,6 +13,7 @@ from scipy.special import expit
 from bayesift.custom_steps.functional import generalised
 from bayesift.custom_steps.functional.correlated import CorrelatedChain
 from bayesift.data.rows import Grouping, Rows, Times
+from bayesift.models.families import Ordinal
 from bayesift.priors import Adaptive, Proper
 
 N = 7
@@ -21,6 +22,7 @@ SITE = Grouping("site", pd.RangeIndex(3), np.array([0, 0, 0, 0, 1, 1, 2]))
 YEAR = Grouping("year", pd.RangeIndex(2), np.arange(N) % 2)
 TIME = Times("day", np.array([3.0, 0, 1, 2, 5, 6, 9]))
 OFFSET = np.linspace(-0.7, 0.7, N)
+EVENT, ENTRY = np.array([1.0, 1, 0, 1, 1, 0, 1]), np.array([0.0, 0, 0, 1, 0, 1, 0])
 
 CASES = {
     "bernoulli": {"family": "bernoulli"},
@@ -32,6 +34,8 @@ CASES = {
     "crossed": {"family": "poisson", "rows": Rows(groups=(SITE, YEAR))},
     "negative-binomial": {"family": "negative-binomial", "rows": Rows(offset=OFFSET)},
     "gamma": {"family": "gamma"},
+    "cox": {"family": "cox", "rows": Rows(groups=(SITE,), event=EVENT, entry=ENTRY)},
+    "ordinal": {"family": "ordinal", "rows": Rows(offset=OFFSET), "proper": PROPER},
     "student": {"family": "student", "rows": Rows(groups=(YEAR,)), "proper": PROPER},
     "groups": {"rows": Rows(offset=OFFSET, groups=(SITE,)), "proper": PROPER},
     "time": {"rows": Rows(time=TIME), "proper": PROPER},
@@ -50,8 +54,13 @@ def problem(family="gaussian", rows=None, proper=None, separated=False, covariat
         y = 1.0 * rng.poisson(np.exp(0.5 * (y - 1)))
     elif family == "gamma":
         y = rng.gamma(2, np.exp(0.5 * (y - 1)) / 2)
+    elif family == "cox":
+        y = ENTRY + np.ceil(3 * rng.exponential(np.exp(1 - y)))
+    elif family == "ordinal":
+        y = np.array([0.0, 0, 0, 1, 1, 2, 2])[y.argsort().argsort()]
+    given = Ordinal(1, ("0", "1", "2"), (3, 2, 2)) if family == "ordinal" else family
     always = X[:, 0] + rng.normal(size=N) if covariate else None
-    choices = {"family": family, "prior": Adaptive(max_intervals=2, proper=proper)}
+    choices = {"family": given, "prior": Adaptive(max_intervals=2, proper=proper)}
     data, layout = prepare(
         X, y, t, None if always is None else always[:, None], None, rows, **choices
     )
@@ -61,7 +70,7 @@ def problem(family="gaussian", rows=None, proper=None, separated=False, covariat
         layout = replace(layout, positive=np.full_like(layout.log_place, positive))
     size = 200_000 if family in ("bernoulli", "binomial") else 80_000
     reference = weighted_draws(X, y, t, layout, family, rows, proper, always, positive, size)
-    return data, layout, y, family, reference
+    return data, layout, y, given, reference
 
 
 @cache
@@ -90,6 +99,13 @@ def test_each_kind_of_run_keeps_the_posterior(timid, stretch):
     plan = chain._plan()._replace(runs=30, n_moves=10, timid=timid, stretch=stretch)
     chain._plan = lambda: plan
     assert gap("a covariate", chain) < Z_LIMIT
+
+
+def test_a_stretch_moves_the_gaps_with_the_coefficients_and_keeps_the_posterior():
+    chain = started("ordinal")
+    plan = chain._plan()._replace(runs=30, n_moves=10, timid=0.0, stretch=0.8)
+    chain._plan = lambda: plan
+    assert gap("ordinal", chain) < Z_LIMIT
 
 
 def test_a_chain_follows_an_offset_that_moves():

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import kernel
-from bayesift.custom_steps.kernels.cut_points import stretch_gaps
 from bayesift.custom_steps.kernels.dense import (
     copy,
     row_dot,
     solve_lower,
     solve_upper,
 )
+from bayesift.custom_steps.kernels.likelihood import stretch_gaps
 from bayesift.custom_steps.kernels.selection.glm.jumps import (
     COMMON,
     CURRENT,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import bayesift as bs
-from bayesift.custom_steps.kernels.likelihood import Likelihood, fill_terms
-from bayesift.custom_steps.kernels.selection.glm import newton
+from bayesift.custom_steps.kernels.all_rows import fill_terms
+from bayesift.custom_steps.kernels.likelihood import Likelihood, row_terms, scalars_of
 from bayesift.custom_steps.kernels.selection.glm.prior import X_START, X_STEP
 from bayesift.custom_steps.selection.glm.chain import GlmChain
 from bayesift.data.tables.inputs import make_table
@@ -14,6 +14,8 @@ from bayesift.models.selection.glm import g_shape, glm_target
 from bayesift.models.selection.problem import make_problem
 
 ROWS, BATCHES = 10, 25
+# The others have tests of their own, beside their families.
+ROW_BY_ROW = [name for name, family in FAMILIES.items() if family.has_intercept]
 PROPER = bs.priors.Proper(a=5, b=4, intercept_mean=0.3, intercept_variance=0.2)
 
 
@@ -66,7 +68,7 @@ def worst_deviation(family, groups=None, spoil=None, steps=4000):
 
 @pytest.mark.parametrize(
     ("family", "groups"),
-    [(name, None) for name in FAMILIES if name != "gaussian"]
+    [(name, None) for name in ROW_BY_ROW if name != "gaussian"]
     + [("bernoulli", np.arange(ROWS) // 3)],
 )
 def test_the_joint_distribution_is_kept(family, groups):
@@ -80,21 +82,21 @@ def test_that_check_fails_when_a_swap_is_not_balanced():
     assert worst_deviation("bernoulli", spoil=spoil) > 4.5
 
 
-@pytest.mark.parametrize("family", FAMILIES.values())
-def test_the_vectorised_likelihood_is_the_row_by_row_one(family):
-    rng, point = np.random.default_rng(0), np.zeros((4, 41))
-    point[0] = np.r_[rng.normal(size=37) * 3, -800, -40, 0, 40]
-    likelihood = Likelihood(family.code, rng.integers(0, 5, 41) * 1.0, np.full(41, 4.0))
-    gradient, weight = np.empty((2, 41))
-    for rows in (slice(37), slice(41)):
-        part, held = (
-            Likelihood(family.code, likelihood.y[rows], likelihood.trials[rows]),
-            point[:, rows].copy(),
+@pytest.mark.parametrize("name", ROW_BY_ROW)
+def test_the_vectorised_likelihood_is_the_row_by_row_one(name):
+    rng, code, own = np.random.default_rng(0), FAMILIES[name].code, np.array([3.0])
+    eta, y = np.r_[rng.normal(size=37) * 3, -800, -40, 0, 40], rng.integers(1, 5, 41) * 1.0
+    y[::5] *= name == "gamma"
+    for rows in (37, 41):
+        likelihood, (gradient, weight) = (
+            Likelihood(code, y[:rows], np.full(rows, 4.0)),
+            np.empty((2, rows)),
         )
-        expected = fill_terms(part, held[0], np.array([3.0]), 2.0, gradient, weight)
-        found = newton.evaluate(newton.Response(*part, np.array([3.0]), 2.0, 0.0), held)
-        assert found == pytest.approx(expected, rel=1e-13)
-        np.testing.assert_allclose(held[1], gradient[rows], rtol=1e-12, atol=1e-14)
+        scalars = scalars_of(likelihood, own, 2.0)
+        expected = np.array([row_terms(code, y[i], 4.0, eta[i], scalars) for i in range(rows)])
+        found = fill_terms(likelihood, eta[:rows], own, 2.0, gradient, weight)
+        assert found == pytest.approx(expected[:, 0].sum(), rel=1e-13)
+        np.testing.assert_allclose(gradient, expected[:, 1], rtol=1e-12, atol=1e-14)
 
 
 def test_a_state_can_be_written_and_read():
