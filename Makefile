@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint examples site lowest
+.PHONY: demo test test-long lint examples site lowest
 
 demo: $(VENV)/.base
 	$(BIN)/bayesift demo
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not long"
+
+test-long: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m long
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -49,6 +49,7 @@ nav:
       - seasons.md
   - Both methods:
       - families.md
+      - survival.md
       - unequal-noise.md
       - groups.md
   - Results:

@@ -215,10 +215,11 @@ def _leave_out(
     cases = part.cases
     if seen.family.has_risk_sets:
         columns, scores = _by_risk_sets(seen, part, train, test)
-    elif (scores := part.scores) is None:
+    elif part.scores is None:
         columns, scores = _by_draws(part, seen.y[test])
     else:
         columns = {key: eta + offset_of(cases) for key, eta in part.linear.items()}
+        scores = part.scores
     columns[_BASELINE] = _without_predictors(seen, train, offset_of(cases))
     checkpoint(1)
     return _Fold(columns, scores, part.converged)

@@ -404,7 +404,9 @@ class Fit(Displayed, Generic[CasesT]):
         else:
             shown = self.residuals * seen.root_weights
             label = "Residual" if seen.weights is None else "Weighted residual"
-        return draw_residuals(fitted, shown, label, ax)
+        axes = draw_residuals(fitted, shown, label, ax)
+        axes[0].set_xscale("log" if seen.family.has_risk_sets else "linear")
+        return axes
 
     def plot_predicted(self, ax: Axes | None = None) -> Axes:
         """Plot the response against ``fitted``. For rows left out, see ``cross_validate``.

@@ -42,16 +42,16 @@ class ClassForecast(Forecast):
 
 
 class ClassResponses(IndependentResponses):
-    forecast_type = ClassForecast
+    forecast_type: type[Forecast] = ClassForecast
 
 
 def class_chances(forecast: Forecast) -> Iterator[np.ndarray]:
     """Each class's probability in turn, (rows, draws), for two classes or for ordered ones."""
-    family, below = forecast.family, 0.0
+    family, below = forecast.family, np.zeros(1)
     for code in range(len(family.classes) if isinstance(family, Ordinal) else 2):
         upto = family.cdf(code, 1.0, forecast.eta, forecast.parameters, 1.0)
         yield upto - below
-        below = upto  # type: ignore[assignment]
+        below = upto
 
 
 def class_table(responses: Responses, cases: Cases) -> pd.DataFrame:

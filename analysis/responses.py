@@ -220,7 +220,7 @@ class Responses(ABC):
 class IndependentResponses(Responses):
     """Rows that are independent given η, which holds the drawn effects of any groups."""
 
-    forecast_type = Forecast
+    forecast_type: type[Forecast] = Forecast
 
     def _effects(self, rows: Rows, draws: np.ndarray) -> tuple[Values, UnseenEffects]:
         """What known and new groups add to η. The latter run through their prior's quantiles."""

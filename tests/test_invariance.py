@@ -136,6 +136,7 @@ def test_origins_units_labels_and_saving_change_nothing(analysis, tmp_path):
 
 
 @pytest.mark.parametrize("analysis", ANALYSES, ids="-".join)
+@pytest.mark.long
 def test_order_and_engine_change_nothing_beyond_monte_carlo_error(analysis):
     for case in (case for case in CASES if case[:3] == analysis):
         assert not (faults := reordering_faults(case)), f"{case}: {faults}"

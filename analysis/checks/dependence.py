@@ -14,6 +14,7 @@ from bayesift.data.rows import NEW, Grouping
 _LEAST_CORRELATION, _LEAST_INFLATION = 0.1, 1.2
 # Rows count as sorted in runs if under this share of the response's steps go against the rest.
 _MOST_STEPS_BACK = 0.25
+_MOST_REPEATS = 0.8
 # Fewer groups than this say next to nothing of the variance between groups.
 _FEWEST_GROUPS = 5
 
@@ -83,6 +84,8 @@ def serial_correlation(fit: WorkingFit) -> Finding | None:
         return None
     if seen.family.has_risk_sets:  # Such rows often come in order of time or outcome.
         return None
+    if seen.family.is_discrete and _is_expanded_table(fit):
+        return None
     residuals = quantile_residuals(fit.responses, fit.shift)
     if not seen.noise.groups and _is_sorted_in_runs(seen.y):
         # Neighbours then have like fitted values, and a bend would pass for serial correlation.
@@ -106,6 +109,12 @@ def serial_correlation(fit: WorkingFit) -> Finding | None:
             gain = -len(later) / 2 * np.log1p(-(min(found, 0.999) ** 2))
             return Finding(_serial_in_words(fit, found, grouping), gain, fit.less(carried))
     return None
+
+
+def _is_expanded_table(fit: WorkingFit) -> bool:
+    """Whether nearly every row repeats the last, as when each cell of a table became its rows."""
+    repeats = (np.diff(fit.seen.y) == 0) & (np.diff(fit.responses.linear) == 0)
+    return bool(repeats.mean() > _MOST_REPEATS)
 
 
 def _is_stacked_by_label(fit: WorkingFit) -> bool:

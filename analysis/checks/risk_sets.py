@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc
 
 from bayesift.analysis.checks.working import Finding, WorkingFit, quoted
@@ -31,8 +32,7 @@ class _Drift:
         self._hazard, self._totals = np.empty(len(eta)), np.empty(len(self.rows))
         fill_hazards(self._risk, eta, self._hazard, self._totals)
         times = responses.observations.y[self.rows]
-        ranks = sum(np.searchsorted(np.sort(times), times, side) for side in ("left", "right"))
-        self._clock = ranks / len(times) - 1
+        self._clock = (2 * pd.Series(times).rank().to_numpy() - 1) / len(times) - 1
 
     @cached_property
     def _expected(self) -> np.ndarray:

@@ -1059,9 +1059,8 @@ class FunctionalFit(Fit[Predictors]):
         return None
 
     def _new_cases(self, new: CurveInput, **rows: RowData) -> Predictors:
-        return new_curves(
-            self.data, new, rows.pop("covariates", None), rows.pop("by", None), **rows
-        )
+        covariates, by = rows.pop("covariates", None), rows.pop("by", None)
+        return new_curves(self.data, new, covariates, by, False, **rows)
 
     def _regressors(self) -> Regressors:
         return remarks.regressors(self.data, self._responses.linear)

@@ -58,5 +58,8 @@ def prior_notes(data: Predictors, posterior: Posterior) -> list[str]:
         notes.append(
             "The response is fitted almost to the limit of floating-point accuracy, so sigma and "
             "the intervals of the predictions are upper bounds."
+            if layout.dispersion is None
+            else "The curves explain the response almost exactly, so the size of each effect comes "
+            "from the prior. Read the signs and the windows."
         )
     return list(dict.fromkeys(notes))

@@ -46,7 +46,7 @@ def draw_classes(responses: Responses, ax: Axes | None) -> Axes:
     (axes,) = drawing.panels(1, (6.4, 4.6), ax=ax)
     seen, typical = responses.observations, responses.typical
     eta, names = typical.eta[:, 0], drawing.labels(seen.cases.rows.classes or ())
-    grid = np.linspace(*np.quantile(eta, [0.005, 0.995]), 200)
+    grid = np.linspace(np.quantile(eta, 0.005), np.quantile(eta, 0.995), 200)
     count = np.clip(len(eta) // _ROWS_EACH, 2, _MOST_BINS)
     edges = np.quantile(eta, np.arange(1, count) / count)
     bins = np.unique(np.searchsorted(edges, eta), return_inverse=True)[1]

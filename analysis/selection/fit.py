@@ -673,7 +673,7 @@ class SelectionFit(Fit[Points]):
 
     def _weights(self, new: Tabular, points: Points, given: ArrayLike | None) -> np.ndarray | None:
         if given is not None and not self._problem.family.has_scale:
-            raise DataError(f"A {self.family} response has no weights. Leave them out.")
+            raise DataError(f"The {self.family} family has no weights. Leave them out.")
         return new_weights(self.table, new, points.index, given)
 
     # What Fit asks of a method

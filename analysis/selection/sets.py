@@ -112,7 +112,7 @@ class _Growth:
     ) -> None:
         sample, count = posterior.sample, len(terms)
         self.level, self.margin, self.free = level, margin, np.ones(count, bool)
-        place = np.full(posterior.p + 1, count)
+        place = np.full(posterior.p + 1, count, np.int16)  # NumPy sorts these in linear time.
         place[terms] = np.arange(count)
         self.models, self.weight = place[sample.models], sample.weight
         order = np.argsort(self.models.ravel(), kind="stable")

@@ -139,7 +139,8 @@ def group_curve(responses: RiskSetResponses, group: np.ndarray) -> GroupCurve:
     tied = np.bincount(risk.events[1], group[risk.events[0]])[risk.events[1]] * risk.gone
     at_risk = np.maximum(_at_risk(seen.y, seen.cases.rows, group, times) - tied, 1e-9)
     shown = np.union1d(
-        np.linspace(*observed.times[[0, -1]], _MOST_STEPS), observed.times[:_MOST_STEPS]
+        np.linspace(observed.times[0], observed.times[-1], _MOST_STEPS),
+        observed.times[:_MOST_STEPS],
     )
     steps, expected = np.searchsorted(times[order], shown, "right"), []
     for hazard, jumps, _ in _baselines(responses, responses.spread_out(_PLOTTED_DRAWS)):

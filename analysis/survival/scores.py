@@ -14,7 +14,7 @@ def concordance(seen: Observations, risks: np.ndarray) -> float:
     """
     rows = seen.cases.rows
     stop = np.ones(len(risks)) if rows.event is None else seen.y
-    _, starts, stops = on_one_axis(stop, rows.entry, rows.strata and rows.strata.codes)
+    _, starts, stops = on_one_axis(stop, rows.entry, rows.strata_codes)
     event = (seen.y if rows.event is None else rows.event).astype(np.int64)
     # Rows with the same predictors tie, whatever the rounding.
     ranks = np.unique(np.log(risks.clip(1e-300)).round(9), return_inverse=True)[1]

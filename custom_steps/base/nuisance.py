@@ -101,7 +101,7 @@ class Nuisance:
         elif likelihood.code == PARTIAL:
             level = self._at_events(self.shift())
             whole += draw_log_baseline(risk_sets_of(likelihood), whole, rng)
-            likelihood = likelihood._replace(code=POISSON, coupling=0)
+            likelihood = Likelihood(POISSON, likelihood.y, likelihood.trials)
         if len(self.state.tau) or len(signed) or self._family.has_scale:
             given = float(count), float(squares), move_effects, signed, self._family.has_scale
             update_nuisance(likelihood, self.groups, self.state, whole, *given, rng)

@@ -34,7 +34,7 @@ def group_roles(rows: Rows) -> list[str]:
 def row_arrays(rows: Rows) -> dict[str, np.ndarray]:
     """Those that the rows have of trials, offsets, events, groups, times and so on, by role."""
     arrays = {"trials": rows.trials, "offset": rows.offset, "event": rows.event}
-    arrays |= {"entry": rows.entry, "strata": rows.strata and rows.strata.codes}
+    arrays |= {"entry": rows.entry, "strata": rows.strata_codes}
     arrays |= {role: g.codes for role, g in zip(group_roles(rows), rows.groups, strict=True)}
     if (time := rows.time) is not None:
         arrays["time"] = time.values.astype(float)

@@ -20,27 +20,28 @@ TERMS, INFORMATION, DATA = range(3)
 _CALL = types.float64(types.intp, types.intp)
 
 
-class Coupling(int):
-    """The address of a table: two compiled functions, and then the arrays of their ``data``.
+class Coupling(np.int64):
+    """The address of a table: two compiled functions, and then the arrays of their ``source``.
 
     Each function takes that address, and that of a table of its own arguments, which
     ``all_rows`` lists. An address means nothing in another process, so it is built again there.
+    numba recognises a subclass of NumPy's integer at once, and one of Python's only slowly.
     """
 
-    data: Any
+    source: Any
     _functions: tuple[Callable[..., float], ...]
     _kept: list[np.ndarray]
 
-    def __new__(cls, data: tuple[Any, ...], *functions: Callable[..., float]) -> "Coupling":
-        arrays = [np.atleast_2d(np.ascontiguousarray(field)) for field in data]
+    def __new__(cls, source: tuple[Any, ...], *functions: Callable[..., float]) -> "Coupling":
+        arrays = [np.atleast_2d(np.ascontiguousarray(field)) for field in source]
         described = [(array.ctypes.data, *array.shape) for array in arrays]
         table = np.array([*((_compiled(f).address, 0, 0) for f in functions), *described], np.intp)
         self = super().__new__(cls, table.ctypes.data)
-        self.data, self._functions, self._kept = data, functions, [table, *arrays]
+        self.source, self._functions, self._kept = source, functions, [table, *arrays]
         return self
 
     def __reduce__(self) -> tuple[type["Coupling"], tuple[object, ...]]:
-        return Coupling, (self.data, *self._functions)
+        return Coupling, (self.source, *self._functions)
 
 
 @functools.cache
@@ -49,7 +50,7 @@ def _compiled(function: Callable[..., float]) -> Any:
 
 
 @kernel(forceinline=True)
-def describe(array: np.ndarray) -> tuple[int, int, int]:
+def describe(array: np.ndarray) -> tuple[np.intp, int, int]:
     """A contiguous vector or matrix as an entry of a table: its address, rows and columns."""
     return np.intp(array.ctypes.data), len(array) if array.ndim == 2 else 1, array.shape[-1]
 

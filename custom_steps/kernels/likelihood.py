@@ -41,7 +41,7 @@ class Likelihood(NamedTuple):
     trials: np.ndarray
     classes: Classes = Classes()
     #: A ``coupling.Coupling``, which then gives the terms of all the rows, or 0.
-    coupling: int = 0
+    coupling: np.int64 = np.int64(0)
 
 
 class Scalars(NamedTuple):

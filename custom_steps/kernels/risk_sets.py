@@ -49,7 +49,7 @@ def with_risk_sets(likelihood: Likelihood, risk: RiskSets) -> Likelihood:
 
 def risk_sets_of(likelihood: Likelihood) -> RiskSets:
     """Those that :func:`with_risk_sets` was given."""
-    return cast(Coupling, likelihood.coupling).data
+    return cast(Coupling, likelihood.coupling).source
 
 
 @kernel(forceinline=True)

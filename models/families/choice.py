@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
@@ -104,7 +105,8 @@ def describe_family(family: Family) -> str | CustomFamily:
     if family in FAMILIES.values():
         return family.name
     kind = type(family)
-    fields = {name: value for name, value in vars(family).items() if name != "code"}
+    cached = {name for name in dir(kind) if isinstance(getattr(kind, name), cached_property)}
+    fields = {name: value for name, value in vars(family).items() if name not in cached}
     try:
         kind(**json.loads(json.dumps(fields)))
     except TypeError as error:

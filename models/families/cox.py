@@ -73,7 +73,7 @@ class Cox(Family):
 
     def likelihood(self, y: np.ndarray, rows: Rows) -> rowwise.Likelihood:
         assert rows.event is not None
-        risk = risk_sets(y, rows.event, rows.entry, rows.strata and rows.strata.codes)
+        risk = risk_sets(y, rows.event, rows.entry, rows.strata_codes)
         return with_risk_sets(super().likelihood(rows.event, rows), risk)
 
     def tails(self, event: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -57,16 +57,16 @@ class Ordinal(Family):
         if not 0 <= self.gap_rate < np.inf:
             raise DataError(f"gap_rate must be a number from 0 up, not {self.gap_rate!r}.")
 
-    @property
+    @cached_property
     def _plain_cuts(self) -> np.ndarray:
         """The cut points that the classes' sizes give when there are no predictors."""
         return logit(np.cumsum(self.sizes)[:-1] / sum(self.sizes))
 
-    @property
+    @cached_property
     def _middle(self) -> int:
         return int(np.abs(self._plain_cuts).round(9).argmin())
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[Parameter, ...]:  # type: ignore[override]
         prior = partial(_log_prior, self.gap_rate), partial(_draw, self.gap_rate)
         gaps = enumerate(np.diff(self._plain_cuts).tolist(), 1)

@@ -60,12 +60,13 @@ def check_no_sets_forced(problem: Problem) -> None:
     design, family = problem.table.design, problem.family
     for term in design.categories.keys() & problem.forced if family.is_binary else ():
         count, name = len(design.categories[term].levels or ()), design.terms[term]
+        column = min(design.variables_of(term))
         if count >= _MANY_SETS and problem.table.n_obs <= _SMALL_SET * count:
             raise DataError(
                 f"always: {name!r} has {count:,} levels in {problem.table.n_obs:,} rows. A "
                 "coefficient for each inflates the other odds ratios, to their square for pairs. "
-                f"For matched sets, write strata({name}) in its place, or pass strata=. Otherwise "
-                f"write (1 | {name})."
+                f"For matched sets, write strata({column}) in its place, or pass strata=. "
+                f"Otherwise write (1 | {column})."
             )
 
 

@@ -221,6 +221,7 @@ def test_how_the_events_are_coded_changes_nothing(coded):
         ("Surv(stop, stop, dead) ~ a", {}, "as it starts"),
         ("Surv(stop, dead, type='left') ~ a", {}, "right censoring"),
         ("Surv(stop, dead) ~ a + ward + strata(ward)", {}, "Constant within each stratum"),
+        ("Surv(stop, dead) ~ a + I(2 - dead)", {}, "is the event"),
         ("stop ~ a + strata(ward)", {}, "Strata belong to"),
         ("dead ~ a + strata(ward)", {}, "several cases"),
         (
@@ -314,7 +315,7 @@ def test_splitting_the_follow_up_changes_no_likelihood():
 
 
 def test_matched_sets_fitted_in_any_other_way_point_to_strata():
-    with pytest.raises(bs.DataError, match=r"strata\(C\(sets\)\)"):
+    with pytest.raises(bs.DataError, match=r"strata\(sets\)"):
         bs.select("case ~ age + C(sets)", LIVER, always=["C(sets)"])
     data = LIVER.rename(columns={"sets": "set"})
     assert '"case ~ age + bili + strata(set)"' in bs.select("case ~ age + bili", data).warnings[0]

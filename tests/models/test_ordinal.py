@@ -217,3 +217,9 @@ def test_the_pymc_model_has_the_likelihood_and_its_draws_are_a_fit():
     drawn = bs.from_idata(idata)
     assert (np.abs(drawn.inclusion - fit.inclusion) < 4 * drawn.diagnostics()["mcse"] + 0.005).all()
     assert_allclose(drawn.summary()["mean"], fit.summary()["mean"], atol=0.25)
+
+
+def test_a_table_of_counts_that_became_rows_is_not_taken_for_a_series():
+    cells = pd.DataFrame({"arm": list("aaabbb"), "y": [1, 2, 3] * 2})
+    rows = cells.loc[cells.index.repeat([40, 30, 20, 20, 30, 45])].reset_index(drop=True)
+    assert not bs.select("y ~ arm", rows).warnings

@@ -24,12 +24,16 @@ RESPONSE_CASES = [name for name in CASES if name.partition(", ")[2] in RESPONSES
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in RESPONSE_CASES])
+@pytest.mark.long
 def test_every_sampler_is_calibrated(name):
     result = short(name)
     assert result.passed, result
 
 
-@pytest.mark.parametrize("name", ["selection, binomial, groups", "functional, one grouping"])
+@pytest.mark.parametrize(
+    "name", ["selection, binomial, groups", "functional, one grouping", "selection, matched sets"]
+)
+@pytest.mark.long
 def test_a_step_passes_on_every_variable_of_a_family_or_a_noise_structure(name):
     """Each chain is held against exact posteriors elsewhere. The study runs all these cases."""
     result = short(name, 20)
@@ -37,6 +41,7 @@ def test_a_step_passes_on_every_variable_of_a_family_or_a_noise_structure(name):
 
 
 @pytest.mark.parametrize("name", ["add_zellner + NUTS", "add_histogram + NUTS"])
+@pytest.mark.long
 def test_a_step_that_ignores_its_offset_fails(name, monkeypatch):
     monkeypatch.setattr(BoundPart, "offset", lambda self, point: 0 * self.data("y"))
     assert not short(name, 20).passed
@@ -50,6 +55,7 @@ def test_a_step_that_ignores_its_offset_fails(name, monkeypatch):
         ("functional, gibbs", "half_width", "support"),
     ],
 )
+@pytest.mark.long
 def test_a_kernel_that_leans_towards_large_models_fails(name, variable, quantity, monkeypatch):
     step = ChainStep.step
 

@@ -41,8 +41,9 @@ def read_response(
         raise DataError(
             f"{what} has {len(classes):,} classes, in no order: {listing(classes)}. If they have "
             "one, give it: as pd.Categorical(y, ['low', 'middle', 'high'], ordered=True), or as "
-            "C(y, levels=['low', 'middle', 'high']) on the left of a formula. Otherwise compare "
-            "one class with the rest, or keep the rows of two."
+            "C(y, levels=['low', 'middle', 'high']) on the left of a formula. Plain numbers need "
+            "only family='ordinal'. Otherwise compare one class with the rest, or keep the rows of "
+            "two."
         )
     if not is_ordered and _first_is_event(*classes):
         classes.reverse()

@@ -113,6 +113,10 @@ class Rows:
         return tuple(cast(list[str], self.recipe.get("text_columns", ())))
 
     @property
+    def strata_codes(self) -> np.ndarray | None:
+        return None if self.strata is None else self.strata.codes
+
+    @property
     def transformed(self) -> bool:
         """Whether the response is a smooth transform of one column."""
         return self.original is not None

@@ -1,6 +1,7 @@
 """Survival data: which times are events, and whether the times make sense."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -68,4 +69,16 @@ def check_follow_up(stop: np.ndarray, rows: Rows, what: str, index: pd.Index) ->
         raise DataError(
             f"{what} stops before it starts, or as it starts, in {where(index, early)}. A row is "
             "at risk after its start, up to its stop. Correct those times, or remove the rows."
+        )
+
+
+def check_event_not_among(X: np.ndarray, names: Sequence[str], rows: Rows) -> None:
+    """Refuse a predictor that is the event indicator, however it is coded."""
+    if rows.event is None or rows.event.all() or not rows.event.any():
+        return
+    same = (np.ptp(X[rows.event > 0], axis=0) == 0) & (np.ptp(X[rows.event == 0], axis=0) == 0)
+    if same.any():
+        raise DataError(
+            f"The column {names[same.argmax()]!r} is the event, which would explain itself. "
+            "Leave it out."
         )

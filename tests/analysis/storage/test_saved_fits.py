@@ -192,7 +192,17 @@ def opened(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["2-draws", "2-weather", "3-selection", "3-functional", "4-selection", "4-functional"]
+    "name",
+    [
+        "2-draws",
+        "2-weather",
+        "3-selection",
+        "3-functional",
+        "4-selection",
+        "4-functional",
+        "5-cox",
+        "5-ordinal",
+    ],
 )
 def test_other_kept_files_give_their_summaries(name):
     expected = json.loads((SAVED / "summaries.json").read_text())[name]
@@ -210,6 +220,15 @@ def test_files_of_format_4_keep_their_variances_and_their_hidden_inputs():
     }
     for name, values in found.items():
         assert_allclose(values, expected[name], rtol=1e-5, err_msg=name)
+
+
+def test_files_of_format_5_keep_their_risk_sets_and_their_classes():
+    expected, ordinal = json.loads((SAVED / "summaries.json").read_text()), opened("5-ordinal")
+    curves = opened("5-cox").predict_survival({"bili": 2, "albumin": 3, "sex": "female"}, [55, 65])
+    assert_allclose(curves, expected["5-cox survival"], rtol=1e-5)
+    chances = ordinal.predict_proba(ordinal.curves["X"].raw[:2])
+    assert list(chances) == ["low", "middle", "high"]
+    assert_allclose(chances, expected["5-ordinal chances"], rtol=1e-5)
 
 
 def test_an_older_file_gives_the_effects_that_its_columns_allow():

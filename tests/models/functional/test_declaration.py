@@ -199,6 +199,7 @@ def test_a_bare_sample_shares_the_model_with_nuts(with_offset):
     assert offset_z(idata, frozen) > Z_LIMIT
 
 
+@pytest.mark.long
 def test_stock_samplers_reach_the_same_posterior(with_offset):
     model, means, frozen = with_offset
     idata = pm.sample(12_000, tune=300, chains=1, step=stock_steps(model), model=model, **QUIET)
@@ -207,6 +208,7 @@ def test_stock_samplers_reach_the_same_posterior(with_offset):
     assert offset_z(idata, frozen) > Z_LIMIT
 
 
+@pytest.mark.long
 def test_stock_samplers_place_many_intervals_as_the_prior_does():
     X, y, t = tiny(size=12, uneven=True)
     model = histogram(X, y, t, prior=Adaptive(max_intervals=10))

@@ -198,6 +198,7 @@ def watched(idata):
     )
 
 
+@pytest.mark.long
 def test_an_offset_gives_the_posterior_of_the_stock_samplers(monkeypatch):
     with grouped_model():
         stock = watched(

@@ -54,7 +54,7 @@ from bayesift.data.source import (
     listing,
     suggestion,
 )
-from bayesift.data.survival import check_follow_up
+from bayesift.data.survival import check_event_not_among, check_follow_up
 from bayesift.data.tables.design import Design, check_complete
 from bayesift.data.tables.factors import Factor
 from bayesift.data.tables.inputs import DROPNA, check_enough_rows, make_design
@@ -390,6 +390,7 @@ def make_predictors(
     predictors = Predictors(curves, design, matrix, factor, codes, index, rows, n_dropped)
     _check_size(predictors)
     check_not_matched_on(predictors.scalars(), predictors.columns, rows)
+    check_event_not_among(predictors.scalars(), predictors.columns, rows)
     response = pd.Series(values, index, name="y" if response.name is None else str(response.name))
     predictors = _with_adjustment(predictors, values, groups is not False)
     if groups is not False:

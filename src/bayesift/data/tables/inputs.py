@@ -30,7 +30,7 @@ from bayesift.data.source import (
     where,
     without_blanks,
 )
-from bayesift.data.survival import check_follow_up
+from bayesift.data.survival import check_event_not_among, check_follow_up
 from bayesift.data.tables.bends import FEWEST_VALUES
 from bayesift.data.tables.building import build_design, inputs_of
 from bayesift.data.tables.design import Design, check_complete
@@ -118,6 +118,7 @@ def make_table(
     rows = make_rows(roles, columns, DROPNA)
     design, matrix = build_design(formula, source, named, heredity, DROPNA)
     check_not_matched_on(matrix, design.columns, rows)
+    check_event_not_among(matrix, design.columns, rows)
     grouped = [*(grouping.name for grouping in rows.groups), *roles.columns_in("event", "strata")]
     labels = find_labels(source, design, [*response_inputs, *grouped, *formula.subtracted])
     rows = replace(rows, classes=classes, labels=tuple(labels))

@@ -103,7 +103,7 @@ def _solve_glm(problem: Problem, method: str, sampler: str, options: SamplerOpti
         )
     if method == "exact":
         raise DataError(
-            f"A {family} response has no evidence in closed form, so method='exact' does not "
+            f"The {family} family has no evidence in closed form, so method='exact' does not "
             "apply. Leave method out, or pass family='gaussian'."
         )
     if method == "laplace" and not has_laplace(problem):

@@ -100,7 +100,8 @@ class LaplaceEngine(Engine[Correction]):
             hopeless = short * pairs > 4 * _MOST_PAIRS and not persist
             if not short > 1 or pairs >= _MOST_PAIRS or hopeless:
                 return found
-            wide_every = 6 if found.ess > pairs / 2 else 2
+            # Wide draws tame uneven ratios, and where those are even they only add noise.
+            wide_every = 32 if found.ess > 1.5 * pairs else 6 if found.ess > pairs / 2 else 2
             pairs = min(int(pairs * max(1.5 * short, 2)), _MOST_PAIRS)
 
     def _posterior(self, refined: Refined, found: Corrected) -> Posterior:

@@ -14,9 +14,9 @@ from bayesift.models.selection.problem import NO_POSSIBLE_MODEL
 
 #: The models that are left out weigh less than this, as far as the screen can tell.
 LEFT = 1e-4
-# Light models keep the screen's calibrated score. They weigh at most the first of these, and their
-# weight times the screen's typical error is at most the second.
-_MOST_ESTIMATED, _MOST_MISPLACED = 0.02, 0.003
+# Light models keep the screen's calibrated score, which the importance sample then corrects. They
+# weigh at most the first of these, and their weight times the screen's error is at most the second.
+_MOST_ESTIMATED, _MOST_MISPLACED = 0.15, 0.015
 _FIRST = 128
 _BATCH = 2**16
 # The screen's error is judged on the refined models within this much of the best.

@@ -13,8 +13,8 @@ from bayesift.inference.selection.posterior import Posterior, VisitScorer
 from bayesift.inference.selection.states import ModelScores, distinct
 from bayesift.models.selection.problem import Problem
 
-#: Some 50 ms of operations. Less than this is not worth a thread.
-JOB = 3e8
+#: Some 10 to 20 ms of operations. Less than this is not worth a thread.
+JOB = 4e7
 
 
 def has_laplace(problem: Problem) -> bool:
@@ -64,9 +64,10 @@ class GlmScorer(VisitScorer):
             return super().log_evidence(models)
         if self._corrected is None:
             return laplace_evidence(self._evidence, models, self._workers)
-        known, (own, asked) = distinct(self.sample.models, models)
+        scored = ~np.isnan(self._corrected)
+        known, (own, asked) = distinct(self.sample.models[scored], models)
         found = np.full(len(known), np.nan)
-        found[own] = self._corrected
+        found[own] = self._corrected[scored]
         if len(new := np.unique(asked[np.isnan(found[asked])])):
             found[new] = laplace_evidence(self._evidence, known[new], self._workers)
         return found[asked]
