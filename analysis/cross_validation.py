@@ -93,11 +93,8 @@ class CrossValidation(Displayed):
         if not (seen.family.is_binary or seen.family.has_risk_sets):
             score += f". The 95% intervals cover {self.coverage:.1%} of the rows"
         size = f"{counted(len(self.folds), 'row')} in {counted(self.folds.nunique(), 'fold')}"
-        listing = Listing(
-            "On the rows left out" if seen.family.has_risk_sets else "Error on the rows left out",
-            columns,
-            "estimator",
-        )
+        caption = "On" if seen.family.has_risk_sets else "Error on"
+        listing = Listing(f"{caption} the rows left out", columns, "estimator")
         return PrintedSummary(f"Cross-validation of {size}", self.warnings, [listing, f"{score}."])
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -117,13 +114,8 @@ class CrossValidation(Displayed):
                 g: kaplan_meier(seen.y, seen.cases.rows, groups == g) for g in groups.categories
             }
             return draw_survival(curves, seen.name, ax)
-        return draw_predicted(
-            predicted,
-            seen.per_trial if seen.family.is_ordinal else seen.y,
-            seen.name,
-            "Predicted when left out",
-            ax,
-        )
+        observed = seen.family.scores(seen.y)
+        return draw_predicted(predicted, observed, seen.name, "Predicted when left out", ax)
 
 
 class Refit(NamedTuple):
@@ -227,12 +219,9 @@ def _leave_out(
 
 def _without_predictors(seen: Observations, train: np.ndarray, offset: np.ndarray) -> np.ndarray:
     """Predictions of some rows from their ``offset``, and the mean response at ``train``."""
-    family, known = (
-        seen.family,
-        (seen.y[train], seen.row_weights[train], offset_of(seen.cases)[train]),
-    )
-    if family.is_ordinal:
+    if (family := seen.family).is_ordinal:
         return np.full(len(offset), seen.per_trial[train].mean())
+    known = seen.y[train], seen.row_weights[train], offset_of(seen.cases)[train]
     intercept = 0.0 if family.has_risk_sets else family.matching_intercept(*known)
     return family.inverse_link(intercept + offset)
 

@@ -53,11 +53,7 @@ def survival_table(
     responses: RiskSetResponses, cases: Cases, times: ArrayLike | None, levels: np.ndarray
 ) -> pd.DataFrame:
     """See ``Fit.predict_survival``."""
-    seen, events, draws = (
-        responses.observations,
-        responses.risk.events[0],
-        responses.few_draws,
-    )
+    seen, events, draws = responses.observations, responses.risk.events[0], responses.few_draws
     own, strata = _strata(seen.cases.rows, len(seen.y)), _strata(cases.rows, len(cases.index))
     at = _checked_times(times, seen.y[events], len(strata))
     if (unknown := (strata == NEW) | ~np.isin(strata, own)).any():

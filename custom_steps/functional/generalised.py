@@ -70,11 +70,8 @@ class GeneralisedChain(CollapsedChain):
     ) -> None:
         y = likelihood.y / regression.layout.response_unit
         self._nuisance = Nuisance(family, likelihood._replace(y=y), groups, rng)
-        self._has_risk_sets, self._bold_acceptance, self._log_slack = (
-            family.has_risk_sets,
-            0.5,
-            -1.0,
-        )
+        self._has_risk_sets = family.has_risk_sets
+        self._bold_acceptance, self._log_slack = 0.5, -1.0
         self._sums: np.ndarray | float = 0.0
         super().__init__(regression, likelihood.y, n_moves, rng, offset)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ _EVENT = re.compile(
 _CENSORED = re.compile(
     r"n|f|.*\b(no|not|non|none|false|alive|living|surviv(ed|or)|cens(or(ed)?)?|free)\b.*"
 )
-_NAMES_CENSORING = re.compile(r"(is[\W_]?)?censored|cnsr", re.IGNORECASE)
+_NAMES_CENSORING = re.compile(r"(is[\W_]?)?(censored|alive|living|survived)|cnsr", re.IGNORECASE)
 
 
 def read_events(values: pd.Series, name: str) -> tuple[np.ndarray, str]:
@@ -25,33 +26,34 @@ def read_events(values: pd.Series, name: str) -> tuple[np.ndarray, str]:
     what, column = f"The event {name!r}", name if name.isidentifier() else f"`{name}`"
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object).infer_objects()
-    seen = sorted(values.unique(), key=str)
+    seen = sorted(values.drop_duplicates().tolist(), key=str)
+    if _NAMES_CENSORING.fullmatch(name):
+        raise DataError(
+            f"{what} seems to mark the censored times, and it must mark the events. Write a "
+            f"comparison in its place that is true of the events, such as {column} == {seen[0]!r}."
+        )
     if holds_numbers(values, what):
-        numbers = set(as_numbers(pd.Series(seen), what))
-        code = 1 if numbers <= {0, 1} else 2 if numbers <= {1, 2} else None
-        if _NAMES_CENSORING.fullmatch(name):
-            raise DataError(
-                f"{what} seems to mark the censored times, and it must mark the events. Write "
-                f"{column} == 0 in its place, or {column} == 1 if that is the event."
-            )
-        if code is not None:
-            is_expression = bool(re.search("[=<>]", name))
-            return 1.0 * (as_numbers(values, what) == code), name + f" = {code}" * (
-                not is_expression
-            )
-    else:
-        words = [re.sub(r"[\W_]+", " ", str(label)).strip().casefold() for label in seen]
-        censored = [bool(_CENSORED.fullmatch(word)) or word == "0" for word in words]
-        known = [bool(_EVENT.fullmatch(w)) and not c for w, c in zip(words, censored, strict=True)]
-        chosen = known if any(known) else [not c for c in censored]
-        if len(seen) <= 2 and sum(chosen) <= 1 and (any(known) or any(censored)):
-            label = [label for label, is_event in zip(seen, chosen, strict=True) if is_event]
-            return values.isin(label).to_numpy(float), f"{name} = {''.join(map(str, label))}"
-    example = seen[-1].item() if isinstance(seen[-1], np.generic) else seen[-1]
+        numbers = as_numbers(values, what)
+        for code in (1, 2):
+            if np.isin(numbers, [code - 1, code]).all():
+                is_comparison = re.search("[=<>]", name)
+                return 1.0 * (numbers == code), name if is_comparison else f"{name} = {code}"
+    elif (events := _event_labels(seen)) is not None:
+        return values.isin(events).to_numpy(float), f"{name} = {''.join(map(str, events))}"
     raise DataError(
         f"{what} holds {listing(seen)}, and it is not clear which is the event. Say so with a "
-        f"comparison in its place, such as {column} == {example!r}. All other times are censored."
+        f"comparison in its place, such as {column} == {seen[-1]!r}. All other times are censored."
     )
+
+
+def _event_labels(labels: list[object]) -> list[object] | None:
+    """The label that names an event, or none if all rows are censored. None if it is not clear."""
+    words = [re.sub(r"[\W_]+", " ", str(label)).strip().casefold() for label in labels]
+    censored = [bool(_CENSORED.fullmatch(word)) or word == "0" for word in words]
+    named = [bool(_EVENT.fullmatch(w)) and not c for w, c in zip(words, censored, strict=True)]
+    if len(labels) > 2 or 1 not in (sum(named), sum(censored)):
+        return None
+    return list(compress(labels, named if any(named) else np.logical_not(censored)))
 
 
 def check_follow_up(stop: np.ndarray, rows: Rows, what: str, index: pd.Index) -> None:
