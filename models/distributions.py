@@ -6,7 +6,6 @@ from typing import TypeAlias, cast
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_grad
 from pytensor.graph import Apply, Op
 from pytensor.tensor import TensorVariable
 from scipy.special import gammaln
@@ -217,9 +216,8 @@ class PartialLikelihood(PartDistribution):
         self, value: TensorVariable, start: TensorVariable, **given: TensorVariable
     ) -> TensorVariable:
         roles = tuple(role for role in self.part.family.columns[1:] if role in given)
-        fixed, data = disconnected_grad(start), (given[role] for role in roles)
-        shares, gradient = RowShares(self.part, roles)(fixed, value, *data)
-        return shares + gradient * (start - fixed)
+        at_zero, slope = ShareTangents(self.part, roles)(start, value, *(given[r] for r in roles))
+        return at_zero + slope * start
 
     def draw(
         self, rng: np.random.Generator, start: np.ndarray, y: np.ndarray, **given: np.ndarray
@@ -237,8 +235,11 @@ def _partial_likelihood(part: Part, roles: tuple[str, ...], contents: bytes) -> 
     return part.family.likelihood(y, _risk_rows(part, dict(zip(roles, columns, strict=True))))
 
 
-class RowShares(Op):
-    """The rows' shares of a partial likelihood, and its gradient, from η, y and some ``roles``."""
+class ShareTangents(Op):
+    """Each row's share of a partial likelihood as a line in its η, from η, y and some ``roles``.
+
+    The slopes are the gradient of the sum. PyTensor takes them, and the values at 0, as constants.
+    """
 
     __props__ = ("part", "roles")
 
@@ -246,7 +247,7 @@ class RowShares(Op):
         self.part, self.roles = part, roles
 
     def __str__(self) -> str:
-        return "bayesift.RowShares"
+        return "bayesift.ShareTangents"
 
     def make_node(self, *inputs: Operand) -> Apply:
         return Apply(self, [pt.as_tensor_variable(x) for x in inputs], [pt.dvector(), pt.dvector()])
@@ -260,7 +261,8 @@ class RowShares(Op):
         eta, *data = inputs
         likelihood = _partial_likelihood(self.part, self.roles, np.array(data, float).tobytes())
         expected, shares = row_shares(likelihood, eta[:, None])
-        outputs[0][0], outputs[1][0] = shares[:, 0], likelihood.y - expected[:, 0]
+        slope = likelihood.y - expected[:, 0]
+        outputs[0][0], outputs[1][0] = shares[:, 0] - slope * eta, slope
 
 
 @lru_cache(maxsize=4)

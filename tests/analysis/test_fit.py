@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import bayesift as bs
 from bayesift.analysis.report import report
@@ -79,8 +79,9 @@ def test_predictions_follow_the_truth_and_cover_new_rows(fitted):
             posterior["beta"].to_numpy() @ new.T.to_numpy()
             + posterior["intercept"].to_numpy()[..., None]
         )
-        ends = np.quantile(expit(eta), [0.025, 0.975], axis=(0, 1)).T
-        np.testing.assert_allclose(found[["lower", "upper"]], ends, atol=0.02)
+        # Predictions move the draws to the posterior mean, which they miss by their own error.
+        ends, error = np.quantile(eta, [0.025, 0.975], axis=(0, 1)), stats.sem(np.vstack(eta))
+        assert (abs(logit(found[["lower", "upper"]].to_numpy().T) - ends) < 5 * error).all()
     else:
         assert np.mean((found["lower"] <= y) & (y <= found["upper"])) > 0.88
     drawn = fit.predict_draws(new.head(40), **{k: v[:40] for k, v in rows.items()}, random_seed=1)

@@ -245,7 +245,7 @@ def test_bad_data_are_refused_by_cause(formula, change, message):
     [
         {"dead": np.arange(40) == 7},
         {"stop": np.arange(40) // 9},
-        {"kind": lambda d: np.where(d["dead"], d["kind"], "w")},
+        {"kind": lambda d: np.where(d["dead"] | (d.index < 15), d["kind"], "w")},
     ],
     ids=["one event", "times of zero", "a level with no events"],
 )
