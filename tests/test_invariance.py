@@ -29,6 +29,7 @@ SLOW_UNDER_BOTH = REFITS | {"predictive_model", "predict mean", "predict link", 
 OF_ONE_RUN = {"diagnostics", "converged", "likeliest_windows", "predictive_model", "skipped_mass"}
 COLUMNS_OF_ONE_RUN = ("[r_hat]", "[ess]", "[mcse]", "[mode]", "[frequency]")
 GIVEN_INCLUSION = re.compile("_given_inclusion|_ratio")
+PREDICTED = re.compile(r"predict( mean| best)?\[")
 
 
 def fitted(case, spelling, **sampling):
@@ -83,6 +84,9 @@ def long_run(case, spelling, seed):
     for name in filter(GIVEN_INCLUSION.search, found):
         # Chains hold too few draws of the other terms, or none.
         found[name] = found[name].filter(["Intercept", "a", "kept"])
+    for name in filter(PREDICTED.match, found) if case.family == "cox" else ():
+        # Else one row's hazard ratio dwarfs the rest, and three seeds of it set the tolerance.
+        found[name] = np.log(found[name])
     return {name: v for name, v in found.items() if not name.endswith(COLUMNS_OF_ONE_RUN)}
 
 
