@@ -6,7 +6,7 @@ import os
 import weakref
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -158,7 +158,7 @@ class Fit(Displayed, Generic[CasesT]):
     ) -> pd.DataFrame:
         """Every ``predict`` ends here, once its method has read the new rows into ``cases``."""
         check_choice("target", target, ["observation", "mean"])
-        check_choice("scale", scale, ["response", "link", "original"])
+        check_choice("scale", scale, get_args(Scale))
         if scale == "original":
             return self._predict_original(cases, ci_prob, target, weights)
         levels, with_noise = tails(ci_prob), (target, scale) == ("observation", "response")

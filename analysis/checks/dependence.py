@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.special import fdtrc, ndtr
 
-from bayesift.analysis.checks.working import FALSE_ALARM, Finding, WorkingFit, quoted
+from bayesift.analysis.checks.working import FALSE_ALARM, Finding, WorkingFit
 from bayesift.analysis.display.printed import counted
 from bayesift.analysis.residuals import quantile_residuals
 from bayesift.analysis.responses import Observations
 from bayesift.data import least_squares
 from bayesift.data.rows import NEW, Grouping
+from bayesift.data.source import quoted
 
 # With very many rows a departure can be sure and yet too small to change any answer.
 _LEAST_CORRELATION, _LEAST_INFLATION = 0.1, 1.2

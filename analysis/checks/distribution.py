@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtr
 
-from bayesift.analysis.checks.working import FALSE_ALARM, Finding, WorkingFit, quoted
+from bayesift.analysis.checks.working import FALSE_ALARM, Finding, WorkingFit
 from bayesift.analysis.display.printed import listed
 from bayesift.analysis.responses import Observations
+from bayesift.data.source import quoted
 from bayesift.models.families import FAMILIES, are_counts
 from bayesift.models.variance.choice import variance_asked
 from bayesift.models.variance.search import search_variance

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from bayesift.analysis.checks.dependence import gain_of_random_effects, possible_groupings
-from bayesift.analysis.checks.working import FALSE_ALARM, Finding, WorkingFit, quoted
+from bayesift.analysis.checks.working import FALSE_ALARM, Finding, WorkingFit
 from bayesift.analysis.display.printed import listed
 from bayesift.data.rows import NEW, Grouping
+from bayesift.data.source import quoted
 from bayesift.data.tables.bends import bend_columns, learn_bend
 
 #: What a functional fit's own linear predictor is called among its variables.

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from bayesift.analysis.checks.working import Finding, WorkingFit, quoted
+from bayesift.analysis.checks.working import Finding, WorkingFit
 from bayesift.analysis.display.printed import listed, number
 from bayesift.analysis.survival.responses import RiskSetResponses
 from bayesift.custom_steps.kernels.risk_sets import fill_hazards, sum_at_risk, sum_while_at_risk
 from bayesift.data.least_squares import ranges
 from bayesift.data.rows import NEW
+from bayesift.data.source import quoted
 
 _ALARM = 0.005
 # With very many events a drift can be sure and yet too small to matter. The least gain for each:

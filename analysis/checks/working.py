@@ -144,8 +144,3 @@ class Finding(NamedTuple):
     gain: float
     #: None if the remedy is so different a model that the other checks would not apply to it.
     cured: WorkingFit | None
-
-
-def quoted(name: str) -> str:
-    """A column's name as a formula must spell it."""
-    return name if name.isidentifier() else f"`{name}`"

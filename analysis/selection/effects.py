@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -49,9 +49,8 @@ def variable_named(design: Design, name: str, argument: str) -> str:
 
 def levels_of(table: Table, name: str) -> list[Hashable] | None:
     """A category's levels with its reference first, or the values of a variable that has few."""
-    for factor in table.design.factors:
-        if factor.levels and factor.expression.get("column") == name:
-            return sorted(factor.levels, key=lambda level: level != factor.reference)
+    if (factor := table.design.category_of(name)) and factor.levels:
+        return sorted(factor.levels, key=lambda level: level != factor.reference)
     values = pd.unique(table.variable(name))
     if values.dtype == object:
         return sorted(values, key=str)
@@ -82,9 +81,7 @@ def effect_table(
         if (other := variable_named(table.design, other, "by")) == name:
             raise DataError(f"by must be another variable than {name!r}.")
         settings = {other: _values(table, other, given, _QUANTILES_OF_BY), **settings}
-    average = _Average(
-        fit, list(settings), check_choice("scale", scale, ["response", "link", "original"])
-    )
+    average = _Average(fit, list(settings), check_choice("scale", scale, get_args(Scale)))
     index = pd.MultiIndex.from_product(list(settings.values()), names=list(settings))
     # The mean comes first, and then its draws.
     found = np.array([average.at(values) for values in index])

@@ -52,15 +52,11 @@ def effects_to_show(fit: SelectionFit) -> list[tuple[str, str | None]]:
         if (len(variables) > 1 or term in splines) and design.terms[term] not in confounders:
             # The effect of an exposure or a number, by a category, reads best.
             first, *others = sorted(
-                variables, key=lambda v: (v not in shown, _has_levels(design, v), v)
+                variables, key=lambda v: (v not in shown, design.category_of(v) is not None, v)
             )
             shown[first] = shown.get(first) or next(iter(others), None)
     known = [pair for pair in shown.items() if fit._has_rows and _can_be_set(fit, *pair)]
     return known[: max(_MOST_EFFECTS, len(exposed))]
-
-
-def _has_levels(design: Design, name: str) -> bool:
-    return any(f.levels and f.expression.get("column") == name for f in design.factors)
 
 
 def _can_be_set(fit: SelectionFit, name: str, by: str | None) -> bool:

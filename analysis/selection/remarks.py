@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from bayesift.analysis.checks.working import Regressors, quoted
+from bayesift.analysis.checks.working import Regressors
 from bayesift.analysis.display.printed import dropped_rows, number
-from bayesift.data.source import listing
+from bayesift.data.source import listing, quoted
 from bayesift.data.tables.table import Table
 from bayesift.models.selection.model_priors import TAPER
 from bayesift.models.selection.priors import Prior

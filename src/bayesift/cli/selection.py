@@ -88,6 +88,7 @@ def select(
         prepare_columns,
         row_arguments,
     )
+    from bayesift.data.tables.roles import LABELS
 
     output.check_outputs([file], report, save)
     options = given(
@@ -105,7 +106,7 @@ def select(
     data = read_file(file, dialect, text)
     arguments = row_arguments(data, rows, rows.time or ())
     roles = find_roles(data, arguments, formula)
-    labels = roles.columns_in("groups", "series", "strata")
+    labels = roles.columns_in(*LABELS)
     if any(data.frame[name].dtype.kind in "if" or name in data.problems for name in labels):
         # As numbers, the plots 1.1 and 1.10 would be one.
         data = read_file(file, dialect, [*text, *labels])

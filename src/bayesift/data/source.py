@@ -23,6 +23,11 @@ _TYPED_NUMBER = re.compile(
 _QUANTITY = re.compile(r"[-+−]?\d[\d.,]*\s*([^\W\d_][\w/]{0,6}|°\w?)")
 
 
+def quoted(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
 def listing(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, quoted, for a message."""
     items = [item.item() if isinstance(item, np.number | np.str_) else item for item in items]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesift.data.errors import DataError
 from bayesift.data.rows import Rows
-from bayesift.data.source import as_numbers, holds_numbers, listing, where
+from bayesift.data.source import as_numbers, holds_numbers, listing, quoted, where
 
 _EVENT = re.compile(
     r"y|t|.*\b(yes|true|dead|death|died|deceased|event|fail(ed|ure)?|relapsed?|recurr\w+"
@@ -23,7 +23,7 @@ _NAMES_CENSORING = re.compile(r"(is[\W_]?)?(censored|alive|living|survived)|cnsr
 
 def read_events(values: pd.Series, name: str) -> tuple[np.ndarray, str]:
     """1 for an event and 0 for a censored time, and what an event is, as in ``"status = 2"``."""
-    what, column = f"The event {name!r}", name if name.isidentifier() else f"`{name}`"
+    what, column = f"The event {name!r}", quoted(name)
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object).infer_objects()
     seen = sorted(values.drop_duplicates().tolist(), key=str)

@@ -107,6 +107,11 @@ class Design:
         factors = [self.factors[i] for i in self.factors_of(term)]
         return {name for f in factors for name in columns_of(f.expression)} or {self.terms[term]}
 
+    def category_of(self, name: str) -> Factor | None:
+        """The factor that takes an input as it is, for its levels, in any term."""
+        own = (f for f in self.factors if f.levels and f.expression.get("column") == name)
+        return next(own, None)
+
     def terms_reading(self, variables: Set[str]) -> list[int]:
         """The terms that read any of some inputs."""
         return [t for t in range(len(self.terms)) if self.variables_of(t) & variables]
