@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bayesift.analysis import residuals
+from bayesift.analysis import imputation, residuals
 from bayesift.analysis.checks.diagnosis import diagnose
 from bayesift.analysis.checks.working import Regressors
 from bayesift.analysis.cross_validation import CrossValidation, Refit, cross_validate
@@ -40,7 +40,7 @@ from bayesift.analysis.survival.curves import (
     survival_table,
 )
 from bayesift.analysis.survival.responses import RiskSetResponses
-from bayesift.data.arguments import Tabular, check_choice
+from bayesift.data.arguments import Tabular, check_choice, check_count
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.data.source import as_series
@@ -235,7 +235,7 @@ class Fit(Displayed, Generic[CasesT]):
     @cached_property
     def _fitted(self) -> np.ndarray:
         seen = self._observations
-        return self._with_rows("fitted").mean(seen.cases, seen.weights)
+        return self._with_rows("fitted").mean(self._imputed(cast(CasesT, seen.cases)), seen.weights)
 
     @property
     def fitted(self) -> pd.Series:
@@ -270,6 +270,58 @@ class Fit(Displayed, Generic[CasesT]):
                 "The fit has no groups. Fit with (1 | site) in the formula, or groups=."
             )
         return group_table(self._with_rows("group_effects"), tails(ci_prob))
+
+    # Missing predictors
+
+    def missing_values(self) -> pd.DataFrame:
+        """What was missing, and how the imputed values compare with the observed.
+
+        Returns
+        -------
+        DataFrame
+            A row for each incomplete variable, the least complete first: the number ``missing``
+            and its ``share`` of the rows; a number's ``observed_mean`` and ``imputed_mean``; and
+            the ``r_hat`` of its imputed values, if a probable term reads it.
+        """
+        return imputation.missing_table(imputation.gaps_of(self._observations.cases.rows))
+
+    def imputed(self, name: str) -> pd.DataFrame:
+        """Posterior draws of one variable's missing values.
+
+        Parameters
+        ----------
+        name : str
+            A column of the data.
+
+        Returns
+        -------
+        DataFrame
+            A row for each row that lacks it, and a column for each of some completed tables. The
+            tables are the same for every variable.
+        """
+        cases = self._observations.cases
+        return imputation.imputed_values(imputation.gaps_of(cases.rows), name, cases.index)
+
+    def plot_imputed(self, max_variables: int = 12, ax: GivenAxes = None) -> Panels:
+        """Plot each incomplete variable's imputed values against its observed ones.
+
+        They may rightly differ, if the rows that lack the variable differ in other ways.
+
+        Parameters
+        ----------
+        max_variables : int, default 12
+            How many of the least complete to show.
+        ax : Axes or array of Axes, optional
+            One for each panel. By default, those of a new figure.
+
+        Returns
+        -------
+        Axes, or an array of them if there are several panels
+        """
+        from bayesift.analysis.plots.imputed import draw_imputed
+
+        names = self.missing_values().index[: check_count("max_variables", max_variables)]
+        return draw_imputed(imputation.gaps_of(self._observations.cases.rows), list(names), ax)
 
     # Checks
 
@@ -325,7 +377,7 @@ class Fit(Displayed, Generic[CasesT]):
 
     def _refit_without(self, train: np.ndarray, test: np.ndarray) -> Refit:
         seen, (part, cases) = self._observations, self._held_out(train, test)
-        given = seen.given_weights
+        given, cases = seen.given_weights, part._imputed(cases)
         weights = part._new_weights(cases, None if given is None else given[test])
         scores = part._exact_scores(cases, seen.y[test], weights, tails(0.95))
         linear = {"average": part._linear_mean(cases)} | part._other_estimators(cases)
@@ -350,7 +402,8 @@ class Fit(Displayed, Generic[CasesT]):
 
         It is a ``DataTree``, or under ArviZ 0 an ``InferenceData``. Variables too large to hold
         are worked out for the entries that are read. Where Gaussian rows are not independent, the
-        log-likelihood is that of each row given the others.
+        log-likelihood is that of each row given the others. Where predictors are imputed there is
+        none, since a row's would depend on its own imputed values: use :meth:`cross_validate`.
         """
         from bayesift.analysis.idata import with_rows
         from bayesift.custom_steps.base.compat import make_idata
@@ -549,6 +602,8 @@ class Fit(Displayed, Generic[CasesT]):
     def _figures(self) -> dict[str, Callable[[], Panels]]:
         """Every plot of the report, by caption."""
         figures, family = dict(self._own_figures()), self._observations.family
+        if self._observations.cases.rows.incomplete:
+            figures["The imputed values should be plausible ones."] = self.plot_imputed
         if self._observations.noise.groups:
             figures["What each group adds."] = self.plot_groups
         if family.mean_is_probability:
@@ -605,6 +660,10 @@ class Fit(Displayed, Generic[CasesT]):
 
     def _new_cases(self, new: Tabular, **rows: RowData) -> CasesT:
         """New rows, coded like the fit's own."""
+        raise NotImplementedError
+
+    def _imputed(self, cases: CasesT) -> CasesT:
+        """Rows to be predicted, with any missing cells drawn from their other predictors."""
         raise NotImplementedError
 
     def _variable(self, name: str) -> np.ndarray:

@@ -61,11 +61,10 @@ def with_rows(
         drawn = vector_variable(effects, "effect", (*size, len(labels)))
         posterior = posterior.drop_vars(["effects", "effect"], errors="ignore")
         posterior = posterior.assign(effects=drawn).assign_coords(effect=labels)
-    return groups | {
-        "posterior": posterior,
-        "log_likelihood": _by_row(vector_variable(pointwise, "obs", (*size, len(seen.y)))),
-        "observed_data": observed_group(seen),
-    }
+    groups = groups | {"posterior": posterior}
+    if not seen.cases.rows.incomplete:
+        groups["log_likelihood"] = _by_row(vector_variable(pointwise, "obs", (*size, len(seen.y))))
+    return groups | {"observed_data": observed_group(seen)}
 
 
 def replicates(responses: Responses, rng: np.random.Generator) -> xr.Dataset:

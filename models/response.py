@@ -18,6 +18,7 @@ from bayesift.custom_steps.base.held_data import stand_in
 from bayesift.custom_steps.base.nuisance import effect_labels
 from bayesift.custom_steps.base.row_data import group_roles, row_arrays
 from bayesift.custom_steps.base.variables import Part, PartDistribution, mark, part_variable
+from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.data.rows import Rows
 from bayesift.models import distributions, manifest
@@ -58,6 +59,11 @@ class ResponseModel:
         weights: np.ndarray | None,
         offset: TensorVariable | None,
     ) -> None:
+        if rows.incomplete:
+            raise DataError(
+                "Missing predictors are imputed by a regression for each, which no one PyMC model "
+                "declares. Use bs.select or bs.functional, or a complete table."
+            )
         claim_response(y)
         self.names, self.family, self.rows, self.offset = names, family, rows, offset
         self.noise = noise_of(rows, family, len(y))

@@ -114,6 +114,9 @@ def coefficient_listing(caption: str, summary: pd.DataFrame, rows: int) -> list[
         columns["inclusion"] = list(map(probability, shown["inclusion"]))
         heads["mean_given_inclusion"] = "mean if in"
     columns |= {head: list(map(number, shown[name])) for name, head in heads.items()}
+    if "missing_information" in summary:
+        shares = shown["missing_information"]
+        columns["from missing"] = ["–" if np.isnan(share) else f"{share:.0%}" for share in shares]
     parts: list[str | Listing] = [Listing(caption, columns)]
     if len(rest):
         more, top = counted(len(rest), "more row"), probability(rest.max())

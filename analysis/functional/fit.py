@@ -16,7 +16,6 @@ from numpy.typing import ArrayLike
 from bayesift.analysis.checks.working import Regressors
 from bayesift.analysis.display.printed import (
     PrintedSummary,
-    dropped_rows,
 )
 from bayesift.analysis.fit import Fit
 from bayesift.analysis.functional import remarks
@@ -26,7 +25,13 @@ from bayesift.analysis.functional.effects import draw_prior, in_sds, region_tabl
 from bayesift.analysis.functional.estimates import CoefficientEstimates
 from bayesift.analysis.functional.idata import draw_groups
 from bayesift.analysis.functional.outside import LIMIT, TrainingCurves
-from bayesift.analysis.functional.prediction import CurveInput, LinearPredictor, new_curves, split
+from bayesift.analysis.functional.prediction import (
+    CurveInput,
+    LinearPredictor,
+    imputed_covariates,
+    new_curves,
+    split,
+)
 from bayesift.analysis.functional.printed import printed_summary
 from bayesift.analysis.functional.record import pack, unpack
 from bayesift.analysis.functional.sensitivity import (
@@ -38,6 +43,7 @@ from bayesift.analysis.functional.sensitivity import (
 )
 from bayesift.analysis.functional.summary import summary_table
 from bayesift.analysis.functional.windows import Window, WindowSearch
+from bayesift.analysis.imputation import row_sentences
 from bayesift.analysis.prediction import IntervalFor, RowData, Scale, draw_responses
 from bayesift.analysis.responses import Observations
 from bayesift.custom_steps.functional.layout import SHARED, Layout
@@ -48,7 +54,7 @@ from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.inference.chains import SamplerOptions, Seed
 from bayesift.inference.convergence import ConvergenceWarning
-from bayesift.inference.functional.chains import sample_posterior
+from bayesift.inference.functional.chains import sample_posterior, with_drawn_table
 from bayesift.inference.functional.convergence import convergence_warnings, diagnose
 from bayesift.inference.functional.posterior import Posterior, View
 from bayesift.inference.functional.steps import runs
@@ -106,9 +112,10 @@ class FunctionalFit(Fit[Predictors]):
         cls, data: Predictors, y: pd.Series, settings: Settings, options: SamplerOptions
     ) -> Self:
         """Run the chains on checked data, and return the fit."""
-        return cls(
-            data, y, settings, sample_posterior(data, y.to_numpy(), settings, options), options
-        )
+        posterior = sample_posterior(data, y.to_numpy(), settings, options)
+        if posterior.gaps:
+            data = replace(data, rows=replace(data.rows, gaps=posterior.gaps))
+        return cls(data, y, settings, posterior, options)
 
     @classmethod
     def _from_draws(
@@ -665,7 +672,7 @@ class FunctionalFit(Fit[Predictors]):
             the values of the new curves that were interpolated.
         """
         rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
-        new = new_curves(self.data, X, covariates, by, partial=False, **rows)
+        new = self._new_cases(X, covariates=covariates, by=by, partial=False, **rows)
         return self._training.annotate(self._predict(new, ci_prob, target, scale), new)
 
     def forecast(
@@ -700,7 +707,7 @@ class FunctionalFit(Fit[Predictors]):
             ``mean``, ``lower`` and ``upper``, on the new rows' index.
         """
         rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
-        new = new_curves(self.data, X, covariates, by, partial=True, **rows)
+        new = self._new_cases(X, covariates=covariates, by=by, partial=True, **rows)
         return self._training.annotate(self._predict(new, ci_prob, target, scale), new)
 
     def predict_mean(
@@ -724,7 +731,9 @@ class FunctionalFit(Fit[Predictors]):
         -------
         ndarray of shape (rows,)
         """
-        new = new_curves(self.data, X, covariates, by, offset=offset, groups=groups, time=time)
+        new = self._new_cases(
+            X, covariates=covariates, by=by, offset=offset, groups=groups, time=time
+        )
         return self._responses.mean(new, self._new_weights(new))
 
     def predict_draws(
@@ -757,7 +766,7 @@ class FunctionalFit(Fit[Predictors]):
             A row for each new curve, and a column for each draw.
         """
         rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
-        new = new_curves(self.data, X, covariates, by, partial=partial, **rows)
+        new = self._new_cases(X, covariates=covariates, by=by, partial=partial, **rows)
         drawn = draw_responses(self._responses, new, random_seed, self._new_weights(new))
         return self._training.annotate(drawn, new)
 
@@ -990,7 +999,11 @@ class FunctionalFit(Fit[Predictors]):
         notes = [f"{n}: " * several + note for n, c in self.data.curves.items() for note in c.notes]
         notes += remarks.threshold_notes(self.data, self.relevance)
         notes += remarks.prior_notes(self.data, self._posterior)
-        return [*dropped_rows(self.n_dropped, self.n_obs), *self.data.rows.notes, *notes]
+        return [
+            *row_sentences(self.data.rows, self.n_dropped, self.n_obs),
+            *self.data.rows.notes,
+            *notes,
+        ]
 
     def _options_to_refit(self) -> SamplerOptions:
         if self.options is None:
@@ -1008,8 +1021,9 @@ class FunctionalFit(Fit[Predictors]):
         kept = choose_corrections(kept, y.to_numpy(), family, automatic)
         alike = {n: c.corrected(kept.curves[n].corrections) for n, c in left.curves.items()}
         left = replace(left, curves=alike)
-        kept = learn_variance(kept, y.to_numpy(), settings, variance_asked(kept.rows))
-        return self._sample(kept, y, settings, self._options_to_refit()), left
+        options = self._options_to_refit()
+        kept = _prepared(kept, y.to_numpy(), settings, variance_asked(kept.rows), options)
+        return self._sample(kept, y, settings, options), left
 
     def sensitivity(self, priors: Priors | None = None, level: float = SURE) -> WindowSensitivity:
         """Refit under other priors, and see whether the windows hold.
@@ -1060,7 +1074,11 @@ class FunctionalFit(Fit[Predictors]):
 
     def _new_cases(self, new: CurveInput, **rows: RowData) -> Predictors:
         covariates, by = rows.pop("covariates", None), rows.pop("by", None)
-        return new_curves(self.data, new, covariates, by, False, **rows)
+        partial = bool(rows.pop("partial", False))
+        return self._imputed(new_curves(self.data, new, covariates, by, partial, **rows))
+
+    def _imputed(self, cases: Predictors) -> Predictors:
+        return imputed_covariates(self.data, cases, self._observations.rng(7))
 
     def _regressors(self) -> Regressors:
         return remarks.regressors(self.data, self._responses.linear)
@@ -1110,12 +1128,21 @@ def fit_functional(
     data, response, settings = read_arguments(X, y, grid, **choices)
     options = options or SamplerOptions()
     options.check_size()
-    data = learn_variance(data, response.to_numpy(), settings, variance)
     if not isinstance(options.random_seed, Integral):
         # A number can be saved, and gives every refit the same start.
         seed = int(np.random.default_rng(options.random_seed).integers(2**63))
         options = replace(options, random_seed=seed)
+    data = _prepared(data, response.to_numpy(), settings, variance, options)
     fit = FunctionalFit._sample(data, response, settings, options)
     if not fit.converged:
         warnings.warn(fit._own_warnings()[0], ConvergenceWarning, stacklevel=3)
     return fit
+
+
+def _prepared(
+    data: Predictors, y: np.ndarray, settings: Settings, variance: Variance, options: SamplerOptions
+) -> Predictors:
+    """The predictors with a posterior draw of any missing cells, and then any learnt variances."""
+    if data.rows.to_impute:
+        data = with_drawn_table(learn_variance(data, y, settings, "constant"), y, settings, options)
+    return learn_variance(data, y, settings, variance)

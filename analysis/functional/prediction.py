@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from bayesift.analysis.functional.estimates import CoefficientEstimates
 from bayesift.analysis.functional.forecast import draw_unknown
+from bayesift.analysis.imputation import spread_of_linear
 from bayesift.analysis.prediction import RowData
 from bayesift.custom_steps.functional.layout import SHARED
 from bayesift.data.arguments import Tabular
@@ -19,7 +20,10 @@ from bayesift.data.curves.grid import CurveData
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.replicates import AveragedScans
 from bayesift.data.least_squares import independent_columns
+from bayesift.data.tables.filling import without_imputations
 from bayesift.inference.functional.posterior import Posterior, View
+from bayesift.inference.imputation.new_rows import impute_new
+from bayesift.models.functional.imputed import curve_context
 from bayesift.models.functional.settings import Settings
 
 #: One kind of curve, or several by name.
@@ -38,8 +42,19 @@ def new_curves(
     new = data.like(X, covariates, by, partial=partial, **roles)
     if extrapolated := sum(curves.n_extrapolated for curves in new.curves.values()):
         message = f"{extrapolated:,} values of the new curves lie beyond their records."
-        warnings.warn(f"{message} They were extrapolated.", stacklevel=3)
+        warnings.warn(f"{message} They were extrapolated.", stacklevel=4)
     return new
+
+
+def imputed_covariates(data: Predictors, cases: Predictors, rng: np.random.Generator) -> Predictors:
+    """Rows with their missing covariates at their means, and with the spread about those."""
+    design, fitted, new = data.design, data.rows.gaps, cases.rows.gaps
+    if design is None or fitted is None or new is None or not cases.rows.incomplete:
+        return cases
+    context = list(zip(curve_context(data, data), curve_context(data, cases), strict=True))
+    every = np.ones(len(design.columns), bool)
+    X, spread = impute_new(design, fitted, new, cases.design_columns, every, context, rng)
+    return cases.with_covariates(X, replace(cases.rows, gaps=None, spread=spread))
 
 
 class LinearPredictor:
@@ -71,7 +86,12 @@ class LinearPredictor:
             values += draw_unknown(self._data, self._posterior, cases)[:, draws]
         if isinstance(self._data, AveragedScans) and not isinstance(cases, AveragedScans):
             values += self._scan_noise(cases, draws)
+        if cases.rows.spread is not None:
+            values += spread_of_linear(cases.rows.spread, self._slopes, len(values), draws)
         return values
+
+    def _slopes(self, draws: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return np.concatenate(self._posterior.slopes)[np.ix_(draws, columns)]
 
     @cached_property
     def _scan_sd(self) -> np.ndarray:
@@ -110,14 +130,19 @@ def split(
         by = replace(data.by, levels=levels, reference=levels[0]) if levels[1:] else None
         data = replace(data, by=by, codes=codes)
     if (design := data.design) is not None:
-        kept = _estimable(data.take(train), design.term_of_column, settings.selected)
+        known = data.take(train)
+        X, rows = without_imputations(design, known.covariates, known.rows)
+        kept = _estimable(known.with_covariates(X), design.term_of_column, settings.selected)
         terms = design.term_of_column[kept]
         design = replace(
             design, columns=tuple(design.columns[j] for j in kept), term_of_column=terms
         )
         data = replace(data, design=design, covariates=data.covariates[:, kept])
         settings = replace(settings, selected=[term for term in settings.selected if term in terms])
-    return *data.adjusted(adjustment).split(train, test), settings
+    known, unseen = data.adjusted(adjustment).split(train, test)
+    if design is not None and known.rows.to_impute:
+        known = known.with_covariates(X[:, kept], replace(known.rows, gaps=rows.gaps))
+    return known, unseen, settings
 
 
 def _estimable(data: Predictors, term_of_column: np.ndarray, selected: list[int]) -> list[int]:

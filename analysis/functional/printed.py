@@ -17,7 +17,6 @@ from bayesift.analysis.display.printed import (
     PrintedSummary,
     coefficient_listing,
     counted,
-    dropped_rows,
     interval,
     listed,
     number,
@@ -27,6 +26,7 @@ from bayesift.analysis.display.printed import (
 )
 from bayesift.analysis.functional.axis import Axis
 from bayesift.analysis.functional.effects import EFFECTS, curve_sds
+from bayesift.analysis.imputation import row_sentences
 from bayesift.analysis.survival.scores import concordance
 from bayesift.inference.functional.posterior import unit_of
 from bayesift.models.functional.corrections import trials_of
@@ -61,7 +61,7 @@ def printed_summary(fit: FunctionalFit) -> PrintedSummary:
     contrasts = " (levels differ from the first at the mean curve)"
     parts: list[str | Listing] = [
         *fit._variance_sentences(),
-        *dropped_rows(fit.n_dropped, fit.n_obs),
+        *row_sentences(fit.data.rows, fit.n_dropped, fit.n_obs),
         *fit._model_sentences(),
         *fit.data.rows.notes,
         *_curve_parts(fit, family.link_units or name, family.ratio_name),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from bayesift.analysis.imputation import with_information
 from bayesift.analysis.responses import Observations
 from bayesift.data.curves.predictors import Predictors
 from bayesift.inference.functional.posterior import Posterior, unit_of
@@ -28,6 +29,7 @@ def summary_table(
     if data.columns and (ratio := seen.family.ratio_name):
         for name, found in _ratios(slopes, ratio, ci_prob).items():
             table[name] = np.r_[np.nan, found, np.full(len(others), np.nan)]
+    table = with_information(table, data.rows, data.columns[: data.adjusting.start])
     return table if seen.family.has_intercept else table.iloc[1:]
 
 

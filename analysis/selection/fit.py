@@ -32,7 +32,13 @@ from bayesift.analysis.selection.models import (
     term_names,
     top_models,
 )
-from bayesift.analysis.selection.prediction import new_points, new_weights, points_of, split
+from bayesift.analysis.selection.prediction import (
+    imputed_points,
+    new_points,
+    new_weights,
+    points_of,
+    split,
+)
 from bayesift.analysis.selection.printed import printed_summary
 from bayesift.analysis.selection.printed_effects import effects_to_show
 from bayesift.analysis.selection.sensitivity import Sensitivity, sensitivity
@@ -472,6 +478,7 @@ class SelectionFit(Fit[Points]):
             for one sd of the column, in sds of a continuous response, and has its own ``_lower``
             and ``_upper``. So has ``odds_ratio``, ``rate_ratio`` or ``hazard_ratio``, which is
             given inclusion. A sampled fit adds the diagnostics of each inclusion probability.
+            With imputed values, ``missing_information`` is the share of ``sd``² that they cause.
         """
         return summary_table(self._under(estimator)._posterior, ci_prob)
 
@@ -611,7 +618,7 @@ class SelectionFit(Fit[Points]):
         0  16.0    7.0   25.0
         """
         fit = self._under(estimator)
-        points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
+        points = self._new_cases(new, trials=trials, offset=offset, groups=groups, time=time)
         return fit._predict(points, ci_prob, target, scale, self._weights(new, points, weights))
 
     def predict_mean(
@@ -636,7 +643,7 @@ class SelectionFit(Fit[Points]):
         -------
         ndarray of shape (rows,)
         """
-        points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
+        points = self._new_cases(new, trials=trials, offset=offset, groups=groups, time=time)
         precision = None
         if self._problem.noise.dependent:
             precision = self._new_weights(points, self._weights(new, points, weights))
@@ -667,7 +674,7 @@ class SelectionFit(Fit[Points]):
         DataFrame
             A row for each of ``new``, and a column for each draw.
         """
-        points = new_points(self.table, new, trials=trials, offset=offset, groups=groups, time=time)
+        points = self._new_cases(new, trials=trials, offset=offset, groups=groups, time=time)
         precision = self._new_weights(points, self._weights(new, points, weights))
         return draw_responses(self._responses, points, random_seed, precision)
 
@@ -697,7 +704,10 @@ class SelectionFit(Fit[Points]):
         return Observations(table.design.response, table.y, table.weights, points, *model, offset)
 
     def _new_cases(self, new: Tabular, **rows: RowData) -> Points:
-        return new_points(self.table, new, **rows)
+        return self._imputed(new_points(self.table, new, **rows))
+
+    def _imputed(self, cases: Points) -> Points:
+        return imputed_points(self._posterior, cases, self._observations.rng(7))
 
     def _variable(self, name: str) -> np.ndarray:
         return self.table.variable(variable_named(self.table.design, name, "by"))
@@ -733,7 +743,7 @@ class SelectionFit(Fit[Points]):
     def _exact_intervals(
         self, cases: Points, weights: np.ndarray | None, levels: np.ndarray, with_noise: bool
     ) -> np.ndarray | None:
-        if (predictive := self._posterior.predictive()) is None:
+        if cases.rows.spread or (predictive := self._posterior.predictive()) is None:
             return None
         noise = self._row_variances(len(cases.at), weights)
         if not with_noise:
@@ -744,7 +754,7 @@ class SelectionFit(Fit[Points]):
     def _exact_scores(
         self, cases: Points, y: np.ndarray, weights: np.ndarray | None, levels: np.ndarray
     ) -> np.ndarray | None:
-        if (predictive := self._posterior.predictive(coarse=True)) is None:
+        if cases.rows.spread or (predictive := self._posterior.predictive(coarse=True)) is None:
             return None
         noise = self._row_variances(len(y), weights)
         gaps = y - self._linear_mean(cases) - offset_of(cases)
@@ -813,6 +823,8 @@ class SelectionFit(Fit[Points]):
         elif table and variance is None:
             variance = variance_asked(self.table.rows)
         problem = make_problem(table or self.table, **same | self._problem.restrictions | changes)
+        if table or "family" in changes:
+            problem = _on_drawn_table(problem, self._posterior.options)
         return problem if variance is None else learn_variance(problem, variance)
 
     def _inclusion_with(self, changes: dict[str, Any]) -> tuple[np.ndarray, bool]:
@@ -1154,9 +1166,19 @@ def fit_selection(
     options.check_size()
     problem = make_problem(table, **arguments)
     check_no_sets_forced(problem)
+    problem = _on_drawn_table(problem, options)
     if exposure is not None:
         problem = adjusted_problem(problem, exposure, options, arguments)
     problem = learn_variance(problem, variance)
     posterior = solve(problem, method, sampler, options)
     warn_unless_converged(posterior, stacklevel=3)
     return SelectionFit(posterior, problem.prior)
+
+
+def _on_drawn_table(problem: Problem, options: SamplerOptions) -> Problem:
+    """The problem on one posterior draw of any missing cells, under equal variances."""
+    if not problem.table.rows.to_impute:
+        return problem
+    from bayesift.inference.selection.imputed.sampled import with_drawn_table
+
+    return with_drawn_table(learn_variance(problem, "constant"), options)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayesift.analysis.imputation import spread_of_linear
 from bayesift.data.rows import Rows
 from bayesift.inference.selection.posterior import Posterior
 
@@ -79,4 +80,7 @@ class DrawnCoefficients:
         used = np.unique(slopes.indices)
         slopes = slopes[:, used].toarray() if len(used) <= _MOST_DENSE_COLUMNS else slopes[:, used]
         centred = points.columns(used) - self.centre[used]
-        return self.centred_intercept[draws] + centred @ slopes.T
+        linear = self.centred_intercept[draws] + centred @ slopes.T
+        if points.rows.spread is not None:
+            linear += spread_of_linear(points.rows.spread, self.beta, len(linear), draws)
+        return linear

@@ -14,9 +14,16 @@ from bayesift.data.errors import DataError
 from bayesift.data.least_squares import independent_columns
 from bayesift.data.row_reading import new_rows
 from bayesift.data.source import as_numbers, as_series, check_same_rows, is_labelled
+from bayesift.data.tables.filling import without_imputations
+from bayesift.data.tables.incomplete import read_new
 from bayesift.data.tables.table import Table
+from bayesift.inference.imputation.new_rows import impute_new
+from bayesift.inference.selection.posterior import Posterior
 from bayesift.models.selection.priors import Prior
 from bayesift.models.selection.problem import Problem
+
+# A new row's missing cell is averaged over if its column is at least this likely to be in.
+_MATTERS = 0.002
 
 
 def points_of(table: Table) -> Points:
@@ -26,8 +33,23 @@ def points_of(table: Table) -> Points:
 
 def new_points(table: Table, new: Tabular, **roles: RowData) -> Points:
     """New rows, coded like ``table``. ``roles`` are their trials, offset, groups and time."""
-    X, index = table.design.matrix(new)
-    return Points(X, np.arange(len(X)), index, new_rows(table.rows, new, index, **roles))
+    X, index, gaps = read_new(table.design, table.rows.gaps, new)
+    rows = replace(new_rows(table.rows, new, index, **roles), gaps=gaps)
+    return Points(X, np.arange(len(X)), index, rows)
+
+
+def imputed_points(posterior: Posterior, points: Points, rng: np.random.Generator) -> Points:
+    """Rows with their missing cells at their means, and with the spread about those."""
+    problem, new = posterior.problem, points.rows.gaps
+    if (fitted := problem.table.rows.gaps) is None or new is None or not points.rows.incomplete:
+        return points
+    matters = posterior.summaries.present[problem.kernel_columns[1:]] >= _MATTERS
+    X, spread = impute_new(
+        problem.table.design, fitted, new, points.matrix[points.at], matters, [], rng
+    )
+    return Points(
+        X, np.arange(len(X)), points.index, replace(points.rows, gaps=None, spread=spread)
+    )
 
 
 def new_weights(
@@ -61,6 +83,8 @@ def split(
     Where the rows lack a level of a factor, its column goes, and the factor stays.
     """
     known, unseen = problem.table.take(train), problem.table.take(test)
+    X, rows = without_imputations(known.design, known.X, known.rows)
+    known = replace(known, X=X, rows=rows)
     design, kept = known.design, _informed_columns(problem, known.X)
     if kept.all():
         return known, points_of(unseen), prior

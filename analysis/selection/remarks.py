@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from bayesift.analysis.checks.working import Regressors
-from bayesift.analysis.display.printed import dropped_rows, number
+from bayesift.analysis.display.printed import number
+from bayesift.analysis.imputation import row_sentences
 from bayesift.data.source import listing, quoted
 from bayesift.data.tables.table import Table
 from bayesift.models.selection.model_priors import TAPER
@@ -20,7 +21,7 @@ _LIKELY, _MOST_HELD = 0.25, 120
 
 def on_rows(table: Table) -> list[str]:
     """Which rows count, and how much. These notes come first, and open the printed fit."""
-    said = dropped_rows(table.n_dropped, table.n_obs)
+    said = row_sentences(table.rows, table.n_dropped, table.n_obs)
     if (weights := table.given_weights) is not None:
         by = f" by {table.weights_name}" if table.weights_name else ""
         said.append(

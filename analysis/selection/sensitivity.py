@@ -143,7 +143,7 @@ def sensitivity(
     kept = () if isinstance(own, Jeffreys) else ("mean", "intercept_inside", "proper")
     options = {name: getattr(own, name) for name in kept}
     others: list[Prior] = [replace(PRIORS[name], **options) for name in _USUAL]
-    if not fit._problem.family.is_gaussian:
+    if not fit._problem.family.is_gaussian or fit.table.rows.to_impute:
         others = [prior for prior in others if prior.joint]
     if model_priors is None:
         model_priors = _usual_model_priors(fit) if priors is None else ()

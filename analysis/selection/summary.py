@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import norm
 
+from bayesift.analysis.imputation import with_information
 from bayesift.inference.selection.posterior import Posterior
 from bayesift.inference.t_mixture import tails
 from bayesift.models.selection.problem import Problem
@@ -32,6 +33,7 @@ def summary_table(posterior: Posterior, ci_prob: float) -> pd.DataFrame:
     for name in ("mcse", "r_hat", "ess") if posterior.mixing else ():
         more[name] = by_column(getattr(posterior.mixing, name), np.nan)
     table = table.assign(**more).iloc[0 if problem.family.has_intercept else 1 :].copy()
+    table = with_information(table, problem.table.rows, list(design.columns))
     parameters = {name: posterior.parameter_values(name) for name in problem.noise.reported}
     if problem.family.parameters:
         parameters |= problem.family.reported(posterior.draws.values[:, 0], posterior.draws.scalars)

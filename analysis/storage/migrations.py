@@ -98,7 +98,7 @@ def _selection_to_4(record: Record) -> None:
 
 
 def _unchanged(record: Record) -> None:
-    """The next format adds only what an earlier fit has not, such as learnt variances or events."""
+    """The next format adds only what an earlier fit has not, such as events or imputed cells."""
 
 
 _STEPS = {
@@ -106,10 +106,12 @@ _STEPS = {
     ("selection", 2): _selection_to_3,
     ("selection", 3): _selection_to_4,
     ("selection", 4): _unchanged,
+    ("selection", 5): _unchanged,
     ("functional", 1): _functional_to_2,
     ("functional", 2): _functional_to_3,
     ("functional", 3): _unchanged,
     ("functional", 4): _unchanged,
+    ("functional", 5): _unchanged,
 }
 
 

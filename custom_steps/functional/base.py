@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayesift.custom_steps.functional.layout import Layout
+from bayesift.custom_steps.functional.target import Collapsed
 
 #: The model's variables by role, in the data's units. Also the state's score, ``log_posterior``;
 #: the heights that go with that score, ``peak``; and the work done, ``moves``.
@@ -47,6 +48,10 @@ class FunctionalChain:
         """Follow an offset that has moved."""
         self._offset = np.zeros(len(self._y)) + offset / self._layout.response_unit
         self._aim()
+
+    def use(self, regression: Collapsed) -> None:
+        """Go on with other values of the covariates, under the same layout."""
+        raise NotImplementedError
 
     def shift_intercept(self, change: float) -> None:
         """Add to the intercept, as a step does that takes as much from the offset."""

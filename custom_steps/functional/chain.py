@@ -77,6 +77,10 @@ class CollapsedChain(FunctionalChain):
     def n_moves(self) -> int:
         return self._effort.n_moves
 
+    def use(self, regression: Collapsed) -> None:
+        self._regression = regression
+        self._aim()
+
     def shift_intercept(self, change: float) -> None:
         self._state.fixed[0] += change / self._layout.response_unit
 

@@ -81,11 +81,18 @@ class CorrelatedChain(CollapsedChain):
         self._noise = noise
         super().__init__(regression, y, n_moves, rng, offset)
 
+    def use(self, regression: Collapsed) -> None:
+        super().use(regression)
+        self._surrogates.forget()
+        self._nearest()
+
+    def _build(self, theta: np.ndarray) -> _Whitened:
+        return _Whitened(self._regression, self._noise, theta)
+
     def _start(self) -> None:
         theta = self._rng.normal(size=len(self._noise.names))
         self._V = self._correlation(theta)
-        build = partial(_Whitened, self._regression, self._noise)
-        self._surrogates = Surrogates(build, self._regression.nbytes, theta)
+        self._surrogates = Surrogates(self._build, self._regression.nbytes, theta)
         self._aim()
         self._scatter(self._nearest().target)
         for _ in range(2):

@@ -48,8 +48,6 @@ def prepare_generalised(
     """Check the response's size, and return the chain's constructor with the data filled in."""
     likelihood = family.likelihood(y, rows)
     check_total(family.n_events(likelihood.y, likelihood.trials), MOST_FOR_CURVES)
-    if rows.strata is not None:
-        regression = regression.whitened(rows.within_strata)
     return partial(GeneralisedChain, family, likelihood, rows.groups, regression)
 
 
@@ -74,6 +72,15 @@ class GeneralisedChain(CollapsedChain):
         self._bold_acceptance, self._log_slack = 0.5, -1.0
         self._sums: np.ndarray | float = 0.0
         super().__init__(regression, likelihood.y, n_moves, rng, offset)
+
+    def use(self, regression: Collapsed) -> None:
+        if self._has_risk_sets:  # The events' mean η has a factor of its own, and must stay.
+            events = self._nuisance.likelihood.y
+            old, new = (r.fit(self._state)[: len(events)] for r in (self._regression, regression))
+            self._state.fixed[0] += np.average(old - new, weights=events)
+        super().use(regression)
+        self._surrogates.forget()
+        self._nearest()
 
     @property
     def _variance(self) -> float:

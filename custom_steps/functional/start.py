@@ -49,10 +49,9 @@ def prepare_chains(
     make: Callable[..., FunctionalChain]
     if sampler == "gibbs":
         return ChainStarter(partial(GibbsChain, Uncollapsed(layout, curves[0]), y), rows.offset)
-    regression, root = Collapsed.of(layout, curves, scalars, codes), np.ones(len(y))
-    if rows.precisions is not None:
-        root = np.sqrt(rows.precisions)
-        regression, y = regression.whitened(lambda columns: root[:, None] * columns), root * y
+    regression = regression_of(layout, curves, scalars, codes, rows)
+    root = np.ones(len(y)) if rows.precisions is None else np.sqrt(rows.precisions)
+    y = root * y
     if not family.is_gaussian:
         make = prepare_generalised(family, y, rows, regression)
     elif noise.dependent:
@@ -61,3 +60,14 @@ def prepare_chains(
         regression.given(np.zeros(len(y)))  # takes the Gram matrix once, and not in each thread
         make = partial(CollapsedChain, regression, y)
     return ChainStarter(make, rows.offset, root)
+
+
+def regression_of(
+    layout: Layout, curves: Sequence[np.ndarray], scalars: np.ndarray, codes: np.ndarray, rows: Rows
+) -> Collapsed:
+    """The regression that the chains take: on weighted rows, and within any strata."""
+    regression = Collapsed.of(layout, curves, scalars, codes)
+    if rows.precisions is not None:
+        root = np.sqrt(rows.precisions)
+        regression = regression.whitened(lambda columns: root[:, None] * columns)
+    return regression if rows.strata is None else regression.whitened(rows.within_strata)

@@ -38,6 +38,10 @@ class Surrogates(Generic[Surrogate]):
             self._built[which] = self._build(self._nodes[which])
         return self._built[which]
 
+    def forget(self) -> None:
+        """Build each surrogate again when it is next wanted, since the data have changed."""
+        self._built: dict[int, Surrogate] = {}
+
     def observe(self, value: np.ndarray) -> np.ndarray | None:
         """Take note of a tuning draw. At the end of a window, returns all of its values."""
         self._seen.append(value)
@@ -58,4 +62,4 @@ class Surrogates(Generic[Surrogate]):
             widest = sets.pop()
             sets += np.array_split(widest[widest[:, spread.argmax()].argsort()], 2)
         self._nodes = np.array([some.mean(axis=0) for some in sets])
-        self._built: dict[int, Surrogate] = {}
+        self.forget()

@@ -17,7 +17,7 @@ from bayesift.models.functional.priors import NIG
 from bayesift.models.functional.settings import Settings, make_settings
 from bayesift.models.noise import Noise, with_noise
 
-_OF_THE_DATA = ("covariates", "by", "dropna", "preprocess", *ARGUMENTS)
+_OF_THE_DATA = ("covariates", "by", "dropna", "impute", "auxiliary", "preprocess", *ARGUMENTS)
 
 
 def read_arguments(

@@ -56,7 +56,7 @@ def curve_candidates(data: Predictors, names: list[str] | None) -> Candidates:
     labels: dict[int, str] = {}
     first, forced = 0, []
     if data.design:
-        own = data.covariates[:, : data.adjusting.start]
+        own = data.design_columns
         found = term_candidates(data.design, own, names and [n for n in names if n in terms])
         labels = {j: found.name_of(j) for j in found.features.tolist()}
         first, forced = found.columns.shape[1], list(found.forced)

@@ -40,6 +40,12 @@ class Independent(Noise):
     def whiten(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return columns
 
+    def solve(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return columns
+
+    def precisions(self, values: np.ndarray) -> np.ndarray:
+        return np.ones(self.n)
+
     def log_det(self, values: np.ndarray) -> float:
         return 0.0
 

@@ -30,7 +30,7 @@ from bayesift.models.selection.priors import EBGlobal, Mixture, Plugin, Zellner
 from bayesift.models.selection.problem import Problem, make_problem, possible_models
 from bayesift.models.selection.restricted_prior import indicators
 
-_ABOUT_ROWS = ("weights", "dropna", *ARGUMENTS)
+_ABOUT_ROWS = ("weights", "dropna", "impute", *ARGUMENTS)
 
 
 def zellner(X: Any, y: Any, *, offset: Any = None, **options: Any) -> pm.Model:

@@ -11,7 +11,7 @@ import numpy as np
 from bayesift.custom_steps.base.family import MOST_FOR_SELECTION, check_total
 from bayesift.custom_steps.kernels.selection.glm.prior import X_START, X_STEP, GPrior
 from bayesift.custom_steps.selection.glm.indicators import Indicators
-from bayesift.custom_steps.selection.glm.target import GlmTarget, standardise
+from bayesift.custom_steps.selection.glm.target import Columns, GlmTarget, standardise
 from bayesift.custom_steps.selection.table import Shape
 from bayesift.data.errors import DataError
 from bayesift.models.selection.priors import Mixture, Zellner
@@ -106,15 +106,12 @@ def glm_target(problem: Problem) -> GlmTarget:
         assert isinstance(problem.prior, Zellner)
         least = np.full(most + 1, problem.prior.value(g_shape(problem, 0)))
         prior = GPrior(least, np.zeros(most + 1), np.zeros((0, 0)), mean, precision)
-    columns = standardise(problem.contrasts, problem.form.order, q, likelihood.trials)
-    widths = np.diff(problem.space.starts)
-    in_factor = np.r_[np.arange(q) > 0, np.repeat(widths > 1, widths)]
-    in_factor &= not family.has_risk_sets  # Its information is not sparse.
+    columns, indicators = glm_columns(problem, likelihood.trials)
     return GlmTarget(
         family=family,
         likelihood=likelihood,
         columns=columns,
-        indicators=Indicators(table.X, problem.form.order, in_factor, columns.scale),
+        indicators=indicators,
         offset=np.zeros(len(table.y)) if offset is None else offset / unit,
         origin=origin,
         unit=unit,
@@ -126,6 +123,15 @@ def glm_target(problem: Problem) -> GlmTarget:
         listed=possible_models(problem),
         groups=table.rows.groups,
     )
+
+
+def glm_columns(problem: Problem, trials: np.ndarray) -> tuple[Columns, Indicators]:
+    """All of the target that depends on X."""
+    order, q, widths = problem.form.order, problem.form.base, np.diff(problem.space.starts)
+    columns = standardise(problem.contrasts, order, q, trials)
+    in_factor = np.r_[np.arange(q) > 0, np.repeat(widths > 1, widths)]
+    in_factor &= not problem.family.has_risk_sets  # Its information is not sparse.
+    return columns, Indicators(problem.table.X, order, in_factor, columns.scale)
 
 
 def _most_columns(problem: Problem) -> int:

@@ -15,6 +15,7 @@ from bayesift.custom_steps.selection.evidence import Evidence, column_owners
 from bayesift.custom_steps.selection.regression import Form, Reduction, Regression
 from bayesift.data.arguments import check_count
 from bayesift.data.errors import DataError
+from bayesift.data.gaps import Gaps
 from bayesift.data.source import suggestion
 from bayesift.data.tables.design import Design
 from bayesift.data.tables.table import Table
@@ -218,6 +219,13 @@ class Problem:
         """A problem with the same data and form, which shares the work done on them."""
         other = replace(self, **changes)
         vars(other).update({k: v for k, v in vars(self).items() if k in ("regression",)})
+        return other
+
+    def on(self, X: np.ndarray, gaps: Gaps | None = None) -> "Problem":
+        """The same problem on another completion of its table, and with any other ``gaps``."""
+        rows = replace(self.table.rows, gaps=gaps) if gaps else self.table.rows
+        other = replace(self, table=replace(self.table, X=X, rows=rows))
+        vars(other).update({k: v for k, v in vars(self).items() if k == "restricted"})
         return other
 
     @property

@@ -38,6 +38,8 @@ def functional(
     period: Length | Mapping[str, Length] = None,
     preprocess: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
     dropna: bool = False,
+    impute: bool = False,
+    auxiliary: str | Sequence[str] | None = None,
     n_intervals: Count | Mapping[str, Count] = "auto",
     max_half_width: Length | Mapping[str, Length] = None,
     prior: Adaptive | NIG | None = None,
@@ -63,7 +65,7 @@ def functional(
     grid : sequence of T numbers or dates, or a dict of those by name, optional
         Ascending or descending, even or not. By default the headers of X, or 0, 1, ...
     covariates : table of n rows, optional
-        Numbers and categories.
+        Numbers and categories. A list of completed tables is pooled.
     select : bool, or names of covariates, default False
         The covariates that the data may leave out. The others are in every model.
     by : array of shape (n,), or the name of a column of `covariates`, optional
@@ -100,6 +102,11 @@ def functional(
         "auto" takes the one that best predicts rows left out; see ``fit.preprocessing()``.
     dropna : bool, default False
         Whether to leave out the rows that lack a value, and report how many.
+    impute : bool, default False
+        Whether to draw the missing covariates with the rest of the posterior, as missing at random.
+        Rows that lack anything else are left out.
+    auxiliary : list of str, optional
+        Columns of `covariates` that stay out of the model, and only help to impute.
     n_intervals : "auto" or int, or a dict of those by curve, default "auto"
         "auto" learns the number, which may be zero. Under ``priors.NIG`` it means 3, unless the
         prior's arrays say otherwise.
@@ -157,6 +164,8 @@ def functional(
         period=period,
         preprocess=preprocess,
         dropna=dropna,
+        impute=impute,
+        auxiliary=auxiliary,
         options=SamplerOptions(draws, tune, chains, cores, random_seed, progressbar),
         select=select,
         regions=regions,

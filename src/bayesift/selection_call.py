@@ -1,5 +1,7 @@
 """``bs.select``."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -42,6 +44,8 @@ def select(
     models: Models | None = None,
     weights: ArrayLike | None = None,
     dropna: bool = False,
+    impute: bool = False,
+    auxiliary: str | Sequence[str] | None = None,
     sampler: str = "auto",
     draws: int = 1000,
     tune: int = 300,
@@ -56,7 +60,8 @@ def select(
     ----------
     X, y
         A formula and a table, as in ``select("y ~ a + b", data)``; or the predictors, (n, p), and
-        the response, (n,), as arrays or pandas objects.
+        the response, (n,), as arrays or pandas objects. In place of the table or the predictors,
+        a list of completed ones is pooled.
     data : table, optional
         The formula's table, by name.
     family : str or Family, default "auto"
@@ -113,6 +118,11 @@ def select(
         Precisions: row i has variance σ²/wᵢ.
     dropna : bool, default False
         Drop incomplete rows, and report how many, in place of an error.
+    impute : bool, default False
+        Draw the missing predictors with the rest of the posterior, as missing at random. Only rows
+        that lack the response, or a weight, offset, group or time, are dropped.
+    auxiliary : list of str, optional
+        Columns that are no predictors, and only help to impute.
     sampler : {"auto", "collapsed", "wide", "gibbs"}, default "auto"
         See :class:`bayesift.custom_steps.ZellnerStep`.
     draws, tune, chains, cores, random_seed, progressbar
@@ -151,6 +161,8 @@ def select(
         groups=groups,
         time=time,
         dropna=dropna,
+        impute=impute,
+        auxiliary=auxiliary,
         heredity=heredity,
     )
     return fit_selection(

@@ -75,6 +75,20 @@ class GlmChain:
         """Replace the whole offset, in the data's units."""
         self._offset = np.asarray(offset, float) / self.target.unit
 
+    def use(self, target: GlmTarget) -> None:
+        """Go on with other values of the same columns, at the same coefficients."""
+        coefficients, level = self.coefficients(), self._level_at_events()
+        self.target = self._planner.target = target
+        self._theta = target.in_kernel_units(coefficients)
+        # The events' mean η has a factor of its own in the kernels, and so must stay as it is.
+        self._theta[0] += (level - self._level_at_events()) / target.columns.values[0, 0]
+
+    def _level_at_events(self) -> float:
+        if not self.target.family.has_risk_sets:
+            return 0.0
+        (members, theta), events = self.active(), self.target.likelihood.y
+        return float(theta @ (self.target.columns.values[members] @ events) / events.sum())
+
     def active(self) -> tuple[np.ndarray, np.ndarray]:
         """The model's columns in order, and their coefficients in the kernels' units."""
         return self._members, self._theta[self._members]

@@ -46,6 +46,8 @@ def functional(
         bool, Option("--independent", help="Do not group, average or correlate related rows.")
     ] = False,
     dropna: shared.Dropna = False,
+    impute: shared.Impute = False,
+    auxiliary: shared.Auxiliary = None,
     covariate: Annotated[
         list[str] | None, Option(metavar="NAME", help="A column in every model. Repeatable.")
     ] = None,
@@ -114,7 +116,10 @@ def functional(
     response = data.find(response, "--response")
     order_classes(data, response, order)
     candidates = columns(data, candidate, "--candidate")
-    covariates = list(dict.fromkeys([*columns(data, covariate, "--covariate"), *candidates]))
+    helpers = columns(data, auxiliary, "--auxiliary")
+    covariates = list(
+        dict.fromkeys([*columns(data, covariate, "--covariate"), *candidates, *helpers])
+    )
     level = [data.find(by, "--by")] if by else []
     data.check([response, *covariates, *level])
     sources = read_curve_files(files, layout, dialect)
@@ -148,6 +153,8 @@ def functional(
             select=candidates or False,
             by=table[level[0]] if level else None,
             dropna=dropna,
+            impute=impute,
+            auxiliary=helpers,
             **roles,
             **options,
         )

@@ -61,6 +61,12 @@ Variance = Annotated[
     ),
 ]
 Dropna = Annotated[bool, Option("--dropna", help="Leave out incomplete rows.")]
+Impute = Annotated[
+    bool, Option("--impute", help="Draw the missing predictors, and keep their rows.")
+]
+Auxiliary = Annotated[
+    list[str] | None, Option(metavar="NAME", help="A column that only helps to impute. Repeatable.")
+]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers do the work.")
 ]

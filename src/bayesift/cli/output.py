@@ -34,7 +34,7 @@ _REMEDIES = _ADVICE | {
     r"replace (\S+) with NaN": r"pass --missing \1",
     r"put the call inside `with bayesift\.real_values\((\S+)\):`": r"pass --real \1",
     r"as pd\.Categorical.*?formula\.": "as --order low,middle,high.",
-    r"pass dropna=True": "pass --dropna",
+    r"\b(dropna|impute)=True": r"--\1",
     r"[Pp]ass bayesift\.recorded\(curves\)": "pass --interpolate",
     r"In bayesift\.recorded, ends=": "ends=",
     r"use fit\.forecast": "use --partial",
@@ -45,7 +45,7 @@ _REMEDIES = _ADVICE | {
     r"until='20 May'": "--until '20 May'",
     r"Leave it out(, or make it the index)?\.": "Leave it out, with --drop or in the formula.",
     r"\b(ends|method|heredity|sampler)='(\w+)'": r"--\1 \2",
-    r"\b(trials|offset|site|period|event|entry|strata)=(?=[ ,.]|$)": r"--\1",
+    r"\b(trials|offset|site|period|event|entry|strata|auxiliary)=(?=[ ,.]|$)": r"--\1",
     r"\bmax_(size|gap)\b(?!')": r"--max-\1",
 }
 

@@ -163,10 +163,17 @@ def _selection(fit: "SelectionFit", request: _Request) -> "pd.DataFrame":
     names = list(design.inputs)
     if weights := fit.table.weights_name:
         names += [weights] if data.spelled(weights) in data.frame.columns else []
+    names += _helpers(fit.table.rows, data)
     found |= {name: data.find(name, "For this fit") for name in names}
     data.check(found.values())
     new = data.frame[list(found.values())].set_axis(list(found), axis=1)
     return request.answer(fit, new, new.index if ids is None else pd.Index(ids), **options)
+
+
+def _helpers(fitted: "Rows", data: "DataFile") -> list[str]:
+    """The columns of the file from which the fit can impute."""
+    names = fitted.gaps.names if fitted.gaps else ()
+    return [name for name in names if data.spelled(name) in data.frame.columns]
 
 
 def _curves(
@@ -198,7 +205,8 @@ def _curves(
     sources = read_curve_files(files, layout, dialect)
     along, times = split_times(request.rows.time, [data, *sources.values()], layout.label)
     options, found = request.roles(data, fit.data.rows, times)
-    found |= {name: data.find(name, "For this fit") for name in (design.inputs if design else ())}
+    names = [*(design.inputs if design else ()), *_helpers(fit.data.rows, data)]
+    found |= {name: data.find(name, "For this fit") for name in names}
     level = [data.find(by, "--by")] if by else []
     scalars = [*found.values(), *level]
     data.check(scalars)

@@ -61,6 +61,8 @@ def select(
         str | None, Option(metavar="NAME", help="The column of the rows' precisions.")
     ] = None,
     dropna: shared.Dropna = False,
+    impute: shared.Impute = False,
+    auxiliary: shared.Auxiliary = None,
     drop: Annotated[
         list[str] | None, Option(metavar="NAME", help="A column to leave out. Repeatable.")
     ] = None,
@@ -134,11 +136,13 @@ def select(
         *options.get("exposure", ()),
     ]
     kept += [t for terms in options.get("models", ()) if isinstance(terms, tuple) for t in terms]
-    needed = [*role_columns, *filter(None, [options.get("weights")])]
+    options["auxiliary"] = helpers = columns(data, auxiliary, "--auxiliary")
+    data.check(helpers)
+    needed = [*role_columns, *helpers, *filter(None, [options.get("weights")])]
     X, y = _arguments(data, response, formula, needed, dropped, kept)
     output.tell(data.notes)
     with output.fitting(scheduler):
-        fit = bayesift.select(X, y, dropna=dropna, **arguments, **options)
+        fit = bayesift.select(X, y, dropna=dropna, impute=impute, **arguments, **options)
     output.write_outputs(fit, report, save)
     _print(fit, form, top)
 

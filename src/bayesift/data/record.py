@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesift.data.arguments import Json
 from bayesift.data.curves.grid import Curves
+from bayesift.data.gaps import Gaps
 from bayesift.data.labels import index_from_dict, index_to_dict
 from bayesift.data.rows import Grouping, Rows, Times
 from bayesift.data.tables.design import Design
@@ -18,11 +19,12 @@ if TYPE_CHECKING:
     import xarray as xr
 
 T = TypeVar("T")
-FORMAT = 5
-_ROW_PARTS: dict[str, type[Rows | Grouping | Times]] = {
+FORMAT = 6
+_ROW_PARTS: dict[str, type[Rows | Grouping | Times | Gaps]] = {
     "rows": Rows,
     "grouping": Grouping,
     "times": Times,
+    "gaps": Gaps,
 }
 
 

@@ -6,6 +6,8 @@ from typing import Protocol, Self, cast
 import numpy as np
 import pandas as pd
 
+from bayesift.data.gaps import Gaps, Spread
+
 #: The code of a group that the fit has not seen.
 NEW = -1
 
@@ -70,6 +72,9 @@ class Rows:
         For survival times: 1 for an event and 0 for censoring, and any time of coming at risk.
     strata
         The rows that share a baseline hazard, or a matched set.
+    gaps, spread
+        If missing predictors are imputed: those of a fit's rows, and what they leave unsure in
+        new rows.
     """
 
     trials: np.ndarray | None = None
@@ -86,6 +91,18 @@ class Rows:
     event: np.ndarray | None = None
     entry: np.ndarray | None = None
     strata: Grouping | None = None
+    gaps: Gaps | None = None
+    spread: Spread | None = None
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether any of the predictors' cells are imputed."""
+        return self.gaps is not None and len(self.gaps.current) > 0
+
+    @property
+    def to_impute(self) -> bool:
+        """Whether the fit itself draws them, and was not given completed tables."""
+        return self.incomplete and not (self.gaps and self.gaps.pooled)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -153,6 +170,8 @@ class Rows:
             event=some(self.event),
             entry=some(self.entry),
             strata=self.strata and self.strata.take(rows),
+            gaps=self.gaps and self.gaps.take(rows),
+            spread=self.spread and self.spread.take(rows),
             original=some(self.original),
             log_jacobian=some(self.log_jacobian),
             groups=tuple(grouping.take(rows) for grouping in self.groups),

@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayesift.data.arguments import Column, Tabular
-from bayesift.data.errors import DataError
+from bayesift.data.errors import DataError, MissingValuesError
 
 # Columns are converted this many cells at a time, so that the result is the only large copy.
 _BLOCK_CELLS = 1 << 20
@@ -175,10 +175,15 @@ def as_numbers(values: pd.Series, what: str) -> np.ndarray:
     return values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
 
 
-def check_finite(values: np.ndarray, what: str, index: pd.Index, remedy: str) -> None:
-    """Refuse missing and infinite values; ``remedy`` is the way out for the missing ones."""
+def missing_values(found: str, index: pd.Index, flagged: np.ndarray) -> MissingValuesError:
+    """The error for what was ``found`` in the flagged rows."""
+    return MissingValuesError(f"{found} in {where(index, flagged)}. {MissingValuesError.WAY_OUT}")
+
+
+def check_finite(values: np.ndarray, what: str, index: pd.Index) -> None:
+    """Refuse missing and infinite values."""
     if np.isnan(values).any():
-        raise DataError(f"{what} has missing values in {where(index, np.isnan(values))}. {remedy}")
+        raise missing_values(f"{what} has missing values", index, np.isnan(values))
     if np.isinf(values).any():
         raise DataError(
             f"{what} has infinite values in {where(index, np.isinf(values))}. "
@@ -237,6 +242,14 @@ class Source:
         """From now on read only the rows where the mask is true."""
         self._rows = rows
         self.index = self.index[rows]
+
+    def borrowing(self, donors: Mapping[str, np.ndarray]) -> "Source":
+        """The same, but that row i of each named column has the value of row ``donors[i]``."""
+        columns = [column.array for _, column in self._frame.iloc[self._rows].items()]
+        for name, rows in donors.items():
+            columns[self._position[name]] = columns[self._position[name]].take(rows)
+        frame = pd.DataFrame(dict(enumerate(columns)), self.index).set_axis(self.names, axis=1)
+        return Source(frame, self.argument, self.labelled)
 
     def column(self, name: str) -> pd.Series:
         """One column. Text that is blank counts as missing."""

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from bayesift.data.errors import DataError
 from bayesift.data.tables.design import Design
+from bayesift.data.tables.incomplete import Missing
 from bayesift.data.tables.inputs import make_design, make_table
 
 N = 72
@@ -139,10 +140,9 @@ def test_every_form_of_input_gives_the_same_table():
 
 def test_text_boolean_and_categorical_columns_need_no_formula():
     data = sample().assign(dose=pd.Categorical([10, 2] * (N // 2), [10, 5, 2]))
-    design, X, index = make_design(data[["g", "flag", "dose"]])
+    design, X, _ = make_design(data[["g", "flag", "dose"]], Missing())
     assert design.columns == ("g[T.b]", "g[T.c]", "flag", "dose[T.2]")
     assert_array_equal(X[:3], [[0, 0, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0]])
-    assert index.equals(data.index)
 
 
 def test_the_table_shares_nothing_with_the_caller():

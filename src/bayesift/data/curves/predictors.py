@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeGuard, cast
 
 import numpy as np
@@ -57,7 +58,8 @@ from bayesift.data.source import (
 from bayesift.data.survival import check_event_not_among, check_follow_up
 from bayesift.data.tables.design import Design, check_complete
 from bayesift.data.tables.factors import Factor
-from bayesift.data.tables.inputs import DROPNA, check_enough_rows, make_design
+from bayesift.data.tables.incomplete import Missing, differing, read_new, split_tables
+from bayesift.data.tables.inputs import check_enough_rows, make_design
 from bayesift.data.tables.roles import Roles, find_row_labels, row_label_notes
 from bayesift.data.tables.row_building import columns_for, find_labels, make_rows
 
@@ -68,7 +70,6 @@ MAX_POINTS = 12_000
 MAX_COVARIATE_COLUMNS = 1_000
 
 _FEWEST_PAST_THRESHOLD = 3
-_COMPLETE = "Fill them in, or remove those rows."
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,11 @@ class Predictors:
         """Where the adjustment's columns lie among ``columns``, and in ``covariates``."""
         return slice(len(self.design.columns) if self.design else 0, self.covariates.shape[1])
 
+    @property
+    def design_columns(self) -> np.ndarray:
+        """Those of ``covariates`` that the caller gave."""
+        return self.covariates[:, : self.adjusting.start]
+
     def anomalies(self, name: str) -> np.ndarray | None:
         """A curve's values less their regression on the adjustment, if that has the season."""
         if self.adjustment is None or "season" not in self.adjustment.terms:
@@ -142,9 +148,14 @@ class Predictors:
             len(self.index)
         )
 
+    def with_covariates(self, X: np.ndarray, rows: Rows | None = None) -> "Predictors":
+        """The same with other values of the design's columns, and with any other ``rows``."""
+        covariates = np.c_[X, self.covariates[:, self.adjusting]]
+        return replace(self, covariates=covariates, rows=rows or self.rows)
+
     def adjusted(self, adjustment: Adjustment | None) -> "Predictors":
         """The same rows with the columns of this adjustment in place of their own."""
-        own = self.covariates[:, : self.adjusting.start]
+        own = self.design_columns
         data = replace(self, covariates=own, adjustment=adjustment)
         if adjustment is None:
             return data
@@ -250,7 +261,7 @@ class Predictors:
         # One row of covariates may come as a Series, whose index is not that of the rows.
         one_row = isinstance(covariates, pd.Series | np.ndarray) and covariates.ndim == 1
         if self.design and one_row and len(next(iter(aligned.values())).values) == 1:
-            matrix: Any = self.design.matrix(covariates)[0]
+            matrix, _, gaps = read_new(self.design, self.rows.gaps, covariates)
             covariates = None
         stated = {"trials": trials, "offset": offset, "groups": groups, "time": time}
         stated |= {"strata": strata}
@@ -276,17 +287,19 @@ class Predictors:
         if groups is not False:
             rows = shared_groups_of_new(rows, self.curves, curves, self.rows)
         if self.design is None:
-            matrix = np.empty((len(index), 0))
+            matrix, gaps = np.empty((len(index), 0)), None
         elif covariates is not None:
-            matrix = self.design.matrix(others["covariates"])[0]
+            matrix, _, gaps = read_new(self.design, self.rows.gaps, others["covariates"])
         codes = np.zeros(len(index), np.int64)
         if self.by is not None:
             source = _source([by] * len(index) if np.isscalar(by) else others["by"], index)
-            check_complete(source, [self.by], _COMPLETE)
+            check_complete(source, [self.by])
             codes = self.by.codes(source)
         if self.adjustment:
             confounding.check_new_rows(self.adjustment, curves, index)
-        new = Predictors(curves, self.design, matrix, self.by, codes, index, rows)
+        new = Predictors(
+            curves, self.design, matrix, self.by, codes, index, replace(rows, gaps=gaps)
+        )
         return new.adjusted(self.adjustment)
 
 
@@ -300,6 +313,8 @@ def make_predictors(
     groups: Tabular | None = None,
     preprocess: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
     dropna: bool = False,
+    impute: bool | None = None,
+    auxiliary: str | Sequence[str] | None = None,
     is_gaussian: Callable[[pd.Series, Rows], bool] = lambda y, rows: False,
     **arguments: Tabular | None,
 ) -> tuple[Predictors, pd.Series]:
@@ -308,6 +323,14 @@ def make_predictors(
     ``is_gaussian(y, rows)`` says whether the family will allow autoregressive noise.
     Returns the predictors, and the response as numbers.
     """
+    missing, (covariates, completions) = (
+        Missing(dropna, impute, auxiliary),
+        split_tables(covariates),
+    )
+    whole = covariates
+    if completions and impute is None:
+        raise DataError("covariates is a list of tables, which only bs.functional pools. Give one.")
+    dropna = dropna or bool(impute or completions)
     tables = [t for t in (covariates, X) if isinstance(t, pd.DataFrame) and not long_columns(t)]
     if isinstance(y, str):
         name, y = y, next((table[y] for table in tables if y in table), y)
@@ -338,20 +361,26 @@ def make_predictors(
         for name, item in given.items()
     }
     others = {"y": y, "covariates": covariates, "by": by, **roles.values()}
+    completed = _completions(whole, covariates, completions)
+    others |= completed
     others = {name: without_ids(values, waiting) for name, values in others.items()}
     curves, others, index = match_rows(curves, **others)
-    covariates = others.pop("covariates")
+    covariates, completions = others.pop("covariates"), list(map(others.pop, completed))
     columns = columns_for({k: v for k, v in others.items() if v is not None}, index)
     n_dropped = 0
     if dropna:
-        keep = complete_rows(curves, covariates, columns)
+        keep = complete_rows(curves, covariates if missing.dropna else None, columns)
         curves = {name: item.take(keep) for name, item in curves.items()}
         columns = {name: values[keep] for name, values in columns.items()}
         covariates = None if covariates is None else rows_of(covariates, keep)
+        completions = [rows_of(table, keep) for table in completions]
         index, n_dropped = index[keep], int(np.count_nonzero(~keep))
     check_enough_rows(len(index), n_dropped)
-    values, classes = read_response(columns.pop("y"), "The response y")
-    check_finite(values, "The response y", index, DROPNA)
+    unusable = ~complete_rows(curves, None, columns)
+    offering = partial(missing.offering, unusable, lambda: ~complete_rows(curves, covariates, {}))
+    with offering():
+        values, classes = read_response(columns.pop("y"), "The response y")
+        check_finite(values, "The response y", index)
     check_no_codes(values, "The response y", index)
     check_varies(values, classes, "The response y")
     confounding.check_not_the_date(curves, values)
@@ -362,9 +391,10 @@ def make_predictors(
         if is_constant(item.values.min(axis=0), item.values.max(axis=0)).all():
             raise DataError(f"All the curves {name!r} are the same, so they explain nothing.")
 
-    design, matrix = None, np.empty((len(index), 0))
+    design, matrix, gaps = None, np.empty((len(index), 0)), None
     if covariates is not None:
-        design, matrix, _ = make_design(covariates)
+        with offering():
+            design, matrix, gaps = make_design(covariates, missing, completions)
         if len(design.columns) > MAX_COVARIATE_COLUMNS:
             raise DataError(
                 f"covariates has {len(design.columns):,} columns, past the limit of "
@@ -376,12 +406,13 @@ def make_predictors(
                 "explain itself. Leave it out."
             )
     factor, codes = None, np.zeros(len(index), np.int64)
-    if by is not None:
-        factor, codes = _levels(_source(columns.pop("by"), index), str(label or "by"))
-    rows = replace(make_rows(roles, columns, DROPNA), classes=classes)
+    with offering():
+        if by is not None:
+            factor, codes = _levels(_source(columns.pop("by"), index), str(label or "by"))
+        rows = replace(make_rows(roles, columns), classes=classes, gaps=gaps)
     if design is not None:
         source = Source(as_frame(covariates, "covariates")[0], "covariates")
-        rows = replace(rows, labels=tuple(find_labels(source, design)))
+        rows = replace(rows, labels=tuple(find_labels(source, design, missing.helpers)))
     check_varies_within(values, rows.groups, "The response y")
     check_follow_up(values, rows, "The response y", index)
     if len(waiting):
@@ -399,6 +430,23 @@ def make_predictors(
         rows = with_shared_groups(predictors.rows, curves, values, by_site, serial)
         predictors = replace(predictors, rows=rows)
     return predictors, response
+
+
+def _completions(
+    whole: Tabular, covariates: Tabular | None, others: list[pd.DataFrame]
+) -> dict[str, Tabular]:
+    """The other completed tables, cut down as the first, ``whole``, was to the ``covariates``."""
+    if not others or not isinstance(whole, pd.DataFrame):
+        return {f"completed table {k}": table.to_numpy() for k, table in enumerate(others, 2)}
+    kept = list(getattr(covariates, "columns", ()))
+    for name in (name for name in whole.columns if name not in kept):
+        if differing(whole, others, [str(name)]).any():
+            raise DataError(
+                f"The completed tables differ in {name!r}, which is no covariate. Leave out the "
+                "rows in which it was missing."
+            )
+    tables = (table[kept].set_axis(whole.index) for table in others if kept)
+    return {f"completed table {k}": table for k, table in enumerate(tables, 2)}
 
 
 def _without_rare_thresholds(curves: dict[str, Curves]) -> tuple[dict[str, Curves], list[str]]:
@@ -493,7 +541,7 @@ def _source(by: Column | None, index: pd.Index | None = None) -> Source:
 
 def _levels(source: Source, label: str) -> tuple[Factor, np.ndarray]:
     factor = Factor(label, {"column": "by"}, levels=())
-    check_complete(source, [factor], _COMPLETE)
+    check_complete(source, [factor])
     factor = factor.learn(source, False)
     return factor, factor.codes(source)
 

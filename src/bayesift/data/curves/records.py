@@ -92,7 +92,7 @@ def recorded(
         labelled = isinstance(data, pd.DataFrame)
     present = ~np.isnan(values)
     row, points, values = row[present], points[present], values[present]
-    check_finite(values, "The curves' value", ids[row], "")
+    check_finite(values, "The curves' value", ids[row])
     counts = np.bincount(row, minlength=len(ids))
     if len(ids) == 0 or counts.min() < 2:
         raise DataError(

@@ -26,9 +26,9 @@ MAX_ADDED_CELLS = 500_000_000
 
 
 def build_design(
-    formula: Formula, source: Source, named: bool, heredity: str, remedy: str
+    formula: Formula, source: Source, named: bool, heredity: str
 ) -> tuple[Design, np.ndarray]:
-    """The design and its checked columns. ``remedy`` is the way out for missing values."""
+    """The design and its checked columns."""
     if not formula.terms:
         raise DataError(f"There are no predictors: {source.argument} gives no column to select.")
     crossed = {i for term in formula.terms if len(term) > 1 for i in term}
@@ -42,7 +42,7 @@ def build_design(
         or not source.holds_numbers(f.label)
     ]
     number = {i: position for position, i in enumerate(recipe)}
-    check_complete(source, [formula.factors[i] for i in recipe], remedy)
+    check_complete(source, [formula.factors[i] for i in recipe])
     measured = [formula.factors[i] for i in recipe if formula.factors[i].levels is None]
     ranges = checked_ranges(source, inputs_of(measured))
     factors = [formula.factors[i].learn(source, i in crossed) for i in recipe]
@@ -73,7 +73,7 @@ def build_design(
     )
     _check_names(design)
     X = design.fill(source, values)
-    low, high = design.check_finite(X, source.index, remedy)
+    low, high = design.check_finite(X, source.index)
     if (constant := is_constant(low, high)).any():
         found = listing(design.columns[j] for j in np.flatnonzero(constant))
         raise DataError(

@@ -2,9 +2,9 @@
 
 import copy
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
 
 import numpy as np
@@ -17,13 +17,11 @@ from bayesift.data.source import (
     Source,
     as_frame,
     check_finite,
+    missing_values,
     suggestion,
-    where,
 )
 from bayesift.data.tables.expression import columns_of
 from bayesift.data.tables.factors import Block, Factor
-
-_COMPLETE = "Fill them in, or remove those rows."
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,14 +157,22 @@ class Design:
         Columns are matched by name, and others are ignored. One row may be a Series, a dict or a
         1-D array. An array gives the inputs in order.
         """
+        return self.read(self.source(new))
+
+    def source(self, new: Tabular) -> Source:
+        """New data as a table that has all the inputs."""
         source = Source(self._frame(new), "the new data")
         source.require(self.inputs)
+        return source
+
+    def read(self, source: Source) -> tuple[np.ndarray, pd.Index]:
+        """:meth:`matrix`, of a :meth:`source`."""
         if len(source.index) == 0:
             return np.empty((0, len(self.columns))), source.index
-        check_complete(source, self.factors, _COMPLETE)
+        check_complete(source, self.factors)
         checked_ranges(source, list(self.ranges), self.ranges)
         X = self.fill(source, [factor_values(factor, source) for factor in self.factors])
-        self.check_finite(X, source.index, _COMPLETE)
+        self.check_finite(X, source.index)
         return X, source.index
 
     def _frame(self, new: Tabular) -> pd.DataFrame:
@@ -207,24 +213,27 @@ class Design:
         start = np.searchsorted(self.term_of_column, np.arange(len(self.terms)))
         plain = [i for i, blocks in enumerate(self.blocks) if not blocks]
         source.copy_numbers([self.terms[i] for i in plain], X, start[plain])
-        for j, blocks in zip(start.tolist(), self.blocks, strict=True):
-            for block in blocks:
-                coded = [self.factors[i].columns(coding, values[i]) for i, coding in block]
-                for first, *others in product(*coded):
-                    X[:, j] = first
-                    with np.errstate(over="ignore", invalid="ignore"):
-                        for other in others:
-                            X[:, j] *= other
-                    j += 1
+        for term in (term for term, blocks in enumerate(self.blocks) if blocks):
+            for j, column in enumerate(self.term_columns(term, values), start[term]):
+                X[:, j] = column
         return X
 
-    def check_finite(
-        self, X: np.ndarray, index: pd.Index, remedy: str
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def term_columns(
+        self, term: int, values: Sequence[np.ndarray] | Mapping[int, np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        """The columns of a term that is no plain column, given the values of its factors."""
+        for block in self.blocks[term]:
+            coded = [self.factors[i].columns(coding, values[i]) for i, coding in block]
+            for parts in product(*coded):
+                with np.errstate(over="ignore", invalid="ignore"):
+                    column = reduce(np.multiply, parts)
+                yield column
+
+    def check_finite(self, X: np.ndarray, index: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         """Refuse missing and infinite values, and return each column's least and greatest."""
         low, high = X.min(axis=0), X.max(axis=0)
         for j in np.flatnonzero(~(np.isfinite(low) & np.isfinite(high))):
-            check_finite(X[:, j], f"Column {self.columns[j]!r}", index, remedy)
+            check_finite(X[:, j], f"Column {self.columns[j]!r}", index)
         return low, high
 
     def to_dict(self) -> Json:
@@ -260,12 +269,11 @@ def factor_values(factor: Factor, source: Source) -> np.ndarray:
     return factor.numbers(source) if factor.levels is None else factor.codes(source)
 
 
-def check_complete(source: Source, factors: Sequence[Factor], remedy: str) -> None:
+def check_complete(source: Source, factors: Sequence[Factor]) -> None:
     """Refuse missing values in the columns that the factors read."""
     for name in dict.fromkeys(name for f in factors for name in columns_of(f.expression)):
         if (missing := source.column(name).isna().to_numpy()).any():
-            rows = where(source.index, missing)
-            raise DataError(f"Column {name!r} has missing values in {rows}. {remedy}")
+            raise missing_values(f"Column {name!r} has missing values", source.index, missing)
 
 
 def spelling(term: str) -> list[str]:

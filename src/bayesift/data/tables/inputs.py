@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesift.data.arguments import Column, Tabular, check_choice
 from bayesift.data.errors import DataError
+from bayesift.data.gaps import Gaps
 from bayesift.data.missing_codes import check_no_codes, checked_ranges
 from bayesift.data.response import (
     check_not_matched_on,
@@ -37,14 +38,13 @@ from bayesift.data.tables.design import Design, check_complete
 from bayesift.data.tables.expression import columns_of
 from bayesift.data.tables.factors import Factor
 from bayesift.data.tables.formula import Formula, parse_formula
+from bayesift.data.tables.incomplete import Missing, differing, pooled_gaps, read_gaps, split_tables
 from bayesift.data.tables.roles import Roles, find_row_labels, row_label_notes
 from bayesift.data.tables.row_building import columns_for, find_labels, make_rows
 from bayesift.data.tables.table import Table, hidden_inputs
 
 # An intercept, one slope, and the two degrees of freedom that give the slope a variance.
 MIN_ROWS = 4
-
-DROPNA = "Fill them in, or pass dropna=True to leave out incomplete rows."
 
 
 def make_table(
@@ -53,6 +53,8 @@ def make_table(
     *,
     weights: Column | None = None,
     dropna: bool = False,
+    impute: bool | None = None,
+    auxiliary: str | Sequence[str] | None = None,
     heredity: str = "strong",
     **arguments: Tabular | None,
 ) -> Table:
@@ -62,11 +64,13 @@ def make_table(
     ----------
     X, y
         A formula and a table; or the predictors, (n, p), and the response, (n,); or a table and
-        the name of its response column.
+        the name of its response column. The table may be a list of completed tables.
     weights : array of shape (n,), or the name of a column, optional
         Positive precisions. A column named here is not a predictor unless the formula names it.
     dropna : bool, default False
         Leave out the rows that lack a value that the model uses.
+    impute, auxiliary : optional
+        Keep those that lack only predictors, and note the gaps. See :class:`Missing`.
     heredity : {"strong", "none"}, default "strong"
         Decides how interactions of factors are coded.
     **arguments
@@ -76,22 +80,28 @@ def make_table(
     """
     check_choice("heredity", heredity, ("strong", "none"))
     argument, data = ("data", y) if isinstance(X, str) else ("X", X)
+    missing, (data, others) = Missing(dropna, impute, auxiliary), split_tables(data)
+    if others and impute is None:
+        raise DataError(f"{argument} is a list of tables, which only bs.select pools. Give one.")
     frame, named = as_frame(data, argument)
     source = Source(frame, argument, is_labelled(data))
     roles = Roles([source] if named else [], len(frame))
     roles.add_arguments(**arguments)
     weighted = [weights] if isinstance(weights, str) else []
     row_labels = find_row_labels(source)
-    formula = _formula(X, y, source, [*weighted, *roles.reserved, *row_labels])
+    formula = _formula(X, y, source, [*weighted, *roles.reserved, *row_labels, *missing.helpers])
     roles.add_formula(formula)
     response_inputs = list(columns_of(formula.response.expression))
     inputs = inputs_of(formula.factors)
-    source.require([*response_inputs, *inputs, *weighted])
+    source.require([*response_inputs, *inputs, *weighted, *missing.helpers])
     if response_inputs and set(response_inputs) <= set(inputs):
         raise DataError(
             f"The response {formula.response.label!r} is also among the predictors. "
             "Remove it from the right of the formula."
         )
+
+    if clash := set(missing.helpers) & {*response_inputs, *roles.columns_in("event")}:
+        raise DataError(f"auxiliary: {min(clash)!r} is the response, which is used already.")
 
     given = {} if response_inputs else {"y": y}
     if weights is not None:
@@ -100,28 +110,37 @@ def make_table(
     what = f"The response {formula.response.label!r}"
     if "y" in columns:
         _check_not_among(columns["y"], source, inputs)
-    if dropna:
-        incomplete = source.incomplete([*response_inputs, *inputs])
-        for values in columns.values():
-            incomplete |= values.isna().to_numpy()
-        source.keep(~incomplete)
-        columns = {name: values[~incomplete] for name, values in columns.items()}
-    n_dropped = len(frame) - len(source.index)
+    unusable = np.any([source.incomplete(response_inputs), *map(pd.isna, columns.values())], axis=0)
+    if others:
+        unusable |= differing(frame, others, [*response_inputs, *weighted, *roles.columns])
+    if dropna or impute or others:
+        keep = ~(unusable | source.incomplete(inputs if dropna else []))
+        source.keep(keep)
+        columns = {name: values[keep] for name, values in columns.items()}
+    n_dropped, gaps = len(frame) - len(source.index), None
     check_enough_rows(len(source.index), n_dropped)
-    if response_inputs:
-        columns["y"] = _response(formula.response, source)
-    response, classes = read_response(columns.pop("y"), what, formula.response.levels is not None)
-    check_finite(response, what, source.index, DROPNA)
-    check_no_codes(response, what, source.index)
-    check_varies(response, classes, what)
-    precisions = _weights(columns.pop("weights")) if "weights" in columns else None
-    rows = make_rows(roles, columns, DROPNA)
-    design, matrix = build_design(formula, source, named, heredity, DROPNA)
+    if others:
+        gaps = pooled_gaps([source, *(Source(other[keep], argument) for other in others)], inputs)
+    elif impute:
+        source, gaps = read_gaps(source, list(dict.fromkeys([*inputs, *missing.helpers])))
+    with missing.offering(unusable, partial(source.incomplete, inputs)):
+        if response_inputs:
+            columns["y"] = _response(formula.response, source)
+        ordered = formula.response.levels is not None
+        response, classes = read_response(columns.pop("y"), what, ordered)
+        check_finite(response, what, source.index)
+        check_no_codes(response, what, source.index)
+        check_varies(response, classes, what)
+        precisions = _weights(columns.pop("weights")) if "weights" in columns else None
+        rows = make_rows(roles, columns)
+        design, matrix = build_design(formula, source, named, heredity)
     check_not_matched_on(matrix, design.columns, rows)
     check_event_not_among(matrix, design.columns, rows)
     grouped = [*(grouping.name for grouping in rows.groups), *roles.columns_in("event", "strata")]
-    labels = find_labels(source, design, [*response_inputs, *grouped, *formula.subtracted])
-    rows = replace(rows, classes=classes, labels=tuple(labels))
+    labels = find_labels(
+        source, design, [*response_inputs, *grouped, *formula.subtracted, *missing.helpers]
+    )
+    rows = replace(rows, classes=classes, labels=tuple(labels), gaps=gaps)
     check_varies_within(response, rows.groups, what)
     check_follow_up(response, rows, what, source.index)
     if isinstance(X, str):
@@ -175,7 +194,7 @@ def _with_jacobian(rows: Rows, response: Factor, source: Source) -> Rows:
 
 def _weights(column: pd.Series) -> np.ndarray:
     weights = as_numbers(column, "weights")
-    check_finite(weights, "weights", column.index, DROPNA)
+    check_finite(weights, "weights", column.index)
     check_no_codes(weights, "weights", column.index)
     if (unusable := weights <= 0).any():
         raise DataError(
@@ -185,17 +204,24 @@ def _weights(column: pd.Series) -> np.ndarray:
     return weights
 
 
-def make_design(X: Tabular, argument: str = "covariates") -> tuple[Design, np.ndarray, pd.Index]:
-    """Check predictors that come without a response: their design, columns and row labels."""
-    frame, named = as_frame(X, argument)
-    source = Source(frame, argument)
-    source.require(source.names)
+def make_design(
+    X: Tabular, missing: Missing, others: Sequence[Tabular] = ()
+) -> tuple[Design, np.ndarray, Gaps | None]:
+    """Check covariates, which come without a response: their design, columns and gaps.
+
+    ``others`` are further completions of the same table.
+    """
+    frame, named = as_frame(X, "covariates")
+    source, gaps = Source(frame, "covariates"), None
+    source.require([*source.names, *missing.helpers])
     check_enough_rows(len(frame), 0)
-    formula = _main_effects(Factor("", {}), source.names)
-    design, matrix = build_design(
-        formula, source, named, "strong", "Fill them in, or remove those rows."
-    )
-    return design, matrix, source.index
+    inputs = [name for name in source.names if name not in missing.helpers]
+    if others:
+        frames = [frame, *(as_frame(other, "covariates")[0] for other in others)]
+        gaps = pooled_gaps([Source(table, "covariates") for table in frames], inputs)
+    elif missing.impute:
+        source, gaps = read_gaps(source, [*inputs, *missing.helpers])
+    return *build_design(_main_effects(Factor("", {}), inputs), source, named, "strong"), gaps
 
 
 def _formula(X: Tabular, y: Tabular, source: Source, reserved: list[str]) -> Formula:
@@ -244,7 +270,7 @@ def check_enough_rows(n: int, n_dropped: int) -> None:
 
 def _response(response: Factor, source: Source) -> pd.Series:
     if "column" not in response.expression:
-        check_complete(source, [response], DROPNA)
+        check_complete(source, [response])
         checked_ranges(source, inputs_of([response]))
     values = response.categories(source)
     if len(order := response.levels or ()) <= 2:

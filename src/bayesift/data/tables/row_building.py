@@ -17,6 +17,7 @@ from bayesift.data.source import (
     as_numbers,
     as_series,
     listing,
+    missing_values,
     where,
     without_blanks,
 )
@@ -48,14 +49,12 @@ def columns_for(values: Mapping[str, Column | None], index: pd.Index) -> dict[st
     }
 
 
-def make_rows(roles: Roles, columns: Mapping[str, pd.Series], remedy: str) -> Rows:
+def make_rows(roles: Roles, columns: Mapping[str, pd.Series]) -> Rows:
     """The rows of a fit. ``columns`` holds each role's values on the rows that are used."""
     for key, values in columns.items():
         if (missing := values.isna().to_numpy()).any():
             kind = "label" if roles.found[key].argument in LABELS else "value"
-            raise DataError(
-                f"There is a missing {kind} for {key} in {where(values.index, missing)}. {remedy}"
-            )
+            raise missing_values(f"There is a missing {kind} for {key}", values.index, missing)
     given = by_argument(list(roles.found.values()), columns)
     check_spellings(given["groups"] | given["series"] | given["strata"])
     groups = [grouping_of({name: given["groups"][name] for name in g}) for g in roles.groupings]

@@ -13,8 +13,11 @@ from bayesift.custom_steps.functional.effort import WINDOW
 from bayesift.custom_steps.functional.layout import Layout
 from bayesift.custom_steps.functional.start import prepare_chains
 from bayesift.data.curves.predictors import Predictors
+from bayesift.data.gaps import Gaps
+from bayesift.data.tables.filling import Filler
 from bayesift.inference.chains import SamplerOptions, chain_number, run_chains, run_until_converged
 from bayesift.inference.functional.convergence import diagnose
+from bayesift.inference.functional.imputed import ImputingChain, Tables
 from bayesift.inference.functional.posterior import Posterior
 from bayesift.inference.jobs import checkpoint
 from bayesift.models.functional.assembly import make_layout
@@ -24,6 +27,8 @@ from bayesift.models.noise import noise_of
 # A shorter run is taken for a trial, and is not extended.
 _FULL_RUN = 1000
 _R_HAT = 1.01
+# The draws that lead to the fit's own table, where covariates are missing.
+_PILOT = 300
 # An extended chain has at most this many draws for each that is kept, and this many moves.
 _MOST_THINNING, _MOST_MOVES = 8, 50_000_000
 
@@ -60,13 +65,15 @@ class _FunctionalRun:
     #: What a draw costs besides its moves of the intervals, counted in such moves.
     other_work: int
     batches: list[_Batch]
+    tables: Tables | None
     thinning: int = 1
 
     @cached_property
     def posterior(self) -> Posterior:
         by_chain = [batch.draws for batch in self.batches]
         draws = {role: np.stack([chain[role] for chain in by_chain]) for role in by_chain[0]}
-        return Posterior(self.layout, draws)
+        gaps = self.tables and self.tables.found([batch.chain for batch in self.batches])
+        return Posterior(self.layout, draws, gaps=gaps)
 
     def diagnosis(self) -> tuple[float, float]:
         return diagnose(self.data, self.settings, self.posterior)["r_hat"].max(), 0.0
@@ -100,10 +107,29 @@ def sample_posterior(
     )
     # A correction passes over the rows, at about the cost of a move for each.
     correction = len(y) if noise.dependent or not family.is_gaussian else 0
-    batches = _run(partial(start, None), options, 1)
-    run = _FunctionalRun(data, settings, layout, options, correction, batches)
+    begin: Callable[[np.random.Generator], FunctionalChain] = partial(start, None)
+    if tables := Tables(data, y, family, layout) if data.rows.incomplete else None:
+        begin = partial(ImputingChain, begin, tables)
+    batches = _run(begin, options, 1)
+    run = _FunctionalRun(data, settings, layout, options, correction, batches, tables)
     once = settings.sampler == "gibbs" or options.draws < _FULL_RUN
     return (run if once else run_until_converged(run, _R_HAT)).posterior
+
+
+def with_drawn_table(
+    data: Predictors, y: np.ndarray, settings: Settings, options: SamplerOptions
+) -> Predictors:
+    """The predictors with one posterior draw of their missing cells.
+
+    That table serves whatever takes the covariates as known, such as the checks of the residuals.
+    """
+    brief = replace(options, chains=1, tune=_PILOT, draws=1, progressbar=False)
+    gaps = sample_posterior(data, y, settings, brief).gaps
+    assert data.design is not None
+    assert gaps is not None
+    X = Filler(data.design, gaps).matrix(data.design_columns, gaps.completed(gaps.drawn[0]))
+    gaps = Gaps(gaps.names, gaps.labels, gaps.values, gaps.drawn[0])
+    return data.with_covariates(X, replace(data.rows, gaps=gaps))
 
 
 def _run(

@@ -55,6 +55,9 @@ def diagnose(data: Predictors, settings: Settings, posterior: Posterior) -> pd.D
             found = vars(convergence(draws / unit))
             at, mcse = pd.Series(list(places), dtype=object), unit * found["mcse"]
             tables.append(pd.DataFrame({"quantity": quantity, "at": at, **found, "mcse": mcse}))
+        gaps = posterior.gaps or data.rows.gaps
+        for quantity, r_hat in gaps.r_hats.items() if gaps else ():
+            tables.append(pd.DataFrame({"quantity": [quantity], "at": "", "r_hat": r_hat}))
         posterior.diagnostics = pd.concat(tables, ignore_index=True)
     return posterior.diagnostics
 

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from bayesift.custom_steps.functional.layout import SHARED, Layout
 from bayesift.data.curves.predictors import Predictors
+from bayesift.data.gaps import Gaps
 from bayesift.inference.functional.steps import Steps, step_functions
 
 #: A curve, and the sign with which each block enters: (level or SHARED, ±1).
@@ -23,6 +24,8 @@ class Posterior:
     draws: dict[str, np.ndarray]
     #: Kept by ``convergence.diagnose``, which both the sampler and the fit ask.
     diagnostics: pd.DataFrame | None = None
+    #: What the chains drew of any missing covariates. A fit keeps it with its rows.
+    gaps: Gaps | None = None
 
     @cached_property
     def ends(self) -> tuple[np.ndarray, np.ndarray]:

@@ -59,13 +59,15 @@ def mix_samples(
     whole: Summaries,
     weight: np.ndarray,
     parts: Sequence[tuple[Summaries, Sample]],
-    rng: np.random.Generator,
+    chosen: np.ndarray,
 ) -> Sample:
-    """One sample of models from those under each condition, which has a posterior ``weight``."""
+    """One sample of models from those under each condition, which has a posterior ``weight``.
+
+    ``chosen`` is the condition of each draw, (chain, draw).
+    """
     models, places = distinct(*(sample.models for _, sample in parts))
     total, term_weight = np.zeros(len(models)), np.zeros(models.shape)
     draws = np.zeros_like(parts[0][1].draws)
-    chosen = rng.choice(len(parts), draws.shape, p=weight)
     for j, ((summaries, sample), rows) in enumerate(zip(parts, places, strict=True)):
         given_term = np.r_[weight[j] * share(summaries.log_in, whole.log_in), 0]
         np.add.at(total, rows, weight[j] * sample.weight)

@@ -1,6 +1,8 @@
 """Which engine finds a posterior, by the family, the noise and the number of models."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -36,6 +38,9 @@ def solve(
         raise DataError(f"sampler= chooses how to sample, and {method=} does not. Drop one.")
     unseeded, seed = options.random_seed is None, np.random.default_rng(options.random_seed)
     options = replace(options, random_seed=int(seed.integers(2**53)))
+    if problem.table.rows.incomplete:
+        _check_incomplete(problem, method, sampler)
+        return engine_type(problem, method, sampler)(problem, options, sampler).run()
     if not problem.family.is_gaussian:
         return _solve_glm(problem, method, sampler, options)
     kind = engine_type(problem, _gaussian_method(problem, method, sampler), sampler)
@@ -74,10 +79,15 @@ def inclusion_alike(posterior: Posterior, problem: Problem) -> np.ndarray | None
     return np.exp(np.minimum(log_in[:-1] - log_in[-1], 0))
 
 
-def engine_type(problem: Problem, method: str, sampler: str) -> type[Engine]:
+def engine_type(problem: Problem, method: str, sampler: str) -> Callable[..., Engine]:
     """The engine for a method other than ``"auto"``. Samplers are imported only when needed."""
     if sampler == FOREIGN:
         return DrawnEngine
+    if problem.table.rows.incomplete:
+        from bayesift.inference.selection.imputed import pooled, sampled
+
+        pooling = partial(pooled.PoolingEngine, solve, method)
+        return sampled.ImputingEngine if problem.table.rows.to_impute else pooling
     if not problem.family.is_gaussian:
         from bayesift.inference.selection.engines import glm_chains, laplace
 
@@ -96,11 +106,7 @@ def _solve_glm(problem: Problem, method: str, sampler: str, options: SamplerOpti
     from bayesift.inference.selection.scorers.glm import has_laplace
 
     family, log2_count = problem.family.name, problem.restricted.log2_count
-    if sampler != "auto":
-        raise DataError(
-            f"sampler={sampler!r} is for the gaussian family, and this response is {family}. Leave "
-            "it out, and pass method='mcmc' to sample."
-        )
+    _check_sampler(problem, sampler)
     if method == "exact":
         raise DataError(
             f"The {family} family has no evidence in closed form, so method='exact' does not "
@@ -118,6 +124,23 @@ def _solve_glm(problem: Problem, method: str, sampler: str, options: SamplerOpti
     if worth_trying and (posterior := LaplaceEngine(problem, options).attempt()):
         return posterior
     return engine_type(problem, method.replace("auto", "mcmc"), sampler)(problem, options).run()
+
+
+def _check_sampler(problem: Problem, sampler: str) -> None:
+    if sampler != "auto" and not problem.family.is_gaussian:
+        raise DataError(
+            f"sampler={sampler!r} is for the gaussian family, and this response is "
+            f"{problem.family.name}. Leave it out, and pass method='mcmc' to sample."
+        )
+
+
+def _check_incomplete(problem: Problem, method: str, sampler: str) -> None:
+    _check_sampler(problem, sampler)
+    if problem.table.rows.to_impute and method in ("exact", "laplace"):
+        raise DataError(
+            f"impute=True draws the missing values by sampling, so {method=} does not apply. "
+            "Leave method out."
+        )
 
 
 def _gaussian_method(problem: Problem, method: str, sampler: str) -> str:

@@ -116,7 +116,7 @@ class Engine(ABC, Generic[Record]):
     """
 
     #: What ``fit.method`` says.
-    method: ClassVar[str]
+    method: str
     record_type: type[Record]
     record: Record
     #: Whether :meth:`given` can take any model, or only those that were drawn.

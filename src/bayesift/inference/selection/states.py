@@ -4,6 +4,7 @@ A *model* is a row of sorted numbers of free terms, padded with −1. *Columns* 
 kernels have them: the intercept, then the columns of X in ``Form.order``.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -99,6 +100,21 @@ class Draws:
     scalars: dict[str, np.ndarray]
     #: (draws, levels): the effects of all groupings, end to end, where η includes them.
     effects: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, parts: "Sequence[Draws]") -> "Draws":
+        """The draws of some parts, one after another."""
+        ends, width = (
+            np.cumsum([len(p.members) for p in parts]),
+            max(p.members.shape[1] for p in parts),
+        )
+        members, values = np.full((ends[-1], width), -1, np.int32), np.zeros((ends[-1], width))
+        for part, end in zip(parts, ends.tolist(), strict=True):
+            place = slice(end - len(part.members), end), slice(part.members.shape[1])
+            members[place], values[place] = part.members, part.values
+        scalars = {k: np.concatenate([p.scalars[k] for p in parts]) for k in parts[0].scalars}
+        effects = [part.effects for part in parts if part.effects is not None]
+        return cls(members, values, scalars, np.concatenate(effects) if effects else None)
 
     def take(self, rows: np.ndarray) -> "Draws":
         """Some of the draws, by number."""

@@ -30,13 +30,13 @@ from bayesift.inference.selection.scorers.glm import (
 from bayesift.inference.selection.states import Draws, Sample
 from bayesift.inference.selection.tally import log_sum, summarise, tally_draws
 from bayesift.models.selection.glm import glm_target
-from bayesift.models.selection.problem import pad, possible_models
+from bayesift.models.selection.problem import Problem, pad, possible_models
 
 # Operations spent on scoring the visited models, about a tenth of a second, and the fewest scored.
 _SCORING, _FEWEST_SCORED = 1.5e9, 32
 
 
-class _Kept(NamedTuple):
+class GlmDraw(NamedTuple):
     """One draw: its columns, their coefficients in the kernels' units, and the other parameters."""
 
     members: np.ndarray
@@ -45,24 +45,24 @@ class _Kept(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _GlmSampler(Sampler[list[_Kept]]):
+class _GlmSampler(Sampler[list[GlmDraw]]):
     most_work = 1e10
     target: GlmTarget
 
     def chain(
         self, start: np.ndarray | None, options: SamplerOptions, rng: np.random.Generator
-    ) -> "_Chain":
-        return _Chain(GlmChain(self.target, rng, start), self.effort)
+    ) -> "GlmSweeps":
+        return GlmSweeps(GlmChain(self.target, rng, start), self.effort)
 
 
-class _Chain:
+class GlmSweeps:
     """A draw is ``effort`` sweeps."""
 
     def __init__(self, chain: GlmChain, effort: int) -> None:
-        self._chain, self._effort, self.spent = chain, effort, 0.0
+        self.chain, self._effort, self.spent = chain, effort, 0.0
 
-    def run(self, tuning: bool, most: int) -> tuple[Stretch, list[_Kept]]:
-        chain, gammas, kept = self._chain, [], []
+    def run(self, tuning: bool, most: int) -> tuple[Stretch, list[GlmDraw]]:
+        chain, gammas, kept = self.chain, [], []
         sweeps = 1 if tuning else self._effort
         for _ in range(most):
             for _ in range(sweeps):
@@ -70,7 +70,7 @@ class _Chain:
                 chain.advance(tuning)
             self.spent += sweeps * chain.work
             gammas.append(chain.gamma.copy())
-            kept.append(_Kept(*chain.active(), chain.values()))
+            kept.append(GlmDraw(*chain.active(), chain.values()))
         (inclusion, log_out), count = chain.take_sums(), most * sweeps
         models = as_models(np.array(gammas))
         return Stretch(gammas[-1], models, inclusion / count, log_out - np.log(count)), kept
@@ -96,12 +96,12 @@ class GlmChainsEngine(Engine[ParameterRHats]):
 
     def run(self) -> Posterior:
         target, owners = self.target, self.problem.column_owners
-        starts = [self._searched()] if target.listed is None else []
+        starts = [searched(self.problem, target)] if target.listed is None else []
         sampler = _GlmSampler(target, starts=starts, hint=np.zeros(target.p))
         run = sample_models(sampler, self.options)
         sample, inclusion, mixing = run.pooled
         kept = [draw for chain in run.kept for stretch in chain for draw in stretch]
-        draws, level = _draws(target, kept)
+        draws, level = glm_draws(target, kept)
         scalars = [draws.scalars[name] for name in sorted(draws.scalars)]
         watched = [np.log(x) if x.min() > 0 else x for x in scalars] + [level]
         by_chain = np.stack(watched, -1).reshape(*sample.draws.shape, -1)
@@ -112,18 +112,6 @@ class GlmChainsEngine(Engine[ParameterRHats]):
         tally = tally_draws(self.problem, sample.drawn_models, draws)
         summaries = summarise(tally, owners, top, log_total, inclusion)
         return Posterior(self, summaries, mixing, sample, draws)
-
-    def _searched(self) -> np.ndarray:
-        """The best model that the Gaussian search finds for the empty model's Pearson residuals."""
-        problem, target = self.problem, self.target
-        response = target.response([parameter.start for parameter in target.family.parameters])
-        point = target.mode(np.arange(target.q), response, target.offset, 1.0).point
-        residuals = point[newton.GRADIENT] / np.sqrt(np.maximum(point[newton.WEIGHT], 1e-300))
-        regression = Reduction(problem.contrasts, None, problem.form).regression(
-            residuals, len(residuals)
-        )
-        evidence = Evidence(problem.prior, regression, problem.space, plain=True)
-        return search(evidence, whole_gram(regression.columns))
 
     def scorer(self, posterior: Posterior) -> GlmScorer:
         return GlmScorer(posterior, self.target, self.evidence)
@@ -167,7 +155,19 @@ class GlmChainsEngine(Engine[ParameterRHats]):
         return dict(zip(names, self.record.r_hat, strict=True))
 
 
-def _draws(target: GlmTarget, kept: list[_Kept]) -> tuple[Draws, np.ndarray]:
+def searched(problem: Problem, target: GlmTarget) -> np.ndarray:
+    """The best model that the Gaussian search finds for the empty model's Pearson residuals."""
+    response = target.response([parameter.start for parameter in target.family.parameters])
+    point = target.mode(np.arange(target.q), response, target.offset, 1.0).point
+    residuals = point[newton.GRADIENT] / np.sqrt(np.maximum(point[newton.WEIGHT], 1e-300))
+    regression = Reduction(problem.contrasts, None, problem.form).regression(
+        residuals, len(residuals)
+    )
+    evidence = Evidence(problem.prior, regression, problem.space, plain=True)
+    return search(evidence, whole_gram(regression.columns))
+
+
+def glm_draws(target: GlmTarget, kept: list[GlmDraw]) -> tuple[Draws, np.ndarray]:
     """The draws, and the coefficient of the ones in each."""
     members = pad([draw.members for draw in kept])
     theta = np.zeros(members.shape)

@@ -109,7 +109,8 @@ class QuadratureEngine(Engine[Nodes]):
     def sample(self, posterior: Posterior) -> Sample:
         parts = [(summaries, found.sample(summaries)) for found, summaries, _ in self._nodes()]
         rng = np.random.default_rng([self.options.random_seed, 4])
-        return mix_samples(posterior.summaries, self.record.weight, parts, rng)
+        chosen = rng.choice(len(parts), parts[0][1].draws.shape, p=self.record.weight)
+        return mix_samples(posterior.summaries, self.record.weight, parts, chosen)
 
     def draws(self, posterior: Posterior) -> Draws:
         return self.scorer(posterior).draws(posterior.sample, self.options.random_seed)

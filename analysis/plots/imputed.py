@@ -1,0 +1,62 @@
+"""Imputed values beside observed ones."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesift.analysis.plots import drawing
+from bayesift.analysis.plots.drawing import GREY, RED, GivenAxes, Panels
+from bayesift.data.gaps import Gaps
+
+_MOST_BARS, _BINS = 10, 20
+
+
+def draw_imputed(gaps: Gaps, names: list[str], ax: GivenAxes) -> Panels:
+    """A panel for each variable, with the shares of its observed and of its imputed values."""
+    axes = drawing.panels(len(names), (3.0, 2.3), 4 if len(names) > 6 else 3, ax)
+    for panel, name in zip(axes, names, strict=True):
+        j = gaps.names.index(name)
+        values, imputed = gaps.values[:, j], gaps.drawn[:, gaps.cells[1] == j]
+        observed = values[~np.isnan(values)]
+        levels = np.unique(np.r_[observed, imputed.ravel()])
+        if name in gaps.labels or len(levels) <= _MOST_BARS:
+            labels = gaps.labelled(j, levels) if name in gaps.labels else map("{:g}".format, levels)
+            _bars(panel, levels, observed, imputed.ravel())
+            panel.set_xticks(range(len(levels)), drawing.labels(labels, 10))
+        else:
+            _histograms(panel, observed, imputed.ravel())
+        drawing.title(panel, f"{drawing.label(name, 20)}: {imputed.shape[1]:,} missing")
+    axes[0].set_ylabel("Share")
+    axes[0].legend(frameon=False, fontsize="small")
+    return drawing.one_or_all(axes)
+
+
+def _bars(ax: Axes, levels: np.ndarray, observed: np.ndarray, imputed: np.ndarray) -> None:
+    for values, side, colour, label in (
+        (observed, -1, GREY, "observed"),
+        (imputed, 1, RED, "imputed"),
+    ):
+        shares = np.bincount(np.searchsorted(levels, values), minlength=len(levels)) / max(
+            len(values), 1
+        )
+        ax.bar(
+            np.arange(len(levels)) + 0.2 * side, shares, 0.4, color=colour, alpha=0.7, label=label
+        )
+    ax.margins(y=0.35)
+
+
+def _histograms(ax: Axes, observed: np.ndarray, imputed: np.ndarray) -> None:
+    """The outer hundredths fall in the end bins, so that one far value does not squash the rest."""
+    ends = [np.quantile(values, [0.01, 0.99]) for values in (observed, imputed) if len(values)]
+    edges = np.histogram_bin_edges(ends, _BINS)
+    for values, colour, label in (observed, GREY, "observed"), (imputed, RED, "imputed"):
+        shares = np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / max(len(values), 1)
+        filled = colour == GREY
+        ax.stairs(
+            shares,
+            edges,
+            fill=filled,
+            color=colour,
+            alpha=0.4 if filled else 1,
+            lw=1.5,
+            label=label,
+        )

@@ -1,0 +1,1 @@
+"""The model of the predictors themselves, from which their missing cells are drawn."""

@@ -1,0 +1,1 @@
+"""Drawing the missing predictors along with the posterior of either method."""

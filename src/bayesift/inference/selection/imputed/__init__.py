@@ -1,0 +1,1 @@
+"""Posteriors whose condition is a completed table."""
