@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -110,6 +111,15 @@ class PredictorModel:
         """Whether there are so many variables that each is imputed from a few."""
         return self.values.shape[1] > _WIDE
 
+    @cached_property
+    def holes(self) -> tuple[np.ndarray, ...]:
+        """Each missing entry of ``features``: its place in ``variables``, its feature, its row."""
+        grids = [
+            np.meshgrid(j, np.arange(v.own.start, v.own.stop), v.rows)
+            for j, v in enumerate(self.variables)
+        ]
+        return tuple(np.hstack([np.zeros((3, 0), int), *(np.reshape(g, (3, -1)) for g in grids)]))
+
     def _shared(self, j: int, rows: Rows) -> np.ndarray | None:
         """The groups that share variable j, if any do, whose known values then fill the rest."""
         values = self.values[:, j]
@@ -125,10 +135,8 @@ class PredictorModel:
         confined = {name for factor in splines for name in columns_of(factor.expression)}
         factors = {factor.expression.get("column") for factor in design.factors if factor.levels}
         for name, values in zip(self.gaps.names, self.values[: self._fitted].T, strict=True):
-            observed, is_level = (
-                values[~np.isnan(values)],
-                name in factors or name in self.gaps.labels,
-            )
+            observed = values[~np.isnan(values)]
+            is_level = name in factors or name in self.gaps.labels
             if is_level or len(np.unique(observed)) <= FEW_VALUES:
                 yield Levels.of(observed, ordered=not is_level)
             else:

@@ -113,10 +113,11 @@ class Problem:
         return (values - self.regression.y_centre * (members == 0)) / self.regression.unit[members]
 
     def by_column(self, members: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """One model's padded coefficients as the intercept's and then X's, with 0 for the rest."""
-        held, dense = members >= 0, np.zeros(len(self.kernel_columns))
-        dense[np.r_[0, self.form.order + 1][members[held]]] = values[held]
-        return dense
+        """Models' padded coefficients as the intercept's and then X's, with 0 for the rest."""
+        dense = np.zeros((*members.shape[:-1], len(self.form.order) + 2))
+        places = np.concatenate([[0], self.form.order + 1, [-1]])
+        np.put_along_axis(dense, places[members], values, axis=-1)
+        return dense[..., :-1]
 
     def in_data_order(self, scaled: np.ndarray, *, spread: bool = False) -> np.ndarray:
         """A value for each of the kernels' columns, in the data's order and units.

@@ -70,7 +70,7 @@ class Planner:
         tries = min(p, 32) if full else 1
         listed = np.zeros((0, 0), np.int32) if target.listed is None else target.listed
         return Proposals(
-            visit=np.clip(200 * (1 - inclusion), 0.1, 1),
+            leaving=np.clip(200 * (1 - inclusion), 0.1, 1),
             joining=np.maximum(joining_chances(interest, inclusion.sum()), inclusion > 0.5),
             starts=np.r_[starts, len(partner) + p].astype(np.int64),
             partner=np.r_[partner, np.arange(p)].astype(np.int64),

@@ -27,7 +27,7 @@ class Gaps:
     pooled
         Whether the caller gave those tables.
     r_hat : ndarray of shape (variables,), or None
-        That of the mean of each variable's cells. NaN if no probable term reads the variable.
+        That of each variable's cells. NaN if no probable term reads the variable.
     information : ndarray of shape (columns,), or None
         The share of each coefficient's variance that lies between completed tables.
     """

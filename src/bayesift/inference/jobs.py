@@ -12,7 +12,9 @@ from bayesift.inference.cluster import dask_backend, run_on_cluster
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_thread = threading.local()
+_thread, _turn = threading.local(), threading.Lock()
+# NumPy's calls on arrays of fewer numbers than this are too brief to gain from a second thread.
+_SMALL = 100_000
 
 
 class _Stopped(Exception):
@@ -44,6 +46,14 @@ def checkpoint(steps: int = 0) -> None:
             raise _Stopped
         if not _thread.depth:
             watch.advance(steps)
+
+
+def taking_turns(size: int) -> contextlib.AbstractContextManager[object]:
+    """Keep threads from making many NumPy calls at once, if their arrays have a small ``size``.
+
+    They would hand the GIL back and forth at each call, which costs more than the calls.
+    """
+    return _turn if size < _SMALL else contextlib.nullcontext()
 
 
 def run_jobs(

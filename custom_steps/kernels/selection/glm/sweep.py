@@ -30,8 +30,8 @@ from bayesift.custom_steps.kernels.selection.list import Space
 class Proposals(NamedTuple):
     """Where a sweep looks. None of it changes the target."""
 
-    #: By term: the chance of being looked at, and if it is out, of then being proposed.
-    visit: np.ndarray
+    #: By term: the chance that its flip is proposed when it is in, and when it is out.
+    leaving: np.ndarray
     joining: np.ndarray
     #: Term j swaps with ``partner[starts[j]:starts[j + 1]]``, and "term" p stands for any. Each
     #: entry has its row's running probability, and the log of the reverse's probability over its.
@@ -120,11 +120,11 @@ def _toggle(
 
 
 @kernel(error_model="numpy")
-def _record(position: Position, term: int, log_odds: float, share: float, often: float) -> None:
-    """Count the conditional log odds of being in. A term is looked at so ``often``."""
+def _record(position: Position, term: int, log_odds: float, share: float) -> None:
+    """Count the conditional log odds of being in."""
     softplus = math.log1p(math.exp(-abs(log_odds)))
     position.inclusion[term] += share * math.exp(min(log_odds, 0.0) - softplus)
-    old, new = position.log_out[term], math.log(share / often) - max(log_odds, 0.0) - softplus
+    old, new = position.log_out[term], math.log(share) - max(log_odds, 0.0) - softplus
     if new > -np.inf:
         position.log_out[term] = max(old, new) + math.log1p(math.exp(-abs(old - new)))
 
@@ -152,8 +152,8 @@ def sweep(
 ) -> Swept:
     """``effects`` are those of ``given``'s grouping, and are moved too. ``offset`` has the rest.
 
-    A flip that is proposed with chance c from outside has its odds of being in divided by c, and
-    counts as out when it is not proposed. Both the move and the estimate are then exact.
+    A term's odds of being in are multiplied by its chance of leaving over that of joining, and it
+    counts as where it is when no flip is proposed. Both the move and the estimate are then exact.
     """
     gamma, q, n = position.gamma, len(given.prior.base_mean), len(offset)
     p, order, eta, scalars = len(gamma), held.order, held.points[CURRENT, ETA], held.scalars
@@ -198,14 +198,13 @@ def sweep(
             ratio = _flip(*shared, count, 0.0, rng) if count else 0.0
             for term in range(p):
                 odds = (-np.inf, -ratio, ratio, np.inf)[members[term]]
-                _record(position, term, odds, 1.0 / plan.tries, 1.0)
+                _record(position, term, odds, 1.0 / plan.tries)
     else:
         for term in range(p):
             inside, terms[0], level = gamma[term], term, rng.random()
-            if level < plan.visit[term] * (1.0 if inside else plan.joining[term]):
-                sign = 1.0 - 2.0 * inside
-                ratio = _flip(*shared, one, -sign * math.log(plan.joining[term]), rng)
-                _record(position, term, sign * ratio, 1.0, plan.visit[term])
+            if level < (plan.leaving[term] if inside else plan.joining[term]):
+                sign, tilt = 1.0 - 2.0 * inside, math.log(plan.leaving[term] / plan.joining[term])
+                _record(position, term, sign * _flip(*shared, one, sign * tilt, rng), 1.0)
             else:
                 position.inclusion[term] += inside
         # An interaction enters with all the parents that it lacks, and leaves with any of them.

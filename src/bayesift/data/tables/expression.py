@@ -19,10 +19,12 @@ import pandas as pd
 
 from bayesift.data.arguments import Column, Json
 from bayesift.data.errors import DataError
-from bayesift.data.source import Source, as_numbers
+from bayesift.data.source import as_numbers
 from bayesift.data.tables.bends import bend_columns, learn_bend
 
 Tree: TypeAlias = Json
+#: Gives a column of the data by name.
+Reader: TypeAlias = Callable[[str], pd.Series]
 
 MAX_BASIS = 100
 
@@ -165,7 +167,7 @@ def columns_of(tree: Tree) -> Iterator[str]:
         yield from columns_of(arg)
 
 
-def evaluate(tree: Tree, source: Source) -> np.ndarray | pd.Series:
+def evaluate(tree: Tree, column: Reader) -> np.ndarray | pd.Series:
     """The values of an expression: (n,), or (n, k) for a basis.
 
     The first evaluation writes what a transform learnt, such as a mean or knots, into the tree.
@@ -176,16 +178,16 @@ def evaluate(tree: Tree, source: Source) -> np.ndarray | pd.Series:
         # As a float, a huge power overflows to infinity at once.
         return value if isinstance(value, str) else np.float64(value)
     if "column" in tree:
-        return as_numbers(source.column(tree["column"]), f"Column {tree['column']!r}")
+        return as_numbers(column(tree["column"]), f"Column {tree['column']!r}")
     name, args = tree["call"], tree["args"]
     if name in _STATEFUL:
-        return _transform(tree, _numbers(evaluate(args[0], source)))
+        return _transform(tree, _numbers(evaluate(args[0], column)))
     function, count = _FUNCTIONS.get(name) or _OPERATORS.get(name) or (None, 0)
     if function is None or len(args) != count:
         raise DataError(f"{name!r} is not a function that a formula may use.")
     if name in ("Eq", "NotEq") and any(isinstance(arg.get("value"), str) for arg in args):
-        return function(*(_text(arg, source) for arg in args))
-    values = [_numbers(evaluate(arg, source)) for arg in args]
+        return function(*(_text(arg, column) for arg in args))
+    values = [_numbers(evaluate(arg, column)) for arg in args]
     if len({value.ndim for value in values} - {0}) > 1:
         raise ValueError("to multiply a basis by a column, join them with a colon")
     result = function(*values)
@@ -198,10 +200,10 @@ def _numbers(values: Column) -> np.ndarray:
     return np.asarray(values, dtype=np.float64)
 
 
-def _text(tree: Tree, source: Source) -> np.ndarray:
+def _text(tree: Tree, column: Reader) -> np.ndarray:
     if "column" in tree:
-        return source.column(tree["column"]).astype(str).to_numpy(dtype=object)
-    return np.asarray(evaluate(tree, source), dtype=object)
+        return column(tree["column"]).astype(str).to_numpy(dtype=object)
+    return np.asarray(evaluate(tree, column), dtype=object)
 
 
 def _transform(tree: Tree, values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesift.data.errors import DataError
 from bayesift.data.source import Source, check_not_numbers_as_text, listing, where
-from bayesift.data.tables.expression import Tree, evaluate
+from bayesift.data.tables.expression import Reader, Tree, evaluate
 
 # A block of columns is the row-wise product of factors, each given as (index, coding).
 Block = tuple[tuple[int, str], ...]
@@ -39,18 +39,18 @@ class Factor:
         """The finite values of a numeric factor, (n, k)."""
         return self._computed(source).reshape(len(source.index), -1).astype(np.float64, copy=False)
 
-    def evaluated(self, source: Source) -> np.ndarray:
+    def evaluated(self, column: Reader) -> np.ndarray:
         """The values of the expression, whether or not they are finite."""
         try:
             with np.errstate(all="ignore"):
-                return np.asarray(evaluate(self.expression, source))
+                return np.asarray(evaluate(self.expression, column))
         except DataError:
             raise
         except (ValueError, TypeError, ArithmeticError) as error:
             raise DataError(f"{self.label} cannot be computed: {error}") from error
 
     def _computed(self, source: Source) -> np.ndarray:
-        values = self.evaluated(source)
+        values = self.evaluated(source.column)
         undefined = ~np.isfinite(values.reshape(len(values), -1)).all(axis=1)
         if undefined.any():
             raise DataError(

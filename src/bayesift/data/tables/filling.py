@@ -90,7 +90,8 @@ class Filler:
             return np.array([self._levels[i, value] for value in distinct.tolist()])[place]
         if factor.levels is not None:
             return factor.codes(source(given))
-        values = factor.evaluated(source(given)).astype(float)
+        named = {gaps.names[j]: pd.Series(gaps.labelled(j, v)) for j, v in given.items()}
+        values = factor.evaluated(named.__getitem__).astype(float)
         return np.where(np.isfinite(values), values, np.nan).reshape(len(values), -1)
 
     def _kept(

@@ -181,8 +181,7 @@ def _with_jacobian(rows: Rows, response: Factor, source: Source) -> Rows:
     size = np.abs(values)
     step = 1e-6 * np.where(size > 0, size, size[size > 0].min())
     above, below = (
-        response.evaluated(Source(pd.DataFrame({name: values + shift}), source.argument))
-        for shift in (step, -step)
+        response.evaluated({name: pd.Series(values + shift)}.__getitem__) for shift in (step, -step)
     )
     with np.errstate(all="ignore"):
         slope = np.ravel(above - below) / (2 * step)

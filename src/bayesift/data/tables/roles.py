@@ -223,7 +223,7 @@ def computed(factor: Factor, table: Source) -> Column:
     """A numeric expression on every row: NaN where an input is missing, infinite if undefined."""
     if "column" in factor.expression:
         return table.own(factor.expression["column"])
-    values = factor.evaluated(table).astype(np.float64)
+    values = factor.evaluated(table.column).astype(np.float64)
     if values.ndim != 1:
         raise DataError(f"{factor.label} must be a single column.")
     values[np.isnan(values)] = np.inf

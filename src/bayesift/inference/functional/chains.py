@@ -16,6 +16,7 @@ from bayesift.data.curves.predictors import Predictors
 from bayesift.data.gaps import Gaps
 from bayesift.data.tables.filling import Filler
 from bayesift.inference.chains import SamplerOptions, chain_number, run_chains, run_until_converged
+from bayesift.inference.convergence import R_HAT_LIMIT
 from bayesift.inference.functional.convergence import diagnose
 from bayesift.inference.functional.imputed import ImputingChain, Tables
 from bayesift.inference.functional.posterior import Posterior
@@ -76,7 +77,10 @@ class _FunctionalRun:
         return Posterior(self.layout, draws, gaps=gaps)
 
     def diagnosis(self) -> tuple[float, float]:
-        return diagnose(self.data, self.settings, self.posterior)["r_hat"].max(), 0.0
+        found = diagnose(self.data, self.settings, self.posterior)
+        # Imputed cells, which have no ESS, rest on fewer draws and so are held to the wider limit.
+        counts = found["ess"].notna() | (found["r_hat"] > R_HAT_LIMIT)
+        return found["r_hat"][counts].max(), 0.0
 
     def repaired(self) -> None:
         return None

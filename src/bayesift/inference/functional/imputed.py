@@ -20,6 +20,7 @@ from bayesift.inference.functional.posterior import Posterior
 from bayesift.inference.imputation.completion import Completion, Given
 from bayesift.inference.imputation.history import DRAWS_PER_TABLE, History, information, with_tables
 from bayesift.inference.imputation.response import Response
+from bayesift.inference.jobs import taking_turns
 from bayesift.models.families import Family
 from bayesift.models.functional.imputed import curve_context
 from bayesift.models.imputation.model import PredictorModel, row_context
@@ -61,7 +62,8 @@ class ImputingChain(FunctionalChain):
         drawn = {role: values[0, -1] for role, values in found.draws.items()}
         linear = found.linear(self._data, np.array([-1]))[:, 0]
         given = Given(slopes[-1], self._tables.response.at(linear, drawn, self._rng))
-        source.sweep(source.held_by(slopes[-1]), given, tuning)
+        with taking_turns(source.X.size):
+            source.sweep(source.held_by(slopes[-1]), given, tuning)
         self._use(source.X)
 
     def _use(self, X: np.ndarray) -> None:

@@ -63,9 +63,9 @@ class Completion:
         return self.values[self.model.gaps.cells]
 
     @property
-    def mean_scores(self) -> np.ndarray:
-        """For each incomplete variable, one number that follows its cells."""
-        return np.array([state.mean for state in self._states])
+    def features(self) -> np.ndarray:
+        """The missing cells, standardised, as the model's ``holes`` count them."""
+        return self._features[self.model.holes[1:]]
 
     def held_by(self, slopes: np.ndarray) -> np.ndarray:
         """Which incomplete variables reach a column whose slope is not 0."""
@@ -87,19 +87,15 @@ class Completion:
             if tied:
                 informed.append(state)
             else:
-                self._draw(
-                    state, state.regression.draw(features[:, variable.missing], 1, rng)[:, 0]
-                )
+                fresh = state.regression.draw(features[:, variable.missing], 1, rng)
+                self._draw(state, fresh[:, 0])
         if given and informed:
             self._follow_response(informed, given, tuning)
 
     def _follow_response(self, states: list["_State"], given: Given, tuning: bool) -> None:
         """In a random order the choices are reversible, and are accepted on the prior."""
-        rng, X, old = (
-            self._rng,
-            self.X.copy(order="F"),
-            [s.scores[s.variable.missing] for s in states],
-        )
+        rng, X = self._rng, self.X.copy(order="F")
+        old = [state.scores[state.variable.missing] for state in states]
         for j in rng.permutation(len(states)).tolist():
             self._choose(states[j], given, tuning)
         log_ratio = given.log_prior(self.X) - given.log_prior(X) if given.log_prior else 0.0
@@ -122,8 +118,7 @@ class Completion:
         variable = state.variable
         state.scores[variable.missing], own = scores, scores[variable.cell]
         self.values[variable.rows, variable.number] = variable.scale.undone(own)
-        self._features[variable.own, variable.rows] = features = variable.scale.features(own)
-        state.mean = features.sum() / len(own)
+        self._features[variable.own, variable.rows] = variable.scale.features(own)
 
     def _place(self, variable: Incomplete) -> tuple[np.ndarray, np.ndarray]:
         return variable.rows[:, None], self.model.filler.reach[variable.number]
@@ -142,10 +137,8 @@ class Completion:
     def _choose(self, state: "_State", given: Given, tuning: bool) -> None:
         """Choose each cell among its candidates, by the response's likelihood."""
         variable, rng, place = state.variable, self._rng, self._place(state.variable)
-        own, features = (
-            state.scores[variable.missing],
-            self._predictors(variable)[:, variable.missing],
-        )
+        own = state.scores[variable.missing]
+        features = self._predictors(variable)[:, variable.missing]
         scores = state.regression.candidates(features, own, _CANDIDATES, state.step, rng)
         columns, before = self._columns(variable, scores), self.X[place]
         columns[:, 0] = before
@@ -163,7 +156,7 @@ class _State:
 
     def __init__(self, variable: Incomplete) -> None:
         self.variable, self.regression, self.learnt = variable, copy(variable.start), False
-        self.scores, self.mean = variable.scores.copy(), 0.0
+        self.scores = variable.scores.copy()
         #: The length of the candidates' steps, and the cells that move at once if rows are related.
         self.step, self.block = 1.0, np.sqrt(len(self.scores))
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from bayesift.data.gaps import Gaps
-from bayesift.inference.convergence import convergence
 from bayesift.inference.imputation.completion import Completion
 from bayesift.models.imputation.model import PredictorModel
 
@@ -17,6 +16,8 @@ _MOST_TABLES, _MOST_CELLS = 32, 4_000_000
 # A variable's cells are diagnosed if this share of the models hold it, and this share of the sweeps
 # draw it. Others stand still between their turns, which is no fault.
 _HELD, _DRAWN = 0.1, 0.5
+# A chain with fewer tables has too few in each half.
+_FEWEST_TABLES = 6
 
 
 class History:
@@ -24,21 +25,31 @@ class History:
 
     def __init__(self) -> None:
         self.tables: list[np.ndarray] = []
-        self.means: list[np.ndarray] = []
         self.held: np.ndarray | int = 0
         self.drawn: np.ndarray | int = 0
         self.sums: np.ndarray | float = 0.0
-        self._stride = 1
+        self.count, self._stride = 0, 1
+        #: Sums over the tables of 1, each cell and its square: so far, and at two powers of 2.
+        self._moments: list[np.ndarray] = [np.zeros(())] * 3
 
     def add_table(self, completion: Completion, slopes: np.ndarray) -> None:
         """Note a table, and which of its variables the ``slopes`` of one draw hold."""
-        if len(self.means) % self._stride == 0:
+        if self.count % self._stride == 0:
             self.tables.append(cells := completion.cells)
             if len(self.tables) > np.clip(_MOST_CELLS // len(cells), 2, _MOST_TABLES):
                 self.tables, self._stride = self.tables[::2], 2 * self._stride
-        self.means.append(completion.mean_scores)
+        self.count, moments = self.count + 1, self._moments
+        moments[0] = moments[0] + completion.features ** np.arange(3)[:, None]
+        if self.count.bit_count() == 1:
+            moments[1:] = moments[:2]
         self.held = self.held + completion.held_by(slopes)
         self.drawn = self.drawn + completion.drawn
+
+    def halves(self) -> np.ndarray:
+        """The sums before and after a table in the middle third, (2, 3, cells)."""
+        whole, *marks = self._moments
+        early = marks[0] if 3 * marks[0].flat[0] <= 2 * self.count else marks[1]
+        return np.array([early, whole - early])
 
     def add_slopes(self, slopes: np.ndarray) -> None:
         """Note the slopes that were drawn under one table, (draws, columns)."""
@@ -50,13 +61,21 @@ class History:
 
 
 def diagnosed(model: PredictorModel, histories: Sequence[History]) -> np.ndarray:
-    """By variable, the R-hat of the mean of its cells, or NaN if no probable term reads it."""
-    means, r_hat = np.array([h.means for h in histories]), np.full(len(model.gaps.names), np.nan)
-    held, drawn = np.mean([(h.held, h.drawn) for h in histories], axis=0) / means.shape[1]
+    """By variable, the split R-hat of its cells, or NaN if no probable term reads it.
+
+    The variances between and within the halves of the chains are summed over the cells.
+    """
+    r_hat, tables = np.full(len(model.gaps.names), np.nan), histories[0].count
+    if tables < _FEWEST_TABLES:
+        return r_hat
+    count, total, squares = np.concatenate([h.halves() for h in histories]).swapaxes(0, 1)
+    variances = np.maximum(squares - total**2 / count, 0) / (count - 1)
+    spreads = (total / count).var(axis=0, ddof=1) - (variances / count).mean(axis=0)
+    between, within = (np.bincount(model.holes[0], v) for v in (spreads, variances.mean(axis=0)))
+    held, drawn = np.mean([(h.held, h.drawn) for h in histories], axis=0) / tables
     watched = (held >= _HELD) & (drawn >= _DRAWN)
-    numbers = np.array([variable.number for variable in model.variables], int)[watched]
-    if len(numbers):
-        r_hat[numbers] = convergence(means[:, :, watched]).r_hat
+    numbers = np.array([variable.number for variable in model.variables], int)
+    r_hat[numbers[watched]] = np.sqrt(1 + between / np.maximum(within, 1e-12))[watched]
     return r_hat
 
 

@@ -21,6 +21,8 @@ from bayesift.models.selection.problem import Problem, possible_models
 
 # Past so many columns, a table's whole Gram matrix costs more than the draws under it.
 _MOST_IN_GRAM = 128
+# The noise's parameters, if it has any, move after so many draws of the model.
+_DRAWS_PER_NOISE = 4
 
 
 class TableChain(Protocol):
@@ -65,8 +67,6 @@ class _Generalised:
 
 
 class _Gaussian:
-    """The noise's parameters, if it has any, move once in each run."""
-
     def __init__(
         self, problem: Problem, sampler: str, start: np.ndarray | None, rng: np.random.Generator
     ) -> None:
@@ -99,6 +99,7 @@ class _Gaussian:
         if self._joint:
             self._theta = self._joint.redraw(self._theta, as_models(self._gamma[None])[0], rng)
             self._respond(self._joint.at(self._theta).evidence)
+            most = min(most, _DRAWS_PER_NOISE)
         made = self._chain.run(self._gamma, rng, tuning, most)
         drawn, self._gamma = self._chain.evidence.draw(made.models, rng), made.gamma
         values = np.outer(noise.constrain(self._theta), np.ones(len(made.models)))

@@ -17,7 +17,7 @@ from bayesift.inference.imputation.history import (
     with_tables,
 )
 from bayesift.inference.imputation.response import Response
-from bayesift.inference.jobs import checkpoint
+from bayesift.inference.jobs import checkpoint, taking_turns
 from bayesift.inference.selection.engines.sampling import ModelRun, Sampler, sample_models
 from bayesift.inference.selection.imputed.chains import good_model, table_chain
 from bayesift.inference.selection.posterior import Engine, Posterior, VisitScorer
@@ -27,7 +27,6 @@ from bayesift.models.imputation.model import PredictorModel, row_context
 from bayesift.models.selection.imputed import CoefficientPrior, check_can_impute
 from bayesift.models.selection.problem import Problem
 
-_HALF = DRAWS_PER_TABLE // 2
 # About the nanoseconds of a new table: in all, for each cell of X, and for each variable drawn.
 _TABLE_WORK, _CELL_WORK, _VARIABLE_WORK = 2e6, 40, 2e4
 # The tables that lead to the fit's own.
@@ -80,9 +79,8 @@ class _Chain:
         self._work = _TABLE_WORK + _CELL_WORK * table.X.size + _VARIABLE_WORK * variables
 
     def run(self, tuning: bool, most: int) -> tuple[Stretch, _Kept]:
-        made, draws = self._chain.run(tuning, min(most, _HALF - len(self._slopes) % _HALF))
-        drawn = zip(draws.members, draws.values, strict=True)
-        self._slopes += [self._problem.by_column(*draw)[1:] for draw in drawn]
+        made, draws = self._chain.run(tuning, min(most, DRAWS_PER_TABLE - len(self._slopes)))
+        self._slopes += list(self._problem.by_column(draws.members, draws.values)[:, 1:])
         self._left -= len(made.models)
         if len(self._slopes) == DRAWS_PER_TABLE or self._left in (0, self._draws):
             if not tuning:
@@ -105,12 +103,13 @@ class _Chain:
         members, values = draws.members[-1, held], draws.values[-1, held]
         drawn = {name: series[-1] for name, series in draws.scalars.items()}
         drawn |= {} if draws.effects is None else {"effects": draws.effects[-1]}
-        linear = values[0] + completion.X[:, problem.form.order[members[1:] - 1]] @ values[1:]
-        slopes = problem.by_column(members, values)[1:]
-        prior = CoefficientPrior(problem, members, values, drawn)
-        given = Given(slopes, self._response.at(linear, drawn, self._rng), prior)
-        completion.sweep(completion.held_by(slopes), given, tuning)
-        self._chain.use(problem.on(completion.X))
+        with taking_turns(completion.X.size):
+            linear = values[0] + completion.X[:, problem.form.order[members[1:] - 1]] @ values[1:]
+            slopes = problem.by_column(members, values)[1:]
+            prior = CoefficientPrior(problem, members, values, drawn)
+            given = Given(slopes, self._response.at(linear, drawn, self._rng), prior)
+            completion.sweep(completion.held_by(slopes), given, tuning)
+            self._chain.use(problem.on(completion.X))
         self.spent += self._work
 
 
