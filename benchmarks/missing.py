@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from peers import chosen_parts, r_version, run_r, verdict
-from scipy.special import expit
+from scipy import special
 from survival import printed
 
 import bayesift as bs
@@ -42,7 +42,7 @@ def predictors(rng, n, correlation=0.3):
 
 def holed(X, cause, rng):
     """About half of the first four columns go missing, more of them where ``cause`` is large."""
-    chance = expit(1.5 * (cause - np.mean(cause)) / np.std(cause))
+    chance = special.expit(1.5 * (cause - np.mean(cause)) / np.std(cause))
     return X.mask((rng.random(X.shape) < np.c_[chance]) & (np.arange(8) < 4))
 
 

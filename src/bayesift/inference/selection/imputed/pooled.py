@@ -13,7 +13,8 @@ from bayesift.inference.chains import SamplerOptions
 from bayesift.inference.imputation.history import share_between
 from bayesift.inference.jobs import checkpoint, progress, run_jobs
 from bayesift.inference.selection.conditions import mix_samples
-from bayesift.inference.selection.posterior import Engine, NoRecord, Posterior, Remarks, VisitScorer
+from bayesift.inference.selection.imputed.scorer import MixtureScorer
+from bayesift.inference.selection.posterior import Engine, NoRecord, Posterior, Remarks
 from bayesift.inference.selection.states import Draws, Inclusion, Mixing, Sample, Summaries
 from bayesift.inference.selection.tally import Tally, log_sum, summarise
 from bayesift.models.selection.problem import Problem
@@ -84,8 +85,8 @@ class PoolingEngine(Engine[NoRecord]):
         drawn = posterior.sample, posterior.draws.take(mine)
         return _Part(posterior.engine.method, found, tally, posterior.mixing, *drawn)
 
-    def scorer(self, posterior: Posterior) -> VisitScorer:
-        return VisitScorer(self.problem, posterior.sample)
+    def scorer(self, posterior: Posterior) -> MixtureScorer:
+        return MixtureScorer(posterior)
 
     def given(self, posterior: Posterior, model: np.ndarray) -> Posterior:
         options = replace(self.options, progressbar=False)

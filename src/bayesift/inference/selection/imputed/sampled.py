@@ -20,7 +20,8 @@ from bayesift.inference.imputation.response import Response
 from bayesift.inference.jobs import checkpoint, taking_turns
 from bayesift.inference.selection.engines.sampling import ModelRun, Sampler, sample_models
 from bayesift.inference.selection.imputed.chains import good_model, table_chain
-from bayesift.inference.selection.posterior import Engine, Posterior, VisitScorer
+from bayesift.inference.selection.imputed.scorer import MixtureScorer
+from bayesift.inference.selection.posterior import Engine, Posterior
 from bayesift.inference.selection.states import Draws
 from bayesift.inference.selection.tally import summarise, tally_draws
 from bayesift.models.imputation.model import PredictorModel, row_context
@@ -119,7 +120,7 @@ class ParameterRHats(NamedTuple):
 
 
 class ImputingEngine(Engine[ParameterRHats]):
-    """A model's probability is its share of the draws, since its evidence has no closed form."""
+    """Chains on the model, its parameters and the missing cells."""
 
     method, record_type = "mcmc", ParameterRHats
 
@@ -136,8 +137,8 @@ class ImputingEngine(Engine[ParameterRHats]):
         summaries = summarise(tally, problem.column_owners, top, 0.0, inclusion)
         return Posterior(self, summaries, mixing, sample, draws)
 
-    def scorer(self, posterior: Posterior) -> VisitScorer:
-        return VisitScorer(self.problem, posterior.sample)
+    def scorer(self, posterior: Posterior) -> MixtureScorer:
+        return MixtureScorer(posterior)
 
     def given(self, posterior: Posterior, model: np.ndarray) -> Posterior:
         options = replace(self.options, progressbar=False)
