@@ -129,6 +129,7 @@ def intervals(seed, name):
         "bias": (table["mean"] / np.where(real, slopes, 1) - 1)[real],
         "useless": table["inclusion"][~real] > 0.5,
         "converged": fit.converged,
+        "warned": bool(fit.warnings),
     }
 
 
@@ -142,7 +143,7 @@ def coverage(sets, names=("Gaussian", "logistic", "Cox")):
             f"{name}: 95% intervals cover {covered:.1%}, {verdict(covered >= 0.92)}; by column "
             f"{means['covered'].round(2)}, with a relative bias of {means['bias'].round(2)}. "
             f"{means['useless'].mean():.1%} of useless columns are above 1/2, and "
-            f"{means['converged']:.0%} of the fits converged"
+            f"{means['converged']:.0%} of the fits converged. {means['warned']:.0%} have a warning"
         )
 
 

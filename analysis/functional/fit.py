@@ -66,6 +66,7 @@ from bayesift.models.functional.corrections import choose_corrections, trials_of
 from bayesift.models.functional.priors import MAX_INTERVALS, NIG, Adaptive
 from bayesift.models.functional.settings import Settings
 from bayesift.models.functional.variance import learn_variance, variance_columns
+from bayesift.models.imputation.unequal import ROUNDS
 from bayesift.models.noise import noise_of
 from bayesift.models.variance.choice import Variance, variance_asked
 
@@ -1143,6 +1144,12 @@ def _prepared(
     data: Predictors, y: np.ndarray, settings: Settings, variance: Variance, options: SamplerOptions
 ) -> Predictors:
     """The predictors with a posterior draw of any missing cells, and then any learnt variances."""
-    if data.rows.to_impute:
-        data = with_drawn_table(learn_variance(data, y, settings, "constant"), y, settings, options)
-    return learn_variance(data, y, settings, variance)
+    if not data.rows.to_impute:
+        return learn_variance(data, y, settings, variance)
+    data = learn_variance(data, y, settings, "constant")
+    for turn in range(1 + ROUNDS):
+        data = with_drawn_table(data, y, settings, options)
+        data = learn_variance(data, y, settings, variance, tentative=not turn)
+        if data.rows.precisions is None:
+            break
+    return data

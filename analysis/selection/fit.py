@@ -56,6 +56,7 @@ from bayesift.inference.selection.convergence import convergence_warning, warn_u
 from bayesift.inference.selection.dispatch import inclusion_alike, solve, solve_alike
 from bayesift.inference.selection.mixtures import RowVariances
 from bayesift.inference.selection.posterior import Posterior
+from bayesift.models.imputation.unequal import ROUNDS
 from bayesift.models.selection.glm import check_no_sets_forced
 from bayesift.models.selection.listed import Terms
 from bayesift.models.selection.model_priors import ModelPrior, default_model_prior
@@ -823,9 +824,10 @@ class SelectionFit(Fit[Points]):
         elif table and variance is None:
             variance = variance_asked(self.table.rows)
         problem = make_problem(table or self.table, **same | self._problem.restrictions | changes)
+        options = self._posterior.options
         if table or "family" in changes:
-            problem = _on_drawn_table(problem, self._posterior.options)
-        return problem if variance is None else learn_variance(problem, variance)
+            problem = _on_drawn_table(learn_variance(problem, "constant"), options)
+        return problem if variance is None else _with_variance(problem, variance, options)
 
     def _inclusion_with(self, changes: dict[str, Any]) -> tuple[np.ndarray, bool]:
         """The candidates' probabilities under other priors, and whether the refit converged."""
@@ -1169,16 +1171,26 @@ def fit_selection(
     problem = _on_drawn_table(problem, options)
     if exposure is not None:
         problem = adjusted_problem(problem, exposure, options, arguments)
-    problem = learn_variance(problem, variance)
+    problem = _with_variance(problem, variance, options)
     posterior = solve(problem, method, sampler, options)
     warn_unless_converged(posterior, stacklevel=3)
     return SelectionFit(posterior, problem.prior)
 
 
 def _on_drawn_table(problem: Problem, options: SamplerOptions) -> Problem:
-    """The problem on one posterior draw of any missing cells, under equal variances."""
+    """The problem on one posterior draw of any missing cells."""
     if not problem.table.rows.to_impute:
         return problem
     from bayesift.inference.selection.imputed.sampled import with_drawn_table
 
-    return with_drawn_table(learn_variance(problem, "constant"), options)
+    return with_drawn_table(problem, options)
+
+
+def _with_variance(problem: Problem, variance: Variance, options: SamplerOptions) -> Problem:
+    """The problem with any learnt variance, and with missing cells that were drawn under it."""
+    imputes = problem.table.rows.to_impute
+    problem = learn_variance(problem, variance, tentative=imputes)
+    for _ in range(ROUNDS if imputes else 0):
+        if problem.table.rows.precisions is not None:
+            problem = learn_variance(_on_drawn_table(problem, options), variance)
+    return problem

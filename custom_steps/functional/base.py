@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesift.custom_steps.base.row_data import NoiseStructure
 from bayesift.custom_steps.functional.layout import Layout
 from bayesift.custom_steps.functional.target import Collapsed
 
@@ -52,6 +53,10 @@ class FunctionalChain:
     def use(self, regression: Collapsed) -> None:
         """Go on with other values of the covariates, under the same layout."""
         raise NotImplementedError
+
+    def reweigh(self, y: np.ndarray, offset: np.ndarray, noise: NoiseStructure) -> None:
+        """Take a response and an offset under other weights. Call :meth:`use` next."""
+        self._y, self._offset = y / self._layout.response_unit, offset / self._layout.response_unit
 
     def shift_intercept(self, change: float) -> None:
         """Add to the intercept, as a step does that takes as much from the offset."""

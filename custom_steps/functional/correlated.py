@@ -86,6 +86,11 @@ class CorrelatedChain(CollapsedChain):
         self._surrogates.forget()
         self._nearest()
 
+    def reweigh(self, y: np.ndarray, offset: np.ndarray, noise: NoiseStructure) -> None:
+        super().reweigh(y, offset, noise)
+        self._noise = noise
+        self._V = self._correlation(self._V.theta)
+
     def _build(self, theta: np.ndarray) -> _Whitened:
         return _Whitened(self._regression, self._noise, theta)
 

@@ -22,26 +22,30 @@ _MOST_HALVINGS = 7
 
 
 def learn_variance(
-    data: Predictors, y: np.ndarray, settings: Settings, variance: Variance
+    data: Predictors, y: np.ndarray, settings: Settings, variance: Variance, tentative: bool = False
 ) -> Predictors:
     """The predictors with the variances that ``variance`` asks for, in place of any before."""
     obstacle = "the published prior" * isinstance(settings.prior, NIG)
     offered = partial(curve_candidates, data)
-    return replace(
-        data, rows=with_variance(data.rows, y, settings.family, variance, offered, obstacle)
-    )
+    rows = with_variance(data.rows, y, settings.family, variance, offered, obstacle, tentative)
+    return replace(data, rows=rows)
 
 
 def variance_columns(data: Predictors) -> np.ndarray:
-    """The covariates, the levels, the curves' means over stretches, and those within each level."""
-    own, adjusting = np.split(data.covariates, [data.adjusting.start], axis=1)
+    """The covariates, and then the :func:`complete_columns`."""
+    own = data.design_columns
+    covariates = with_omitted_levels(data.design, own) if data.design else own
+    return np.hstack([covariates, complete_columns(data)])
+
+
+def complete_columns(data: Predictors) -> np.ndarray:
+    """The levels, the curves' means over stretches, the adjustment, and those means by level."""
     levels = data.codes[:, None] == np.arange(len(data.levels))
     means = np.column_stack(
         [data.curves[name].values[:, a:b].mean(axis=1) for name, a, b in _stretches(data)]
     )
-    covariates = with_omitted_levels(data.design, own) if data.design else own
     by_level = [means * level[:, None] for level in levels.T]
-    return np.hstack([covariates, levels, means, adjusting, *by_level])
+    return np.hstack([levels, means, data.covariates[:, data.adjusting], *by_level])
 
 
 def curve_candidates(data: Predictors, names: list[str] | None) -> Candidates:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dgeqrf
 
 from bayesift.data.errors import DataError
+from bayesift.data.tables.table import Table
 from bayesift.models.selection.glm import ALWAYS_G
 from bayesift.models.selection.problem import Problem
 
@@ -44,23 +45,28 @@ class CoefficientPrior:
         drawn: Mapping[str, np.ndarray],
     ) -> None:
         table, family, q = problem.table, problem.family, problem.form.base
-        self._rows, self._noise = table.rows, problem.noise
-        self._columns, self._values = problem.form.order[members[1:] - 1], values
+        self._problem, self._values = problem, values
+        self._columns = problem.form.order[members[1:] - 1]
         self._correlation = np.array([drawn[name] for name in problem.noise.names])
-        weights = table.weights if table.rows.trials is None else table.rows.trials
-        self._root = np.ones(len(table.y)) if weights is None else np.sqrt(weights)
         g = np.full(len(members), float(drawn["g"]))
         if not problem.prior.intercept_inside:
             g[:q] = np.inf
-            g[1:q] = np.inf if family.has_scale else ALWAYS_G * (self._root @ self._root)
+            g[1:q] = np.inf if family.has_scale else ALWAYS_G * _weights(table).sum()
         self._proper = np.isfinite(g)
         self._sd = np.sqrt(g[self._proper]) * (family.c**0.5 if family.c else drawn["sigma"])
 
     def __call__(self, X: np.ndarray) -> float:
-        held = np.ones((len(X), len(self._values)), order="F")
-        held[:, 1:] = self._rows.within_strata(X[:, self._columns])
-        white = self._noise.whiten(self._correlation, held * self._root[:, None])
+        problem, held = self._problem.on(X), np.ones((len(X), len(self._values)), order="F")
+        held[:, 1:] = problem.table.rows.within_strata(X[:, self._columns])
+        root = np.sqrt(_weights(problem.table))
+        white = problem.noise.whiten(self._correlation, held * root[:, None])
         R = np.triu(dgeqrf(white)[0][: len(self._values)])
         z = (R @ self._values)[self._proper] / self._sd
         pivots = np.maximum(np.abs(R.diagonal()[self._proper]), 1e-300)
         return float(np.log(pivots).sum() - z @ z / 2)
+
+
+def _weights(table: Table) -> np.ndarray:
+    """What each row counts for in the g-prior."""
+    weights = table.weights if table.rows.trials is None else table.rows.trials
+    return np.ones(len(table.y)) if weights is None else weights

@@ -20,6 +20,7 @@ from bayesift.data.source import suggestion
 from bayesift.data.tables.design import Design
 from bayesift.data.tables.table import Table
 from bayesift.models.families import Family, choose_family
+from bayesift.models.imputation.unequal import UnequalNoise
 from bayesift.models.noise import Noise, noise_of, with_noise
 from bayesift.models.selection.listed import (
     Models,
@@ -223,9 +224,17 @@ class Problem:
         return other
 
     def on(self, X: np.ndarray, gaps: Gaps | None = None) -> "Problem":
-        """The same problem on another completion of its table, and with any other ``gaps``."""
+        """The same problem on another completion of its table, and with any other ``gaps``.
+
+        A learnt variance follows the columns.
+        """
         rows = replace(self.table.rows, gaps=gaps) if gaps else self.table.rows
-        other = replace(self, table=replace(self.table, X=X, rows=rows))
+        table, noise = replace(self.table, X=X, rows=rows), self.noise
+        if unequal := UnequalNoise.of(table.design, rows):
+            rows = replace(rows, precisions=unequal.precisions(X))
+            table = replace(table, rows=rows, weights=rows.precisions)
+            noise = noise_of(rows, self.family, len(X))
+        other = replace(self, table=table, noise=noise)
         vars(other).update({k: v for k, v in vars(self).items() if k == "restricted"})
         return other
 

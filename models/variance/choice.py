@@ -7,6 +7,7 @@ from typing import TypeAlias, cast
 import numpy as np
 
 from bayesift.data.errors import DataError
+from bayesift.data.gaps import Gaps
 from bayesift.data.rows import Rows
 from bayesift.models.families import Family
 from bayesift.models.noise import noise_of
@@ -19,6 +20,8 @@ Variance: TypeAlias = str | Iterable[str]
 #: From the names that were given, or None for all, to what the noise may follow.
 CandidatesFor: TypeAlias = Callable[[list[str] | None], Candidates]
 _KEY = "variance"
+# So many variables, that lack at least this share of their values, get a search of their own.
+_MOST_TRIED, _LEAST_MISSING = 12, 0.1
 
 
 def default_variance(variance: Variance | None, family: str | Family) -> Variance:
@@ -40,11 +43,13 @@ def with_variance(
     variance: Variance,
     candidates: CandidatesFor,
     obstacle: str | None = None,
+    tentative: bool = False,
 ) -> Rows:
     """The rows with the variances that ``variance`` asks for, in place of any that they had.
 
     ``obstacle`` names what in the caller's analysis rules out learning them. ``"auto"`` then leaves
-    them equal, and names are refused.
+    them equal, and names are refused. Cells that were imputed under equal variances can hide
+    unequal ones, so a ``tentative`` search also tries the rows in which a variable was observed.
     """
     if not isinstance(variance, Iterable):
         raise DataError(f"variance must be 'auto', 'constant' or some names, not {variance!r}.")
@@ -60,9 +65,11 @@ def with_variance(
         raise DataError(f"variance= cannot be learnt with {obstacle}. Leave one of them out.")
     if obstacle or not asked or asked == "constant":
         return rows
-    offered = candidates(names)
-    noise, y = noise_of(rows, family, len(y)), y if rows.offset is None else y - rows.offset
-    found = search_variance(offered, y, rows.groups, noise.units() if noise.dependent else None)
+    offered, y = candidates(names), y if rows.offset is None else y - rows.offset
+    found = _search(offered, y, rows, family)
+    for some in _observed_rows(rows.gaps) if tentative and rows.gaps else ():
+        part = offered._replace(columns=offered.columns[some])
+        found = found or _search(part, y[some], rows.take(some), family)
     if found is None and names:
         raise DataError(
             "Too few rows, or too little noise, to learn a variance. Leave variance out."
@@ -70,6 +77,19 @@ def with_variance(
     if found is None or (rows.time and not names and not _suits_series(found, offered, y, rows)):
         return rows
     return found.model.attached(rows, offered.columns)
+
+
+def _search(offered: Candidates, y: np.ndarray, rows: Rows, family: Family) -> Found | None:
+    noise = noise_of(rows, family, len(y))
+    return search_variance(offered, y, rows.groups, noise.units() if noise.dependent else None)
+
+
+def _observed_rows(gaps: Gaps) -> list[np.ndarray]:
+    """For each of the least complete variables, the rows that have it."""
+    missing = np.isnan(gaps.values)
+    shares = missing.mean(axis=0)
+    worst = np.argsort(-shares, kind="stable")[:_MOST_TRIED]
+    return [np.flatnonzero(~missing[:, j]) for j in worst if shares[j] >= _LEAST_MISSING]
 
 
 def _suits_series(found: Found, candidates: Candidates, y: np.ndarray, rows: Rows) -> bool:

@@ -12,7 +12,10 @@ import bayesift as bs
 from bayesift.inference.convergence import convergence
 from bayesift.inference.imputation import completion, history, response
 from bayesift.models.imputation.regressions import polya_gamma
+from bayesift.models.imputation.unequal import UnequalNoise
 from bayesift.models.selection.imputed import CoefficientPrior
+from bayesift.models.variance.model import Feature, VarianceModel
+from bayesift.models.variance.search import Found
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -211,6 +214,53 @@ def test_related_rows_drawn_as_if_independent_are_caught(monkeypatch):
 def test_a_partial_likelihood_without_its_baseline_is_caught(monkeypatch):
     monkeypatch.setattr(response, "draw_log_baseline", lambda sets, eta, rng: 0 * eta)
     assert level_errors("cox", monkeypatch).max() > 6
+
+
+# x raises the variance twentyfold.
+UNEQUAL = VarianceModel([Feature("x", [0], [0.0], [1.0], [0.0, 1.0], [0.0, 3.0])], 0.0, 0.0, 0.02)
+
+
+def unequal_errors(grouped, monkeypatch):
+    """The reference is dense, with Zellner's prior and a grid of the groups' correlation."""
+    data, ones = clinic(), np.ones((ROWS, 1))
+    cells, logs = np.array([*itertools.product([0.0, 1.0], repeat=3)]), []
+    same_site = np.equal.outer(*[data["site"].to_numpy()] * 2)
+    rhos = np.arange(0.005, 1, 0.01) if grouped else [0.0]
+    chance = cache(lambda x: log_chance_of(np.array(x), data["z"].to_numpy()))
+    for values, rho in itertools.product(cells, rhos):
+        X = data[["x", "z"]].to_numpy(copy=True)
+        X[np.isnan(X)] = values
+        root = np.linalg.cholesky(np.diag(np.exp(3 * X[:, 0])) + rho / (1 - rho) * same_site)
+        white = np.linalg.solve(root, np.c_[ones, X, data["y"]])
+        base, rest = white[:, 0], white[:, 1:]
+        rest = rest - np.outer(base, base @ rest) / (base @ base)
+        for model in [], [1], [0], [0, 1]:
+            explained = ((rest[:, 2] @ np.linalg.qr(rest[:, model])[0]) ** 2).sum()
+            squares = rest[:, 2] @ rest[:, 2] - explained * G / (1 + G)
+            twice = np.log(base @ base) + len(model) * np.log1p(G) + (ROWS - 1) * np.log(squares)
+            logs.append(chance(tuple(X[:, 0])) - np.log(root.diagonal()).sum() - twice / 2)
+    weight = special.softmax(logs).reshape(len(cells), len(rhos), 4).sum(axis=1)
+
+    found = Found(UNEQUAL, 99.0, np.zeros(0), [])
+    monkeypatch.setattr("bayesift.models.variance.choice.search_variance", lambda *_: found)
+    monkeypatch.setattr("bayesift.models.imputation.model.from_relatives", lambda *_: [])
+    options = {"prior": bs.priors.Zellner(G), "model_prior": "uniform", "chains": CHAINS}
+    formula = "y ~ x + z" + " + (1 | site)" * grouped
+    fit = bs.select(formula, data, impute=True, draws=4000, random_seed=0, **options)
+    inclusion = weight.sum(axis=0) @ [[0, 0], [0, 1], [1, 0], [1, 1]]
+    return np.abs(errors(fit, inclusion, weight.sum(axis=1) @ cells))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_variance_that_follows_the_missing_cells_matches_dense_matrices(grouped, monkeypatch):
+    assert unequal_errors(grouped, monkeypatch).max() < 4
+
+
+@pytest.mark.long
+def test_a_variance_that_stands_still_is_caught(monkeypatch):
+    monkeypatch.setattr(UnequalNoise, "of", lambda *_: None)
+    assert unequal_errors(False, monkeypatch).max() > 6
 
 
 @pytest.mark.parametrize("tilt", [0.0, 1.5, 12.0])

@@ -23,7 +23,9 @@ from bayesift.inference.imputation.response import Response
 from bayesift.inference.jobs import taking_turns
 from bayesift.models.families import Family
 from bayesift.models.functional.imputed import curve_context
+from bayesift.models.functional.variance import complete_columns
 from bayesift.models.imputation.model import PredictorModel, row_context
+from bayesift.models.imputation.unequal import UnequalNoise
 from bayesift.models.noise import noise_of
 
 
@@ -61,17 +63,22 @@ class ImputingChain(FunctionalChain):
             self.history.add_table(source, slopes[-1])
         drawn = {role: values[0, -1] for role, values in found.draws.items()}
         linear = found.linear(self._data, np.array([-1]))[:, 0]
-        given = Given(slopes[-1], self._tables.response.at(linear, drawn, self._rng))
+        response = self._tables.response
         with taking_turns(source.X.size):
-            source.sweep(source.held_by(slopes[-1]), given, tuning)
+            likelihood = response.at(source.X, linear, drawn, self._rng)
+            source.advance(Given(slopes[-1], likelihood, response.unequal), tuning)
         self._use(source.X)
 
     def _use(self, X: np.ndarray) -> None:
-        self._data = data = self._data.with_covariates(X)
+        tables, rows = self._tables, self._data.rows
+        if unequal := tables.response.unequal:
+            rows = replace(rows, precisions=(precisions := unequal.precisions(X)))
+            root, offset = np.sqrt(precisions), 0.0 if rows.offset is None else rows.offset
+            noise = noise_of(rows, tables.family, len(X))
+            self._chain.reweigh(root * tables.y, root * offset, noise)
+        self._data = data = self._data.with_covariates(X, rows)
         curves = [curves.values for curves in data.curves.values()]
-        self._chain.use(
-            regression_of(self._tables.layout, curves, data.scalars(), data.codes, data.rows)
-        )
+        self._chain.use(regression_of(tables.layout, curves, data.scalars(), data.codes, rows))
 
 
 class _GivenTables:
@@ -92,9 +99,9 @@ class Tables:
         design, rows, gaps = data.design, data.rows, data.rows.gaps
         assert design is not None
         assert gaps is not None
-        self.data, self.layout, self._gaps = data, layout, gaps
-        self.response = Response(y, rows.precisions, rows, family, noise_of(rows, family, len(y)))
-        X = data.design_columns
+        self.data, self.y, self.family, self.layout, self._gaps = data, y, family, layout, gaps
+        X, unequal = data.design_columns, UnequalNoise.of(design, rows, complete_columns(data))
+        self.response = Response(y, rows.precisions, rows, family, unequal)
         self._model: PredictorModel | None = None
         self.source: Callable[[np.random.Generator], Completion | _GivenTables]
         if gaps.pooled:

@@ -14,6 +14,7 @@ import numpy as np
 
 from bayesift.inference.imputation.response import RowLikelihood
 from bayesift.models.imputation.model import Incomplete, PredictorModel, by_unit
+from bayesift.models.imputation.unequal import UnequalNoise
 
 _CANDIDATES = 6
 # Tuning shortens the candidates' steps until no more than this share of the cells stay, and
@@ -29,6 +30,7 @@ class Given(NamedTuple):
 
     slopes: np.ndarray
     likelihood: RowLikelihood
+    unequal: UnequalNoise | None
     #: The log prior density of the coefficients as a function of the columns, if it is one.
     log_prior: Callable[[np.ndarray], float] | None = None
 
@@ -70,6 +72,11 @@ class Completion:
     def held_by(self, slopes: np.ndarray) -> np.ndarray:
         """Which incomplete variables reach a column whose slope is not 0."""
         return np.bincount(self._reaching, slopes[self._reached] != 0, len(self._states)) > 0
+
+    def advance(self, given: Given, tuning: bool) -> None:
+        """Draw the variables on which the response's mean or variance now depends, given it."""
+        read = (given.slopes != 0) | (given.unequal.reads if given.unequal else False)
+        self.sweep(self.held_by(read), given, tuning)
 
     def sweep(self, wanted: np.ndarray, given: Given | None = None, tuning: bool = False) -> None:
         """Draw the ``wanted`` variables given the response, if any, and others now and then."""
@@ -143,6 +150,9 @@ class Completion:
         columns, before = self._columns(variable, scores), self.X[place]
         columns[:, 0] = before
         changes = np.einsum("rkc,c->rk", columns - before[:, None], given.slopes[place[1]])
+        if given.unequal:
+            growth = given.unequal.log_changes(self.X, variable.rows, place[1], columns)
+            changes = np.dstack([changes, growth])
         choose = _chosen_alone if given.likelihood.additive else _chosen_in_blocks
         chosen = choose(state, given.likelihood, changes, rng, tuning)
         if tuning:
@@ -171,7 +181,7 @@ def _gains(
     """By cell and candidate, what the ``changes`` of its rows' η add to the log-likelihood."""
     together, undefined = variable.averaging is not None, np.isnan(changes)
     gains = likelihood.gains(rows, np.where(undefined, 0.0, changes), together)
-    gains[undefined] = -np.inf
+    gains[np.nonzero(undefined)[:2]] = -np.inf
     return np.column_stack([np.bincount(cell, column) for column in gains.T]) if together else gains
 
 

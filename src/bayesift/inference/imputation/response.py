@@ -1,6 +1,7 @@
 """What the response says of a missing cell, at one draw of all the parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +11,8 @@ from bayesift.custom_steps.kernels.risk_sets import draw_log_baseline, risk_sets
 from bayesift.data.rows import Rows
 from bayesift.models.families import Family
 from bayesift.models.families.poisson import Poisson
-from bayesift.models.noise import Noise
+from bayesift.models.imputation.unequal import UnequalNoise
+from bayesift.models.noise import Noise, noise_of
 
 
 class RowLikelihood(Protocol):
@@ -22,7 +24,8 @@ class RowLikelihood(Protocol):
     def gains(self, rows: np.ndarray, changes: np.ndarray, together: bool) -> np.ndarray:
         """What each of some changes of η, (rows, k), would add to the log-likelihood.
 
-        Each row changes alone, or if ``together`` with the other rows of its group.
+        Each row changes alone, or if ``together`` with the other rows of its group. Under unequal
+        noise a change is a pair, of η and of the log precision.
         """
 
     def move(self, rows: np.ndarray, changes: np.ndarray) -> float:
@@ -33,15 +36,25 @@ class Response:
     """A response with its family and its noise. ``weights`` are the rows' precisions."""
 
     def __init__(
-        self, y: np.ndarray, weights: np.ndarray | None, rows: Rows, family: Family, noise: Noise
+        self,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        rows: Rows,
+        family: Family,
+        unequal: UnequalNoise | None,
     ) -> None:
-        self._rows, self._family, self._noise = rows, family, noise
+        self._rows, self._family, self._noise = rows, family, noise_of(rows, family, len(y))
         self._y, self._root = y, np.ones(len(y)) if weights is None else np.sqrt(weights)
+        self.unequal = unequal
         self._effect = membership(rows.groups, len(y)).effect
         self._partial = family.likelihood(y, rows) if family.has_risk_sets else None
 
     def at(
-        self, linear: np.ndarray, drawn: Mapping[str, np.ndarray], rng: np.random.Generator
+        self,
+        X: np.ndarray,
+        linear: np.ndarray,
+        drawn: Mapping[str, np.ndarray],
+        rng: np.random.Generator,
     ) -> RowLikelihood:
         """``linear`` is a method's part of η, and ``drawn`` has the other parameters by name."""
         family, y, eta = self._family, self._y, linear.copy()
@@ -50,6 +63,9 @@ class Response:
         scale = self._root / drawn.get("sigma", 1.0)
         if family.is_gaussian:
             values = np.array([drawn[name] for name in self._noise.names])
+            if self.unequal:
+                precisions = self.unequal.precisions(X)
+                return _Unequal(self._noise_at, values, precisions, y - eta, drawn["sigma"])
             return _Gaussian(self._noise, values, scale, y - eta)
         if "effects" in drawn:
             eta += drawn["effects"][self._effect].sum(axis=0)
@@ -58,6 +74,9 @@ class Response:
             family, y = Poisson(), self._partial.y
         parameters = np.array([drawn[name] for name in family.parameter_names]).reshape(-1, 1)
         return _Rows(family, y, self._rows.trials, eta, parameters, drawn.get("sigma", 1.0))
+
+    def _noise_at(self, precisions: np.ndarray) -> Noise:
+        return noise_of(replace(self._rows, precisions=precisions), self._family, len(self._y))
 
 
 class _Rows:
@@ -96,16 +115,9 @@ class _Gaussian:
     def __init__(
         self, noise: Noise, values: np.ndarray, scale: np.ndarray, residuals: np.ndarray
     ) -> None:
-        self.additive, self._noise, self._values, self._scale = (
-            not noise.dependent,
-            noise,
-            values,
-            scale,
-        )
-        self._pull, self._precisions = (
-            noise.solve(values, scale * residuals),
-            noise.precisions(values),
-        )
+        self._noise, self._values, self._scale = noise, values, scale
+        self.additive, self._precisions = not noise.dependent, noise.precisions(values)
+        self._pull = noise.solve(values, scale * residuals)
 
     def _solved(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
         whole = np.zeros((self._noise.n, *scaled.shape[1:]))
@@ -125,3 +137,42 @@ class _Gaussian:
         gain = scaled @ (self._pull[rows] - back[rows] / 2)
         self._pull = self._pull - back
         return float(gain)
+
+
+class _Unequal:
+    """Gaussian rows whose precisions move with their cells, as may the correlation between them.
+
+    The gains of related rows are therefore approximate, and only ``move`` is exact.
+    """
+
+    def __init__(
+        self,
+        noise_at: Callable[[np.ndarray], Noise],
+        values: np.ndarray,
+        precisions: np.ndarray,
+        residuals: np.ndarray,
+        sigma: np.ndarray,
+    ) -> None:
+        self._noise_at, self._values, self._sigma = noise_at, values, sigma
+        self._precisions, self._residuals = precisions, residuals
+        self._log_likelihood = self._renewed()
+
+    def _renewed(self) -> float:
+        """Find each row's error and precision given the others, and return the log-likelihood."""
+        noise, scale = self._noise_at(self._precisions), np.sqrt(self._precisions) / self._sigma
+        pull = scale * noise.solve(self._values, scale * self._residuals)
+        self._sharpness = scale**2 * noise.precisions(self._values)
+        self.additive, self._errors = not noise.dependent, pull / self._sharpness
+        squares = pull @ self._residuals
+        return float(np.log(scale).sum() - (noise.log_det(self._values) + squares) / 2)
+
+    def gains(self, rows: np.ndarray, changes: np.ndarray, together: bool) -> np.ndarray:
+        errors, (shift, growth) = self._errors[rows, None], np.moveaxis(changes, 2, 0)
+        squares = np.exp(growth) * (errors - shift) ** 2 - errors**2
+        return (growth - self._sharpness[rows, None] * squares) / 2
+
+    def move(self, rows: np.ndarray, changes: np.ndarray) -> float:
+        self._residuals[rows] -= changes[:, 0]
+        self._precisions[rows] *= np.exp(changes[:, 1])
+        before, self._log_likelihood = self._log_likelihood, self._renewed()
+        return self._log_likelihood - before

@@ -76,11 +76,11 @@ class _Gaussian:
         self._gamma = self._chain.scatter(rng) if start is None else start
         if listed is not None:
             self._gamma = self._chain.run(self._gamma, rng, True).gamma
-        self._noise, self._theta = problem.noise, rng.normal(size=len(problem.noise.names))
+        self._theta = rng.normal(size=len(problem.noise.names))
         self.use(problem)
 
     def use(self, problem: Problem) -> None:
-        self._joint, evidence = None, self._chain.evidence
+        self._noise, self._joint, evidence = problem.noise, None, self._chain.evidence
         if self._noise.dependent:
             rows = centred_rows(problem.table.X, problem.response, problem.table.weights)
             self._joint = CorrelatedEvidence(evidence, problem.form, self._noise, rows)

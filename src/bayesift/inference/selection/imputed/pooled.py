@@ -69,7 +69,8 @@ class PoolingEngine(Engine[NoRecord]):
     def _part(self, filler: Filler, gaps: Gaps, table: tuple[int, np.ndarray]) -> _Part:
         (number, cells), common, given = table, self.problem, self.problem.table
         X = filler.matrix(given.X, gaps.completed(cells))
-        problem = replace(common, table=replace(given, X=X, rows=replace(given.rows, gaps=None)))
+        complete = replace(given, rows=replace(given.rows, gaps=None))
+        problem = replace(common, table=complete).on(X)
         seed = [self.options.random_seed, number]
         options = replace(self.options, random_seed=seed, progressbar=False)
         posterior = self._solve(problem, self.method, self.sampler, options)

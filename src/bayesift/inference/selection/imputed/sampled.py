@@ -25,6 +25,7 @@ from bayesift.inference.selection.posterior import Engine, Posterior
 from bayesift.inference.selection.states import Draws
 from bayesift.inference.selection.tally import summarise, tally_draws
 from bayesift.models.imputation.model import PredictorModel, row_context
+from bayesift.models.imputation.unequal import UnequalNoise
 from bayesift.models.selection.imputed import CoefficientPrior, check_can_impute
 from bayesift.models.selection.problem import Problem
 
@@ -74,7 +75,8 @@ class _Chain:
         self._problem, self._effort, self._rng = problem, sampler.effort, rng
         self._draws, self._left = options.draws, options.tune + options.draws
         self._chain = table_chain(problem.on(self.completion.X), sampler.name, start, rng)
-        self._response = Response(table.y, table.weights, table.rows, problem.family, problem.noise)
+        unequal = UnequalNoise.of(table.design, table.rows)
+        self._response = Response(table.y, table.weights, table.rows, problem.family, unequal)
         self._slopes: list[np.ndarray] = []
         self.spent, variables = 0.0, len(sampler.model.variables)
         self._work = _TABLE_WORK + _CELL_WORK * table.X.size + _VARIABLE_WORK * variables
@@ -108,8 +110,8 @@ class _Chain:
             linear = values[0] + completion.X[:, problem.form.order[members[1:] - 1]] @ values[1:]
             slopes = problem.by_column(members, values)[1:]
             prior = CoefficientPrior(problem, members, values, drawn)
-            given = Given(slopes, self._response.at(linear, drawn, self._rng), prior)
-            completion.sweep(completion.held_by(slopes), given, tuning)
+            likelihood = self._response.at(completion.X, linear, drawn, self._rng)
+            completion.advance(Given(slopes, likelihood, self._response.unequal, prior), tuning)
             self._chain.use(problem.on(completion.X))
         self.spent += self._work
 
