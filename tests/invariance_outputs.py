@@ -42,6 +42,7 @@ def _calls(fit, spelling, new, arguments, strata):
         "predict_proba": rows,
         "predict_survival": ((new, [3, 6, 12]), arguments | {"strata": strata}),
         "predict_draws": ((new,), arguments | {"random_seed": 1}),
+        "imputed": (("a",), {}),
         "cross_validate": ((fit.fitted.index // 64,), {}),
     }
     if isinstance(fit, bs.SelectionFit):

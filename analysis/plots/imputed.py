@@ -31,16 +31,11 @@ def draw_imputed(gaps: Gaps, names: list[str], ax: GivenAxes) -> Panels:
 
 
 def _bars(ax: Axes, levels: np.ndarray, observed: np.ndarray, imputed: np.ndarray) -> None:
-    for values, side, colour, label in (
-        (observed, -1, GREY, "observed"),
-        (imputed, 1, RED, "imputed"),
-    ):
-        shares = np.bincount(np.searchsorted(levels, values), minlength=len(levels)) / max(
-            len(values), 1
-        )
-        ax.bar(
-            np.arange(len(levels)) + 0.2 * side, shares, 0.4, color=colour, alpha=0.7, label=label
-        )
+    places = np.arange(len(levels))
+    for values, colour, label in (observed, GREY, "observed"), (imputed, RED, "imputed"):
+        counts = np.bincount(np.searchsorted(levels, values), minlength=len(levels))
+        at = places + (0.2 if colour == RED else -0.2)
+        ax.bar(at, counts / max(len(values), 1), 0.4, color=colour, alpha=0.7, label=label)
     ax.margins(y=0.35)
 
 
@@ -50,13 +45,5 @@ def _histograms(ax: Axes, observed: np.ndarray, imputed: np.ndarray) -> None:
     edges = np.histogram_bin_edges(ends, _BINS)
     for values, colour, label in (observed, GREY, "observed"), (imputed, RED, "imputed"):
         shares = np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / max(len(values), 1)
-        filled = colour == GREY
-        ax.stairs(
-            shares,
-            edges,
-            fill=filled,
-            color=colour,
-            alpha=0.4 if filled else 1,
-            lw=1.5,
-            label=label,
-        )
+        style = {"fill": True, "alpha": 0.4} if colour == GREY else {"lw": 1.5}
+        ax.stairs(shares, edges, color=colour, label=label, **style)

@@ -69,6 +69,8 @@ class _Whitened:
 class CorrelatedChain(CollapsedChain):
     """Its draws have the structure's parameters too, and their score is the joint density."""
 
+    _V: _Correlation
+
     def __init__(
         self,
         noise: NoiseStructure,

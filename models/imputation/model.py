@@ -83,7 +83,7 @@ class PredictorModel:
         self.values, self._fitted = gaps.values.copy(order="F"), fitted or len(gaps.values)
         holed = np.flatnonzero(np.isnan(self.values).any(axis=0)).tolist()
         units = {j: self._shared(j, rows) for j in holed}
-        scales = list(self._scales(design))
+        scales = list(self._scales(design, units))
         blocks = [np.ones((1, len(self.values)))]
         for scale, values in zip(scales, self.values.T, strict=True):
             known = ~np.isnan(values)
@@ -129,12 +129,15 @@ class PredictorModel:
             values[:] = by_unit[units]
         return units
 
-    def _scales(self, design: Design) -> Iterator[Scale]:
+    def _scales(self, design: Design, units: dict[int, np.ndarray | None]) -> Iterator[Scale]:
         """A B-spline is not defined past the values from which its knots were placed."""
         splines = (f for f in design.factors if f.expression.get("call") in ("bs", "cr", "cc"))
         confined = {name for factor in splines for name in columns_of(factor.expression)}
         factors = {factor.expression.get("column") for factor in design.factors if factor.levels}
-        for name, values in zip(self.gaps.names, self.values[: self._fitted].T, strict=True):
+        for j, name in enumerate(self.gaps.names):
+            values = self.values[: self._fitted, j]
+            if (codes := units.get(j)) is not None:
+                values = values[np.unique(codes, return_index=True)[1]]
             observed = values[~np.isnan(values)]
             is_level = name in factors or name in self.gaps.labels
             if is_level or len(np.unique(observed)) <= FEW_VALUES:

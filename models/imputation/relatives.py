@@ -14,7 +14,7 @@ _CHANCE = 1e-3
 
 def groupings_of(rows: Rows) -> list[Grouping]:
     """The groups, the strata and the series, those with the fewest levels first."""
-    found = filter(None, [*rows.groups, rows.strata, rows.time and rows.time.series])
+    found = filter(None, [*rows.groups, rows.strata, rows.time.series if rows.time else None])
     return sorted(found, key=lambda grouping: len(grouping.levels))
 
 

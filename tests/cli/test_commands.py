@@ -69,6 +69,19 @@ def test_bends_an_exposure_and_unequal_noise(run, survey):
     assert "The noise is unequal" in found.err
 
 
+def test_missing_predictors_from_a_file_to_predictions(run, survey):
+    survey["a"] = survey["a"].mask(survey.index % 6 == 0)
+    survey.to_csv("holed.csv", index=False)
+    refused = " ".join(run("select holed.csv --response y").err.split())
+    assert "--dropna" in refused
+    assert "--impute to draw the missing predictors, which keeps 48" in refused
+    line = "select holed.csv --response y --impute --auxiliary c --save fit.nc --format json"
+    fit = bs.select("y ~ .", survey, impute=True, auxiliary="c", **SAMPLING)
+    assert_inclusion(run(line, *QUICK), fit)
+    found = run("predict fit.nc holed.csv --format csv").csv()
+    assert_allclose(found[["mean", "lower", "upper"]], fit.predict(survey), rtol=1e-5)
+
+
 def test_help_imports_no_numerical_library():
     script = "import sys, bayesift.cli.app; sys.exit(bool({'numpy', 'pandas'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -41,9 +41,13 @@ class Estimator(BaseEstimator):
         self, X: ArrayLike, y: ArrayLike, features: int
     ) -> tuple[np.ndarray, np.ndarray, str]:
         matrix, response = validate_data(
-            self, X, y, dtype=np.float64, ensure_min_samples=MIN_ROWS, ensure_min_features=features
+            self, X, y, ensure_min_samples=MIN_ROWS, ensure_min_features=features, **self._reading()
         )
         return matrix, *self._coded(response)
+
+    def _reading(self) -> dict[str, Any]:
+        finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
+        return {"dtype": np.float64, "ensure_all_finite": finite}
 
     def _sampling(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in ("draws", "tune", "chains", "cores")}
@@ -62,7 +66,7 @@ class Estimator(BaseEstimator):
         **options: float,
     ) -> Any:
         check_is_fitted(self)
-        new, own = self._new_rows(validate_data(self, X, dtype=np.float64, reset=False))
+        new, own = self._new_rows(validate_data(self, X, reset=False, **self._reading()))
         rows = {"groups": by_position(groups), "offset": by_position(offset)}
         return getattr(self.fit_, method)(new, **own, **rows, **options)
 

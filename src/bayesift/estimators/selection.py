@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesift.data.arguments import check_choice
@@ -26,6 +27,7 @@ class _Selection(SelectorMixin, Estimator):
     method: str = "auto"
     always: ArrayLike | None = None
     max_size: int | None = None
+    impute: bool = False
     estimator_rule: str = "average"
     threshold: float = 0.5
     draws: int | None = None
@@ -33,6 +35,11 @@ class _Selection(SelectorMixin, Estimator):
     chains: int | None = None
     cores: int | None = None
     random_state: RandomState = None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = bool(self.impute)
+        return tags
 
     def fit(
         self,
@@ -65,18 +72,20 @@ class _Selection(SelectorMixin, Estimator):
             raise DataError(f"threshold must be a probability, not {self.threshold!r}.")
         X, y, family = self._training_data(X, y, features=1)
         table = self._new_rows(X)[0]
-        names, varying = table.columns, ~is_constant(X.min(axis=0), X.max(axis=0))
+        low, high = (np.nan_to_num(extreme.reduce(X)) for extreme in (np.fmin, np.fmax))
+        names, varying = table.columns, ~is_constant(low, high)
         forced = self._forced(list(names))
         self.fit_ = select(
             table if varying.all() else table.loc[:, varying],
             y,
             family=family,
             variance=getattr(self, "variance", None),
-            prior=_prior_without(self.prior, table.iloc[0], varying),
+            prior=_prior_without(self.prior, pd.Series(low, names), varying),
             model_prior=_model_prior_without(self.model_prior, names, varying, forced),
             method=self.method,
             always=list(names[forced & varying]),
             max_size=self.max_size,
+            impute=self.impute,
             weights=by_position(weights),
             groups=by_position(groups),
             offset=by_position(offset),
@@ -159,7 +168,7 @@ class SelectionRegressor(_Selection, Regressor):
 
     Parameters
     ----------
-    family, variance, prior, model_prior, method, max_size, draws, tune, chains, cores
+    family, variance, prior, model_prior, method, max_size, impute, draws, tune, chains, cores
         As in ``bayesift.select``, whose defaults None stands for.
     always : list of feature names or positions, or a boolean mask, optional
         Features in every model.

@@ -323,10 +323,8 @@ def make_predictors(
     ``is_gaussian(y, rows)`` says whether the family will allow autoregressive noise.
     Returns the predictors, and the response as numbers.
     """
-    missing, (covariates, completions) = (
-        Missing(dropna, impute, auxiliary),
-        split_tables(covariates),
-    )
+    missing = Missing(dropna, impute, auxiliary)
+    covariates, completions = split_tables(covariates)
     whole = covariates
     if completions and impute is None:
         raise DataError("covariates is a list of tables, which only bs.functional pools. Give one.")

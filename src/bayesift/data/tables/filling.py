@@ -44,7 +44,7 @@ class Filler:
 
         They are NaN where the formula is undefined.
         """
-        design, known, columns = self._design, {}, []
+        design, known, columns = self._design, dict[int, np.ndarray](), []
         for term in self._terms[variable]:
             if not design.blocks[term]:
                 columns.append(values)
@@ -66,10 +66,8 @@ class Filler:
             rows = np.flatnonzero(np.isnan(gaps.values[:, j]))
             filled[rows[:, None], self.reach[j]] = self.columns(j, table[rows, j], table, rows)
         if (undefined := np.isnan(filled).any(axis=1)).any():
-            filled[undefined], table[undefined] = (
-                X[undefined],
-                gaps.completed(gaps.current)[undefined],
-            )
+            filled[undefined] = X[undefined]
+            table[undefined] = gaps.completed(gaps.current)[undefined]
         return filled
 
     def _factor(self, i: int, given: dict[int, np.ndarray]) -> np.ndarray:

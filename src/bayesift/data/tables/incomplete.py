@@ -166,7 +166,7 @@ def _coded(source: Source, names: list[str], labels: dict[str, list[object]]) ->
     values = np.full((len(source.index), len(names)), np.nan, order="F")
     numeric = np.array([j for j, name in enumerate(names) if name not in labels], int)
     source.copy_numbers([names[j] for j in numeric], values, numeric)
-    for j in np.flatnonzero(np.isinf(values).any(axis=0)):
+    for j in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
         known = ~np.isnan(values[:, j])
         check_finite(values[known, j], f"Column {names[j]!r}", source.index[known])
     for j, name in enumerate(names):

@@ -73,7 +73,7 @@ class _FunctionalRun:
     def posterior(self) -> Posterior:
         by_chain = [batch.draws for batch in self.batches]
         draws = {role: np.stack([chain[role] for chain in by_chain]) for role in by_chain[0]}
-        gaps = self.tables and self.tables.found([batch.chain for batch in self.batches])
+        gaps = self.tables.found([batch.chain for batch in self.batches]) if self.tables else None
         return Posterior(self.layout, draws, gaps=gaps)
 
     def diagnosis(self) -> tuple[float, float]:

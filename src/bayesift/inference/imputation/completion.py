@@ -23,6 +23,9 @@ _STAYING, _ACCEPTED = 0.4, 0.7
 # Where a variable's cells matter little, it is drawn with a chance of so many times its share of
 # missing cells, but no less than this.
 _CHANCE_BY_SHARE, _LEAST_CHANCE = 5.0, 0.1
+# On wide data that chance is cut to this part, and raised by so much for each model of tuning that
+# holds the variable.
+_IDLE_PART, _RAISE = 0.15, 0.1
 
 
 class Given(NamedTuple):
@@ -53,6 +56,7 @@ class Completion:
         self.X = model.filler.matrix(X, self.values)
         shares = np.array([len(variable.rows) / len(X) for variable in model.variables])
         self._chance = np.maximum(_CHANCE_BY_SHARE * shares, _LEAST_CHANCE)
+        self._chance *= _IDLE_PART if model.is_wide else 1
         #: Which variables the last sweep drew.
         self.drawn = np.zeros(len(shares), bool)
         reach = [model.filler.reach[variable.number] for variable in model.variables]
@@ -76,7 +80,9 @@ class Completion:
     def advance(self, given: Given, tuning: bool) -> None:
         """Draw the variables on which the response's mean or variance now depends, given it."""
         read = (given.slopes != 0) | (given.unequal.reads if given.unequal else False)
-        self.sweep(self.held_by(read), given, tuning)
+        wanted = self.held_by(read)
+        self._chance[wanted] += _RAISE * (tuning and self.model.is_wide)
+        self.sweep(wanted, given, tuning)
 
     def sweep(self, wanted: np.ndarray, given: Given | None = None, tuning: bool = False) -> None:
         """Draw the ``wanted`` variables given the response, if any, and others now and then."""

@@ -104,10 +104,8 @@ class Draws:
     @classmethod
     def joined(cls, parts: "Sequence[Draws]") -> "Draws":
         """The draws of some parts, one after another."""
-        ends, width = (
-            np.cumsum([len(p.members) for p in parts]),
-            max(p.members.shape[1] for p in parts),
-        )
+        ends = np.cumsum([len(part.members) for part in parts])
+        width = max(part.members.shape[1] for part in parts)
         members, values = np.full((ends[-1], width), -1, np.int32), np.zeros((ends[-1], width))
         for part, end in zip(parts, ends.tolist(), strict=True):
             place = slice(end - len(part.members), end), slice(part.members.shape[1])
