@@ -50,6 +50,7 @@ nav:
   - Both methods:
       - families.md
       - survival.md
+      - missing.md
       - unequal-noise.md
       - groups.md
   - Results:

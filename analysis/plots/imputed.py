@@ -36,7 +36,7 @@ def _bars(ax: Axes, levels: np.ndarray, observed: np.ndarray, imputed: np.ndarra
         counts = np.bincount(np.searchsorted(levels, values), minlength=len(levels))
         at = places + (0.2 if colour == RED else -0.2)
         ax.bar(at, counts / max(len(values), 1), 0.4, color=colour, alpha=0.7, label=label)
-    ax.margins(y=0.35)
+    ax.set_ylim(0, min(1.3 * ax.get_ylim()[1], 1))  # Leaves room for the legend.
 
 
 def _histograms(ax: Axes, observed: np.ndarray, imputed: np.ndarray) -> None:
@@ -45,5 +45,5 @@ def _histograms(ax: Axes, observed: np.ndarray, imputed: np.ndarray) -> None:
     edges = np.histogram_bin_edges(ends, _BINS)
     for values, colour, label in (observed, GREY, "observed"), (imputed, RED, "imputed"):
         shares = np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / max(len(values), 1)
-        style = {"fill": True, "alpha": 0.4} if colour == GREY else {"lw": 1.5}
-        ax.stairs(shares, edges, color=colour, label=label, **style)
+        filled, alpha = (True, 0.4) if colour == GREY else (False, 1.0)
+        ax.stairs(shares, edges, fill=filled, color=colour, alpha=alpha, lw=1.5, label=label)

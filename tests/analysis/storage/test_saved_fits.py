@@ -202,6 +202,8 @@ def opened(name):
         "4-functional",
         "5-cox",
         "5-ordinal",
+        "6-selection",
+        "6-functional",
     ],
 )
 def test_other_kept_files_give_their_summaries(name):
@@ -229,6 +231,13 @@ def test_files_of_format_5_keep_their_risk_sets_and_their_classes():
     chances = ordinal.predict_proba(ordinal.curves["X"].raw[:2])
     assert list(chances) == ["low", "middle", "high"]
     assert_allclose(chances, expected["5-ordinal chances"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["6-selection", "6-functional"])
+def test_files_of_format_6_keep_their_imputed_values(name):
+    expected, fit = json.loads((SAVED / "summaries.json").read_text()), opened(name)
+    assert_allclose(fit.imputed("copper").mean(axis=1)[:5], expected[f"{name} imputed"])
+    assert set(fit.imputed("hepato").to_numpy().ravel()) == {"no", "yes"}
 
 
 def test_an_older_file_gives_the_effects_that_its_columns_allow():
