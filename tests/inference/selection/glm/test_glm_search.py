@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import bayesift as bs
-from bayesift.inference.selection.engines.glm_chains import GlmChainsEngine
+from bayesift.inference.selection.engines import glm_chains
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesift.ConvergenceWarning")
 
@@ -20,7 +20,7 @@ def test_a_pair_that_explains_nothing_apart_is_found(monkeypatch):
         return fit.inclusion[["x3", "x400"]].min()
 
     assert found() > 0.99
-    monkeypatch.setattr(GlmChainsEngine, "_searched", lambda _: np.zeros(500, np.int8))
+    monkeypatch.setattr(glm_chains, "searched", lambda *_: np.zeros(500, np.int8))
     assert found() < 0.1
 
 
