@@ -159,9 +159,10 @@ def liver(sets):
     tables = {"as given": plain, "logarithms": logged}
     tables |= {f"80%, seed {s}": logged.sample(frac=0.8, random_state=s) for s in range(3)}
     ratios, formula = [], "Surv(time, died) ~ ."
+    printed(bs.select, formula, plain, impute=True, draws=8, tune=8)
     for name, data in tables.items():
-        runs = [printed(bs.select, formula, data, impute=True, random_seed=s) for s in range(6)]
-        ours = [seconds for seconds, _ in runs[1:]]
+        runs = [printed(bs.select, formula, data, impute=True, random_seed=s) for s in range(3)]
+        ours = [seconds for seconds, _ in runs]
         line = f"liver, {name}: median {np.median(ours):.1f} s, longest {max(ours):.1f} s"
         if r_version("mice") and r_version("BMA"):
             X = data.drop(columns=["time", "died"])
@@ -177,7 +178,7 @@ def liver(sets):
 
 def wide(sets):
     """Genotypes of 500 people in linkage, with 2% missing and three effects."""
-    for p in (50, 500, 1000, 2000, 4000):
+    for p in (50, 500, 1000, 2000):
         rng = np.random.default_rng(p)
         latent = rng.normal(size=(2, 500, p))
         for j in range(1, p):

@@ -204,7 +204,12 @@ def _chosen_alone(
 ) -> np.ndarray:
     """A candidate for each cell, where rows are independent. η moves there."""
     rows, cell = state.variable.rows, state.variable.cell
-    chosen = _picked(_gains(state.variable, likelihood, rows, cell, changes), rng)
+    gains = _gains(state.variable, likelihood, rows, cell, changes)
+    # Proposing among the others, and accepting as Liu (1996) does, moves more cells than a draw.
+    weights, other = np.exp(gains - gains.max(axis=1)[:, None]), 1 + _picked(gains[:, 1:], rng)
+    forth = weights[:, 1:].sum(axis=1)
+    back = np.where(np.arange(gains.shape[1]) == other[:, None], 0.0, weights).sum(axis=1)
+    chosen = np.where(rng.random(len(other)) * back < forth, other, 0)
     likelihood.move(rows, changes[np.arange(len(rows)), chosen[cell]])
     return chosen
 

@@ -8,7 +8,7 @@ from bayesift.data.source import listing
 from bayesift.inference.convergence import R_HAT_LIMIT, ConvergenceWarning
 from bayesift.inference.selection.posterior import Posterior
 
-_MCSE_LIMIT = 0.025
+MCSE_LIMIT = 0.025
 
 
 def convergence_warning(posterior: Posterior) -> str | None:
@@ -34,7 +34,7 @@ def convergence_warning(posterior: Posterior) -> str | None:
     if others and others[name := max(others, key=others.__getitem__)] > R_HAT_LIMIT:
         found = f"{name} (R-hat {min(others[name], 99):.2f})"
         return f"The chains have not converged: they disagree on {found}. {remedy}."
-    if mixing.mcse.max() > _MCSE_LIMIT:
+    if mixing.mcse.max() > MCSE_LIMIT:
         return (
             "The chains have not converged closely enough: the inclusion of "
             f"{names[mixing.mcse.argmax()]!r} has a Monte Carlo error of {mixing.mcse.max():.2f}. "

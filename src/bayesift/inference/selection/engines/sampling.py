@@ -55,6 +55,11 @@ class Sampler(ABC, Generic[Kept]):
         """The sampler to run instead, if ``run`` has a fault that more effort would not cure."""
         return None
 
+    def multiple(self, run: "ModelRun[Kept]", wanted: float) -> int:
+        """By how much to raise the effort of a run that is imprecise, or 0 to leave it at that."""
+        more = int(min(wanted, run.allowance))
+        return more if self.extends and more >= 3 else 0
+
 
 class _Step(NamedTuple):
     """One batch of a chain's draws, and where the chain then stood."""
@@ -120,7 +125,7 @@ class ModelRun(Generic[Kept]):
         return None if sampler is None else ModelRun(sampler, self.options, self._turn + 1)
 
     def longer(self, wanted: float) -> "ModelRun[Kept] | None":
-        if not self.sampler.extends or (more := int(min(wanted, self.allowance))) < 3:
+        if not (more := self.sampler.multiple(self, wanted)):
             return None
         hint, effort = np.exp(self.pooled.inclusion.log_in), more * self.sampler.effort
         sampler = replace(self.sampler, starts=self.ends, hint=hint, effort=effort)

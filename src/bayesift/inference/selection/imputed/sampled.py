@@ -18,6 +18,7 @@ from bayesift.inference.imputation.history import (
 )
 from bayesift.inference.imputation.response import Response
 from bayesift.inference.jobs import checkpoint, taking_turns
+from bayesift.inference.selection.convergence import MCSE_LIMIT
 from bayesift.inference.selection.engines.sampling import ModelRun, Sampler, sample_models
 from bayesift.inference.selection.imputed.chains import good_model, table_chain
 from bayesift.inference.selection.imputed.scorer import MixtureScorer
@@ -57,7 +58,15 @@ class _ImputingSampler(Sampler[_Kept]):
         r_hats = np.r_[diagnosed(self.model, _histories(run)), _parameter_r_hats(run)]
         if np.nanmax(r_hats) <= R_HAT_LIMIT or run.allowance < 3:
             return None
-        return replace(self, starts=run.ends, effort=self.effort * min(int(run.allowance), 4))
+        return replace(self, starts=run.ends, effort=self.effort * 3)
+
+    def multiple(self, run: ModelRun[_Kept], wanted: float) -> int:
+        """Tables are dear, so the chains run again only if the fit would warn, and no further."""
+        r_hat, mcse = run.diagnosis()
+        if r_hat <= R_HAT_LIMIT and mcse <= MCSE_LIMIT:
+            return 0
+        more = int(min(np.ceil(2 * max(mcse / MCSE_LIMIT, 1) ** 2), wanted, run.allowance))
+        return more if more >= 2 else 0
 
 
 class _Chain:
