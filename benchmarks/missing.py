@@ -18,7 +18,6 @@ from survival import printed
 import bayesift as bs
 
 NAMES = list("abcdefgh")
-# With nothing missing, these slopes are found in about 93% of the sets.
 SLOPES = np.array([0.5, 0.3, 0, 0, 0.3, 0, 0, 0])
 MICE = """
 data <- data.frame(X)
@@ -138,7 +137,7 @@ def coverage(sets, names=("Gaussian", "logistic", "Cox")):
     for name in names:
         runs = in_parallel(intervals, sets, name)
         means = {key: np.mean([run[key] for run in runs], axis=0) for key in runs[0]}
-        covered = means["covered"].mean()
+        covered = means["covered"].mean().round(6)
         print(
             f"{name}: 95% intervals cover {covered:.1%}, {verdict(covered >= 0.92)}; by column "
             f"{means['covered'].round(2)}, with a relative bias of {means['bias'].round(2)}. "
