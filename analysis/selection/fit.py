@@ -1191,6 +1191,7 @@ def _with_variance(problem: Problem, variance: Variance, options: SamplerOptions
     imputes = problem.table.rows.to_impute
     problem = learn_variance(problem, variance, tentative=imputes)
     for _ in range(ROUNDS if imputes else 0):
-        if problem.table.rows.precisions is not None:
-            problem = learn_variance(_on_drawn_table(problem, options), variance)
+        if problem.table.rows.precisions is None:
+            break
+        problem = learn_variance(_on_drawn_table(problem, options), variance)
     return problem

@@ -105,7 +105,8 @@ class Tables:
         self._model: PredictorModel | None = None
         self.source: Callable[[np.random.Generator], Completion | _GivenTables]
         if gaps.pooled:
-            given = [Filler(design, gaps).matrix(X, gaps.completed(cells)) for cells in gaps.drawn]
+            filler = Filler(design, gaps)
+            given = [filler.matrix(X, gaps.completed(cells)) for cells in gaps.drawn]
             self.source = partial(_GivenTables, given)
         else:
             context = [*curve_context(data, data), *row_context(rows, None)]

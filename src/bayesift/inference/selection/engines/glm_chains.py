@@ -59,10 +59,10 @@ class GlmSweeps:
     """A draw is ``effort`` sweeps."""
 
     def __init__(self, chain: GlmChain, effort: int) -> None:
-        self.chain, self._effort, self.spent = chain, effort, 0.0
+        self._chain, self._effort, self.spent = chain, effort, 0.0
 
     def run(self, tuning: bool, most: int) -> tuple[Stretch, list[GlmDraw]]:
-        chain, gammas, kept = self.chain, [], []
+        chain, gammas, kept = self._chain, [], []
         sweeps = 1 if tuning else self._effort
         for _ in range(most):
             for _ in range(sweeps):

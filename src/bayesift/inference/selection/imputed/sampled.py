@@ -19,6 +19,7 @@ from bayesift.inference.imputation.history import (
 from bayesift.inference.imputation.response import Response
 from bayesift.inference.jobs import checkpoint, taking_turns
 from bayesift.inference.selection.convergence import MCSE_LIMIT
+from bayesift.inference.selection.engines.glm_chains import ParameterRHats
 from bayesift.inference.selection.engines.sampling import ModelRun, Sampler, sample_models
 from bayesift.inference.selection.imputed.chains import good_model, table_chain
 from bayesift.inference.selection.imputed.scorer import MixtureScorer
@@ -125,13 +126,11 @@ class _Chain:
         self.spent += self._work
 
 
-class ParameterRHats(NamedTuple):
-    #: By name in ``draws.scalars``, in order of name.
-    r_hat: np.ndarray
-
-
 class ImputingEngine(Engine[ParameterRHats]):
-    """Chains on the model, its parameters and the missing cells."""
+    """Chains on the model, its parameters and the missing cells.
+
+    The record has an R-hat for each of ``draws.scalars``, in order of name.
+    """
 
     method, record_type = "mcmc", ParameterRHats
 

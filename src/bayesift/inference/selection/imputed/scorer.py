@@ -17,7 +17,8 @@ class MixtureScorer(VisitScorer):
         problem, X, means = self.problem, self.problem.table.X, self._means
         owners = problem.column_owners[problem.kernel_columns[1:]]
         held = (owners == len(problem.free)) | np.isin(owners, model)
-        centred, slopes = problem.contrasts - problem.contrasts.mean(axis=0), np.zeros(len(held))
+        contrasts, slopes = problem.contrasts, np.zeros(len(held))
+        centred = contrasts - contrasts.mean(axis=0)
         size = np.maximum(np.ptp(centred[:, held], axis=0), 1e-300)
         slopes[held] = np.linalg.lstsq(centred[:, held] / size, centred @ means[1:], None)[0] / size
         return np.r_[means[0] + X.mean(axis=0) @ (means[1:] - slopes), slopes]
