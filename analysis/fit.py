@@ -16,7 +16,7 @@ from bayesift.analysis import imputation, residuals
 from bayesift.analysis.checks.diagnosis import diagnose
 from bayesift.analysis.checks.working import Regressors
 from bayesift.analysis.cross_validation import CrossValidation, Refit, cross_validate
-from bayesift.analysis.display.printed import Displayed, PrintedSummary
+from bayesift.analysis.display.printed import Displayed, PrintedSummary, number
 from bayesift.analysis.ordinal import ClassResponses, class_table
 from bayesift.analysis.original_scale import OriginalScale, inverse_steps
 from bayesift.analysis.prediction import (
@@ -143,8 +143,9 @@ class Fit(Displayed, Generic[CasesT]):
         ]
 
     def _estimate_in_words(self, name: str) -> str:
-        middle, low, high = np.quantile(self._parameters()[name], [0.5, 0.025, 0.975])
-        return f"{name} = {middle:.2f} (95% interval {low:.2f} to {high:.2f})."
+        values = np.quantile(self._parameters()[name], [0.5, 0.025, 0.975])
+        middle, low, high = map(number if name == "range" else "{:.2f}".format, values)
+        return f"{name} = {middle} (95% interval {low} to {high})."
 
     # Predictions
 
@@ -361,8 +362,8 @@ class Fit(Displayed, Generic[CasesT]):
         Parameters
         ----------
         folds : int or array of shape (n,), default 10
-            How many folds, or a label for each row. By default a fold holds whole groups, or a
-            block of time, if the fit has them.
+            How many folds, or a label for each row. By default a fold holds whole groups, a block
+            of time or of space, or a cluster of relatives, if the fit has them.
         random_seed : int or Generator, optional
             Makes the assignment of rows to folds repeatable.
 

@@ -43,6 +43,9 @@ class SampledPart:
         self._constants = dict(groups.get("constant_data", {}))
         self._name = _manifest_name(list(self._constants), prefix)
         self.record = manifest.decode(_in_order(self._constants[self._name], {}, ()))
+        for key, name in self.record.meta.get("set_aside", {}).items():
+            held = _find(self._constants, self._name.removesuffix(manifest.NAME) + name)
+            self.record.arrays[key] = _in_order(held, {}, sorted(map(str, held.dims)))
         self._names = self.record.meta["names"]
         self._prefix = self._name.rpartition("::")[2].removesuffix(manifest.NAME)
         self._held = {**groups.get("observed_data", {}), **self._constants}

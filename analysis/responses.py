@@ -308,12 +308,15 @@ class DependentResponses(Responses):
         return self._weighted_residuals(self._recentred(self.observations.cases, self.few_draws))
 
     def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:
-        draws = self.few_draws
+        draws, values = self.few_draws, self._values(self.few_draws)
+        order = np.lexsort([draws, *values.T])
         for part, root in self._blocks_of(cases, weights, len(draws) // 4):
             learnt = self.observations.variance is not None
             rows = replace(part.rows, precisions=root**2 if learnt and root is not None else None)
             predict = self._noise.predictor(rows, part.index)
-            found = np.array(list(map(predict, self._values(draws), self._residuals)))
+            found = np.empty((len(draws), 3, len(part.index)))
+            for k in order:
+                found[k] = predict(values[k], self._residuals[k])
             mean, variance, shared = found.transpose(1, 2, 0)
             root = np.ones((1, 1)) if root is None else root[:, None]
             eta, sd = self._recentred(part, draws) + mean / root, self._sigma(draws) / root

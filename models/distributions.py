@@ -131,6 +131,29 @@ class NoiseParameter(PartDistribution):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class LogUniform(PartDistribution):
+    """A spatial range, uniform in its logarithm."""
+
+    least: float
+    most: float
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.least, self.most
+
+    def logp(self, value: TensorVariable, **_: object) -> TensorVariable:
+        least, most = np.array(self.bounds)
+        logp = -pt.log(value) - np.log(np.log(most / least))
+        return pt.switch((value > least) & (value < most), logp, -np.inf)
+
+    def draw(self, rng: np.random.Generator, **_: object) -> Values:
+        return np.exp(rng.uniform(*np.log(self.bounds)))
+
+    def slice_width(self, **_: object) -> TensorVariable:
+        return pt.ones(1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class SerialNormal(PartDistribution):
     """Normals whose correlation within a series is φ to the power of the time apart.
 
@@ -173,9 +196,9 @@ class SerialNormal(PartDistribution):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CorrelatedNormal(PartDistribution):
-    """Normals with the correlation of a part's noise, through its dense whitening matrix.
+    """Normals with the correlation of a part's noise, apart from any groups.
 
-    ``start`` is their mean. The log-density is given by whitened row, and only its sum has meaning.
+    ``start`` is their mean. The log-density is shared out by row, and only its sum has meaning.
     """
 
     part: Part
@@ -188,9 +211,9 @@ class CorrelatedNormal(PartDistribution):
         correlations: TensorVariable,
         **_: object,
     ) -> TensorVariable:
-        W = Whiten(self.part, ())(correlations, pt.eye(start.shape[0], dtype="float64"))
-        white = log_normal(pt.dot(W, (value - start) / sd), 0.0, np.float64(1))
-        return white - pt.log(sd) + pt.linalg.slogdet(W)[1] / start.shape[0]
+        z = (value - start) / sd
+        at_zero, slope = NormalTangents(self.part)(correlations, z)
+        return at_zero + slope * z - pt.log(sd)
 
     def draw(
         self,
@@ -297,3 +320,34 @@ class Whiten(Op):
         self, node: Apply, inputs: list[np.ndarray], outputs: list[list[np.ndarray]]
     ) -> None:  # type: ignore[override]
         outputs[0][0] = self.apply(*inputs)
+
+
+class NormalTangents(Op):
+    """Each row's share of the log-density of N(0, V) as a line in its z, from V's values and z.
+
+    As in :class:`ShareTangents`, the slopes are the gradient of the sum. It has none in the values.
+    """
+
+    __props__ = ("part",)
+
+    def __init__(self, part: Part) -> None:
+        self.part = part
+
+    def __str__(self) -> str:
+        return "bayesift.NormalTangents"
+
+    def make_node(self, *inputs: Operand) -> Apply:
+        return Apply(self, [pt.as_tensor_variable(x) for x in inputs], [pt.dvector(), pt.dvector()])
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True, True], [False, False]]
+
+    def perform(
+        self, node: Apply, inputs: list[np.ndarray], outputs: list[list[np.ndarray]]
+    ) -> None:  # type: ignore[override]
+        values, z = inputs
+        noise = _noise(self.part, len(z), (), b"")
+        # The prior rejects the values that the noise does not admit.
+        admitted = noise.admits(values)
+        pull, log_det = (noise.solve(values, z), noise.log_det(values)) if admitted else (z, 0.0)
+        outputs[0][0], outputs[1][0] = (z * pull - np.log(2 * np.pi) - log_det / len(z)) / 2, -pull

@@ -19,6 +19,13 @@ NAME = "bayesift_manifest"
 _MOST_BYTES = 2**30
 
 
+def set_aside(record: Record) -> dict[str, np.ndarray]:
+    """The arrays of its places or relatedness, by the names of the data that must hold them."""
+    keys = [key for key in record.arrays if ".proximity." in key]
+    record.meta["set_aside"] = names = {key: "bayesift_" + key.rpartition(".")[2] for key in keys}
+    return {name: record.arrays[key] for key, name in names.items()}
+
+
 def encode(record: Record) -> np.ndarray:
     """The bytes of a record's kind and ``meta``."""
 

@@ -4,7 +4,7 @@ The family and the noise each declare their own variables, with the methods here
 explicit effects, and integrating those out gives the noise structure's V.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -107,6 +107,8 @@ class ResponseModel:
         described.meta["offset_is_expression"] = self.offset is not None
         row_labels = self.names.model.coords.get(self.names("obs"))
         described.meta["row_labels"] = list(map(str, row_labels or ()))
+        for name, array in manifest.set_aside(described).items():
+            pm.Data(self.names(name), array)
         pm.Data(self.names(manifest.NAME), manifest.encode(described))
         protect_observed(self.names.model)
         self.part, obs = part, self.names("obs")
@@ -152,8 +154,11 @@ class ResponseModel:
         ]
         self.noise.declare(self)
         if self.noise.dependent:
-            values = [self.parameters[name] for name in self.noise.names]
-            self.given["correlations"] = pt.stack(values) if values else pt.as_tensor(np.zeros(0))
+            self.given["correlations"] = self._stacked(self.noise.names)
+
+    def _stacked(self, names: Sequence[str]) -> TensorVariable:
+        values = [self.parameters[name] for name in names]
+        return pt.stack(values) if values else pt.as_tensor(np.zeros(0))
 
     def start(self) -> float:
         """The intercept that matches the mean response."""
@@ -201,6 +206,11 @@ class ResponseModel:
         self.parameters[name] = self.add(name, prior, start, left=top)
         return self.parameters[name]
 
+    def add_length(self, name: str, low: float, high: float) -> None:
+        """Declare a parameter of the noise that is uniform in its logarithm between two bounds."""
+        prior = distributions.LogUniform(float(low), float(high))
+        self.parameters[name] = self.add(name, prior, np.sqrt(low) * np.sqrt(high))
+
     def add_effect_scale(self, name: str) -> TensorVariable:
         """Declare τ, the standard deviation of a grouping's effects."""
         return self.add(name, distributions.EffectScale(), self._first_tau, sigma=self.sigma)
@@ -246,10 +256,12 @@ class ResponseModel:
         given = {"phi": self.parameters["phi"]} | {role: self.data[role] for role in roles}
         return self._observe(distributions.SerialNormal(self.part), eta, share, given)
 
-    def observe_correlated(self, eta: TensorVariable) -> TensorVariable:
-        """Declare normal rows of mean ``eta`` with whatever correlation the noise whitens."""
-        given = {"correlations": self.given["correlations"]}
-        return self._observe(distributions.CorrelatedNormal(self.part), eta, 1.0, given)
+    def observe_correlated(
+        self, eta: TensorVariable, parameters: Sequence[str], share: Operand = 1.0
+    ) -> TensorVariable:
+        """Declare normal rows of mean ``eta``, correlated as they are apart from their groups."""
+        given = {"correlations": self._stacked(parameters)}
+        return self._observe(distributions.CorrelatedNormal(self.part), eta, share, given)
 
     def _observe(
         self,

@@ -17,12 +17,14 @@ from bayesift.inference.selection.dispatch import METHODS
 from bayesift.models.families import FAMILIES
 from bayesift.models.functional.settings import SAMPLERS as FUNCTIONAL_SAMPLERS
 
-ROWS, NEW_ROWS, POINTS = 128, 8, 6
+ROWS, NEW_ROWS, POINTS, KIN = 128, 8, 6, 43
 NOISES = {
     "independent": {},
     "groups": {"groups": "site"},
     "time": {"time": "day"},
     "both": {"groups": "site", "time": "day"},
+    "space": {"space": ["east", "north"]},
+    "relatives": {},
 }
 ENGINES = {
     "selection": [{"method": method} for method in METHODS if method != "auto"]
@@ -72,7 +74,7 @@ def must_run(case):
     if case.engine == ("method", "laplace"):
         return case.noise == "independent" and not FAMILIES[case.family].has_scale
     general &= (case.regression, case.engine[0]) != ("selection", "sampler")
-    return general and "time" not in NOISES[case.noise]
+    return general and case.noise in ("independent", "groups")
 
 
 def site_label(number, spelling):
@@ -118,6 +120,9 @@ def table(case, spelling):
     data[predictors] = spelling.unit * data[predictors] + spelling.origin
     data["f"] = np.array(["p¹", "q¹", "r¹"] if spelling.relabelled else ["p", "q", "r"])[level]
     data["site"], data["day"] = [site_label(s, spelling) for s in site], np.arange(n)
+    place = np.random.default_rng(1).integers(64, size=(n // 2, 2))[np.arange(n) % (n // 2)]
+    data[["east", "north"]] = place[:, :: -1 if spelling.reordered else 1] + spelling.origin
+    data["kin"] = [site_label(k, spelling) for k in np.arange(n) % KIN]
     if spelling.relabelled:
         data["day"] = pd.Timestamp("2024-02-20") + pd.to_timedelta(7 * data["day"], "D")
         if FAMILIES[case.family].is_binary:
@@ -138,9 +143,10 @@ def _arguments(case, data):
     roles = NOISES[case.noise] | {"offset": "offset"}
     roles |= {"trials": "trials"} if case.family == "binomial" else {}
     arguments = {argument: data[column] for argument, column in roles.items()}
+    kin = ["kin"] * (case.noise == "relatives")
     if case.regression == "selection":
-        return data[[c for c in data if c in ("a", "b", "c", "f", "kept")]], arguments
-    covariates = data[[c for c in data if c in ("b", "f", "kept")]]
+        return data[[c for c in data if c in ("a", "b", "c", "f", "kept", *kin)]], arguments
+    covariates = data[[c for c in data if c in ("b", "f", "kept", *kin)]]
     return data[[c for c in data if c in CURVE]], arguments | {"covariates": covariates}
 
 
@@ -150,6 +156,11 @@ def fit(case, spelling, **sampling):
     X, arguments = _arguments(case, old)
     arguments |= {role: old[role] for role in ("event", "entry", "strata") if role in old}
     arguments |= {"family": case.family, "cores": 1, **dict([case.engine]), **sampling}
+    if case.noise == "relatives":
+        labels = [site_label(k, spelling) for k in range(KIN)]
+        genes = np.random.default_rng(2).normal(size=(KIN, 9))
+        K = pd.DataFrame(spelling.unit * genes @ genes.T, labels, labels)
+        arguments["covariance"] = {"kin": K.iloc[::-1] if spelling.reordered else K}
     asked = (*_arguments(case, new), new.get("strata"))
     if case.regression == "selection":
         return bs.select(X, old["y"], always=["kept"], **arguments), asked

@@ -35,6 +35,22 @@ def serial(times, series=None, signed=True, **grid):
         yield phi, weight, phi**gaps * (1 if series is None else within(series))
 
 
+def related(K, **grid):
+    for rho, weight in zip(*logit_grid(**grid), strict=True):
+        yield rho, weight, rho * K / K.diagonal().mean() + (1 - rho) * np.eye(len(K))
+
+
+def spatial(distances, ranges=17, shares=24):
+    """Simpson's rule in the log of the range. A node's parameter is ρ and that log."""
+    first = np.unique((distances < 1e-9).argmax(axis=1))
+    nearest = np.sort(distances[np.ix_(first, first)])[:, 1]
+    logs = np.linspace(np.log(np.median(nearest)), np.log(distances.max()), ranges)
+    for log, simpson in zip(logs, np.r_[1, np.resize([4, 2], ranges - 2), 1], strict=True):
+        for rho, weight in zip(*special.roots_sh_legendre(shares), strict=True):
+            V = rho * np.exp(-distances / np.exp(log)) + (1 - rho) * np.eye(len(distances))
+            yield (rho, log), simpson * weight, V
+
+
 def crossed(first, second, points=20):
     """A uniform Dirichlet by stick-breaking, with Gauss-Legendre nodes."""
     nodes, weights = special.roots_sh_legendre(points)

@@ -23,8 +23,9 @@ SEEDS = 3
 # These fit again, by code that no noise changes. Long chains try them on independent rows.
 REFITS = {"cross_validate", "sensitivity", "predict best"}
 REFITS |= {"inclusion_log_bf", "matched_log_bf", "model_coefficients"}
-# A lattice in two parameters makes these slow. Each of the two noises has them by itself.
-SLOW_UNDER_BOTH = REFITS | {"predictive_model", "predict mean", "predict link", "predict_draws"}
+# A lattice in two parameters makes these slow. The noises of one parameter have them.
+TWO_PARAMETERS = ("both", "space")
+SLOW_UNDER_TWO = REFITS | {"predictive_model", "predict mean", "predict link", "predict_draws"}
 # These describe one run of the chains, or are a choice among near ties.
 OF_ONE_RUN = {"diagnostics", "converged", "likeliest_windows", "predictive_model", "skipped_mass"}
 COLUMNS_OF_ONE_RUN = ("[r_hat]", "[ess]", "[mcse]", "[mode]", "[frequency]")
@@ -69,7 +70,7 @@ def respelling_faults(case, folder):
     respelt, asked = fitted(case, RESPELT, **SHORT)
     respelt.save(folder / "fit.nc")
     # R-hat ranks the draws, and rounding breaks their ties.
-    without = {"diagnostics", *(SLOW_UNDER_BOTH if case.noise == "both" else ())}
+    without = {"diagnostics", *(SLOW_UNDER_TWO if case.noise in TWO_PARAMETERS else ())}
     read = partial(outputs, without=without, intercept=False)
     expected, found = read(*plain, PLAIN), read(bs.load(folder / "fit.nc"), asked, RESPELT)
     assert found.keys() == expected.keys()
@@ -79,7 +80,8 @@ def respelling_faults(case, folder):
 def long_run(case, spelling, seed):
     if (found := fitted(case, spelling, **LONG, random_seed=seed)) is None:
         return None
-    slow = {"independent": set(), "both": SLOW_UNDER_BOTH}.get(case.noise, REFITS)
+    slow = SLOW_UNDER_TWO if case.noise in TWO_PARAMETERS else REFITS
+    slow = set() if case.noise == "independent" else slow
     found = outputs(*found, spelling, OF_ONE_RUN | slow)
     for name in filter(GIVEN_INCLUSION.search, found):
         # Chains hold too few draws of the other terms, or none.

@@ -85,6 +85,8 @@ def serial_correlation(fit: WorkingFit) -> Finding | None:
         return None
     if seen.family.has_risk_sets:  # Such rows often come in order of time or outcome.
         return None
+    if seen.cases.rows.proximity:  # It cannot be combined with a time.
+        return None
     if seen.family.is_discrete and _is_expanded_table(fit):
         return None
     residuals = quantile_residuals(fit.responses, fit.shift)

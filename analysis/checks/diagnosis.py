@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesift.analysis.checks import dependence, distribution, mean, risk_sets
+from bayesift.analysis.checks import dependence, distribution, mean, risk_sets, space
 from bayesift.analysis.checks.working import Regressors, WorkingFit
 from bayesift.analysis.responses import Responses
 
@@ -19,6 +19,7 @@ _CHECKS = (
     distribution.misleading_weights,
     risk_sets.unproportional_hazards,
     risk_sets.matched_sets,
+    space.spatial_correlation,
     dependence.clustering,
     dependence.serial_correlation,
 )

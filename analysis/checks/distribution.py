@@ -157,7 +157,7 @@ def outliers(fit: WorkingFit) -> Finding | None:
     if _is_lopsided(residuals, np.sign(residuals[order[:count]]).mean()):
         return Finding(_long_tail_in_words(seen), gain, None)
     # The student family has no weights, and its rows are independent but for groups.
-    robust = seen.noise.extensible and seen.weights is None
+    robust = seen.noise.extensible and seen.weights is None and not seen.cases.rows.proximity
     remedy = "with family='student'" if robust else "without them to see whether the answer holds"
     rows, verb = ("Row", "is a gross outlier") if count == 1 else ("Rows", "are gross outliers")
     message = (
@@ -194,7 +194,8 @@ def unequal_noise(fit: WorkingFit) -> Finding | None:
     looked = seen.family.is_gaussian and variance_asked(rows) != "constant"
     if looked or not seen.family.has_scale or seen.weights is not None or rows.noise is not None:
         return None
-    candidates, units = fit.regressors.candidates(), seen.noise.units() if rows.time else None
+    candidates = fit.regressors.candidates()
+    units = seen.noise.units() if rows.time or rows.proximity else None
     if (found := search_variance(candidates, fit.responses.linear + fit.errors, (), units)) is None:
         return None
     message = (

@@ -110,7 +110,7 @@ def _bend_gain(fit: WorkingFit, columns: np.ndarray, level: float) -> float:
 def varying_slopes(fit: WorkingFit) -> Finding | None:
     """Whether the groups' own slopes in some variable differ by more than their errors."""
     known, seen = fit.regressors, fit.seen
-    if seen.cases.rows.time or seen.cases.rows.noise:
+    if seen.cases.rows.time or seen.cases.rows.proximity or seen.cases.rows.noise:
         return None
     groupings = [*seen.noise.groups, *possible_groupings(seen)]
     tried = [k for k in range(len(known.names[: 2 * _MOST_TRIED])) if known.names[k] != FITTED]

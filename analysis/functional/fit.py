@@ -645,6 +645,7 @@ class FunctionalFit(Fit[Predictors]):
         offset: RowData = None,
         groups: RowData = None,
         time: RowData = None,
+        space: RowData = None,
     ) -> pd.DataFrame:
         """Predict the response of new curves, with a warning for those far from the training ones.
 
@@ -662,7 +663,7 @@ class FunctionalFit(Fit[Predictors]):
             Whether the interval is for a new response, or for its mean.
         scale : {"response", "link"}, default "response"
             "link" gives the linear predictor in place of a probability or a rate.
-        trials, offset, groups, time : value, array or column name, optional
+        trials, offset, groups, time, space : value, array or column name, optional
             In the forms that they took in the fit. Rows without `groups` belong to new groups.
 
         Returns
@@ -672,7 +673,7 @@ class FunctionalFit(Fit[Predictors]):
             the labels of the rows that ``outside`` flags, and ``attrs["n_interpolated"]`` counts
             the values of the new curves that were interpolated.
         """
-        rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
+        rows = {"trials": trials, "offset": offset, "groups": groups, "time": time, "space": space}
         new = self._new_cases(X, covariates=covariates, by=by, partial=False, **rows)
         return self._training.annotate(self._predict(new, ci_prob, target, scale), new)
 
@@ -689,6 +690,7 @@ class FunctionalFit(Fit[Predictors]):
         offset: RowData = None,
         groups: RowData = None,
         time: RowData = None,
+        space: RowData = None,
     ) -> pd.DataFrame:
         """Predict from curves that are known only in part, such as a season so far.
 
@@ -699,7 +701,7 @@ class FunctionalFit(Fit[Predictors]):
         ----------
         X : array, DataFrame, or dict of them
             The new curves. A point is unknown if it is missing, or has no column.
-        covariates, by, ci_prob, target, scale, trials, offset, groups, time
+        covariates, by, ci_prob, target, scale, trials, offset, groups, time, space
             As in ``predict``.
 
         Returns
@@ -707,7 +709,7 @@ class FunctionalFit(Fit[Predictors]):
         DataFrame
             ``mean``, ``lower`` and ``upper``, on the new rows' index.
         """
-        rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
+        rows = {"trials": trials, "offset": offset, "groups": groups, "time": time, "space": space}
         new = self._new_cases(X, covariates=covariates, by=by, partial=True, **rows)
         return self._training.annotate(self._predict(new, ci_prob, target, scale), new)
 
@@ -720,12 +722,13 @@ class FunctionalFit(Fit[Predictors]):
         offset: RowData = None,
         groups: RowData = None,
         time: RowData = None,
+        space: RowData = None,
     ) -> np.ndarray:
         """The ``mean`` of ``predict`` alone, which costs far less than the intervals.
 
         Parameters
         ----------
-        X, covariates, by, offset, groups, time
+        X, covariates, by, offset, groups, time, space
             As in ``predict``.
 
         Returns
@@ -733,7 +736,7 @@ class FunctionalFit(Fit[Predictors]):
         ndarray of shape (rows,)
         """
         new = self._new_cases(
-            X, covariates=covariates, by=by, offset=offset, groups=groups, time=time
+            X, covariates=covariates, by=by, offset=offset, groups=groups, time=time, space=space
         )
         return self._responses.mean(new, self._new_weights(new))
 
@@ -749,12 +752,13 @@ class FunctionalFit(Fit[Predictors]):
         offset: RowData = None,
         groups: RowData = None,
         time: RowData = None,
+        space: RowData = None,
     ) -> pd.DataFrame:
         """Draw new responses from the posterior predictive distribution.
 
         Parameters
         ----------
-        X, covariates, by, trials, offset, groups, time
+        X, covariates, by, trials, offset, groups, time, space
             As in ``predict``.
         partial : bool, default False
             Whether the curves may be known only in part, as in ``forecast``.
@@ -766,7 +770,7 @@ class FunctionalFit(Fit[Predictors]):
         DataFrame
             A row for each new curve, and a column for each draw.
         """
-        rows = {"trials": trials, "offset": offset, "groups": groups, "time": time}
+        rows = {"trials": trials, "offset": offset, "groups": groups, "time": time, "space": space}
         new = self._new_cases(X, covariates=covariates, by=by, partial=partial, **rows)
         drawn = draw_responses(self._responses, new, random_seed, self._new_weights(new))
         return self._training.annotate(drawn, new)

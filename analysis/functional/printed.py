@@ -58,6 +58,7 @@ def printed_summary(fit: FunctionalFit) -> PrintedSummary:
         fitted += f": R² {r2:z.3f}, RMSE {number(rmse)}"
     if fit._has_rows:
         fitted += ", with the groups' effects" * bool(fit._observations.noise.groups)
+        fitted += ", with the correlated part of the noise" * bool(fit.data.rows.proximity)
     contrasts = " (levels differ from the first at the mean curve)"
     parts: list[str | Listing] = [
         *fit._variance_sentences(),

@@ -16,7 +16,7 @@ import numpy as np
 from bayesift.analysis.selection.sets import credible_sets
 from bayesift.data.errors import DataError
 from bayesift.data.least_squares import independent_columns, stepwise
-from bayesift.data.response import is_copied
+from bayesift.data.response import is_copied, repeats_in_place
 from bayesift.data.rows import Rows
 from bayesift.data.source import listing
 from bayesift.data.tables.table import Table
@@ -121,7 +121,8 @@ def _predictors(
     for y in with_omitted_levels(design.with_terms([exposure]), own).T:
         # An exposure that is the same throughout each group leaves no noise within them.
         groups = tuple(g for g in table.rows.groups if not is_copied(y, g.codes))
-        rows = Rows(groups=groups, time=table.rows.time)
+        proximity = None if repeats_in_place(y, table.rows) else table.rows.proximity
+        rows = Rows(groups=groups, time=table.rows.time, proximity=proximity)
         asked = replace(table, design=design.with_terms(others), X=X, y=y, weights=None, rows=rows)
         heredity = problem.restrictions["heredity"]
         step = make_problem(asked, family="gaussian", always=always, heredity=heredity)

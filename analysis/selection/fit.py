@@ -579,6 +579,7 @@ class SelectionFit(Fit[Points]):
         offset: RowData = None,
         groups: RowData = None,
         time: RowData = None,
+        space: RowData = None,
     ) -> pd.DataFrame:
         """Predict new rows.
 
@@ -600,7 +601,7 @@ class SelectionFit(Fit[Points]):
         weights : number, array or column name, optional
             The precisions of the new observations. By default, those in the column that gave the
             fit its weights, or else the mean weight of the fit's rows.
-        trials, offset, groups, time : value, array or column name, optional
+        trials, offset, groups, time, space : value, array or column name, optional
             By default, the columns that gave the fit its own. A group that is unseen or not given
             is a new one, and ``groups=False`` makes them all new.
 
@@ -619,7 +620,9 @@ class SelectionFit(Fit[Points]):
         0  16.0    7.0   25.0
         """
         fit = self._under(estimator)
-        points = self._new_cases(new, trials=trials, offset=offset, groups=groups, time=time)
+        points = self._new_cases(
+            new, trials=trials, offset=offset, groups=groups, time=time, space=space
+        )
         return fit._predict(points, ci_prob, target, scale, self._weights(new, points, weights))
 
     def predict_mean(
@@ -632,19 +635,22 @@ class SelectionFit(Fit[Points]):
         offset: RowData = None,
         groups: RowData = None,
         time: RowData = None,
+        space: RowData = None,
     ) -> np.ndarray:
         """The ``mean`` of :meth:`predict` alone, which costs far less than the intervals.
 
         Parameters
         ----------
-        new, estimator, weights, trials, offset, groups, time
+        new, estimator, weights, trials, offset, groups, time, space
             As in :meth:`predict`.
 
         Returns
         -------
         ndarray of shape (rows,)
         """
-        points = self._new_cases(new, trials=trials, offset=offset, groups=groups, time=time)
+        points = self._new_cases(
+            new, trials=trials, offset=offset, groups=groups, time=time, space=space
+        )
         precision = None
         if self._problem.noise.dependent:
             precision = self._new_weights(points, self._weights(new, points, weights))
@@ -660,12 +666,13 @@ class SelectionFit(Fit[Points]):
         offset: RowData = None,
         groups: RowData = None,
         time: RowData = None,
+        space: RowData = None,
     ) -> pd.DataFrame:
         """Draw new observations from the posterior predictive distribution.
 
         Parameters
         ----------
-        new, weights, trials, offset, groups, time
+        new, weights, trials, offset, groups, time, space
             As in :meth:`predict`.
         random_seed : int or Generator, optional
             Makes the draws repeatable.
@@ -675,7 +682,9 @@ class SelectionFit(Fit[Points]):
         DataFrame
             A row for each of ``new``, and a column for each draw.
         """
-        points = self._new_cases(new, trials=trials, offset=offset, groups=groups, time=time)
+        points = self._new_cases(
+            new, trials=trials, offset=offset, groups=groups, time=time, space=space
+        )
         precision = self._new_weights(points, self._weights(new, points, weights))
         return draw_responses(self._responses, points, random_seed, precision)
 

@@ -107,11 +107,13 @@ _STEPS = {
     ("selection", 3): _selection_to_4,
     ("selection", 4): _unchanged,
     ("selection", 5): _unchanged,
+    ("selection", 6): _unchanged,
     ("functional", 1): _functional_to_2,
     ("functional", 2): _functional_to_3,
     ("functional", 3): _unchanged,
     ("functional", 4): _unchanged,
     ("functional", 5): _unchanged,
+    ("functional", 6): _unchanged,
 }
 
 

@@ -12,9 +12,9 @@ from bayesift.custom_steps.kernels.risk_sets import draw_log_baseline, risk_sets
 from bayesift.data.rows import Grouping
 
 
-def names_by_grouping(name: str, groups: Sequence[Grouping]) -> list[str]:
-    """``tau`` for a lone grouping, and ``tau_site``, ``tau_year`` for several."""
-    if len(groups) == 1:
+def names_by_grouping(name: str, groups: Sequence[Grouping], taken: bool = False) -> list[str]:
+    """``tau`` for a lone grouping, unless that is ``taken``, or else ``tau_site``, ``tau_year``."""
+    if len(groups) == 1 and not taken:
         return [name]
     return [f"{name}_{group.name}".replace("/", "_").replace(":", "_") for group in groups]
 

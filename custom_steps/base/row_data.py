@@ -43,10 +43,14 @@ def row_arrays(rows: Rows) -> dict[str, np.ndarray]:
 
 
 def rows_with(declared: Rows, arrays: Mapping[str, np.ndarray]) -> Rows:
-    """Rows of the declared kind, with the same names and levels, from arrays by role."""
+    """Rows of the declared kind, with the same names and levels, from arrays by role.
+
+    A grouping that has no array is left out. Places and relatedness stay as they were declared.
+    """
     groups = tuple(
         replace(grouping, codes=np.asarray(arrays[role], np.int64))
         for grouping, role in zip(declared.groups, group_roles(declared), strict=True)
+        if role in arrays
     )
     if (time := declared.time) is not None:
         series = time.series and replace(time.series, codes=np.asarray(arrays["series"], np.int64))
@@ -55,4 +59,5 @@ def rows_with(declared: Rows, arrays: Mapping[str, np.ndarray]) -> Rows:
     strata = declared.strata and replace(declared.strata, codes=arrays["strata"].astype(np.int64))
     rows = replace(rows, event=arrays.get("event"), entry=arrays.get("entry"), strata=strata)
     precisions = None if declared.precisions is None else arrays.get("weights")
+    rows = replace(rows, proximity=declared.proximity)
     return replace(rows, recipe=declared.recipe, noise=declared.noise, precisions=precisions)

@@ -11,7 +11,7 @@ import numpy as np
 from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
 from bayesift.data.record import subclasses
-from bayesift.data.response import check_varies_within
+from bayesift.data.response import check_varies_in_place, check_varies_within
 from bayesift.data.rows import Rows
 from bayesift.data.source import listing
 from bayesift.models.families.base import CodedResponse, Family, are_counts
@@ -89,11 +89,18 @@ def choose_family(
             f"Serial correlation (ar, time=) is for the gaussian family, and this response is "
             f"{family.name}. Group the rows by period instead, or pass family='gaussian'."
         )
+    if rows.proximity is not None and not family.is_gaussian:
+        raise DataError(
+            f"space and covariance are for the gaussian family, and this response is "
+            f"{family.name}. Pass family='gaussian', or give bs.models.add_zellner or "
+            "add_histogram correlated effects, such as a pm.gp.Latent, as its offset."
+        )
     family.check(y, rows, f"The response {response!r}")
     if rows.trials is None and "trials" in family.columns:
         raise DataError(f"family={family.name!r} needs trials=, the number of trials in each row.")
     if family.has_scale:
         check_varies_within(y, rows.groups, f"The response {response!r}", measured=True)
+        check_varies_in_place(y, rows, f"The response {response!r}")
     coded = family.encode(y, rows)
     if _has_own_formula(type(family)):
         _check_finite(coded, response)

@@ -148,6 +148,7 @@ def _check_published(data: Predictors, family: Family, regions: bool, period: bo
         f"the {family.name} family": not family.is_gaussian,
         "groups": data.rows.groups,
         "time": data.rows.time,
+        "space or covariance": data.rows.proximity,
         "noise": data.rows.noise,
     }
     if found := [name for name, used in beyond.items() if used]:

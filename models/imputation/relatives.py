@@ -1,21 +1,27 @@
-"""What a row's group or series says of its missing value.
+"""What a row's group, series, neighbours or relatives say of its missing value.
 
-Rows that share a site or follow in time have predictors that are alike, and cells drawn without
+Rows that share a site, lie close or follow in time have like predictors, and cells drawn without
 regard to that would look like noise that the response does not follow.
 """
 
 import numpy as np
+import pandas as pd
 
 from bayesift.data.rows import Grouping, Rows, Times
+from bayesift.models.noise import Noise
+from bayesift.models.noise.choice import between_rows
 
 # A variable belongs to whole groups if chance would make it so less often than this.
 _CHANCE = 1e-3
 
 
 def groupings_of(rows: Rows) -> list[Grouping]:
-    """The groups, the strata and the series, those with the fewest levels first."""
-    found = filter(None, [*rows.groups, rows.strata, rows.time.series if rows.time else None])
-    return sorted(found, key=lambda grouping: len(grouping.levels))
+    """The groups, strata, series and shared places or labels, those with fewest levels first."""
+    found = [*rows.groups, rows.strata, rows.time.series if rows.time else None]
+    if rows.proximity:
+        sites, codes = np.unique(rows.proximity.codes, return_inverse=True)
+        found += [Grouping("site", pd.Index(sites), codes)] * (len(sites) < len(codes))
+    return sorted(filter(None, found), key=lambda grouping: len(grouping.levels))
 
 
 def shared_by(values: np.ndarray, groupings: list[Grouping]) -> np.ndarray | None:
@@ -39,7 +45,22 @@ def from_relatives(features: np.ndarray, known: np.ndarray, rows: Rows) -> list[
             found.append((total - values) / np.maximum(count - known, 1))
         if rows.time is not None:
             found.append(_interpolated(values, known, rows.time))
+    if rows.proximity and (noise := between_rows(rows.take(np.flatnonzero(known)))):
+        found += _kriged(noise, features, known, rows)
     return found
+
+
+def _kriged(noise: Noise, features: np.ndarray, known: np.ndarray, rows: Rows) -> list[np.ndarray]:
+    """What the other known rows predict of each feature, under a middling correlation."""
+    middling, unknown = noise.constrain(np.zeros(len(noise.names))), np.flatnonzero(~known)
+    predict = noise.predictor(rows.take(unknown), pd.Index(unknown))
+    found = np.empty(features.shape)
+    for own, values in zip(found, features[:, known], strict=True):
+        own[known], own[unknown] = (
+            noise.left_out(middling, values)[0],
+            predict(middling, values).mean,
+        )
+    return list(found)
 
 
 def _interpolated(values: np.ndarray, known: np.ndarray, time: Times) -> np.ndarray:

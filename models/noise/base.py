@@ -91,6 +91,11 @@ class Noise:
         low, high = self.bounds
         return bool(np.all((low < values) & (values < high)))
 
+    @property
+    def discrete(self) -> np.ndarray:
+        """Marks the entries of ``theta`` of which V depends only on the nearest whole number."""
+        return np.zeros(len(self.names), bool)
+
     # The algebra
 
     def whiten(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -148,7 +153,8 @@ class Noise:
         Returns
         -------
         callable
-            From ``values`` and the residuals of the fit's rows, to a :class:`Conditional`.
+            From ``values`` and the residuals of the fit's rows, to a :class:`Conditional`. It is
+            called in order of the last value, so it may keep what depends on that alone.
         """
         count = len(index)
         return lambda *_: Conditional(np.zeros(count), np.ones(count), np.zeros(count))
@@ -230,7 +236,7 @@ class Noise:
 
     def observe(self, response: ResponseModel, eta: TensorVariable) -> TensorVariable:
         """Declare the observed response round ``eta``, its linear predictor without effects."""
-        return response.observe_correlated(eta)
+        return response.observe_correlated(eta, self.names)
 
 
 def describe_groups(grouping: Grouping, what: str) -> str:

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
+from weakref import WeakKeyDictionary
 
 from bayesift.data.errors import DataError
+from bayesift.data.proximity.places import Places
 from bayesift.data.rows import Rows
 from bayesift.models.noise.autoregressive import Autoregressive
 from bayesift.models.noise.base import Noise
 from bayesift.models.noise.components import Components
 from bayesift.models.noise.exchangeable import Exchangeable
 from bayesift.models.noise.independent import Independent
+from bayesift.models.noise.related import Related
+from bayesift.models.noise.spatial import Spatial
+from bayesift.models.noise.spectral import Spectral
 
 if TYPE_CHECKING:
     from bayesift.models.families import Family
@@ -20,6 +25,8 @@ if TYPE_CHECKING:
 _LEFT_OUT = "noise_left_out"
 # The variables that a fit of either method holds beside the noise's parameters.
 _TAKEN = {"sigma", "g", "gamma", "beta", "intercept", "slope", "effects", "offset", "moves"}
+# Every part of a fit shares one structure, and so its eigendecompositions, while the rows last.
+_SPECTRAL: WeakKeyDictionary[object, Spectral] = WeakKeyDictionary()
 
 
 def noise_of(rows: Rows, family: Family, n: int) -> Noise:
@@ -28,7 +35,7 @@ def noise_of(rows: Rows, family: Family, n: int) -> Noise:
     Parameters
     ----------
     rows : Rows
-        With the caller's own structure, or with any groups and times.
+        With the caller's own structure, or with any groups, times, places or relatedness.
     family : Family
         In another family than the Gaussian, groups enter the linear predictor.
     n : int
@@ -45,11 +52,26 @@ def noise_of(rows: Rows, family: Family, n: int) -> Noise:
         )
     if rows.noise is not None:
         return _checked(cast(Noise, rows.noise), family, n)
-    if not family.is_gaussian or not (rows.groups or rows.time):
+    if not family.is_gaussian or not (rows.groups or rows.time or rows.proximity):
         return Independent(n, rows.groups, rows.strata if family.is_binary else None)
-    if rows.time is None:
-        return Exchangeable(rows) if len(rows.groups) == 1 else Components(rows)
-    return Components(rows) if rows.groups else Autoregressive.of(rows)
+    if rows.proximity and len(rows.proximity.codes) != n:
+        raise DataError(
+            f"The places or the covariance are those of {len(rows.proximity.codes):,} rows, and "
+            f"there are now {n:,}. To predict others, use bs.from_idata(idata).predict."
+        )
+    if (base := between_rows(rows)) and not rows.groups:
+        return base
+    return Components(rows, base) if base or len(rows.groups) > 1 else Exchangeable(rows)
+
+
+def between_rows(rows: Rows) -> Autoregressive | Spectral | None:
+    """The structure that the rows' times, places or relatedness give, apart from any groups."""
+    if (proximity := rows.proximity) is None:
+        return Autoregressive.of(rows) if rows.time else None
+    if proximity not in _SPECTRAL:
+        made = Spatial(proximity) if isinstance(proximity, Places) else Related(proximity)
+        _SPECTRAL[proximity] = made
+    return _SPECTRAL[proximity]
 
 
 def _checked(noise: Noise, family: Family, n: int) -> Noise:
@@ -87,8 +109,10 @@ def with_noise(rows: Rows, noise: Noise | None) -> Rows:
             "noise must be an instance of a subclass of bayesift.models.noise.Noise, not of "
             f"{type(noise).__name__}. For labels or times, use groups= or time=."
         )
-    if rows.groups or rows.time:
-        raise DataError("noise= replaces groups and time. Give either it or those.")
+    if rows.groups or rows.time or rows.proximity:
+        raise DataError(
+            "noise= replaces groups, time, space and covariance. Give either it or those."
+        )
     return replace(rows, noise=noise)
 
 

@@ -1,4 +1,4 @@
-"""Variance components: several groupings, or groupings and time."""
+"""Variance components: several groupings, or groupings and time, space or relatedness."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from bayesift.models.noise.autoregressive import Autoregressive
 from bayesift.models.noise.base import MAX_THETA, Conditional, Noise, Predictor
 from bayesift.models.noise.closed_form import ClosedForm, indicators, loadings, scale_rows
 from bayesift.models.noise.exchangeable import Exchangeable, describe_share
+from bayesift.models.noise.spectral import Spectral
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,34 +39,33 @@ class _Factored(NamedTuple):
 
 
 class Components(Noise):
-    """Several groupings, or groupings and time. They share the variance, uniformly a priori.
+    """Several groupings, or groupings and a ``base``. They share the variance, uniformly a priori.
 
-    The time, or else the grouping with most levels, is a simple structure B with whitening W. With
+    The base, or else the grouping with most levels, is a simple structure B with whitening W. With
     Z the other levels' indicators and D their variances, V = sB + ZDZ'. For U = WZ√(D/s) and
     LL' = I + U'U, the whitening is (I − U(L + I)'⁻¹L⁻¹U')W/√s.
     """
 
     scope = "within a group"
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, base: Autoregressive | Spectral | None = None) -> None:
         super().__init__(len(rows.groups[0].codes))
-        self._count, self._timed = len(rows.groups), rows.time is not None
-        self.groups, self.extensible = rows.groups, not self._timed
-        self.names = (*names_by_grouping("rho", rows.groups), *["phi"] * self._timed)
+        self._count, self._base = len(rows.groups), base
+        self.groups, self.extensible = rows.groups, rows.time is None
+        own = base.names if base else ()
+        self.names = (*names_by_grouping("rho", rows.groups, "rho" in own), *own)
         levels = np.array([len(grouping.levels) for grouping in rows.groups])
-        self._largest = -1 if rows.time else int(levels.argmax())
+        self._largest = -1 if base else int(levels.argmax())
         self._further = [j for j in range(self._count) if j != self._largest]
         self._owner = np.repeat(self._further, levels[self._further])
         if len(self._owner) > MAX_FURTHER_LEVELS:
             raise DataError(
                 f"The groupings have {len(self._owner):,} levels beside "
-                f"{'the time' if rows.time else 'those of the largest'}, past the limit of "
-                f"{MAX_FURTHER_LEVELS:,}. Leave a grouping out."
+                f"{'the time, space or covariance' if base else 'those of the largest'}, past the "
+                f"limit of {MAX_FURTHER_LEVELS:,}. Leave a grouping out."
             )
         self._first = int(levels[: max(self._largest, 0)].sum())
-        self.simple: ClosedForm = (
-            Autoregressive.of(rows) if rows.time else Exchangeable(rows, self._largest)
-        )
+        self.simple: ClosedForm | Spectral = base or Exchangeable(rows, self._largest)
         self._Z = self._indicators(rows)
         self._remember()
 
@@ -90,11 +90,15 @@ class Components(Noise):
         return np.r_[shares, self.simple.constrain(theta[self._count :])]
 
     def admits(self, values: np.ndarray) -> bool:
-        return bool(values[: self._count].sum() < 1 and np.abs(values).max() < 1)
+        return bool(values[: self._count].sum() < 1 and self.simple.admits(values[self._count :]))
 
     def log_prior(self, theta: np.ndarray) -> float:
         shares = gammaln(self._count + 1) + log_softmax(np.r_[theta[: self._count], 0]).sum()
-        return float(shares + (self.simple.log_prior(theta[-1:]) if self._timed else 0))
+        return float(shares + self.simple.log_prior(theta[self._count :]))
+
+    @property
+    def discrete(self) -> np.ndarray:
+        return np.r_[np.zeros(self._count, bool), self.simple.discrete][: len(self.names)]
 
     def _factored(self, values: np.ndarray) -> _Factored:
         return self._recent(tuple(values))
@@ -103,7 +107,9 @@ class Components(Noise):
         values = np.array(key)
         share = max(1 - values[self._further].sum(), 1e-14)
         inner = (
-            values[-1:] if self._timed else np.minimum(values[[self._largest]] / share, 1 - 1e-14)
+            values[self._count :]
+            if self._base
+            else np.minimum(values[[self._largest]] / share, 1 - 1e-14)
         )
         sd = np.sqrt(values[self._owner] / share)
         matrix = sd[:, None] * self.simple.gram(inner, self._Z) * sd
@@ -170,9 +176,18 @@ class Components(Noise):
         own = self.simple.draw_effects(f.inner, (residuals - self._Z @ further) / scale, rng)
         return np.insert(further, self._first, scale * own)
 
+    def units(self) -> np.ndarray:
+        """Groups that are neighbours or relatives are not independent."""
+        return self._base.units() if isinstance(self._base, Spectral) else super().units()
+
+    def folds(self, count: int, rng: np.random.Generator, strata: np.ndarray | None) -> np.ndarray:
+        if isinstance(self._base, Spectral):
+            return self._base.folds(count, rng, strata)
+        return super().folds(count, rng, strata)
+
     def describe(self, estimate: Callable[[str], str]) -> list[str]:
         said = list(map(describe_share, self.groups, map(estimate, self.names)))
-        return said + self.simple.describe(estimate) if self._timed else said
+        return said + self.simple.describe(estimate) if self._base else said
 
     def declare(self, response: ResponseModel) -> None:
         """Each grouping's share is drawn in turn, from what the earlier ones left."""
@@ -180,11 +195,13 @@ class Components(Noise):
         for j, name in enumerate(self.names[: self._count]):
             start, later = 1 / (self._count + 1), self._count - 1 - j
             shares.append(response.add_parameter(name, start, left=1 - sum(shares), later=later))
-        if self._timed:
+        if self._base:
             self.simple.declare(response)
         response.add_effects([response.sigma * share**0.5 for share in shares])
 
     def observe(self, response: ResponseModel, eta: TensorVariable) -> TensorVariable:
         eta = eta + response.group_effects()
         left = 1 - sum(response.parameters[name] for name in self.names[: self._count])
-        return (response.observe_serial if self._timed else response.observe_independent)(eta, left)
+        if isinstance(self._base, Spectral):
+            return response.observe_correlated(eta, self._base.names, left)
+        return (response.observe_serial if self._base else response.observe_independent)(eta, left)

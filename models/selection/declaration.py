@@ -68,12 +68,13 @@ def add_zellner(
 
     The free variables are ``gamma`` (by candidate term), ``beta_raw`` (by coefficient),
     ``centred_intercept`` (the linear predictor at the mean of X), ``g`` unless it is fixed, and
-    those of the family and the groups: ``sigma``, ``nu``, ``r``, ``rho``, ``phi``, ``tau`` and
-    ``effects``. ``beta`` is ``beta_raw`` with zeros for the terms that are out, and ``intercept``
-    goes with it. The data are ``X``, ``y_data`` and, where they apply, ``weights``, ``trials``,
-    ``offset_data``, ``group_index``, ``time_data``, ``series_index``, ``event_data``,
-    ``entry_data`` and ``strata_index``. An ordinal response adds ``gap_1``, ``gap_2``, ..., the
-    distances between its cut points. A Cox model has no ``centred_intercept``, since that is 0.
+    those of the family and the groups: ``sigma``, ``nu``, ``r``, ``rho``, ``phi``, ``range``,
+    ``tau`` and ``effects``. ``beta`` is ``beta_raw`` with zeros for the terms that are out, and
+    ``intercept`` goes with it. The data are ``X``, ``y_data`` and, where they apply, ``weights``,
+    ``trials``, ``offset_data``, ``group_index``, ``time_data``, ``series_index``, ``event_data``,
+    ``entry_data`` and ``strata_index``. Places and a covariance are fixed when they are declared.
+    An ordinal response adds ``gap_1``, ``gap_2``, ..., the distances between its cut points. A Cox
+    model has no ``centred_intercept``, since that is 0.
 
     Parameters
     ----------
@@ -84,9 +85,9 @@ def add_zellner(
     prefix : str, default ""
         ``"a"`` gives the names ``a_gamma``, ``a_beta``, ..., so that parts can share a model.
     **options
-        ``family``, ``trials``, ``event``, ``entry``, ``strata``, ``groups``, ``time``, ``noise``,
-        ``prior``, ``model_prior``, ``always``, ``max_size``, ``heredity``, ``models``, ``weights``
-        and ``dropna``, as in :func:`bayesift.select`.
+        ``family``, ``trials``, ``event``, ``entry``, ``strata``, ``groups``, ``time``, ``space``,
+        ``covariance``, ``noise``, ``prior``, ``model_prior``, ``always``, ``max_size``,
+        ``heredity``, ``models``, ``weights`` and ``dropna``, as in :func:`bayesift.select`.
 
     Returns
     -------

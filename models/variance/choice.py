@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import product
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ from bayesift.data.gaps import Gaps
 from bayesift.data.rows import Rows
 from bayesift.models.families import Family
 from bayesift.models.noise import noise_of
-from bayesift.models.noise.autoregressive import Autoregressive
+from bayesift.models.noise.choice import between_rows
 from bayesift.models.variance.model import with_equal_variance
 from bayesift.models.variance.search import Candidates, Found, search_variance
 
@@ -74,7 +75,7 @@ def with_variance(
         raise DataError(
             "Too few rows, or too little noise, to learn a variance. Leave variance out."
         )
-    if found is None or (rows.time and not names and not _suits_series(found, offered, y, rows)):
+    if found is None or not (names or _stands_under_correlation(found, offered, y, rows)):
         return rows
     return found.model.attached(rows, offered.columns)
 
@@ -92,23 +93,28 @@ def _observed_rows(gaps: Gaps) -> list[np.ndarray]:
     return [np.flatnonzero(~missing[:, j]) for j in worst if shares[j] >= _LEAST_MISSING]
 
 
-def _suits_series(found: Found, candidates: Candidates, y: np.ndarray, rows: Rows) -> bool:
-    """Whether the evidence stands under serial correlation.
+def _stands_under_correlation(
+    found: Found, candidates: Candidates, y: np.ndarray, rows: Rows
+) -> bool:
+    """Whether the evidence stands under any correlation in time, in space or between relatives.
 
-    A series that wanders stays far from its mean for long stretches, which looks like a variance.
+    Noise that wanders stays far from its mean for long stretches, which looks like a variance.
     """
-    series, columns = Autoregressive.of(rows), candidates.columns
+    if (noise := between_rows(rows)) is None:
+        return True
+    columns = candidates.columns
     errors = y - columns[:, found.columns] @ found.slopes
     errors = np.column_stack([np.ones(len(y)), (errors - errors.mean()) / np.ptp(y)])
 
-    def log_likelihood(root: np.ndarray, phi: np.ndarray) -> float:
-        ones, rest = series.whiten(phi, root[:, None] * errors).T
+    def log_likelihood(root: np.ndarray, values: np.ndarray) -> float:
+        ones, rest = noise.whiten(values, root[:, None] * errors).T
         squares = max(rest @ rest - (ones @ rest) ** 2 / (ones @ ones), 1e-300)
-        return np.log(root).sum() - (series.log_det(phi) + len(y) * np.log(squares)) / 2
+        return np.log(root).sum() - (noise.log_det(values) + len(y) * np.log(squares)) / 2
 
-    phis = series.constrain(np.linspace(-3, 8, 45))[:, None]
+    axes = [np.arange(-8.0, 9, 4) if whole else np.linspace(-3, 8, 45) for whole in noise.discrete]
+    tried = [noise.constrain(np.array(theta)) for theta in product(*axes)]
     unequal, equal = (
-        max(log_likelihood(root, phi) for phi in phis)
+        max(log_likelihood(root, values) for values in tried)
         for root in (np.sqrt(found.model.precisions(columns)), np.ones(len(y)))
     )
     return bool(

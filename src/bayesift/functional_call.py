@@ -8,6 +8,7 @@ from bayesift.analysis.functional.fit import FunctionalFit, fit_functional
 from bayesift.analysis.functional.prediction import CurveInput
 from bayesift.analysis.prediction import RowData
 from bayesift.data.arguments import Tabular
+from bayesift.data.proximity.relatedness import Covariance
 from bayesift.inference.chains import SamplerOptions, Seed
 from bayesift.models.families import Family
 from bayesift.models.functional.priors import NIG, Adaptive
@@ -34,6 +35,8 @@ def functional(
     strata: RowData = None,
     groups: RowData = None,
     time: RowData = None,
+    space: RowData = None,
+    covariance: Covariance | None = None,
     noise: Noise | None = None,
     period: Length | Mapping[str, Length] = None,
     preprocess: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
@@ -92,8 +95,14 @@ def functional(
         the same response, are averaged. False makes every row independent.
     time : array of shape (n,), the name of a column, or a pair (time, series), optional
         When each row was observed, for serially correlated noise. Gaussian responses only.
+    space : array of shape (n, 2), or column names, optional
+        The coordinates of Gaussian rows that are alike when close. Columns named as longitude and
+        latitude are degrees on the globe.
+    covariance : square matrix, or {column: matrix}, optional
+        How related Gaussian rows are, from a phylogeny or from genotypes. A labelled matrix is
+        matched to the column's labels or to the index, and an array by position.
     noise : Noise, optional
-        A correlation of your own between Gaussian rows, in place of groups and time: an instance
+        A correlation of your own between Gaussian rows, in place of those above: an instance
         of a subclass of ``bayesift.models.noise.Noise``.
     period : float, or a dict by curve, optional
         Closes the domain into a circle of this length, in the units of t, or days.
@@ -160,6 +169,8 @@ def functional(
         strata=strata,
         groups=groups,
         time=time,
+        space=space,
+        covariance=covariance,
         noise=noise,
         period=period,
         preprocess=preprocess,

@@ -9,6 +9,7 @@ from bayesift.analysis.prediction import RowData
 from bayesift.analysis.selection.fit import SelectionFit, fit_selection
 from bayesift.data.arguments import Tabular
 from bayesift.data.errors import DataError
+from bayesift.data.proximity.relatedness import Covariance
 from bayesift.data.tables.inputs import make_table
 from bayesift.inference.chains import SamplerOptions
 from bayesift.models.families import Family
@@ -33,6 +34,8 @@ def select(
     strata: RowData = None,
     groups: RowData = None,
     time: RowData = None,
+    space: RowData = None,
+    covariance: Covariance | None = None,
     noise: Noise | None = None,
     prior: Prior | str = "hyper-g/n",
     model_prior: ModelPrior | str | None = None,
@@ -86,8 +89,14 @@ def select(
     groups, time : array of shape (n,) or column name, optional
         What ``(1 | site)`` and ``ar(year)`` are in a formula: labels of rows that share an effect,
         and the times of serially correlated rows.
+    space : array of shape (n, 2), or column names, optional
+        What ``space(x, y)`` is in a formula: the coordinates of Gaussian rows that are alike when
+        close. Columns named as longitude and latitude are degrees on the globe.
+    covariance : square matrix, or {column: matrix}, optional
+        How related Gaussian rows are, from a phylogeny or from genotypes. A labelled matrix is
+        matched to the column's labels or to the index, and an array by position.
     noise : Noise, optional
-        A correlation of your own between Gaussian rows, in place of groups and time: an instance
+        A correlation of your own between Gaussian rows, in place of those above: an instance
         of a subclass of ``bayesift.models.noise.Noise``.
     prior : str or prior object, default "hyper-g/n"
         ``"hyper-g/n"``, ``"hyper-g"``, ``"zellner-siow"``, ``"robust"``, ``"jeffreys"``,
@@ -120,7 +129,7 @@ def select(
         Drop incomplete rows, and report how many, in place of an error.
     impute : bool, default False
         Draw the missing predictors with the rest of the posterior, as missing at random. Only rows
-        that lack the response, or a weight, offset, group or time, are dropped.
+        that lack the response, or a weight, offset, group, time or place, are dropped.
     auxiliary : list of str, optional
         Columns that are no predictors, and only help to impute.
     sampler : {"auto", "collapsed", "wide", "gibbs"}, default "auto"
@@ -160,6 +169,8 @@ def select(
         strata=strata,
         groups=groups,
         time=time,
+        space=space,
+        covariance=covariance,
         dropna=dropna,
         impute=impute,
         auxiliary=auxiliary,

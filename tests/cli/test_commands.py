@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from plain_proximity import plots, species
 
 import bayesift as bs
 from bayesift.cli.app import main
@@ -417,3 +418,58 @@ def test_ordered_classes_of_curves_from_a_file_to_their_probabilities(run):
     chances = run("predict fit.nc curves.csv --format csv").csv()[["P(low)", "P(mid)", "P(high)"]]
     assert_allclose(chances, bs.load("fit.nc").predict_proba(curves))
     assert run("select curves.csv --response grade --order low,high").code == 2
+
+
+def test_space_is_fitted_advised_and_predicted(run):
+    data = plots(0, 120, 120)[0].rename(columns={"east": "Lon", "north": "Lat"})
+    data[["Lon", "Lat"]] /= 100
+    data.to_csv("plots.csv", index=False)
+    assert "--space Lon,Lat" in " ".join(run("select plots.csv --response y").out.split())
+    fit = bs.select("y ~ . + space(Lon, Lat)", data)
+    done = run("select plots.csv --response y --space lon,lat --format json --save fit.nc")
+    assert_inclusion(done, fit)
+    predicted = run("predict fit.nc plots.csv --format csv").csv()
+    assert_allclose(predicted["mean"], fit.predict_mean(data), atol=1e-6)
+
+
+@pytest.mark.parametrize("layout", ["pandas", "write.table", "header", "numbers", "workbook"])
+def test_a_covariance_is_read_as_it_is_commonly_saved(run, layout):
+    data, K = species(0)
+    fit, option = bs.select("y ~ .", data, covariance=K), "K.csv"
+    if layout == "numbers":
+        numbers = {name: f"{i:03}" for i, name in enumerate(K.index)}
+        data, K = data.replace(numbers), K.rename(index=numbers, columns=numbers)
+        option = "Species=K.csv"
+    if layout == "workbook":
+        K.to_excel(option := "K.xlsx")
+    layouts = {"write.table": {"index_label": False, "sep": "\t"}, "header": {"index": False}}
+    K.to_csv("K.csv", **layouts.get(layout, {}))
+    data.to_csv("species.csv", index=False)
+    done = run("select species.csv --response y --format json --save fit.nc --covariance", option)
+    assert_inclusion(done, fit)
+    predicted = run("predict fit.nc species.csv --format csv").csv()
+    assert_allclose(predicted["mean"], fit.predict_mean(species(0)[0]), atol=0.01)
+
+
+def test_a_covariance_without_the_datas_labels_is_refused(run):
+    data, K = species(0)
+    data.to_csv("species.csv", index=False)
+    K.reset_index(drop=True).set_axis(range(len(K)), axis=1).to_csv("numbered.csv")
+    K.to_csv("bare.csv", index=False, header=False)
+    line = "select species.csv --response y --covariance"
+    assert "species=numbered.csv" in run(line, "numbered.csv").err
+    assert "labels in the first line" in run(line, "bare.csv").err
+
+
+@pytest.mark.parametrize("option", ["--space east,north", "--covariance K.csv"])
+def test_curves_take_space_and_covariance(run, option):
+    data, K = species(0)
+    curves = pd.DataFrame(np.random.default_rng(0).normal(size=(len(data), 6)))
+    data = data[["y", "species"]].join(plots(0)[0][["east", "north"]])
+    data.join(curves).to_csv("curves.csv", index=False)
+    K.to_csv("K.csv")
+    done = run(f"functional curves.csv --response y --save fit.nc {option}", *QUICK)
+    assert "rho =" in " ".join(done.out.split()), done.err
+    predicted = run("predict fit.nc curves.csv --format csv").csv()
+    wanted = bs.load("fit.nc").predict_mean(curves, data.drop(columns="y"))
+    assert_allclose(predicted["mean"], wanted, atol=1e-6)

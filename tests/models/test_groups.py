@@ -6,14 +6,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.spatial.distance import cdist
 
 import bayesift as bs
+from bayesift.data.proximity.places import Places
+from bayesift.data.proximity.relatedness import Relatedness
 from bayesift.data.rows import NEW, Grouping, Rows, Times
 from bayesift.models.families import FAMILIES
 from bayesift.models.noise import noise_of
+from bayesift.models.noise.spatial import Spatial
 
 N, M = 40, 8
 KINDS = ["one", "crossed", "nested", "three", "ar", "ar uneven", "ar series", "ar and groups"]
+KINDS += ["space", "space and groups", "relatives", "relatives and groups"]
+
+
+def node_of(points, length):
+    """The range at which the structure of these points takes its K, for any in that cell."""
+    noise = Spatial(Places(("x", "y"), points))
+    node = noise._ranges[noise._number([0.5, length])]
+    assert abs(np.log(node / length)) < 0.2
+    return node
 
 
 def case(kind, seed=0):
@@ -23,6 +36,7 @@ def case(kind, seed=0):
     plot = 2 * site + rng.integers(2, size=N + M)
     codes = {"one": [site], "crossed": [site, year], "nested": [site, plot]}
     codes |= {"three": [site, plot, year], "ar and groups": [site, year]}
+    codes |= {"space and groups": [site], "relatives and groups": [year]}
     groups = []
     for j, values in enumerate(codes.get(kind, [])):
         values = values.copy()
@@ -33,9 +47,22 @@ def case(kind, seed=0):
         t = rng.permutation(90)[: N + M] * (0.37 if kind == "ar uneven" else 1.0)
         series = Grouping("s", pd.RangeIndex(6), site) if kind == "ar series" else None
         time = Times("t", t, series)
+    # Some rows share a place or a label, and the matrix is singular and not a correlation.
+    unit, spots, loadings = rng.integers(35, size=N + M), rng.random((35, 2)), rng.random((35, 20))
+    proximity = None
+    if kind.startswith("space"):
+        proximity = Places(("x", "y"), spots[unit])
+    if kind.startswith("relatives"):
+        proximity = Relatedness(Grouping("unit", pd.RangeIndex(35), unit), loadings @ loadings.T)
 
     def dense(values):
         rest = np.eye(N + M)
+        if kind.startswith("space"):
+            K = np.exp(-cdist(spots[unit], spots[unit]) / node_of(spots[unit[:N]], values[-1]))
+            rest = (1 - values[-2]) * rest + values[-2] * K
+        if kind.startswith("relatives"):
+            K = loadings[unit] @ loadings[unit].T
+            rest = (1 - values[-1]) * rest + values[-1] * K / K.diagonal()[:N].mean()
         if time:
             rest = values[-1] ** np.abs(time.values[:, None] - time.values)
             rest *= site[:, None] == site if time.series else 1
@@ -43,7 +70,7 @@ def case(kind, seed=0):
         together = [g.codes[:, None] == g.codes for g in groups]
         return (1 - shares.sum()) * rest + sum(map(np.multiply, shares, together))
 
-    rows = Rows(groups=tuple(groups), time=time)
+    rows = Rows(groups=tuple(groups), time=time, proximity=proximity)
     noise = noise_of(rows.take(np.arange(N)), FAMILIES["gaussian"], N)
     return noise, rows, dense
 
@@ -67,10 +94,14 @@ def test_closed_forms_agree_with_the_dense_matrix(kind, seed):
     predict = noise.predictor(rows.take(np.arange(N, N + M)), pd.RangeIndex(M))
     found, across = predict(values, r), whole[N:, :N]
     np.testing.assert_allclose(found.mean, across @ inverse @ r, **close)
-    np.testing.assert_allclose(found.variance, 1 - np.diag(across @ inverse @ across.T), **close)
+    left = whole[N:, N:] - across @ inverse @ across.T
+    np.testing.assert_allclose(found.variance, np.diag(left), **close)
+    columns = rng.normal(size=(N, 3))
+    reduced = noise.summarised(columns)(values)
+    np.testing.assert_allclose(reduced.T @ reduced, columns.T @ inverse @ columns, **close)
 
 
-@pytest.mark.parametrize("kind", ["one", "crossed", "ar series", "ar and groups"])
+@pytest.mark.parametrize("kind", ["one", "crossed", "ar series", "ar and groups", *KINDS[-4::3]])
 def test_draws_have_the_dense_moments(kind):
     noise, rows, dense = case(kind)
     rng, count = np.random.default_rng(1), 1500

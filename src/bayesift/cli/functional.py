@@ -42,6 +42,7 @@ def functional(
     order: shared.Order = None,
     variance: shared.Variance = None,
     rows: shared.RowOptions,
+    covariance: shared.CovarianceFile = None,
     independent: Annotated[
         bool, Option("--independent", help="Do not group, average or correlate related rows.")
     ] = False,
@@ -78,6 +79,7 @@ def functional(
     """Find which stretches of a curve explain a response."""
     import bayesift
     from bayesift.cli import output
+    from bayesift.cli.covariance import covariance_argument, covariance_column
     from bayesift.cli.curves import curve_files, gather, read_curve_files, split_times
     from bayesift.cli.reader import read_file
     from bayesift.cli.roles import (
@@ -110,7 +112,12 @@ def functional(
         sampler=sampler,
         **vars(sampling),
     )
-    text = [*(factor or ()), *split_names(factor), *label_names(rows)]
+    text = [
+        *(factor or ()),
+        *split_names(factor),
+        *label_names(rows),
+        *covariance_column(covariance),
+    ]
     data = read_file(file, dialect, [*text, *filter(None, [layout.label, weather.site])])
     data.make_factors(columns(data, factor, "--factor"))
     response = data.find(response, "--response")
@@ -124,7 +131,7 @@ def functional(
     data.check([response, *covariates, *level])
     sources = read_curve_files(files, layout, dialect)
     along, times = split_times(rows.time, [data, *sources.values()], layout.label)
-    roles = row_arguments(data, rows, times)
+    roles = row_arguments(data, rows, times) | covariance_argument(data, covariance, dialect)
     role_columns = prepare_columns(data, find_roles(data, roles), dialect.dayfirst)
     scalars = [response, *covariates, *level, *role_columns]
     if weather.weather:
@@ -143,7 +150,7 @@ def functional(
         role_columns.remove(time)
     if both := [name for name in role_columns if name in covariates]:
         raise DataError(
-            f"{both[0]!r} is both a covariate and a grouping, offset or trials. Choose."
+            f"{both[0]!r} is both a covariate and a grouping, coordinate, offset or trials. Choose."
         )
     with output.fitting(scheduler):
         fit = bayesift.functional(

@@ -49,6 +49,13 @@ FamilyName = Annotated[
         "or cox. Default: auto."
     ),
 ]
+CovarianceFile = Annotated[
+    str | None,
+    Option(
+        metavar="[NAME=]FILE",
+        help="A labelled matrix of how related the rows are. NAME is the column of their labels.",
+    ),
+]
 Order = Annotated[
     str | None,
     Option(metavar="CLASSES", help="The response's classes in order, as low,middle,high."),
@@ -140,6 +147,10 @@ class RowOptions:
     ] = None
     series: Annotated[
         str | None, Option(metavar="NAME", help="The column that says which series a time is in.")
+    ] = None
+    space: Annotated[
+        list[str] | None,
+        Option(metavar="NAMES", help="The columns of coordinates, as x,y or lon,lat."),
     ] = None
     event: Annotated[
         str | None,

@@ -29,6 +29,7 @@ _ADVICE = {
     r"label the rows with their years": "name the column of years with --id",
     r"""\bfamily=["']([\w-]+)["']""": r"--family \1",
     r"""\b(group|time)s?=["']([^"']+)["']""": r"--\1 \2",
+    r"\bspace=\('([^']+)', '([^']+)'\)": r"--space \1,\2",
 }
 _REMEDIES = _ADVICE | {
     r"replace (\S+) with NaN": r"pass --missing \1",
@@ -40,12 +41,14 @@ _REMEDIES = _ADVICE | {
     r"use fit\.forecast": "use --partial",
     r"bayesift\.weather_before": "--weather",
     r"time=\(year, site\)": "--time year --series site",
+    r"covariance=\{'([^']+)': matrix\}": r"--covariance \1=FILE",
     r"groups=year": "--group year",
     r"date=\('date', 'year'\)": "--date date,year",
     r"until='20 May'": "--until '20 May'",
     r"Leave it out(, or make it the index)?\.": "Leave it out, with --drop or in the formula.",
     r"\b(ends|method|heredity|sampler)='(\w+)'": r"--\1 \2",
     r"\b(trials|offset|site|period|event|entry|strata|auxiliary)=(?=[ ,.]|$)": r"--\1",
+    r"\b(space|covariance)=(?=[ ,.]|$)": r"--\1",
     r"\bmax_(size|gap)\b(?!')": r"--max-\1",
 }
 

@@ -1,4 +1,4 @@
-"""The options for trials, offsets, groups, times and events, as the library's arguments."""
+"""The options for trials, offsets, groups, times, places and events, as the library's arguments."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -32,6 +32,10 @@ def row_arguments(data: DataFile, options: RowOptions, times: Sequence[str]) -> 
     for argument, labels in (("groups", options.group), ("strata", options.strata)):
         if labels:
             arguments[argument] = [data.spelled(name) for name in split_names(labels, names)]
+    if options.space:
+        arguments["space"] = tuple(
+            data.find(n, "--space") for n in split_names(options.space, names)
+        )
     if len(times) > 1 or (options.series and not times):
         raise DataError("--time takes one column of times, and --series that of their series.")
     if times:
@@ -53,7 +57,7 @@ def find_roles(data: DataFile, arguments: Mapping[str, Any], formula: str | None
 
 def prepare_columns(data: DataFile, roles: Roles, dayfirst: bool | None) -> list[str]:
     """Take each column that has a role as numbers, labels or dates, and return their names."""
-    data.check(roles.columns_in("trials", "offset", "event", "entry"))
+    data.check(roles.columns_in("trials", "offset", "event", "entry", "space"))
     for name in roles.columns_in("time"):
         data.make_dates(name, dayfirst)
     data.make_labels(roles.columns_in(*LABELS))

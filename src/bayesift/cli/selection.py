@@ -31,6 +31,7 @@ def select(
     order: shared.Order = None,
     variance: shared.Variance = None,
     rows: shared.RowOptions,
+    covariance: shared.CovarianceFile = None,
     prior: Annotated[
         str | None,
         Option(help="A name, or a class such as 'Zellner(g=100)'. Default: hyper-g/n."),
@@ -82,6 +83,7 @@ def select(
         raise DataError("Give either --response NAME or --formula TEXT.")
     import bayesift
     from bayesift.cli import output
+    from bayesift.cli.covariance import covariance_argument, covariance_column
     from bayesift.cli.reader import read_file
     from bayesift.cli.roles import (
         find_roles,
@@ -104,9 +106,15 @@ def select(
         **vars(sampling),
     )
     dialect = reading.dialect()
-    text = [*(factor or ()), *split_names(factor), *label_names(rows)]
+    text = [
+        *(factor or ()),
+        *split_names(factor),
+        *label_names(rows),
+        *covariance_column(covariance),
+    ]
     data = read_file(file, dialect, text)
     arguments = row_arguments(data, rows, rows.time or ())
+    arguments |= covariance_argument(data, covariance, dialect)
     roles = find_roles(data, arguments, formula)
     labels = roles.columns_in(*LABELS)
     if any(data.frame[name].dtype.kind in "if" or name in data.problems for name in labels):

@@ -52,13 +52,13 @@ def find_table(path: Path, cells: Cells, skip: Collection[int], keep_empty: bool
     if not rows.any():
         raise DataError(f"{path} has a header but no rows. Check the file.")
     names = header.tolist()
-    numbered = first[rows].tolist() == [str(i + 1) for i in range(rows.sum())]
+    row_names = [str(i + 1) for i in range(rows.sum())], names[:-1]
     if (
-        numbered
+        first[rows].tolist() in row_names
         and (cells.lengths[rows] == cells.lengths[top] + 1).all()
         and filled[rows, -1].any()
     ):
-        # R's write.table gives its row numbers no header.
+        # R's write.table gives no header to its row numbers, or to the labels of a matrix.
         names = ["", *names[:-1]]
     kept = np.flatnonzero(np.array(list(map(bool, names))) | filled[rows].any(axis=0))
     names[kept[0]] = names[kept[0]] or UNNAMED

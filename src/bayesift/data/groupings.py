@@ -84,13 +84,15 @@ def warn_of_new(grouping: Grouping, parts: Sequence[pd.Series]) -> None:
     if not (new := grouping.codes == NEW).any():
         return
     labels = label_texts(parts)[new].fillna("(no label)").unique()
-    # The warning names the caller's line, so that Python shows it for each place that predicts.
+    warn_of_unrelated(
+        f"The fit has not seen the {grouping.name!r} of {new.sum():,} of the {len(new):,} new "
+        f"rows: {listing(labels)}. They are predicted as rows of new groups."
+    )
+
+
+def warn_of_unrelated(message: str) -> None:
+    """Warn at the caller's line, so that Python shows it for each place that predicts."""
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith("bayesift."):
         level, frame = level + 1, frame.f_back
-    warnings.warn(
-        f"The fit has not seen the {grouping.name!r} of {new.sum():,} of the {len(new):,} new "
-        f"rows: {listing(labels)}. They are predicted as rows of new groups.",
-        NewGroupWarning,
-        stacklevel=level,
-    )
+    warnings.warn(message, NewGroupWarning, stacklevel=level)

@@ -11,6 +11,8 @@ from bayesift.data.arguments import Json
 from bayesift.data.curves.grid import Curves
 from bayesift.data.gaps import Gaps
 from bayesift.data.labels import index_from_dict, index_to_dict
+from bayesift.data.proximity.places import Places
+from bayesift.data.proximity.relatedness import Relatedness
 from bayesift.data.rows import Grouping, Rows, Times
 from bayesift.data.tables.design import Design
 from bayesift.data.tables.table import Table
@@ -19,12 +21,14 @@ if TYPE_CHECKING:
     import xarray as xr
 
 T = TypeVar("T")
-FORMAT = 6
-_ROW_PARTS: dict[str, type[Rows | Grouping | Times | Gaps]] = {
+FORMAT = 7
+_ROW_PARTS: dict[str, type[Rows | Grouping | Times | Gaps | Places | Relatedness]] = {
     "rows": Rows,
     "grouping": Grouping,
     "times": Times,
     "gaps": Gaps,
+    "places": Places,
+    "relatedness": Relatedness,
 }
 
 

@@ -78,6 +78,21 @@ def check_varies_within(
             )
 
 
+def check_varies_in_place(y: np.ndarray, rows: Rows, what: str) -> None:
+    """The same for the rows that share a place, or a label of the covariance."""
+    if repeats_in_place(y, rows):
+        raise DataError(
+            f"{what} is the same in all the rows that share a place, or a label of the covariance, "
+            "so those are one observation. Keep one row of each."
+        )
+
+
+def repeats_in_place(y: np.ndarray, rows: Rows) -> bool:
+    """Whether some rows share a place or a label of the covariance, and always their response."""
+    codes = None if rows.proximity is None else rows.proximity.codes
+    return codes is not None and len(np.unique(codes)) < len(y) and is_copied(y, codes)
+
+
 def check_not_matched_on(X: np.ndarray, names: Sequence[str], rows: Rows) -> None:
     """Refuse columns that vary only between strata."""
     if rows.strata is None or not X.shape[1]:

@@ -1,6 +1,7 @@
 """The ``Rows`` of new data, for a prediction."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from pandas.api import types
 from bayesift.data.arguments import Column, Tabular
 from bayesift.data.errors import DataError
 from bayesift.data.groupings import recoded, warn_of_new
+from bayesift.data.proximity.places import Places, new_places
+from bayesift.data.proximity.relatedness import Relatedness, new_relatedness
 from bayesift.data.rows import Rows, Times
 from bayesift.data.source import (
     Source,
@@ -21,9 +24,12 @@ from bayesift.data.source import (
 from bayesift.data.tables.expression import columns_of
 from bayesift.data.tables.factors import Factor
 from bayesift.data.tables.formula import parse_expression
-from bayesift.data.tables.roles import Role, computed, several, split_time
+from bayesift.data.tables.roles import Role, by_coordinate, computed, several, split_time
 from bayesift.data.tables.row_building import by_argument, checked_numbers, columns_for, the_times
 from bayesift.data.times import Clock
+
+# The arguments that may hold several columns.
+_SEVERAL = ("groups", "strata", "space")
 
 
 def new_rows(
@@ -36,6 +42,7 @@ def new_rows(
     groups: Tabular | None = None,
     time: Tabular | None = None,
     strata: Tabular | None = None,
+    space: Tabular | None = None,
 ) -> Rows:
     """The ``Rows`` of new data, coded as those of a fit.
 
@@ -47,20 +54,23 @@ def new_rows(
         Searched for the columns that the fit used, unless an argument gives the values.
     index : pandas.Index
         The labels of the new rows.
-    trials, offset, groups, time, strata : optional
+    trials, offset, groups, time, strata, space : optional
         A value for each row, one for all, or the name of a column. Several groupings are a dict
         or a table by name, or a list in order. ``groups=False`` makes every group new.
 
     Returns
     -------
     Rows
-        A group or stratum that is unseen or not given is ``NEW``, and such a time is NaN. Trials
-        that are not given are None. An offset that is not given is an error.
+        A group or stratum that is unseen or not given is ``NEW``, and such a time or place is
+        NaN. Trials that are not given are None. An offset that is not given is an error.
     """
     recipe: Mapping[str, Any] = rows.recipe
     roles = [Role(*role) for role in rows.roles if role[0] not in ("event", "entry")]
     table = _table(new, index)
-    passed = _passed(rows, roles, table, trials, offset, groups, time, strata)
+    times, series = split_time(time, len(index))
+    arguments = {"trials": trials, "offset": offset, "time": times, "series": series}
+    arguments |= {"strata": strata, "space": space, "groups": None if groups is False else groups}
+    passed = _passed(rows, roles, table, arguments)
     values = {}
     for role in roles:
         if role.key in passed:
@@ -89,23 +99,39 @@ def new_rows(
         coded.append(recoded(grouping, parts, len(index)))
         if parts and groups is not False:
             warn_of_new(coded[-1], parts)
-    times = None
+    new_times = None
     if rows.time is not None:
         parts = list(given["series"].values())
-        series = rows.time.series and recoded(rows.time.series, parts, len(index))
-        if series and groups is not False:
-            warn_of_new(series, parts)
-        codes = series.codes if series else np.zeros(len(index), np.int64)
+        labels = rows.time.series and recoded(rows.time.series, parts, len(index))
+        if labels and groups is not False:
+            warn_of_new(labels, parts)
+        codes = labels.codes if labels else np.zeros(len(index), np.int64)
         clock = Clock(**{**recipe["clock"], "phases": tuple(recipe["clock"]["phases"])})
         what = the_times(rows.time.name).replace("The", "The new", 1)
-        times = Times(
-            rows.time.name, clock.count(given["time"][rows.time.name], codes, what), series
+        new_times = Times(
+            rows.time.name, clock.count(given["time"][rows.time.name], codes, what), labels
         )
     trials, offset = (
         checked_numbers(argument, given[argument]) for argument in ("trials", "offset")
     )
     strata = rows.strata and recoded(rows.strata, list(given["strata"].values()), len(index))
-    return Rows(trials, offset, tuple(coded), times, rows.classes, (), rows.recipe, strata=strata)
+    found = Rows(trials, offset, tuple(coded), new_times, rows.classes, (), rows.recipe)
+    proximity = _proximity(rows, roles, given, index, groups is not False)
+    return replace(found, strata=strata, proximity=proximity)
+
+
+def _proximity(
+    rows: Rows,
+    roles: Sequence[Role],
+    given: Mapping[str, Mapping[str, pd.Series]],
+    index: pd.Index,
+    related: bool,
+) -> Places | Relatedness | None:
+    if not isinstance(fitted := rows.proximity, Relatedness):
+        return fitted and new_places(fitted, given["space"])
+    (role,) = (role for role in roles if role.argument == "covariance")
+    labels = given["covariance"][role.name] if role.expression else None
+    return new_relatedness(fitted, labels, index, related)
 
 
 def _table(new: Tabular | None, index: pd.Index) -> Source:
@@ -130,27 +156,11 @@ def _look_up(role: Role, table: Source) -> Column | None:
 
 
 def _passed(
-    rows: Rows,
-    roles: Sequence[Role],
-    table: Source,
-    trials: Column | None,
-    offset: Column | None,
-    groups: Tabular | None,
-    time: Tabular | None,
-    strata: Tabular | None,
+    rows: Rows, roles: Sequence[Role], table: Source, arguments: Mapping[str, Tabular | None]
 ) -> dict[str, Column]:
     """The values that the arguments of a prediction give, by the key of their role."""
-    n_rows = len(table.index)
-    times, series = split_time(time, n_rows)
-    passed = {}
-    arguments = {
-        "trials": trials,
-        "offset": offset,
-        "time": times,
-        "series": series,
-        "strata": strata,
-    }
-    for argument, value in (arguments | {"groups": None if groups is False else groups}).items():
+    n_rows, passed = len(table.index), {}
+    for argument, value in arguments.items():
         keys = {role.name: role.key for role in roles if role.argument == argument}
         if value is None:
             continue
@@ -159,7 +169,9 @@ def _passed(
             had = "found its groups by itself" if automatic else f"has no {argument}"
             raise DataError(f"The fit {had}. Leave {argument} out.")
         items: Sequence[tuple[str | None, Any]] = [(None, value)]
-        if argument in ("groups", "strata") and (len(keys) > 1 or isinstance(value, Mapping)):
+        if argument == "space":
+            value = by_coordinate(value, n_rows)
+        if argument in _SEVERAL and (len(keys) > 1 or isinstance(value, Mapping)):
             if isinstance(value, list | tuple) and len(value) == len(keys):
                 items = [(None, item) for item in value]
             else:
@@ -171,7 +183,8 @@ def _passed(
                 name = list(keys)[place]
             if name not in keys:
                 hint = suggestion(name, keys) if name else f"Give a dict of {listing(keys)}."
-                raise DataError(f"{argument} does not match the groupings of the fit. {hint}")
+                parts = "coordinates" if argument == "space" else "groupings"
+                raise DataError(f"{argument} does not match the {parts} of the fit. {hint}")
             if isinstance(item, str) and argument in ("trials", "offset"):
                 item = computed(parse_expression(item, table.names, argument), table)
             elif isinstance(item, str) and item in table.names:

@@ -1,12 +1,16 @@
 """What is known of each row besides its predictors and its response."""
 
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self, cast
+from typing import TYPE_CHECKING, Protocol, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from bayesift.data.gaps import Gaps, Spread
+
+if TYPE_CHECKING:
+    from bayesift.data.proximity.places import Places
+    from bayesift.data.proximity.relatedness import Relatedness
 
 #: The code of a group that the fit has not seen.
 NEW = -1
@@ -75,6 +79,10 @@ class Rows:
     gaps, spread
         If missing predictors are imputed: those of a fit's rows, and what they leave unsure in
         new rows.
+    proximity
+        The places or the relatedness by which the noise is correlated.
+    coordinates
+        Places that came with the data. Like ``labels``, they serve only to check the residuals.
     """
 
     trials: np.ndarray | None = None
@@ -93,6 +101,8 @@ class Rows:
     strata: Grouping | None = None
     gaps: Gaps | None = None
     spread: Spread | None = None
+    proximity: "Places | Relatedness | None" = None
+    coordinates: "Places | None" = None
 
     @property
     def incomplete(self) -> bool:
@@ -176,6 +186,8 @@ class Rows:
             log_jacobian=some(self.log_jacobian),
             groups=tuple(grouping.take(rows) for grouping in self.groups),
             time=self.time and self.time.take(rows),
+            proximity=self.proximity and self.proximity.take(rows),
+            coordinates=self.coordinates and self.coordinates.take(rows),
             noise=self.noise and self.noise.take(rows),
             labels=tuple(grouping.take(rows) for grouping in self.labels),
         )

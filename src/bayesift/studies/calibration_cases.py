@@ -34,6 +34,9 @@ LOG_LINK = "poisson", "negative-binomial", "gamma"
 LINKED = Proper(intercept_mean=0.5, intercept_variance=0.25)
 SITE, YEAR = np.arange(ROWS) % 6, np.arange(ROWS) // 8
 TIME = np.arange(ROWS) * 7 % 37
+PLACES = np.c_[TIME % 11, TIME % 4]
+# The covariance of a random walk, which is singular since some rows share a time.
+WALK = np.minimum.outer(TIME // 2, TIME // 2) + 1.0
 
 #: What each family and each noise structure adds to a case. Both methods get them all.
 RESPONSES: dict[str, dict[str, Any]] = {
@@ -50,6 +53,8 @@ RESPONSES: dict[str, dict[str, Any]] = {
     "one grouping": {"groups": SITE},
     "time": {"time": TIME},
     "two groupings and time": {"groups": {"site": SITE, "year": YEAR}, "time": TIME},
+    "space": {"space": PLACES},
+    "covariance and groups": {"covariance": WALK, "groups": SITE},
 }
 
 
@@ -89,6 +94,8 @@ def _shared_quantities(model: pm.Model) -> dict[str, TensorVariable]:
         "rho",
         "rho_site",
         "rho_year",
+        "rho_group",
+        "range",
         "phi",
         "tau",
     )

@@ -37,6 +37,7 @@ from bayesift.data.curves.sharing import (
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import check_no_codes
 from bayesift.data.points import is_point
+from bayesift.data.proximity.places import find_coordinates
 from bayesift.data.response import (
     check_not_matched_on,
     check_varies,
@@ -218,6 +219,7 @@ class Predictors:
         groups: Tabular | None = None,
         time: Tabular | None = None,
         strata: Tabular | None = None,
+        space: Tabular | None = None,
         partial: bool = False,
     ) -> "Predictors":
         """Check new rows against these predictors, and give them the same grids and codes."""
@@ -264,7 +266,7 @@ class Predictors:
             matrix, _, gaps = read_new(self.design, self.rows.gaps, covariates)
             covariates = None
         stated = {"trials": trials, "offset": offset, "groups": groups, "time": time}
-        stated |= {"strata": strata}
+        stated |= {"strata": strata, "space": space}
         labelled = {name: value for name, value in stated.items() if is_labelled(value)}
         table = pd.DataFrame(held) if held else None
         curves, others, index = match_rows(
@@ -410,7 +412,9 @@ def make_predictors(
         rows = replace(make_rows(roles, columns), classes=classes, gaps=gaps)
     if design is not None:
         source = Source(as_frame(covariates, "covariates")[0], "covariates")
-        rows = replace(rows, labels=tuple(find_labels(source, design, missing.helpers)))
+        labels = tuple(find_labels(source, design, missing.helpers))
+        coordinates = None if rows.proximity else find_coordinates(source)
+        rows = replace(rows, labels=labels, coordinates=coordinates)
     check_varies_within(values, rows.groups, "The response y")
     check_follow_up(values, rows, "The response y", index)
     if len(waiting):
@@ -424,7 +428,8 @@ def make_predictors(
     predictors = _with_adjustment(predictors, values, groups is not False)
     if groups is not False:
         by_site = bool(predictors.adjustment and predictors.adjustment.grouped)
-        serial = bool(confounding.leading_weather(curves)) and is_gaussian(response, rows)
+        weather = bool(confounding.leading_weather(curves))
+        serial = weather and not rows.proximity and is_gaussian(response, rows)
         rows = with_shared_groups(predictors.rows, curves, values, by_site, serial)
         predictors = replace(predictors, rows=rows)
     return predictors, response

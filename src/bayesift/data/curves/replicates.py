@@ -88,6 +88,7 @@ def _find_samples(data: Predictors, y: np.ndarray) -> np.ndarray:
     known = [y, data.covariates, data.codes, rows.trials, rows.offset, rows.event, rows.entry]
     known += [grouping.codes for grouping in filter(None, [*rows.groups, rows.strata])]
     known += [rows.time.values] if rows.time else []
+    known += [rows.proximity.codes] if rows.proximity else []
     table = np.column_stack([values for values in known if values is not None])
     keys = np.unique(table, axis=0, return_inverse=True)[1].ravel()
     if keys.max() + 1 > (1 - _FEW_REPEATS) * len(y):

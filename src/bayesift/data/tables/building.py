@@ -181,11 +181,12 @@ def terms_of(design: Design, text: str, rows: Rows | None = None) -> list[str]:
         not {":".join(names) for names in formula.groups} <= {g.name for g in rows.groups}
         or (formula.time and formula.time[0] != (rows.time and rows.time.name))
         or not set(formula.strata) <= {name for role, name, _ in rows.roles if role == "strata"}
+        or not set(formula.space) <= {name for role, name, _ in rows.roles if role == "space"}
         or (formula.offset and formula.offset.expression not in offsets)
     ):
         raise DataError(
-            f"The model {text!r} has a grouping, an ar, strata or an offset that the fit lacks. "
-            "All the models share those: put it in the main formula."
+            f"The model {text!r} has a grouping, an ar, a space, strata or an offset that the fit "
+            "lacks. All the models share those: put it in the main formula."
         )
     names = [":".join(formula.factors[i].label for i in term) for term in formula.terms]
     return [design.terms[design.term_index(name, "models")] for name in names]

@@ -36,7 +36,7 @@ class Formula:
     ``groups`` has the columns of each grouping. ``time`` has that of the times, then those of
     their series. ``dotted`` says whether the terms came from a dot, and ``subtracted`` has the
     columns that a minus took out. ``event`` and ``entry`` are from ``Surv``, and ``strata`` has the
-    columns whose combinations are the strata.
+    columns whose combinations are the strata. ``space`` has those of the coordinates.
     """
 
     response: Factor
@@ -51,6 +51,7 @@ class Formula:
     event: Factor | None = None
     entry: Factor | None = None
     strata: tuple[str, ...] = ()
+    space: tuple[str, ...] = ()
 
 
 def parse_formula(
@@ -63,8 +64,8 @@ def parse_formula(
     """Parse ``response ~ terms``.
 
     A dot is every column but ``reserved`` and those of the response, the offset, the groupings,
-    the strata and the series. The times of ``ar`` are in it if they are numbers. ``s(.)`` is a
-    dot with a bend for each column that ``can_bend``.
+    the strata, the series and the coordinates. The times of ``ar`` are in it if they are numbers.
+    ``s(.)`` is a dot with a bend for each column that ``can_bend``.
     """
     try:
         return _Parser(columns, is_numeric, can_bend).parse(text, set(reserved))
@@ -131,9 +132,10 @@ class _Parser(Names):
         groups = [columns for code in special.groups for columns in self.groupings(code)]
         time = tuple(self.resolve(code) for code in special.time)
         strata = [name for code in special.strata for name in self.groupings(code)[-1]]
+        space = tuple(map(self.resolve, special.space))
         for factor in filter(None, (response, offset, *roles.values())):
             reserved |= set(columns_of(factor.expression))
-        reserved |= {*chain.from_iterable(groups), *time[1:], *strata}
+        reserved |= {*chain.from_iterable(groups), *time[1:], *strata, *space}
         reserved |= {name for name in time[:1] if not self.is_numeric(name)}
         self.dot = {frozenset([p]): (p,) for p, n in self.column.items() if n not in reserved}
         self.removed = {frozenset([p]) for p, n in self.column.items() if n in reserved}
@@ -157,6 +159,7 @@ class _Parser(Names):
             roles.get("event"),
             roles.get("start"),
             tuple(dict.fromkeys(strata)),
+            space,
         )
 
     def _response(self, code: str) -> tuple[Factor, dict[str, Factor | None]]:

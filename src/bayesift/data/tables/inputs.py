@@ -12,6 +12,7 @@ from bayesift.data.arguments import Column, Tabular, check_choice
 from bayesift.data.errors import DataError
 from bayesift.data.gaps import Gaps
 from bayesift.data.missing_codes import check_no_codes, checked_ranges
+from bayesift.data.proximity.places import find_coordinates
 from bayesift.data.response import (
     check_not_matched_on,
     check_varies,
@@ -74,9 +75,10 @@ def make_table(
     heredity : {"strong", "none"}, default "strong"
         Decides how interactions of factors are coded.
     **arguments
-        ``trials``, ``offset``, ``groups``, ``time``, ``event``, ``entry`` and ``strata``. Each is a
-        value for each row, or text: a column, arithmetic such as ``"log(area)"``, or a nesting
-        such as ``"site/plot"``. ``time`` may be a pair of those, the times and their series.
+        ``trials``, ``offset``, ``groups``, ``time``, ``event``, ``entry``, ``strata`` and
+        ``space``. Each is a value for each row, or text: a column, arithmetic such as
+        ``"log(area)"``, or a nesting such as ``"site/plot"``. ``time`` may be a pair of those, the
+        times and their series, and ``space`` has one for each coordinate. Also ``covariance``.
     """
     check_choice("heredity", heredity, ("strong", "none"))
     argument, data = ("data", y) if isinstance(X, str) else ("X", X)
@@ -140,7 +142,8 @@ def make_table(
     labels = find_labels(
         source, design, [*response_inputs, *grouped, *formula.subtracted, *missing.helpers]
     )
-    rows = replace(rows, classes=classes, labels=tuple(labels), gaps=gaps)
+    coordinates = None if rows.proximity else find_coordinates(source, response_inputs)
+    rows = replace(rows, classes=classes, labels=tuple(labels), gaps=gaps, coordinates=coordinates)
     check_varies_within(response, rows.groups, what)
     check_follow_up(response, rows, what, source.index)
     if isinstance(X, str):

@@ -12,14 +12,24 @@ from pandas.api import types
 from bayesift.data.arguments import Column, Tabular
 from bayesift.data.errors import DataError
 from bayesift.data.missing_codes import checked_ranges
+from bayesift.data.proximity.relatedness import (
+    Covariance,
+    Matrix,
+    Relatedness,
+    is_square,
+    label_column,
+    read_matrix,
+    relatedness_by_index,
+    relatedness_by_label,
+)
 from bayesift.data.source import Source, as_frame, as_series, is_labelled, suggestion
 from bayesift.data.tables.expression import Tree, columns_of
 from bayesift.data.tables.factors import Factor
 from bayesift.data.tables.formula import Formula, parse_expression, parse_grouping
 
 #: The roles that are labels, and all the roles.
-LABELS = ("groups", "series", "strata")
-ARGUMENTS = ("trials", "offset", "time", "event", "entry", *LABELS)
+LABELS = ("groups", "series", "strata", "covariance")
+ARGUMENTS = ("trials", "offset", "time", "event", "entry", "space", *LABELS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +73,8 @@ class Roles:
         For each grouping, the names of the roles whose combinations are its levels.
     reserved : list of str
         The columns that have a role, and so are no candidates. A time in numbers stays one.
+    matrix : Matrix or None
+        The covariance. Its role is a column of labels, or else the positions of the rows.
     """
 
     def __init__(self, tables: Sequence[Source], n_rows: int, prefix: str = "") -> None:
@@ -71,6 +83,7 @@ class Roles:
         self.found: dict[str, Role] = {}
         self.groupings: list[tuple[str, ...]] = []
         self.reserved: list[str] = []
+        self.matrix: Matrix | None = None
 
     def add_arguments(
         self,
@@ -81,6 +94,8 @@ class Roles:
         event: Column | None = None,
         entry: Column | None = None,
         strata: Tabular | None = None,
+        space: Tabular | None = None,
+        covariance: Covariance | None = None,
     ) -> None:
         """Take the arguments of a fit."""
         computable = {"trials": trials, "offset": offset, "event": event, "entry": entry}
@@ -92,6 +107,7 @@ class Roles:
             elif value is not None:
                 self._add_values(argument, argument, value)
         if groups is not None and groups is not False:
+            _check_no_matrix("groups", groups, self._n_rows)
             for name, value in several(groups, self._names, self._n_rows):
                 self._add_grouping(name, value)
         for name, value in () if strata is None else several(strata, self._names, self._n_rows):
@@ -101,12 +117,21 @@ class Roles:
             self._add_labels("time", None, times)
             if series is not None:
                 self._add_labels("series", None, series)
+        if space is not None:
+            _check_no_matrix("space", space, self._n_rows)
+            for name, value in several(
+                by_coordinate(space, self._n_rows), self._names, self._n_rows
+            ):
+                self._add_labels("space", name, value)
+        if covariance is not None:
+            self._add_covariance(covariance)
 
     def add_formula(self, formula: Formula) -> None:
         """Take what a formula says besides its terms."""
         stated = {"trials": formula.trials, "offset": formula.offset}
         stated |= {"event": formula.event, "entry": formula.entry}
         labels = {"groups": formula.groups, "time": formula.time, "strata": formula.strata}
+        labels |= {"space": formula.space}
         given = {role.argument for role in self.found.values()}
         for argument, value in {**stated, **labels}.items():
             if value and argument in given:
@@ -115,8 +140,9 @@ class Roles:
             if factor is not None:
                 self._add_factor(argument, factor)
         self._add_columns(formula.groups)
-        for column in formula.strata:
-            self._add_labels("strata", None, column)
+        for argument, columns in ("strata", formula.strata), ("space", formula.space):
+            for column in columns:
+                self._add_labels(argument, None, column)
         for place, column in enumerate(formula.time):
             self._add_labels("series" if place else "time", None, column)
 
@@ -200,6 +226,31 @@ class Roles:
             if set(columns) not in map(set, self.groupings):
                 self.groupings.append(tuple(self._add_labels("groups", None, c) for c in columns))
 
+    def _add_covariance(self, covariance: Covariance) -> None:
+        column = None
+        if isinstance(covariance, Mapping):
+            if len(covariance) != 1:
+                raise DataError("covariance takes one matrix: matrix, or {'column': matrix}.")
+            ((column, covariance),) = covariance.items()
+        self.matrix = read_matrix(covariance)
+        if column is None:
+            identifiers = [name for name in self._names if _IDENTIFIER.fullmatch(name.strip())]
+            column = label_column(self._tables, self.matrix, identifiers)
+        elif column not in self._names and column in (t.index.name for t in self._tables):
+            column = None
+        if column is None:
+            self._add(Role("covariance", "covariance", None, np.arange(self._n_rows)))
+        else:
+            self._add_labels("covariance", None, str(column))
+
+    def relatedness(self, name: str, values: pd.Series) -> Relatedness:
+        """Match the ``matrix`` to the rows that are used, given the values of its role in them."""
+        assert self.matrix is not None
+        if self.columns_in("covariance"):
+            return relatedness_by_label(self.matrix, name, values)
+        labelled = any(table.labelled for table in self._tables)
+        return relatedness_by_index(self.matrix, values, self._n_rows, labelled)
+
     def _add_labels(self, argument: str, name: str | None, value: Column) -> str:
         column = value if isinstance(value, str) else self._column_holding(value)
         if column is not None:
@@ -250,6 +301,22 @@ def several(
         ):
             return [(None, item) for item in groups]
     return [(None, groups)]
+
+
+def by_coordinate(space: Tabular, n_rows: int) -> Tabular:
+    """``space=`` as :func:`several` splits it. A list of lists has a place for each row."""
+    rows = space if isinstance(space, list) else []
+    nested = len(rows) == n_rows and all(isinstance(row, list | tuple) for row in rows)
+    return as_frame(space, "space")[0].to_numpy() if nested else space
+
+
+def _check_no_matrix(argument: str, given: Tabular, n_rows: int) -> None:
+    values = given.values() if isinstance(given, Mapping) else [given]
+    if any(is_square(value, n_rows) for value in values):
+        raise DataError(
+            f"{argument} takes values for each row, and got a square matrix. For a phylogeny or a "
+            "kinship matrix, pass it as covariance=."
+        )
 
 
 def split_time(time: Tabular | None, n_rows: int) -> tuple[Tabular | None, Column | None]:

@@ -11,6 +11,8 @@ from pandas.api import types
 from bayesift.data.arguments import Column, Json
 from bayesift.data.errors import DataError
 from bayesift.data.groupings import check_spellings, grouping_of
+from bayesift.data.proximity.places import Places, read_places
+from bayesift.data.proximity.relatedness import Relatedness
 from bayesift.data.rows import Grouping, Rows, Times
 from bayesift.data.source import (
     Source,
@@ -89,7 +91,20 @@ def make_rows(roles: Roles, columns: Mapping[str, pd.Series]) -> Rows:
     for name, values in given["event"].items():
         event, recipe["event"] = read_events(values, name)
     rows = Rows(trials, offset, tuple(groups), time, event=event, entry=entry, strata=strata)
-    return replace(rows, recipe=recipe if roles.found else {})
+    return replace(rows, proximity=_proximity(roles, given), recipe=recipe if roles.found else {})
+
+
+def _proximity(
+    roles: Roles, given: Mapping[str, Mapping[str, pd.Series]]
+) -> Places | Relatedness | None:
+    if len(used := [name for name in ("space", "covariance", "time") if given[name]]) > 1:
+        raise DataError(
+            f"The noise can follow {used[0]} or {used[1]}, and not both. Keep one, and make the "
+            "other a grouping, such as (1 | site), (1 | family) or (1 | year)."
+        )
+    for name, values in given["covariance"].items():
+        return roles.relatedness(name, values)
+    return read_places(given["space"]) if given["space"] else None
 
 
 def find_labels(source: Source, design: Design, skip: Collection[str] = ()) -> list[Grouping]:

@@ -1,4 +1,4 @@
-"""The parts of a formula that are no candidates: offsets, groupings, series and strata."""
+"""The parts of a formula that are no candidates: offsets, groupings, series, strata and space."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from bayesift.data.errors import DataError
 
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|[][(){}+,|:/-]""")
-_SPECIAL = re.compile(r"\||\b(?:offset|ar|strata)\s*\(")
+_CALLS = ("offset", "ar", "strata", "space")
+_SPECIAL = re.compile(rf"\||\b(?:{'|'.join(_CALLS)})\s*\(")
 
 
 @dataclass
@@ -18,6 +19,7 @@ class Special:
     groups: list[str] = field(default_factory=list)
     time: list[str] = field(default_factory=list)
     strata: list[str] = field(default_factory=list)
+    space: list[str] = field(default_factory=list)
 
 
 def split_special(code: str, reveal: Callable[[str], str]) -> tuple[str, Special]:
@@ -29,8 +31,8 @@ def split_special(code: str, reveal: Callable[[str], str]) -> tuple[str, Special
     for piece in _split(code, "+-"):
         body = piece.strip().lstrip("+-").strip()
         bar = _split(body[1:-1], "|") if _is_bracketed(body) else []
-        offset, time, strata = (arguments_of(name, body) for name in ("offset", "ar", "strata"))
-        if len(bar) < 2 and not (offset or time or strata):
+        offset, time, strata, space = (arguments_of(name, body) for name in _CALLS)
+        if len(bar) < 2 and not (offset or time or strata or space):
             plain.append(piece)
         elif piece.lstrip().startswith("-"):
             raise DataError(f"{reveal(body)} cannot be subtracted. Add it, or leave it out.")
@@ -38,6 +40,12 @@ def split_special(code: str, reveal: Callable[[str], str]) -> tuple[str, Special
             special.offsets.append(", ".join(offset))
         elif strata:
             special.strata += strata
+        elif space:
+            if special.space or len(set(space)) < len(space) or not all(space):
+                raise DataError(
+                    "A formula takes one space, with a column for each coordinate: space(x, y)."
+                )
+            special.space = space
         elif time:
             if special.time or len(time) > 2 or time[0].isdecimal():
                 raise DataError(

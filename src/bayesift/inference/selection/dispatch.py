@@ -23,6 +23,8 @@ METHODS = ("auto", "exact", "laplace", "mcmc")
 MAX_NOISE_PARAMETERS = 4
 #: The logarithms to base 2 of the most models that Laplace's method lists, unasked and asked.
 LAPLACE_AUTO_LIMIT, LAPLACE_LIMIT = 20, 22
+# The logarithm to base 2 of what a discrete parameter of the noise multiplies the nodes by.
+_LOG2_NODES = 5
 
 
 def solve(
@@ -147,7 +149,9 @@ def _gaussian_method(problem: Problem, method: str, sampler: str) -> str:
     if method == "laplace":
         raise DataError("A Gaussian response needs no approximation. Use method='exact'.")
     if method == "auto":
-        few = len(problem.noise.names) <= 1 and problem.restricted.log2_count <= AUTO_LIMIT
+        discrete = problem.noise.discrete
+        work = problem.restricted.log2_count + _LOG2_NODES * discrete.sum()
+        few = np.count_nonzero(~discrete) <= 1 and work <= AUTO_LIMIT
         method = "exact" if (few or problem.listed is not None) and sampler == "auto" else "mcmc"
     if method == "exact":
         uses_tree(problem)

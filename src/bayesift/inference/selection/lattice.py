@@ -2,7 +2,8 @@
 
 An integrand gives the logs of several smooth functions at once, such as the weights of some models.
 At a step of one standard deviation the rule's error on a normal curve is 5e-9. The sums over the
-odd and the even nodes show when the step is too long for the curve at hand.
+odd and the even nodes show when the step is too long for the curve at hand. Along a discrete axis
+the nodes are the whole numbers, and the rule is their sum.
 """
 
 import heapq
@@ -20,6 +21,8 @@ Index = tuple[int, ...]
 _LONGEST_MOVE = 3.0
 _MOST_CLIMBS, _MOST_MOVES, _MOST_HALVINGS = 12, 60, 3
 _LEAST_REACH = 5.0
+# The reach of a discrete axis. As a power of 2, it leaves the nodes exactly whole.
+_ENDLESS = 2.0**40
 
 
 class _Accuracy(NamedTuple):
@@ -49,6 +52,11 @@ class Lattice(NamedTuple):
     step: np.ndarray
     reach: np.ndarray
 
+    @property
+    def discrete(self) -> np.ndarray:
+        """Marks the axes whose nodes are the whole numbers."""
+        return self.reach == _ENDLESS
+
     def theta(self, index: Index | np.ndarray) -> np.ndarray:
         return self.centre + self.step * self.reach * np.sinh(index / self.reach)
 
@@ -76,11 +84,11 @@ class Rule(NamedTuple):
     def imbalance(self) -> np.ndarray:
         """(dimensions, functions): the difference between the odd and the even nodes' shares."""
         shares = np.exp(self.logs - np.maximum(log_sum(self.logs, axis=0), -1e300))
-        return np.abs((1 - 2 * (self.indices.T % 2)) @ shares)
+        return np.abs((1 - 2 * (self.indices.T % 2)) @ shares) * ~self.lattice.discrete[:, None]
 
 
 def fit_lattice(
-    f: Integrand, start: np.ndarray, *, coarse: bool = False
+    f: Integrand, start: np.ndarray, discrete: np.ndarray, *, coarse: bool = False
 ) -> tuple[Lattice, list[np.ndarray]]:
     """A lattice for the sum of the functions, and the peaks that matter to it, the highest first.
 
@@ -89,19 +97,18 @@ def fit_lattice(
     the nodes of one dimension as those of several.
     """
     depth = _accuracy(len(start)).depth
-    peaks = [_climb(lambda theta: float(log_sum(f(theta))), start)]
+    peaks = [_climb(lambda theta: float(log_sum(f(theta))), start, discrete)]
     hope = np.full(len(f(peaks[0].theta)), np.inf)
     for _ in range(_MOST_CLIMBS):
         hope = np.minimum(hope, _hoped_for(f, peaks[-1]))
         if hope[best := int(hope.argmax())] < max(peak.height for peak in peaks) - depth:
             break
-        peaks.append(_climb(_one_of(f, best), peaks[0].theta))
+        peaks.append(_climb(_one_of(f, best), peaks[0].theta, discrete))
         hope[best] = -np.inf
     top = max(peaks, key=lambda peak: peak.height)
     peaks = [top, *(p for p in peaks if p is not top and p.height > top.height - depth)]
-    return _lattice(peaks, _SEVERAL if coarse else _accuracy(len(start))), [
-        peak.theta for peak in peaks
-    ]
+    accuracy = _SEVERAL if coarse else _accuracy(len(start))
+    return _lattice(peaks, accuracy, discrete), [peak.theta for peak in peaks]
 
 
 def cover(f: Integrand, lattice: Lattice, seeds: list[np.ndarray]) -> Rule:
@@ -136,7 +143,8 @@ def log_integrals(f: Integrand, lattice: Lattice) -> np.ndarray:
         best = int(np.where(wanting, first, -np.inf).argmax())
         own = lattice
         if accuracy is _ROUGH or np.isfinite(found).any() or _is_far(_one_of(f, best), lattice):
-            own = _lattice([_climb(_one_of(f, best), lattice.centre)], accuracy)
+            peak = _climb(_one_of(f, best), lattice.centre, lattice.discrete)
+            own = _lattice([peak], accuracy, lattice.discrete)
         rule = _cover(f, own, [own.centre], slice(best, best + 1), accuracy)
         totals = log_sum(rule.logs, axis=0)
         suited = rule.logs[rule.edge].max(axis=0) < totals - 0.75 * accuracy.depth
@@ -181,22 +189,28 @@ def _is_far(f: Callable[[np.ndarray], float], lattice: Lattice) -> bool:
     return max(f(lattice.theta(step)) for step in steps) > f(lattice.centre) + 2
 
 
-def _lattice(peaks: list[_Peak], accuracy: _Accuracy) -> Lattice:
+def _lattice(peaks: list[_Peak], accuracy: _Accuracy, discrete: np.ndarray) -> Lattice:
     centre = peaks[0].theta
     step = np.minimum(accuracy.spacing * np.min([p.sd for p in peaks], axis=0), accuracy.longest)
     furthest = np.abs([peak.theta - centre for peak in peaks]).max(axis=0)
-    return Lattice(centre, step, np.maximum(2 * furthest / step, _LEAST_REACH))
+    reach = np.maximum(2 * furthest / step, _LEAST_REACH)
+    return Lattice(centre, np.where(discrete, 1.0, step), np.where(discrete, _ENDLESS, reach))
 
 
-def _climb(f: Callable[[np.ndarray], float], theta: np.ndarray) -> _Peak:
+def _climb(f: Callable[[np.ndarray], float], theta: np.ndarray, discrete: np.ndarray) -> _Peak:
     """Newton's method along each axis in turn, to within half a standard deviation."""
     axes, height = np.eye(len(theta)), f(theta)
-    sd, probe = np.ones(len(theta)), np.full(len(theta), 0.5)
+    sd, probe = np.ones(len(theta)), np.where(discrete, 1.0, 0.5)
     for _ in range(_MOST_MOVES):
         settled = True
         for axis, direction in enumerate(axes):
             h = probe[axis]
             below, above = f(theta - h * direction), f(theta + h * direction)
+            if discrete[axis]:
+                if (higher := max(below, above)) > height:
+                    theta, height = theta + np.sign(above - below) * direction, higher
+                    settled = False
+                continue
             slope, bend = (above - below) / (2 * h), (2 * height - above - below) / h**2
             if not np.isfinite(slope):
                 continue

@@ -73,9 +73,9 @@ class LatticeChainsEngine(Engine[VisitedNodes]):
 
         def lattice_for(models: np.ndarray, start: np.ndarray) -> Lattice:
             weights = partial(joint.narrowed(models).log_weights, models)
-            lattice = fit_lattice(weights, start, coarse=True)[0]
+            lattice = fit_lattice(weights, start, problem.noise.discrete, coarse=True)[0]
             check_noise_is_left(problem, lattice.centre)
-            return lattice._replace(reach=np.full(len(start), 1e3))
+            return lattice._replace(reach=np.where(lattice.discrete, lattice.reach, 1e3))
 
         origin = np.zeros(len(problem.noise.names))
         lattice = lattice_for(pad([[]]) if listed is None else listed, origin)

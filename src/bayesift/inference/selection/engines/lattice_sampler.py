@@ -60,7 +60,9 @@ class LatticeSampler(Sampler[np.ndarray]):
         places = places_of(run)
         middle = self.lattice.theta(places.mean(axis=(0, 1)))
         check_noise_is_left(self.problem, middle)
-        if (coarse := places.std(axis=(0, 1)) < _LEAST_SPREAD).any():
+        discrete = self.lattice.discrete
+        if (coarse := (places.std(axis=(0, 1)) < _LEAST_SPREAD) & ~discrete).any():
+            middle = np.where(discrete, middle.round(), middle)
             finer = self.lattice._replace(centre=middle).halved(coarse)
             return replace(self, lattice=finer, grams={})
         affordable = run.allowance >= 4 and self.theta_effort < _MOST_THETA_EFFORT

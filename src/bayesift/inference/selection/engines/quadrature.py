@@ -68,7 +68,7 @@ class QuadratureEngine(Engine[Nodes]):
         start = np.zeros(len(problem.noise.names)) if start is None else start
         models = self._pilot(start)
         pilot = partial(self.joint.narrowed(models).log_weights, models)
-        lattice, peaks = fit_lattice(pilot, start)
+        lattice, peaks = fit_lattice(pilot, start, problem.noise.discrete)
         check_noise_is_left(problem, peaks[0])
         rule = cover(self._log_total_at, cover(pilot, lattice, peaks).lattice, peaks)
         log_total = log_sum(rule.logs)
@@ -95,7 +95,8 @@ class QuadratureEngine(Engine[Nodes]):
             return next(allowed_models(self.joint.evidence.space, terms, 2**_ALL_IN_PILOT))
         models = pad([[]])
         for _ in range(2):
-            start = fit_lattice(partial(self.joint.log_weights, models), start)[0].centre
+            weights = partial(self.joint.log_weights, models)
+            start = fit_lattice(weights, start, problem.noise.discrete)[0].centre
             models = distinct(models, self._at(start).summaries.top[:_PILOT])[0]
         return models
 

@@ -97,7 +97,12 @@ class CorrelatedScorer(Scorer):
         )
         width = self.problem.form.base + joint.evidence.widths[models].sum(axis=1).max()
         drawn = draw_under(models, parts, width, rng)
-        places = [_smoothed(axis, self.weight, nodes, rng) for axis in self.indices.T]
+        places = [
+            axis[nodes] + rng.uniform(-0.5, 0.5, len(nodes))
+            if discrete
+            else _smoothed(axis, self.weight, nodes, rng)
+            for axis, discrete in zip(self.indices.T, self.lattice.discrete, strict=True)
+        ]
         drawn.scalars.update(self._values(np.reshape(places, (-1, len(nodes))).T))
         return drawn
 

@@ -1,0 +1,1 @@
+"""How close the rows are to each other: by their places, or by a matrix of relatedness."""
