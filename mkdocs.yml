@@ -53,6 +53,7 @@ nav:
       - missing.md
       - unequal-noise.md
       - groups.md
+      - neighbours.md
   - Results:
       - checking.md
       - plots.md

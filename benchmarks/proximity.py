@@ -126,9 +126,7 @@ def _under_ancestry(sets: int) -> None:
         shares = [np.mean(fit.inclusion > 0.5) for fit in fits]
         found.append([*shares, real > 0.5, *(len(fit.credible_sets()) for fit in fits)])
     plain, ours, real, *false_sets = np.mean(found, axis=0)
-    print(
-        f"| 500 markers, ancestry | {plain:.2%} | {ours:.3%}, {verdict(ours <= 0.05)} | {real:.0%} |"
-    )
+    print(f"| under ancestry | {plain:.2%} | {ours:.3%}, {verdict(ours <= 0.05)} | {real:.0%} |")
     print(
         "False credible sets a trait: {:.2f} as independent, {:.2f} with kinship".format(
             *false_sets

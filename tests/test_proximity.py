@@ -12,6 +12,7 @@ from plain_proximity import TERMS, great_circles, over_rows, plots, species
 from scipy import stats
 
 import bayesift as bs
+from bayesift.models.noise.spatial import Spatial
 from bayesift.models.noise.spectral import Spectral
 
 PLOTS, DISTANCES = plots(0)
@@ -62,6 +63,27 @@ def test_a_wrong_determinant_would_be_noticed(kind, dense, monkeypatch):
 
     monkeypatch.setattr(Spectral, "log_det", without_repeats)
     assert np.abs(select(kind).inclusion - dense.inclusion).max() > 1e-3
+
+
+def test_one_model_agrees_with_nlme():
+    """gls(..., corExp(form = ~x + y, nugget = TRUE), method = "ML"), by nlme 3.1."""
+    formula = "log(zinc) ~ sqrt(distance) + elevation + space(x, y)"
+    fit = bs.select(formula, bs.datasets.meuse(), family="gaussian", prior=bs.priors.Zellner(1e6))
+    estimates, errors = [8.794593, -0.05907208, -0.2474154], [0.2442000, 0.006948310, 0.03106059]
+    table = fit.summary()
+    assert (np.abs(table["mean"][:3] - estimates) < 0.25 * np.array(errors)).all()
+    assert_allclose(table["sd"][:3], errors, rtol=0.12)
+    for name, likeliest in {"range": 154.6658, "rho": 1 - 0.02725163}.items():
+        assert table["lower"][name] < likeliest < table["upper"][name]
+
+    # At its ρ and range, the whitened rows give its estimates and its likelihood.
+    noise, values = Spatial(fit.table.rows.proximity), np.array([1 - 0.02725163, 154.6658])
+    noise._ranges[:] = values[1]
+    white = noise.whiten(values, np.c_[np.ones(155), fit.table.X, fit.table.y])
+    slopes, (squares,) = np.linalg.lstsq(white[:, :3], white[:, 3])[:2]
+    assert_allclose(slopes, estimates, rtol=1e-6)
+    deviance = 155 * (np.log(2 * np.pi * squares / 155) + 1) + noise.log_det(values)
+    assert -deviance / 2 == pytest.approx(-50.343189, abs=1e-5)
 
 
 def test_a_sampled_selection_agrees(kind, fit):

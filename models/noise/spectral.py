@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 _DECOMPOSING = threading.Lock()
 # The rotated columns that are kept hold at most so many numbers.
 _KEPT_CELLS = 2**25
+# Above this order a matrix is not copied.
+_LARGE = 1_500
 
 
 class _Spectrum(NamedTuple):
@@ -84,7 +86,9 @@ class Spectral(Noise):
         K, roots = self._among_sites(number), np.sqrt(self._sizes)
         K *= roots
         K *= roots[:, None]
-        eigenvalues, vectors = eigh(K.T, overwrite_a=True, check_finite=False, driver="evd")
+        # SciPy works in place, but its threads contend with NumPy's, which doubles a short time.
+        in_place = partial(eigh, overwrite_a=True, check_finite=False, driver="evd")
+        eigenvalues, vectors = in_place(K.T) if len(K) > _LARGE else np.linalg.eigh(K)
         # The rest are 0 but for rounding, which may be that of the caller's matrix.
         return _Spectrum(eigenvalues * (eigenvalues > 1e-14 * eigenvalues[-1]), vectors)
 

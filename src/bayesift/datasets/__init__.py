@@ -116,3 +116,21 @@ def liver() -> pd.DataFrame:
         A fresh copy of the 418 rows.
     """
     return _read("liver.csv")
+
+
+def meuse() -> pd.DataFrame:
+    """``zinc`` in the topsoil, in mg/kg, at 155 places on a flood plain of the river Meuse.
+
+    - ``x`` and ``y``: easting and northing, in metres on the Dutch grid
+    - ``elevation`` above the river's bed and ``distance`` to the river, in metres
+    - ``organic``: the percentage of organic matter, which two rows lack
+    - ``flooding``: once in 2, 10 or 50 years; ``soil``: one of three types; ``lime``: 1 if present
+
+    Collected by Rikken and Van Rijn (1993), and ``meuse`` in R's sp.
+
+    Returns
+    -------
+    DataFrame
+        A fresh copy of the 155 rows.
+    """
+    return _read("meuse.csv").astype({"flooding": "category", "soil": "category"})

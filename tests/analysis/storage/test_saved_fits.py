@@ -204,6 +204,8 @@ def opened(name):
         "5-ordinal",
         "6-selection",
         "6-functional",
+        "7-selection",
+        "7-functional",
     ],
 )
 def test_other_kept_files_give_their_summaries(name):
@@ -238,6 +240,15 @@ def test_files_of_format_6_keep_their_imputed_values(name):
     expected, fit = json.loads((SAVED / "summaries.json").read_text()), opened(name)
     assert_allclose(fit.imputed("copper").mean(axis=1)[:5], expected[f"{name} imputed"])
     assert set(fit.imputed("hepato").to_numpy().ravel()) == {"no", "yes"}
+
+
+def test_files_of_format_7_keep_their_places_and_their_relatives():
+    expected, curved = json.loads((SAVED / "summaries.json").read_text()), opened("7-functional")
+    found = opened("7-selection").predict_mean({"a": 0, "b": 1, "east": 500, "north": 500})
+    assert_allclose(found, expected["7-selection predicted"], rtol=1e-5)
+    relative = pd.DataFrame({"species": ["Genus species31"]})
+    found = curved.predict_mean(curved.curves["X"].raw[:1], relative)
+    assert_allclose(found, expected["7-functional predicted"], rtol=1e-5)
 
 
 def test_an_older_file_gives_the_effects_that_its_columns_allow():

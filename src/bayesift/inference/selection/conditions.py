@@ -20,6 +20,8 @@ from bayesift.models.selection.problem import Problem
 
 # For intervals, a model that weighs less than this is taken under one condition only.
 _LIGHT = 1 / 256
+#: Intervals and drawn models come from about so many conditions. The lighter ones are thinned.
+MOST_CONDITIONS = 48
 
 
 class Condition(NamedTuple):
@@ -85,8 +87,10 @@ def mix_slabs(
     ``chance`` is the posterior of the condition given each of the sample's models, (conditions,
     models).
     """
-    light = np.flatnonzero(sample.heaviest_weight < _LIGHT)
-    taken, chance = pick(chance[:, light], mixtures.turns(len(light))), chance.copy()
+    light, chance = np.flatnonzero(sample.heaviest_weight < _LIGHT), chance.copy()
+    for heavy in np.flatnonzero(sample.heaviest_weight >= _LIGHT):
+        chance[:, heavy] = mixtures.thinned(chance[:, heavy], MOST_CONDITIONS)
+    taken = pick(chance[:, light], mixtures.turns(len(light)))
     chance[:, light] = np.arange(len(chance))[:, None] == taken
     found: dict[int, list[TMixture]] = {}
     for (evidence, columns, shift, ratio), row in zip(conditions, chance, strict=True):

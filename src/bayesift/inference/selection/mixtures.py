@@ -148,7 +148,7 @@ class Predictive:
         self.regression, self._order = evidence.regression, order
         models, weight = sample.models[sample.weight > 0], sample.weight[sample.weight > 0]
         width = len(self.regression.base) + evidence.widths[models].sum(axis=1).max()
-        weight = _thin(weight / weight.sum(), min(max(4 * _CELLS // width**2, 64), most))
+        weight = thinned(weight / weight.sum(), min(max(4 * _CELLS // width**2, 64), most))
         self.fits = evidence.fit(models[weight > 0], invert=True)
         self.components = _Components(evidence, self.fits, most / 2 * weight[weight > 0])
         self.weight = (weight[weight > 0] / self.components.count)[self.components.model]
@@ -201,7 +201,7 @@ class Predictive:
         return out
 
 
-def _thin(weight: np.ndarray, most: int) -> np.ndarray:
+def thinned(weight: np.ndarray, most: int) -> np.ndarray:
     """Keep about ``most`` weights: the large as they are, the small by systematic resampling."""
     if np.count_nonzero(weight) <= most:
         return weight

@@ -120,7 +120,7 @@ class LatticeChain:
         return made, places
 
     def _move(self, model: np.ndarray, tuning: bool) -> None:
-        """Along each axis, Gibbs sampling among this node and some others."""
+        """Along each axis, a choice among this node and some others."""
         sampler, self.moves = self.sampler, self.moves + 1
         joint = sampler.joint if sampler.keeps_nodes else sampler.joint.narrowed(model)
         for axis in range(len(self.index)):
@@ -129,7 +129,7 @@ class LatticeChain:
             nodes = np.repeat(self.index[None], len(places), axis=0)
             nodes[:, axis] = places
             logs = node_logs(joint, model, sampler.lattice, nodes)[:, 0] + log_odds
-            self.index = nodes[np.argmax(logs + self.rng.gumbel(size=len(logs)))]
+            self.index = nodes[_across(logs, np.searchsorted(places, self.index[axis]), self.rng)]
         if tuning:
             self.tuned.append(self.index)
 
@@ -160,3 +160,14 @@ class LatticeChain:
             self.products[key] = Products(evidence.regression, sampler.grams[key])
         products = self.products[key]
         self.chain.use(sampler.joint.evidence.responding(products.regression), products)
+
+
+def _across(logs: np.ndarray, present: np.intp, rng: np.random.Generator) -> int:
+    """Another draw from these weights, about half way round their distribution function.
+
+    A rotation leaves the weights invariant, as a fresh draw does, and is less likely to stay put.
+    """
+    chances = np.exp(logs - logs.max())
+    ends, (within, turn) = np.cumsum(chances), rng.random(2)
+    level = ends[present] - within * chances[present] + (0.25 + turn / 2) * ends[-1]
+    return int(np.searchsorted(ends[:-1], level % ends[-1], side="right"))

@@ -8,13 +8,19 @@ import numpy as np
 
 from bayesift.custom_steps.selection.correlated import CorrelatedEvidence
 from bayesift.custom_steps.selection.listing import allowed_models
-from bayesift.inference.selection.conditions import Condition, mix_samples, mix_tallies
+from bayesift.inference.selection.conditions import (
+    MOST_CONDITIONS,
+    Condition,
+    mix_samples,
+    mix_tallies,
+)
 from bayesift.inference.selection.engines.enumeration import Enumeration, WeightedSums
 from bayesift.inference.selection.lattice import Lattice, cover, fit_lattice, log_integrals
+from bayesift.inference.selection.mixtures import thinned
 from bayesift.inference.selection.posterior import Engine, Posterior
 from bayesift.inference.selection.scorers.correlated import CorrelatedScorer, check_noise_is_left
 from bayesift.inference.selection.states import Draws, Sample, Summaries, distinct
-from bayesift.inference.selection.tally import log_sum, summarise
+from bayesift.inference.selection.tally import log_sum, share, summarise
 from bayesift.models.selection.problem import pad, possible_models
 
 # The lattice is placed on all models up to 2 to this power, and otherwise on so many good ones.
@@ -108,10 +114,18 @@ class QuadratureEngine(Engine[Nodes]):
         return within(self, model, Lattice(*self.record.lattice))
 
     def sample(self, posterior: Posterior) -> Sample:
-        parts = [(summaries, found.sample(summaries)) for found, summaries, _ in self._nodes()]
+        """Each node takes another enumeration, so the light ones of a large lattice are thinned."""
+        nodes, weight, whole = self._nodes(), self.record.weight, posterior.summaries
+        # A node also matters if it holds much of some term's inclusion.
+        held = share(np.array([node.summaries.log_in for node in nodes]), whole.log_in)
+        held = held.max(axis=1).clip(1, 1e100)
+        weight = thinned(weight * held, MOST_CONDITIONS) / held
+        used = [node for node, kept in zip(nodes, weight, strict=True) if kept]
+        parts = [(node.summaries, node.enumeration.sample(node.summaries)) for node in used]
+        weight = weight[weight > 0] / weight.sum()
         rng = np.random.default_rng([self.options.random_seed, 4])
-        chosen = rng.choice(len(parts), parts[0][1].draws.shape, p=self.record.weight)
-        return mix_samples(posterior.summaries, self.record.weight, parts, chosen)
+        chosen = rng.choice(len(parts), parts[0][1].draws.shape, p=weight)
+        return mix_samples(whole, weight, parts, chosen)
 
     def draws(self, posterior: Posterior) -> Draws:
         return self.scorer(posterior).draws(posterior.sample, self.options.random_seed)
