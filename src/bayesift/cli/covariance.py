@@ -6,10 +6,13 @@ from typing import Any
 import pandas as pd
 
 from bayesift.cli.cells import is_number
-from bayesift.cli.reader import DataFile, Dialect, read_file
+from bayesift.cli.reader import PARQUET, DataFile, Dialect, read_file
 from bayesift.cli.roles import find_roles
 from bayesift.data.errors import DataError
 from bayesift.data.source import listing
+
+# Text takes about seven times its size to read.
+_MOST_BYTES = 400_000_000
 
 
 def covariance_column(option: str | None) -> list[str]:
@@ -35,6 +38,11 @@ def covariance_argument(data: DataFile, option: str | None, dialect: Dialect) ->
 
 def _read_matrix(path: Path, dialect: Dialect) -> pd.DataFrame:
     """The options that describe the layout of the data's file are not about this one."""
+    if path.is_file() and path.suffix.lower() not in PARQUET and path.stat().st_size > _MOST_BYTES:
+        raise DataError(
+            f"--covariance: {path} is past the limit of {_MOST_BYTES / 1e6:.0f} MB for a matrix in "
+            "text. Save it as Parquet."
+        )
     dialect = Dialect(encoding=dialect.encoding)
     file = read_file(path, dialect)
     frame = file.frame

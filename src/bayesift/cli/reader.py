@@ -19,6 +19,7 @@ from bayesift.data.errors import DataError
 from bayesift.data.points import parse_points
 from bayesift.data.source import Source, listing, suggestion
 
+PARQUET = (".parquet", ".pq")
 # In order of preference, for a file that reads equally well with several.
 _SEPARATORS = ("\t", ";", "|", ",")
 
@@ -117,7 +118,7 @@ def read_file(
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     suffix = path.suffix.lower()
-    if suffix in (".parquet", ".pq"):
+    if suffix in PARQUET:
         return _read_parquet(path, content, dialect)
     if suffix in (".xls", ".ods", ".numbers"):
         raise DataError(f"Cannot read {path}: save it as .xlsx or .csv.")

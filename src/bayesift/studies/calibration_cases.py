@@ -218,10 +218,10 @@ def response_case(method: str, name: str) -> Case:
         case = functional_case(Adaptive(0.2, proper=proper), **options)
     thin, tune = (6, 60) if options.get("offset") else (4, 40) if "family" in options else (2, 15)
     if options.get("family") == "cox":
-        thin, tune = (
-            20,
-            200,
-        )  # The prior often puts the groups far apart, and they then move slowly.
+        # The prior often puts the groups far apart, and they then move slowly.
+        thin, tune = 20, 200
+    if {"space", "covariance"} & set(options):
+        thin, tune = 8, 80
     keep = _moderate if options.get("family") in LOG_LINK else None
     return case._replace(thin=thin, tune=tune, keep=keep, draws=15)
 

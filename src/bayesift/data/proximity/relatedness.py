@@ -88,11 +88,15 @@ def read_matrix(given: pd.DataFrame | ArrayLike) -> Matrix:
 
 def _labels_of(frame: pd.DataFrame, named: bool) -> tuple[pd.Index, np.ndarray]:
     """The labels of the rows, and the position of each one's column. One side may lack them."""
+    if frame.index.to_frame().isna().any(axis=None):
+        raise DataError("covariance has a row without a label. Label every row and column.")
     plain = pd.RangeIndex(len(frame)).astype(str)
     rows, columns = _texts(frame.index), _texts(frame.columns) if named else plain
     if set(rows) != set(columns):
-        rows, columns = (columns, columns) if rows.equals(plain) else (rows, columns)
-        columns = rows if columns.equals(plain) else columns
+        if rows.equals(plain) or columns.equals(plain):
+            rows = columns = columns if rows.equals(plain) else rows
+        elif len(spelling := dict(zip(rows.str.casefold(), rows, strict=True))) == len(rows):
+            columns = columns.map(lambda label: spelling.get(label.casefold(), label))
     for labels in rows, columns:
         if not labels.is_unique:
             raise DataError(
