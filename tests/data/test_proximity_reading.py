@@ -107,6 +107,9 @@ def test_a_faulty_matrix_is_refused(covariance, message):
 def test_labels_in_two_columns_are_ambiguous():
     with pytest.raises(bs.DataError, match="several columns: 'species', 'host'"):
         select(DATA.assign(host=DATA["species"].to_numpy()[::-1]), K)
+    renumbered = DATA.assign(id=DATA.index).sample(frac=1, random_state=0, ignore_index=True)
+    with pytest.raises(bs.DataError, match="those of 'id' or of the index"):
+        select(renumbered, pd.DataFrame(ROWS))
 
 
 @pytest.mark.parametrize("groups", [K, ROWS, {"species": K}])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -164,7 +165,10 @@ def label_column(
         return bool(_texts(values.dropna().drop_duplicates()).isin(matrix.labels).mean() > 0.5)
 
     indexed = any(not types.is_numeric_dtype(t.index) and holds(t.index) for t in tables)
-    if matrix.is_numbered or indexed:
+    if matrix.is_array or indexed:
+        return None
+    if matrix.is_numbered:
+        _check_not_renumbered(tables, matrix, identifiers)
         return None
     found = [
         name
@@ -179,6 +183,19 @@ def label_column(
             f"the rows' own, as in covariance={{{found[0]!r}: matrix}}."
         )
     return found[0] if found else None
+
+
+def _check_not_renumbered(
+    tables: Sequence[Source], matrix: Matrix, identifiers: Sequence[str]
+) -> None:
+    """Labels that count from 0 may be those of the index, or those of a column that differs."""
+    for table, name in product(tables, identifiers):
+        own = _texts(table.column(name)) if name in table.names else _texts(table.index)
+        if own.isin(matrix.labels).all() and not own.equals(_texts(table.index)):
+            raise DataError(
+                f"The labels of covariance, 0, 1, ..., may be those of {name!r} or of the index. "
+                f"Pass covariance={{{name!r}: matrix}}, or an array in the order of the rows."
+            )
 
 
 def relatedness_by_label(matrix: Matrix, name: str, labels: pd.Series | pd.Index) -> Relatedness:

@@ -119,9 +119,8 @@ class Roles:
                 self._add_labels("series", None, series)
         if space is not None:
             _check_no_matrix("space", space, self._n_rows)
-            for name, value in several(
-                by_coordinate(space, self._n_rows), self._names, self._n_rows
-            ):
+            space = by_coordinate(space, self._n_rows)
+            for name, value in several(space, self._names, self._n_rows):
                 self._add_labels("space", name, value)
         if covariance is not None:
             self._add_covariance(covariance)
