@@ -44,6 +44,7 @@ from bayesift.data.arguments import Tabular, check_choice, check_count
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record
 from bayesift.data.source import as_series
+from bayesift.inference.blas import one_blas_thread
 from bayesift.inference.chains import Seed
 from bayesift.inference.t_mixture import tails
 from bayesift.models.variance.model import VarianceModel
@@ -330,7 +331,8 @@ class Fit(Displayed, Generic[CasesT]):
     def _misfit_warnings(self) -> list[str]:
         if not self._has_rows:
             return []
-        return list(diagnose(self._responses, self._regressors()))
+        with one_blas_thread():
+            return list(diagnose(self._responses, self._regressors()))
 
     @property
     def warnings(self) -> list[str]:

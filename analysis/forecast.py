@@ -1,10 +1,11 @@
 """The predictive distribution of some rows, as an equal mixture over posterior draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logsumexp
 
+from bayesift.analysis.counts import count_quantiles
 from bayesift.inference.t_mixture import quantiles
 from bayesift.models.families import Family, UnseenEffects, Values
 
@@ -53,13 +54,18 @@ class Forecast:
     def link_quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Quantiles of η, (rows, levels)."""
         if self.effects_sd is None:
-            return np.quantile(self.eta, levels, axis=1).T
+            return _quantiles_by_row(self.eta, levels)
         return self._mixture(self.effects_sd, np.inf, levels)
 
     def quantiles(self, levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Quantiles of a new observation, (rows, levels). Simulated, but for a normal or a t."""
+        """Quantiles of a new observation, (rows, levels). Some families' are simulated."""
         if (dof := self.family.degrees_of_freedom(self.parameters)) is None:
-            return np.quantile(self.draw(rng), levels, axis=1, method="inverted_cdf").T
+            found = count_quantiles(self.family, self.eta, self.parameters, levels)
+            if (left := np.isnan(found[:, 0])).any():
+                trials = None if self.trials is None else self.trials[left]
+                drawn = replace(self, eta=self.eta[left], trials=trials).draw(rng)
+                found[left] = np.quantile(drawn, levels, axis=1, method="inverted_cdf").T
+            return found
         # Each value of ν costs a table, and rounding it by 5% moves no interval visibly.
         return self._mixture(self.sigma, np.exp(np.log(dof).round(1)), levels)
 
@@ -107,3 +113,13 @@ class Forecast:
         inside = np.minimum(upto, levels[1]) - np.maximum(below, levels[0])
         share = inside.clip(0) / np.maximum(upto - below, 1e-300)
         return np.where(upto > below, share, inside >= 0)
+
+
+def _quantiles_by_row(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """``np.quantile``, which is several times slower since it partitions at many places at once."""
+    values, found = values.copy(), np.empty((len(values), len(levels)))
+    for k, place in enumerate(levels * (values.shape[1] - 1)):
+        values.partition(above := min(int(place) + 1, values.shape[1] - 1), axis=1)
+        lower = values[:, : max(above, 1)].max(axis=1)
+        found[:, k] = lower + (place - int(place)) * (values[:, above] - lower)
+    return found

@@ -1,20 +1,24 @@
 """Predictions of either method, from draws of the linear predictor η."""
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from bayesift.analysis.forecast import Forecast
 from bayesift.analysis.responses import Cases, Responses
 from bayesift.data.arguments import Tabular
 from bayesift.data.errors import DataError
 from bayesift.inference.chains import Seed
+from bayesift.inference.jobs import in_threads
 
 IntervalFor = Literal["observation", "mean"]
 Scale = Literal["response", "link", "original"]
 #: A value for each row, one for all, or the name of a column.
 RowData: TypeAlias = Tabular | Hashable
+_ROWS_A_JOB = 4000
 
 
 def means_and_intervals(
@@ -31,20 +35,39 @@ def means_and_intervals(
     a hazard ratio's. The mean of a very skewed count or probability can lie past a quantile, as
     0.01 does past the 0 of a count that is nearly always 0. The interval then reaches out to it.
     """
-    family, rng, parts = responses.family, responses.observations.rng(2), []
-    for forecast in responses.forecasts(cases, weights):
-        if scale == "link":
-            parts.append(np.c_[forecast.eta.mean(axis=1), forecast.link_quantiles(levels)])
-            continue
-        if target == "mean" or family.mean_is_probability or family.has_risk_sets:
-            lower, upper = forecast.mean_quantiles(levels).T
-        else:
-            lower, upper = forecast.quantiles(levels, rng).T
-        mean = forecast.mean()
-        if not family.has_scale:
-            lower, upper = np.minimum(lower, mean), np.maximum(upper, mean)
-        parts.append(np.c_[mean, lower, upper])
-    return np.concatenate(parts)
+
+    def of_part(first: int) -> np.ndarray:
+        rows = np.arange(first, min(first + _ROWS_A_JOB, count))
+        rng = np.random.Generator(responses.observations.rng(2).bit_generator.jumped(first))
+        forecasts = responses.forecasts(
+            cases.take(rows), None if weights is None else weights[rows]
+        )
+        return np.concatenate([_summarised(f, levels, target, scale, rng) for f in forecasts])
+
+    # The first part also works out what all of them share.
+    count, workers = len(cases.index), responses.observations.options.workers
+    later = [partial(of_part, first) for first in range(_ROWS_A_JOB, count, _ROWS_A_JOB)]
+    return np.concatenate([of_part(0), *in_threads(later, workers)])
+
+
+def _summarised(
+    forecast: Forecast,
+    levels: np.ndarray,
+    target: IntervalFor,
+    scale: Scale,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    family = forecast.family
+    if scale == "link":
+        return np.c_[forecast.eta.mean(axis=1), forecast.link_quantiles(levels)]
+    if target == "mean" or family.mean_is_probability or family.has_risk_sets:
+        lower, upper = forecast.mean_quantiles(levels).T
+    else:
+        lower, upper = forecast.quantiles(levels, rng).T
+    mean = forecast.mean()
+    if not family.has_scale:
+        lower, upper = np.minimum(lower, mean), np.maximum(upper, mean)
+    return np.c_[mean, lower, upper]
 
 
 def draw_responses(

@@ -146,7 +146,8 @@ class Responses(ABC):
     def _recentred(self, cases: Cases, draws: np.ndarray) -> np.ndarray:
         """Draws whose average is the posterior mean, which the method may know more closely."""
         eta = self._linear_draws(cases, draws)
-        return eta + (self._linear_mean(cases) + offset_of(cases) - eta.mean(axis=1))[:, None]
+        eta += (self._linear_mean(cases) + offset_of(cases) - eta.mean(axis=1))[:, None]
+        return eta
 
     def _normal(
         self, mean: np.ndarray, sd: np.ndarray, mean_sd: np.ndarray | None = None
@@ -243,7 +244,7 @@ class IndependentResponses(Responses):
         sigma = self._sigma(draws) if root is None else self._sigma(draws) / root[:, None]
         parameters = self._stacked(self.family.parameter_names, draws)
         known, unseen = self._effects(rows, draws)
-        eta = eta + (known + unseen.value)
+        eta = eta + (known + unseen.value) if rows.groups else eta
         return self.forecast_type(self.family, eta, sigma, parameters, rows.trials, unseen=unseen)
 
     def forecasts(self, cases: Cases, weights: np.ndarray | None = None) -> Iterator[Forecast]:

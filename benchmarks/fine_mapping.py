@@ -24,7 +24,10 @@ invisible(suppressMessages(susieR::susie(X, Y[, 1])))
 members <- matrix(0, ncol(Y), ncol(X))
 times <- matrix(0, ncol(Y), 2)
 for (i in seq_len(ncol(Y))) {
-  took <- system.time(fit <- suppressMessages(susieR::susie(X, Y[, i])), gcFirst = FALSE)
+  took <- system.time(gcFirst = FALSE, {
+    fit <- suppressMessages(susieR::susie(X, Y[, i]))
+    capture.output(summary(fit))
+  })
   times[i, ] <- c(took[["elapsed"]], took[["user.self"]] + took[["sys.self"]])
   for (set in seq_along(fit$sets$cs)) {
     columns <- fit$sets$cs[[set]]
@@ -78,6 +81,14 @@ def sets_of(fit: bs.SelectionFit, level: float = 0.95) -> Sets:
     return [np.array([int(term[1:]) for term in terms]) for terms in sets]
 
 
+def susie_sets(result: dict[str, np.ndarray]) -> list[Sets]:
+    """By trait, the sets in what the script ``SUSIE`` returned."""
+    bits = [
+        [np.flatnonzero(row >> i & 1) for i in range(10)] for row in result["members"].astype(int)
+    ]
+    return [[columns for columns in row if len(columns)] for row in bits]
+
+
 def tally(found: list[Sets], causal: list[np.ndarray]) -> tuple[int, int, int, float]:
     """The sets, those that hold a causal column, the causal columns in a set, the median size."""
     pairs = list(zip(found, causal, strict=True))
@@ -112,10 +123,7 @@ def sets(options: argparse.Namespace) -> None:
         if not (version := r_version("susieR")):
             continue
         peer = run_r(SUSIE, X=X, Y=Y)
-        bits = [
-            [np.flatnonzero(row >> i & 1) for i in range(10)] for row in peer["members"].astype(int)
-        ]
-        theirs = tally([[columns for columns in row if len(columns)] for row in bits], causal)
+        theirs = tally(susie_sets(peer), causal)
         ratio = seconds / peer["times"].mean(axis=0)
         print(f"{line(f'susieR {version}', theirs)}; {spent(*peer['times'].mean(axis=0))}")
         print(f"    at least as many found: {verdict(ours[2] >= theirs[2])}")

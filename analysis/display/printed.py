@@ -1,6 +1,7 @@
 """A result's printed summary, written once and shown as text or HTML. Names stay text in both."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -138,7 +139,7 @@ def shortened(names: Iterable[object], width: int) -> list[str]:
     whole = [printable(name) for name in names]
     tail = width // 3
     cut = {n: n if len(n) <= width else f"{n[: width - tail - 1]}…{n[-tail:]}" for n in whole}
-    shared = pd.Series(list(cut.values()), dtype=object).value_counts()
+    shared = Counter(cut.values())
     return [cut[name] if shared[cut[name]] == 1 else name for name in whole]
 
 

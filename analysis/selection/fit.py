@@ -42,7 +42,7 @@ from bayesift.analysis.selection.prediction import (
 from bayesift.analysis.selection.printed import printed_summary
 from bayesift.analysis.selection.printed_effects import effects_to_show
 from bayesift.analysis.selection.sensitivity import Sensitivity, sensitivity
-from bayesift.analysis.selection.sets import credible_sets
+from bayesift.analysis.selection.sets import NamedSet, credible_sets, named_sets, sets_table
 from bayesift.analysis.selection.summary import joint_inclusion, substitutes, summary_table
 from bayesift.custom_steps.selection.table import Shape
 from bayesift.data.arguments import Tabular, check_choice, check_count
@@ -163,8 +163,8 @@ class SelectionFit(Fit[Points]):
         return pd.Series(found, self._terms[problem.free[chosen]], float, "matched_log_bf")
 
     @cached_property
-    def _usual_sets(self) -> pd.DataFrame:
-        return credible_sets(self._posterior)
+    def _named_sets(self) -> list[NamedSet]:
+        return named_sets(self._posterior)
 
     def credible_sets(self, level: float = 0.95, purity: float = 0.5) -> pd.DataFrame:
         """Small disjoint sets of correlated terms, of which at least one is in the model.
@@ -183,7 +183,7 @@ class SelectionFit(Fit[Points]):
             ``purity`` and ``lead``, the likeliest term. A sure term is a set of one.
         """
         if (level, purity) == (0.95, 0.5):
-            return self._usual_sets.copy()
+            return sets_table(self._named_sets)
         return credible_sets(self._posterior, level, purity)
 
     def joint_inclusion(self, terms: Iterable[str] | None = None) -> pd.DataFrame:
@@ -1168,22 +1168,31 @@ def fit_selection(
     method: str = "auto",
     sampler: str = "auto",
     options: SamplerOptions | None = None,
-    variance: Variance = "constant",
-    exposure: Terms | None = None,
     **arguments: Any,
 ) -> SelectionFit:
     """Fit a table. ``arguments`` are the family, priors and restrictions of ``bs.select``."""
     options = options or SamplerOptions()
     options.check_size()
+    problem = prepared_problem(table, options, **arguments)
+    posterior = solve(problem, method, sampler, options)
+    warn_unless_converged(posterior, stacklevel=3)
+    return SelectionFit(posterior, problem.prior)
+
+
+def prepared_problem(
+    table: Table,
+    options: SamplerOptions,
+    variance: Variance = "constant",
+    exposure: Terms | None = None,
+    **arguments: Any,
+) -> Problem:
+    """The problem with what is learnt before it is solved: confounders, and unequal variances."""
     problem = make_problem(table, **arguments)
     check_no_sets_forced(problem)
     problem = _on_drawn_table(problem, options)
     if exposure is not None:
         problem = adjusted_problem(problem, exposure, options, arguments)
-    problem = _with_variance(problem, variance, options)
-    posterior = solve(problem, method, sampler, options)
-    warn_unless_converged(posterior, stacklevel=3)
-    return SelectionFit(posterior, problem.prior)
+    return _with_variance(problem, variance, options)
 
 
 def _on_drawn_table(problem: Problem, options: SamplerOptions) -> Problem:

@@ -1,5 +1,6 @@
 """The draws of the coefficients, held sparsely, and the linear predictor that they give."""
 
+from functools import cached_property
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -52,7 +53,7 @@ class DrawnCoefficients:
         self.models, self.p = sample.models[sample.draws.ravel()], posterior.p
         self.centre, self.idle_sd = problem.centre, problem.idle_sd
         self.centred_intercept = drawn.values[:, 0] + self.slopes @ self.centre
-        self.seed = posterior.options.random_seed
+        self.seed, self._all = posterior.options.random_seed, np.arange(len(held))
 
     def gamma(self, draws: np.ndarray, terms: np.ndarray) -> np.ndarray:
         wanted, back = np.unique(terms, return_inverse=True)
@@ -74,13 +75,22 @@ class DrawnCoefficients:
             values[:, i] = np.where(values[:, i] == 0, idle, values[:, i])
         return values
 
+    def _used_in(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray | sparse.csr_array]:
+        """The columns that some draws hold, and their slopes."""
+        slopes = self.slopes[draws]
+        slopes = slopes[:, used := np.unique(slopes.indices)]
+        return used, slopes.toarray() if len(used) <= _MOST_DENSE_COLUMNS else slopes
+
+    @cached_property
+    def _of_all(self) -> tuple[np.ndarray, np.ndarray | sparse.csr_array]:
+        return self._used_in(self._all)
+
     def linear(self, points: Points, draws: np.ndarray) -> np.ndarray:
         """(rows, draws). Centred columns keep the digits of those that are far from 0."""
-        slopes = self.slopes[draws]
-        used = np.unique(slopes.indices)
-        slopes = slopes[:, used].toarray() if len(used) <= _MOST_DENSE_COLUMNS else slopes[:, used]
+        used, slopes = self._of_all if np.array_equal(draws, self._all) else self._used_in(draws)
         centred = points.columns(used) - self.centre[used]
-        linear = self.centred_intercept[draws] + centred @ slopes.T
+        linear = centred @ slopes.T
+        linear += self.centred_intercept[draws]
         if points.rows.spread is not None:
             linear += spread_of_linear(points.rows.spread, self.beta, len(linear), draws)
         return linear

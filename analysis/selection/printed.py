@@ -120,6 +120,8 @@ def _coefficients(
 
     A spline has one row, for its inclusion, and a bend has none, since that is among the shapes.
     """
+    if not len(terms):
+        return []
     design, summary = fit.table.design, fit._usual_summary
     owners, splines = np.r_[-1, design.term_of_column], spline_terms(design)
     owners = owners[0 if fit._problem.family.has_intercept else 1 :]

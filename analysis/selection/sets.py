@@ -16,8 +16,8 @@ from bayesift.data.arguments import check_share
 from bayesift.data.errors import DataError
 from bayesift.inference.selection.posterior import Posterior
 
-# Only so many of the most probable terms can be in a set of several.
-_MOST_TERMS = 4000
+# Only so many of the most probable terms can be in a set of several. A few are quick to correlate.
+_MOST_TERMS, _FEW_TERMS = 4000, 48
 # A term starts a candidate of its own unless it has been in this many that others started.
 _SEEN_ENOUGH = 2
 # A term under this probability leads only a set of many, and so many such terms are tried.
@@ -35,28 +35,46 @@ class CredibleSet(NamedTuple):
     purity: float
 
 
+class NamedSet(NamedTuple):
+    terms: tuple[str, ...]
+    probability: float
+    purity: float
+
+
 def credible_sets(posterior: Posterior, level: float = 0.95, purity: float = 0.5) -> pd.DataFrame:
     """A row for each set, the smallest first: ``terms``, ``probability``, ``purity``, ``lead``."""
+    return sets_table(named_sets(posterior, level, purity))
+
+
+def named_sets(posterior: Posterior, level: float = 0.95, purity: float = 0.5) -> list[NamedSet]:
+    """The sets, the smallest first."""
     level = check_share("level", level)
     if isinstance(purity, bool) or not isinstance(purity, Real) or not 0 <= float(purity) <= 1:
         raise DataError(f"purity must be a correlation from 0 to 1, such as 0.5, not {purity!r}.")
     found, names = _find(posterior, level, float(purity)), posterior.problem.free_names
     found.sort(key=lambda s: (len(s.terms), -round(s.probability, 9), s.terms))
+    return [NamedSet(tuple(names[t] for t in s.terms), *map(float, s[1:])) for s in found]
+
+
+def sets_table(found: list[NamedSet]) -> pd.DataFrame:
+    """The table of ``credible_sets``."""
     columns = {
-        "terms": pd.Series([tuple(names[t] for t in s.terms) for s in found], dtype=object),
+        "terms": pd.Series([s.terms for s in found], dtype=object),
         "probability": np.array([s.probability for s in found], float),
         "purity": np.array([s.purity for s in found], float),
-        "lead": pd.Series([names[s.terms[0]] for s in found], dtype=str),
+        "lead": pd.Series([s.terms[0] for s in found], dtype=str),
     }
     return pd.DataFrame(columns).rename_axis("set")
 
 
 def _find(posterior: Posterior, level: float, purity: float) -> list[CredibleSet]:
-    inclusion, sample = np.exp(posterior.summaries.log_in), posterior.sample
+    inclusion = np.exp(posterior.summaries.log_in)
     # No set that holds a sure term is worth as much as that term alone.
     sure = inclusion >= level
     found = [CredibleSet((t,), inclusion[t], 1.0) for t in np.flatnonzero(sure).tolist()]
-    seen = np.zeros(posterior.p + 1, bool)
+    if not _may_have_more(posterior, np.flatnonzero(~sure), inclusion, level, purity):
+        return found
+    seen, sample = np.zeros(posterior.p + 1, bool), posterior.sample
     seen[sample.models[sample.weight > 0]] = True
     terms = np.flatnonzero(seen[:-1] & ~sure)
     terms = terms[np.argsort(-inclusion[terms].round(12), kind="stable")[:_MOST_TERMS]]
@@ -79,6 +97,24 @@ def _find(posterior: Posterior, level: float, purity: float) -> list[CredibleSet
             found.append(CredibleSet(tuple(terms[members].tolist()), chances[i], min(least, 1.0)))
             growth.free[members] = False
     return found
+
+
+def _may_have_more(
+    posterior: Posterior, terms: np.ndarray, inclusion: np.ndarray, level: float, purity: float
+) -> bool:
+    """Whether the terms that are like some one of ``terms`` could reach the level between them.
+
+    If not, an enumeration is spared the second pass that gives its sample of models.
+    """
+    if inclusion[terms].sum() < level - _ROUNDING:
+        return False
+    if len(terms) > _FEW_TERMS:
+        return True
+    basis, starts = _bases(posterior, terms)
+    # For wider terms this is above the first canonical correlation.
+    squares = np.add.reduceat(np.add.reduceat((basis @ basis.T) ** 2, starts[:-1]), starts[:-1], 1)
+    alike = np.sqrt(squares) >= purity - _ROUNDING
+    return bool((alike @ inclusion[terms]).max() >= level - _ROUNDING)
 
 
 def _disjoint(marked: np.ndarray, chances: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from bayesift.custom_steps.base.family import Parameter
 from bayesift.custom_steps.kernels import likelihood as rowwise
 from bayesift.custom_steps.kernels.all_rows import fill_terms
+from bayesift.custom_steps.kernels.links import mean_of_inverse_link
 from bayesift.custom_steps.kernels.row_formula import RowFormula, compile_formula
 from bayesift.data.errors import DataError
 from bayesift.data.rows import Rows
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable as Tensor
 
 Values = np.ndarray | float
+# Draws times rows, from which a compiled loop is worth its second of compiling.
+_MANY = 1_000_000
 
 
 class UnseenEffects(NamedTuple):
@@ -182,7 +185,15 @@ class Family:
 
     def predicted_mean(self, eta: np.ndarray, unseen: UnseenEffects) -> np.ndarray:
         """The point prediction of each row, from draws of η, (rows, draws)."""
-        return self.inverse_link(eta).mean(axis=1)
+        return self._mean_over_draws(eta)
+
+    def _mean_over_draws(self, eta: np.ndarray) -> np.ndarray:
+        """Of the inverse link. With few rows it is not worth waiting for a compiled loop."""
+        ours = isinstance(type(self).row_formula, int) and self.link in ("log", "logit")
+        if not ours or self.is_ordinal or eta.size < _MANY:
+            return self.inverse_link(eta).mean(axis=1)
+        logit = self.link == "logit"
+        return mean_of_inverse_link(np.ascontiguousarray(eta), logit, rowwise.MAX_LOG_RATE)
 
     # The likelihood, all of which follows from the row formula
 

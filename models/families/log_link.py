@@ -48,7 +48,11 @@ class LogLinkFamily(Family):
 
         New groups are averaged over exactly, so that only doubt about parameters is winsorised.
         """
-        return _winsorised_mean(self.inverse_link(eta - unseen.value + unseen.variance / 2))
+        eta = eta - unseen.value + unseen.variance / 2 if np.any(unseen.variance) else eta
+        mean = self._mean_over_draws(eta)
+        skewed = self.inverse_link(eta.max(axis=1)) > _MOST_INFLUENCE * mean
+        mean[skewed] = _winsorised_mean(self.inverse_link(eta[skewed]))
+        return mean
 
 
 def _winsorised_mean(rates: np.ndarray) -> np.ndarray:
@@ -57,9 +61,7 @@ def _winsorised_mean(rates: np.ndarray) -> np.ndarray:
     If the k largest of S rates are cut, m is the sum of the others over S − 5k. The right k is the
     one that gives the least m.
     """
-    count, mean = rates.shape[1], rates.mean(axis=1)
-    skewed = rates.max(axis=1) > _MOST_INFLUENCE * mean
+    count = rates.shape[1]
     cut = np.arange(-(-count // _MOST_INFLUENCE))
-    others = np.sort(rates[skewed], axis=1).cumsum(axis=1)[:, count - 1 - cut]
-    mean[skewed] = (others / (count - _MOST_INFLUENCE * cut)).min(axis=1)
-    return mean
+    others = np.sort(rates, axis=1).cumsum(axis=1)[:, count - 1 - cut]
+    return np.asarray((others / (count - _MOST_INFLUENCE * cut)).min(axis=1))

@@ -76,6 +76,8 @@ class Problem:
     listed: np.ndarray | None
     #: The size past which the prior falls, where the default is tapered.
     taper: int | None
+    #: The products of all pairs of the reduced columns, if many responses share them.
+    gram: np.ndarray | None = None
 
     @cached_property
     def restricted(self) -> RestrictedPrior:
@@ -89,6 +91,10 @@ class Problem:
     @cached_property
     def regression(self) -> Regression:
         """The least-squares problem of independent rows, which knows the columns' rank."""
+        return self._regression_on(self.reduced())
+
+    def reduced(self) -> Reduction:
+        """The work on the columns, which any response can share."""
         table, q = self.table, self.form.base
         reduction = Reduction(self.contrasts, table.weights, self.form)
         if (weak := np.abs(np.diag(reduction.base)[1:q]) <= reduction.tolerance).any():
@@ -99,7 +105,10 @@ class Problem:
             )
         # Summary statistics come as a few centred rows, whose ones stand for those of all.
         reduction.base[0] *= np.sqrt(table.n_obs / len(table.y))
-        regression = reduction.regression(self.response, table.n_obs)
+        return reduction
+
+    def _regression_on(self, reduction: Reduction) -> Regression:
+        regression = reduction.regression(self.response, self.table.n_obs)
         if not self.family.has_scale and regression.y_centre > LARGE:
             # The intercept is measured from here, and beside a large count it would be rounded off.
             return replace(regression, y_centre=0.0)
@@ -223,6 +232,12 @@ class Problem:
         vars(other).update({k: v for k, v in vars(self).items() if k in ("regression",)})
         return other
 
+    def sharing(self, other: "Problem", reduction: Reduction, gram: np.ndarray | None) -> "Problem":
+        """The same, with the work that was done on these columns for another response."""
+        same = replace(self, gram=gram)
+        vars(same).update(regression=self._regression_on(reduction), restricted=other.restricted)
+        return same
+
     def on(self, X: np.ndarray, gaps: Gaps | None = None) -> "Problem":
         """The same problem on another completion of its table, and with any other ``gaps``.
 
@@ -234,7 +249,7 @@ class Problem:
             rows = replace(rows, precisions=unequal.precisions(X))
             table = replace(table, rows=rows, weights=rows.precisions)
             noise = noise_of(rows, self.family, len(X))
-        other = replace(self, table=table, noise=noise)
+        other = replace(self, table=table, noise=noise, gram=None)
         vars(other).update({k: v for k, v in vars(self).items() if k == "restricted"})
         return other
 

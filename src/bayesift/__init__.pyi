@@ -6,6 +6,7 @@ from . import priors as priors
 from . import studies as studies
 from .analysis.comparison import compare as compare
 from .analysis.cross_validation import CrossValidation as CrossValidation
+from .analysis.each.result import Selections as Selections
 from .analysis.functional.fit import FunctionalFit as FunctionalFit
 from .analysis.selection.fit import SelectionFit as SelectionFit
 from .data.curves.climate import weather_before as weather_before
@@ -14,6 +15,7 @@ from .data.errors import DataError as DataError
 from .data.errors import NewGroupWarning as NewGroupWarning
 from .data.missing_codes import real_values as real_values
 from .data.tables.follow_up import split_follow_up as split_follow_up
+from .each_call import select_each as select_each
 from .functional_call import functional as functional
 from .idata_call import from_idata as from_idata
 from .inference.convergence import ConvergenceWarning as ConvergenceWarning

@@ -69,6 +69,14 @@ class SamplerOptions:
         return self.cores or joblib.cpu_count()
 
     @property
+    def workers_anywhere(self) -> int:
+        """The same, or all the threads of the cluster that joblib is set to use."""
+        import joblib
+
+        with joblib.parallel_config(prefer="threads"):
+            return joblib.effective_n_jobs(1 if in_job() else self.cores or -1)
+
+    @property
     def shows_progress(self) -> bool:
         if self.progressbar is None:
             return on_screen()

@@ -3,10 +3,11 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import TypeVar
 
+from bayesift.inference.blas import one_blas_thread
 from bayesift.inference.cluster import dask_backend, run_on_cluster
 
 Job = TypeVar("Job")
@@ -24,14 +25,11 @@ class _Stopped(Exception):
 class _Watch:
     """What the jobs of one call share. In another process it is a new one that nobody reads."""
 
-    def __init__(
-        self, workers: int, advance: Callable[[int], object], remote: bool = False
-    ) -> None:
-        self.seats, self.advance, self.stopped = threading.Semaphore(workers), advance, False
-        self.remote = remote
+    def __init__(self, advance: Callable[[int], object], remote: bool = False) -> None:
+        self.advance, self.stopped, self.remote = advance, False, remote
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _Watch, (1, int, True)
+        return _Watch, (int, True)
 
 
 def in_job() -> bool:
@@ -75,33 +73,45 @@ def run_jobs(
         finally:
             _thread.depth -= 1
     import joblib
-    from threadpoolctl import threadpool_limits
+    from joblib.parallel import ThreadingBackend, get_active_backend
 
-    watch = _Watch(workers, advance)
+    watch = _Watch(advance)
+    calls = [partial(_run, function, job, watch) for job in jobs]
     if backend := dask_backend():
-        return run_on_cluster(
-            backend, [partial(_run, function, job, watch) for job in jobs], parcel
-        )
-    calls = [joblib.delayed(_run)(function, job, watch) for job in jobs]
-    # With n_jobs=1 joblib would run compiled code in the main thread, where numba turns Ctrl-C
-    # into a SystemError. So there are always two threads, and the seats limit them.
-    parallel = joblib.Parallel(
-        max(workers, 2), prefer="threads", batch_size=parcel, pre_dispatch="all"
-    )
+        return run_on_cluster(backend, calls, parcel)
     try:
-        with threadpool_limits(1):
+        with one_blas_thread():
+            if isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend):
+                return in_threads(calls, workers)
+            # With n_jobs=1 joblib would run compiled code in the main thread, where numba turns
+            # Ctrl-C into a SystemError.
+            parallel = joblib.Parallel(max(workers, 2), batch_size=parcel, pre_dispatch="all")
             # A pool of processes breaks when one is killed. Jobs are pure, so they can run again.
             with contextlib.suppress(BrokenExecutor):
-                return parallel(calls)
-            return parallel(calls)
+                return parallel(joblib.delayed(call)() for call in calls)
+            return parallel(joblib.delayed(call)() for call in calls)
     finally:
         watch.stopped = True
 
 
-def _run(function: Callable[[Job], Result], job: Job, watch: _Watch) -> Result:
-    from threadpoolctl import threadpool_limits
+def in_threads(calls: list[Callable[[], Result]], workers: int) -> list[Result]:
+    """The result of each call, in order, from threads of this process with one of BLAS each.
 
-    with watch.seats, threadpool_limits(1) if watch.remote else contextlib.nullcontext():
+    joblib's own threads are polled every 10 ms, which is much of a small fit.
+    """
+    pool = ThreadPoolExecutor(workers)
+    try:
+        with one_blas_thread():
+            futures = [pool.submit(call) for call in calls]
+            for future in as_completed(futures):
+                future.result()
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _run(function: Callable[[Job], Result], job: Job, watch: _Watch) -> Result:
+    with one_blas_thread(watch.remote):
         _thread.watch, _thread.depth = watch, 0
         try:
             checkpoint()

@@ -129,10 +129,7 @@ def make_table(
         if response_inputs:
             columns["y"] = _response(formula.response, source)
         ordered = formula.response.levels is not None
-        response, classes = read_response(columns.pop("y"), what, ordered)
-        check_finite(response, what, source.index)
-        check_no_codes(response, what, source.index)
-        check_varies(response, classes, what)
+        response, classes = _checked_response(columns.pop("y"), what, source.index, ordered)
         precisions = _weights(columns.pop("weights")) if "weights" in columns else None
         rows = make_rows(roles, columns)
         design, matrix = build_design(formula, source, named, heredity)
@@ -156,6 +153,28 @@ def make_table(
     name = weighted[0] if weighted else None
     table = Table(design, matrix, response, precisions, source.index, n_dropped, name, rows)
     return replace(table, hidden=hidden_inputs(design, source))
+
+
+def responding(table: Table, y: pd.Series) -> Table:
+    """The same predictors with another response, which is named and has a value for each row."""
+    name, design = str(y.name), table.design
+    what = f"The response {name!r}"
+    values, classes = _checked_response(without_blanks(y), what, table.index)
+    check_varies_within(values, table.rows.groups, what)
+    if name in design.columns and (table.X[:, design.columns.index(name)] == values).all():
+        raise DataError(f"{what} is also a column of X, where it would explain itself.")
+    rows = replace(table.rows, classes=classes)
+    return replace(table, design=replace(design, response=name), y=values, rows=rows)
+
+
+def _checked_response(
+    y: pd.Series, what: str, index: pd.Index, ordered: bool = False
+) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    response, classes = read_response(y, what, ordered)
+    check_finite(response, what, index)
+    check_no_codes(response, what, index)
+    check_varies(response, classes, what)
+    return response, classes
 
 
 def _match(

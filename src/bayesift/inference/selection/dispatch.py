@@ -9,6 +9,7 @@ import numpy as np
 from bayesift.custom_steps.selection.chain import SAMPLERS
 from bayesift.data.arguments import check_choice
 from bayesift.data.errors import DataError
+from bayesift.inference.blas import BRIEF_CELLS, one_blas_thread
 from bayesift.inference.chains import SamplerOptions
 from bayesift.inference.selection.engines.drawn import FOREIGN, DrawnEngine
 from bayesift.inference.selection.engines.enumeration import AUTO_LIMIT, uses_tree
@@ -40,6 +41,18 @@ def solve(
         raise DataError(f"sampler= chooses how to sample, and {method=} does not. Drop one.")
     unseeded, seed = options.random_seed is None, np.random.default_rng(options.random_seed)
     options = replace(options, random_seed=int(seed.integers(2**53)))
+    with one_blas_thread(problem.table.X.size < BRIEF_CELLS and not problem.table.rows.proximity):
+        return _solve(problem, method, sampler, options, thorough, unseeded)
+
+
+def _solve(
+    problem: Problem,
+    method: str,
+    sampler: str,
+    options: SamplerOptions,
+    thorough: bool,
+    unseeded: bool,
+) -> Posterior:
     if problem.table.rows.incomplete:
         _check_incomplete(problem, method, sampler)
         return engine_type(problem, method, sampler)(problem, options, sampler).run()

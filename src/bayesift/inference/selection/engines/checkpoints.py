@@ -70,7 +70,7 @@ class Totals:
             reservoir.units, reservoir.log_in = arrays[f"units{i}"], arrays[f"log_in{i}"]
 
 
-def resume_path(key: str) -> Path:
-    """Where the enumeration with this digest keeps its totals until it ends."""
+def resume_path(name: str) -> Path:
+    """Where a long run keeps its progress until it ends. The name holds a digest of its inputs."""
     folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(folder, "bayesift", f"enumeration-{key}.npz")
+    return Path(folder, "bayesift", name)

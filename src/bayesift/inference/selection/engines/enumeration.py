@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.data.errors import DataError
 from bayesift.inference.chains import SamplerOptions
-from bayesift.inference.jobs import checkpoint, in_job, progress, run_jobs
+from bayesift.inference.jobs import checkpoint, progress, run_jobs
 from bayesift.inference.selection.engines.checkpoints import Totals, resume_path
 from bayesift.inference.selection.engines.traversals import ListTraversal, TreeTraversal
 from bayesift.inference.selection.engines.tree_plan import TreePlan, walking_order
@@ -96,18 +96,11 @@ class Enumeration:
         self._drawn: Callable[[], list[Reservoir]] = list
         self._seed = 0
 
-    def _workers(self) -> int:
-        """The cores, or all the threads of the cluster that joblib is set to use."""
-        import joblib
-
-        with joblib.parallel_config(prefer="threads"):
-            return joblib.effective_n_jobs(1 if in_job() else self.options.cores or -1)
-
     def _aim(self, keep: int) -> Traversal:
         """The traversal of one pass, unless the pass would take the workers too long."""
         traversal, p = self.traversal.aim(keep, self._thorough and keep > 0), self.evidence.p
         if isinstance(traversal, TreeTraversal) and p > _TREE_LIMIT:
-            left, workers = p + np.log2(traversal.share_walked()), self._workers()
+            left, workers = p + np.log2(traversal.share_walked()), self.options.workers_anywhere
             if (needed := int(np.ceil(2 ** (left - _TREE_LIMIT)))) > workers:
                 raise DataError(
                     f"method='exact' would have to fit about 2^{left:.0f} models, and the limit is "
@@ -127,7 +120,7 @@ class Enumeration:
             with ThreadPoolExecutor(self.options.workers) as pool:
                 yield list(pool.map(work, jobs))
         else:
-            workers = self._workers()
+            workers = self.options.workers_anywhere
             parcels = traversal.parcels_per_worker * workers
             parcel = max(min(traversal.parcel, traversal.job_count // parcels), 1)
             length = min(parcels * parcel, _LONGEST_ROUND)
@@ -143,7 +136,8 @@ class Enumeration:
         traversal, owners = self._aim(keep), self.evidence.column_owners
         totals, path = _empty(traversal, terms), None
         if traversal.job_count >= _RESUMED_JOBS:
-            path = resume_path(_digest(self.problem, self.condition, traversal, keep, terms))
+            digest = _digest(self.problem, self.condition, traversal, keep, terms)
+            path = resume_path(f"enumeration-{digest}.npz")
             totals.restore(path)
         work = partial(_total_job, traversal, keep, terms, seeds)
         with contextlib.closing(self._rounds(traversal, work, totals.done)) as rounds:

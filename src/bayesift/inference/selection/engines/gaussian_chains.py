@@ -97,7 +97,8 @@ class GaussianChainsEngine(GaussianEngine):
         the others come there too.
         """
         evidence, listed = self.models.evidence, possible_models(self.problem)
-        whole = whole_gram(evidence.regression.columns) if listed is None else None
+        if (whole := self.problem.gram) is None and listed is None:
+            whole = whole_gram(evidence.regression.columns)
         starts = [search(evidence, whole)] if listed is None else []
         sampler = _GaussianSampler(
             evidence,

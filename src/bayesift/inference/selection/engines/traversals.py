@@ -205,8 +205,10 @@ class TreeTraversal:
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         held = self.plan.holds(codes)
-        first = np.argsort(~held, axis=1, kind="stable")[:, : held.sum(axis=1).max(initial=0)]
-        return np.where(np.take_along_axis(held, first, axis=1), first, -1).astype(np.int32)
+        sizes = held.sum(axis=1)
+        models = np.full((len(codes), sizes.max(initial=0)), -1, np.int32)
+        models[np.arange(models.shape[1]) < sizes[:, None]] = np.nonzero(held)[1]
+        return models
 
     def resolve(self, units: np.ndarray, terms: np.ndarray, levels: np.ndarray) -> np.ndarray:
         plan, p, codes = self.plan, self.evidence.p, units[:, 0].copy()

@@ -1,0 +1,1 @@
+"""Many responses on one table of predictors."""
