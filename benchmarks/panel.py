@@ -104,7 +104,7 @@ def gaussian(options: argparse.Namespace) -> None:
     rows = (
         (
             f"{name}, {X.shape}",
-            {"bayesift": ours(partial(select, X, y, family="gaussian"))}
+            {"bayesift": ours(partial(select, X, y))}
             | {peer: theirs(peer, X, y) for peer in peers},
         )
         for name, X, y in cases

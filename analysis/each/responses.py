@@ -1,6 +1,5 @@
 """Many responses beside one table, which is checked and reduced once for them all."""
 
-from bayesift.custom_steps.selection.products import whole_gram
 import copy
 import zlib
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesift.analysis.selection.fit import SelectionFit, prepared_problem
+from bayesift.custom_steps.selection.products import whole_gram
 from bayesift.custom_steps.selection.regression import Reduction
 from bayesift.data.arguments import Tabular
 from bayesift.data.errors import DataError

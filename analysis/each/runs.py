@@ -1,12 +1,12 @@
 """Fit each response, keep only its answer, and resume a run that was cut short."""
 
-from importlib.metadata import version
 import contextlib
 import json
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 

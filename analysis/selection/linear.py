@@ -1,7 +1,7 @@
 """The draws of the coefficients, held sparsely, and the linear predictor that they give."""
 
-from functools import cached_property
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd

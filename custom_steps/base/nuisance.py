@@ -63,7 +63,8 @@ class Nuisance:
         own = [
             np.interp(u, (0, 1), p.scatter) for u, p in zip(shares, family.parameters, strict=False)
         ]
-        self.state = NuisanceState(np.array([*own, sigma]), tau, effects)
+        spare = np.empty((3, len(likelihood.y) * bool(groups)))
+        self.state = NuisanceState(np.array([*own, sigma]), tau, effects, spare)
 
     @property
     def parameters(self) -> np.ndarray:

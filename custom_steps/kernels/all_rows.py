@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.coupling import (
     INFORMATION,
     TERMS,
@@ -30,7 +30,7 @@ from bayesift.custom_steps.kernels.likelihood import (
 _ATANH = tuple(2 / np.arange(29.0, 0.0, -2.0))
 
 
-@kernel(error_model="numpy", fastmath=FAST, forceinline=True)
+@inner_kernel(error_model="numpy", fastmath=FAST, forceinline=True, _nrt=False)
 def logistic_tail(odds: float) -> tuple[float, float]:
     """expit(−|odds|) and log(1 + exp(−|odds|)), spelt without calls so that loops vectorise."""
     tail = exp(-min(abs(odds), 600.0))
@@ -41,7 +41,7 @@ def logistic_tail(odds: float) -> tuple[float, float]:
     return shared * (2.0 + tail), series * half
 
 
-@kernel(error_model="numpy", fastmath=FAST)
+@kernel(error_model="numpy", fastmath=FAST, _nrt=False)
 def fill_terms(
     likelihood: Likelihood,
     eta: np.ndarray,
@@ -101,7 +101,7 @@ def fill_terms(
     return total
 
 
-@kernel(error_model="numpy")
+@kernel(error_model="numpy", _nrt=False)
 def add_coupling(
     likelihood: Likelihood,
     eta: np.ndarray,

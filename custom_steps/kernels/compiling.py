@@ -23,10 +23,19 @@ def kernel(*, cache: bool = True, **options: Any) -> Callable[[Callable[..., Any
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        compiler = functools.partial(njit, nogil=True, **options)
+        compiler = functools.partial(njit, nogil=True, no_cfunc_wrapper=True, **options)
         return _cached(compiler, function) if cache else compiler()(function)
 
     return decorate
+
+
+def inner_kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A kernel that only other kernels may call.
+
+    It lacks the code that unpacks Python's arguments, which is much of the time of compiling, and
+    is cached within its callers. One that allocates nothing should also be given ``_nrt=False``.
+    """
+    return kernel(cache=False, no_cpython_wrapper=True, **options)
 
 
 def callback(signature: Any, function: Callable[..., Any]) -> Any:

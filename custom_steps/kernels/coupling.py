@@ -12,7 +12,7 @@ from numba import carray, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from bayesift.custom_steps.kernels.compiling import callback, kernel
+from bayesift.custom_steps.kernels.compiling import callback, inner_kernel
 from bayesift.custom_steps.kernels.row_formula import emit_call
 
 #: The entries of the table: the functions, and the first of the arrays.
@@ -49,7 +49,7 @@ def _compiled(function: Callable[..., float]) -> Any:
     return callback(_CALL, function)
 
 
-@kernel(forceinline=True)
+@inner_kernel(forceinline=True)
 def describe(array: np.ndarray) -> tuple[np.intp, int, int]:
     """A contiguous vector or matrix as an entry of a table: its address, rows and columns."""
     return np.intp(array.ctypes.data), len(array) if array.ndim == 2 else 1, array.shape[-1]
@@ -76,14 +76,14 @@ def _pointer(_: Any, address: Any) -> Any:
     return types.voidptr(types.intp), lower
 
 
-@kernel(forceinline=True)
+@inner_kernel(forceinline=True)
 def matrix_at(table: int, entry: int, dtype: type) -> np.ndarray:
     """The array that an entry of a table describes, with two axes."""
     address, rows, columns = carray(_pointer(table), (entry + 1, 3), np.intp)[entry]
     return carray(_pointer(address), (rows, columns), dtype)
 
 
-@kernel(forceinline=True)
+@inner_kernel(forceinline=True)
 def vector_at(table: int, entry: int) -> np.ndarray:
     """The same for a vector of floats."""
     return matrix_at(table, entry, np.float64)[0]

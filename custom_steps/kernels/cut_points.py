@@ -17,7 +17,7 @@ from bayesift.custom_steps.kernels.all_rows import (
     logistic_tail,
     terms_arguments,
 )
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.coupling import DATA, Coupling, matrix_at, vector_at
 from bayesift.custom_steps.kernels.dense import FAST
 from bayesift.custom_steps.kernels.likelihood import FAR, ORDINAL, Classes, Likelihood
@@ -58,7 +58,7 @@ def _call_nothing(table: int, given: int) -> float:
     return 0.0
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy")
 def _fill_edges(middle: int, gaps: np.ndarray, edges: np.ndarray) -> None:
     """Class j lies between ``edges[j]`` and ``edges[j + 1]``."""
     edges[0], edges[middle + 1], edges[-1] = -FAR, 0.0, FAR
@@ -68,7 +68,7 @@ def _fill_edges(middle: int, gaps: np.ndarray, edges: np.ndarray) -> None:
         edges[j] = edges[j + 1] - gaps[j - 1]
 
 
-@kernel(error_model="numpy", fastmath=FAST)
+@inner_kernel(error_model="numpy", fastmath=FAST)
 def _outside(
     classes: Classes, gaps: np.ndarray, y: np.ndarray, eta: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
@@ -107,7 +107,7 @@ def _terms(
     return total
 
 
-@kernel(error_model="numpy", forceinline=True)
+@inner_kernel(error_model="numpy", forceinline=True)
 def _moved_by(classes: Classes, gap: int) -> tuple[int, int, float]:
     """The edges that a gap pushes away from the middle, and the sign of that move."""
     if gap < classes.middle:
@@ -115,7 +115,7 @@ def _moved_by(classes: Classes, gap: int) -> tuple[int, int, float]:
     return gap + 2, classes.number, 1.0
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy")
 def _log_gaps(classes: Classes, eta: np.ndarray) -> tuple[int, np.ndarray]:
     """The number of rows, and the gaps whose logarithms follow the rows in ``eta``."""
     gaps = np.empty(classes.number - 2)

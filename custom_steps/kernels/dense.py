@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel
 
 FAST = {"contract", "reassoc", "nsz"}
 #: A column is dependent on others that leave less than this share of its sum of squares.
 DEPENDENT = 1e-12
 
 
-@kernel(fastmath=FAST, forceinline=True)
+@inner_kernel(fastmath=FAST, forceinline=True, _nrt=False)
 def row_dot(rows: np.ndarray, row: int, vector: np.ndarray) -> float:
     """``rows[row] @ vector``, over the length of ``vector``."""
     total = 0.0
@@ -20,21 +20,21 @@ def row_dot(rows: np.ndarray, row: int, vector: np.ndarray) -> float:
     return total
 
 
-@kernel(fastmath=FAST, forceinline=True)
+@inner_kernel(fastmath=FAST, forceinline=True, _nrt=False)
 def add_row(rows: np.ndarray, row: int, times: float, out: np.ndarray) -> None:
     """``out += times * rows[row]``."""
     for i in range(len(out)):
         out[i] += times * rows[row, i]
 
 
-@kernel(forceinline=True)
+@inner_kernel(forceinline=True, _nrt=False)
 def copy(source: np.ndarray, out: np.ndarray) -> None:
     """``out[:] = source``, which numba compiles slowly and does not vectorise."""
     for i in range(len(out)):
         out[i] = source[i]
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def extend(matrix: np.ndarray, index: np.ndarray, first: int, end: int, factor: np.ndarray) -> bool:
     """Fill the rows ``first:end`` of the lower Cholesky factor of ``matrix[index][:, index]``.
 
@@ -55,7 +55,7 @@ def extend(matrix: np.ndarray, index: np.ndarray, first: int, end: int, factor: 
     return independent
 
 
-@kernel(error_model="numpy", forceinline=True)
+@inner_kernel(error_model="numpy", forceinline=True, _nrt=False)
 def solve_lower(factor: np.ndarray, first: int, end: int, vector: np.ndarray) -> float:
     """Make ``vector[first:end]`` those entries of L⁻¹·vector, and return their sum of squares."""
     squares = 0.0
@@ -68,7 +68,7 @@ def solve_lower(factor: np.ndarray, first: int, end: int, vector: np.ndarray) ->
     return squares
 
 
-@kernel(error_model="numpy", forceinline=True)
+@inner_kernel(error_model="numpy", forceinline=True, _nrt=False)
 def solve_upper(factor: np.ndarray, size: int, vector: np.ndarray) -> None:
     """Replace ``vector[:size]`` by L⁻ᵀ times it."""
     for a in range(size - 1, -1, -1):
@@ -77,7 +77,7 @@ def solve_upper(factor: np.ndarray, size: int, vector: np.ndarray) -> None:
             vector[b] -= factor[a, b] * value
 
 
-@kernel(error_model="numpy", forceinline=True)
+@inner_kernel(error_model="numpy", forceinline=True, _nrt=False)
 def log_diagonal(factor: np.ndarray, size: int) -> float:
     """Half the log-determinant of LL'."""
     total, product = 0.0, 1.0

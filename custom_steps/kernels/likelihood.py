@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.row_formula import call_formula, call_prior, read_entry
 
 GAUSSIAN, STUDENT, BINOMIAL, POISSON, NEGATIVE_BINOMIAL, GAMMA, ORDINAL = range(7)
@@ -74,7 +74,7 @@ class RowTerms(NamedTuple):
     weight: float
 
 
-@kernel(error_model="numpy", forceinline=True)
+@inner_kernel(error_model="numpy", forceinline=True, _nrt=False)
 def _from_best_odds(successes: float, failures: float, log_odds: float) -> float:
     """A binomial log-likelihood less its greatest value."""
     gap = log_odds - math.log(successes / failures)
@@ -83,7 +83,7 @@ def _from_best_odds(successes: float, failures: float, log_odds: float) -> float
     return fewer * gap - trials * math.log1p(fewer / trials * math.expm1(gap))
 
 
-@kernel(error_model="numpy", forceinline=True)
+@inner_kernel(error_model="numpy", forceinline=True, _nrt=False)
 def _stirling(x: float) -> float:
     """log x! − (x log x − x)."""
     if x < 1e3:
@@ -91,7 +91,7 @@ def _stirling(x: float) -> float:
     return 0.5 * math.log(2.0 * math.pi * x) + 1.0 / (12.0 * x)
 
 
-@kernel(error_model="numpy", forceinline=True)
+@inner_kernel(error_model="numpy", forceinline=True, _nrt=False)
 def _log_choose(successes: float, failures: float) -> float:
     """The log binomial coefficient, plus what :func:`_from_best_odds` leaves out if it is used."""
     if successes == 0.0 or failures == 0.0:
@@ -107,7 +107,7 @@ def _log_choose(successes: float, failures: float) -> float:
     return total
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def _ordinal_row(own: int, eta: float, scalars: Scalars) -> RowTerms:
     number, middle, _ = scalars.classes
     inner, upper = 0 < own < number - 1, 0.0
@@ -126,7 +126,7 @@ def _ordinal_row(own: int, eta: float, scalars: Scalars) -> RowTerms:
     return RowTerms(value, gradient, weight)
 
 
-@kernel(error_model="numpy", forceinline=True)
+@kernel(error_model="numpy", forceinline=True, _nrt=False)
 def row_terms(code: int, y: float, trials: float, eta: float, scalars: Scalars) -> RowTerms:
     """The row formula of the family ``code``, which ignores the scalars that it lacks."""
     shape, sigma, address, _ = scalars
@@ -167,7 +167,7 @@ def row_terms(code: int, y: float, trials: float, eta: float, scalars: Scalars) 
     return RowTerms(-0.5 * z * z, z / sigma, 1.0 / sigma / sigma)
 
 
-@kernel(error_model="numpy", forceinline=True)
+@inner_kernel(error_model="numpy", forceinline=True, _nrt=False)
 def row_constant(code: int, y: float, trials: float, shape: float, sigma: float) -> float:
     """What :func:`row_terms` leaves out of the log-likelihood."""
     if code == BINOMIAL:
@@ -184,7 +184,7 @@ def row_constant(code: int, y: float, trials: float, shape: float, sigma: float)
     return -0.5 * math.log(2.0 * math.pi) - math.log(sigma) if code == GAUSSIAN else 0.0
 
 
-@kernel(error_model="numpy")
+@kernel(error_model="numpy", _nrt=False)
 def fill_log_likelihood(
     likelihood: Likelihood,
     eta: np.ndarray,
@@ -205,7 +205,7 @@ def fill_log_likelihood(
             out[i, s] = constant + row_terms(code, y[i], trials[i], eta[i, s], scalars).value
 
 
-@kernel(error_model="numpy")
+@kernel(error_model="numpy", _nrt=False)
 def total_constant(likelihood: Likelihood, parameters: np.ndarray, sigma: float) -> float:
     """The sum of :func:`row_constant` over the rows."""
     code, y, trials, _, _ = likelihood
@@ -215,7 +215,7 @@ def total_constant(likelihood: Likelihood, parameters: np.ndarray, sigma: float)
     return total
 
 
-@kernel(error_model="numpy")
+@kernel(error_model="numpy", _nrt=False)
 def parameter_log_prior(code: int, which: int, value: float) -> float:
     """The log prior density of one of a family's parameters, such as ν or r."""
     if code >= HANDED_IN:
@@ -225,7 +225,7 @@ def parameter_log_prior(code: int, which: int, value: float) -> float:
     return math.log(0.5) - 1.5 * math.log(value) - 1.0 / math.sqrt(value)
 
 
-@kernel(error_model="numpy")
+@kernel(error_model="numpy", _nrt=False)
 def stretch_gaps(classes: Classes, gaps: np.ndarray, step: float) -> float:
     """Multiply any gaps by e to the ``step``. Returns the log of the prior ratio and Jacobian.
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.all_rows import fill_terms
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.likelihood import (
     MAX_LOG_SHAPE,
     STUDENT,
@@ -20,6 +21,9 @@ from bayesift.custom_steps.kernels.likelihood import (
 TAU_SCALE = 2.5
 _POSITIVE, _SIGNED, _SIGMA, _EFFECT, _TAU, _STRETCH = range(6)
 _MOST_STEPS = 32
+# About so many effects of a grouping are slice sampled in a sweep, and at least this share. The
+# rest take a Newton step, which costs a quarter as much, but is seldom accepted far from the mode.
+_SLICED, _LEAST_SLICED = 200, 0.1
 
 
 class Membership(NamedTuple):
@@ -37,9 +41,10 @@ class NuisanceState(NamedTuple):
     scalars: np.ndarray  # the family's own parameters, then σ
     tau: np.ndarray
     effects: np.ndarray
+    spare: np.ndarray  # (3, rows) of room to work
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def _log_density(
     what: int,
     which: int,
@@ -69,9 +74,10 @@ def _log_density(
         return (1.0 - count) * x - 0.5 * (squares / value**2 + (value / TAU_SCALE / sigma) ** 2)
     if what == _STRETCH:
         gain = value / state.tau[which] - 1.0
+        moved, gradient, weight = state.spare[0], state.spare[1], state.spare[2]
         for i in range(len(y)):
-            moved = eta[i] + gain * state.effects[groups.effect[which, i]]
-            total += row_terms(code, y[i], trials[i], moved, scalars).value
+            moved[i] = eta[i] + gain * state.effects[groups.effect[which, i]]
+        total = fill_terms(likelihood, moved, state.scalars, sigma, gradient, weight)
         return total + x - 0.5 * (value / TAU_SCALE / sigma) ** 2
     if what == _SIGMA:
         total = -count * x - 0.5 * squares / value**2
@@ -90,7 +96,7 @@ def _log_density(
     return total
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def _slice(
     what: int,
     which: int,
@@ -125,7 +131,37 @@ def _slice(
     return x
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
+def _newton_effect(
+    e: int,
+    tau: float,
+    likelihood: Likelihood,
+    groups: Membership,
+    state: NuisanceState,
+    eta: np.ndarray,
+    rng: np.random.Generator,
+) -> float:
+    """A Metropolis–Hastings move of one effect, proposed from the quadratic at where it is."""
+    code, y, trials, _, _ = likelihood
+    scalars, old = scalars_of(likelihood, state.scalars, state.scalars[-1]), state.effects[e]
+    here, there, log_ratio = old, 0.0, 0.0
+    for sign in (-1.0, 1.0):
+        value, slope, curvature = -0.5 * (here / tau) ** 2, -here / tau**2, tau**-2
+        for k in range(groups.starts[e], groups.starts[e + 1]):
+            i = groups.members[k]
+            row = row_terms(code, y[i], trials[i], eta[i] + (here - old), scalars)
+            value, slope, curvature = value + row[0], slope + row[1], curvature + row[2]
+        centre = here + slope / curvature
+        if sign < 0:
+            there = centre + rng.standard_normal() / math.sqrt(curvature)
+        log_ratio += sign * (
+            value + 0.5 * (math.log(curvature) - curvature * (there - centre) ** 2)
+        )
+        here, there = there, here
+    return there if log_ratio > -rng.standard_exponential() else old
+
+
+@kernel(error_model="numpy", _nrt=False)
 def update_nuisance(
     likelihood: Likelihood,
     groups: Membership,
@@ -147,11 +183,14 @@ def update_nuisance(
     given, scalars = (likelihood, groups, state, eta), state.scalars
     for j in range(len(state.tau)):
         first, stop, tau = groups.first[j], groups.first[j + 1], state.tau[j]
-        spread = 0.0
+        spread, sliced = 0.0, max(_SLICED / (stop - first), _LEAST_SLICED)
         for e in range(first, stop):
             if move_effects:
                 old = state.effects[e]
-                new = _slice(np.int64(_EFFECT), e, old, 2.0 * tau, *given, 0.0, tau * tau, rng)
+                if sliced >= 1.0 or rng.random() < sliced:
+                    new = _slice(np.int64(_EFFECT), e, old, 2.0 * tau, *given, 0.0, tau * tau, rng)
+                else:
+                    new = _newton_effect(e, tau, *given, rng)
                 for k in range(groups.starts[e], groups.starts[e + 1]):
                     eta[groups.members[k]] += new - old
                 state.effects[e] = new

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from bayesift.custom_steps.kernels.all_rows import information_arguments, terms_arguments
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.coupling import DATA, Coupling, matrix_at, vector_at
 from bayesift.custom_steps.kernels.dense import FAST, row_dot
 from bayesift.custom_steps.kernels.lanes import exp
@@ -156,7 +156,7 @@ def sum_while_at_risk(risk: RiskSets, values: np.ndarray, out: np.ndarray) -> No
             out[events[0, k]] -= tied[events[1, k]]
 
 
-@kernel(forceinline=True)
+@inner_kernel(forceinline=True)
 def _has_ties(risk: RiskSets) -> bool:
     return len(risk.gone) > 0 and risk.events[1, -1] + 1 < len(risk.gone)
 
@@ -200,7 +200,7 @@ def _partial_terms(
     return value - 0.5 * count * level * level
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy")
 def _log_product(values: np.ndarray) -> float:
     total, product = 0.0, 1.0
     for value in values:

@@ -23,6 +23,7 @@ Drawn = tuple[dict[str, Any], Point]
 
 # The most transitions that are made ahead of their turn, and the most entries that they hold.
 _MOST_AHEAD, _MOST_CELLS = 1024, 2**17
+_DRAWS_A_MOVE = 4
 
 
 class Updater:
@@ -149,13 +150,17 @@ class GaussianUpdater(Updater):
 
 
 class CorrelatedUpdater(GaussianUpdater):
-    """The same on whitened rows, after a move of the noise's parameters given γ."""
+    """The same on whitened rows, after a move of the noise's parameters given γ.
+
+    That move costs as much as several draws, so unless an offset moves, a few draws share one.
+    """
 
     def __init__(
         self, bound: BoundPart, sampler: str, rng: np.random.Generator, point: Point | None
     ) -> None:
         super().__init__(bound, sampler, rng, point)
-        self._most, self._theta = 1, rng.normal(0, 1, len(self.observed.noise.names))
+        self._most = min(self._most, _DRAWS_A_MOVE)
+        self._theta = rng.normal(0, 1, len(self.observed.noise.names))
         self._respond(self.observed.y - self.offset)
 
     def _respond(self, response: np.ndarray) -> None:
@@ -168,8 +173,9 @@ class CorrelatedUpdater(GaussianUpdater):
         model = as_models(gamma[None])[0] if listed is None or self._streak else listed[0]
         self._theta = self._joint.redraw(self._theta, model, self.rng)
         self.chain.evidence = self._joint.at(self._theta).evidence
-        values = dict(zip(noise.names, noise.constrain(self._theta)[:, None], strict=True))
-        self._queue(self.chain.run(gamma, self.rng, tuning).models, values)
+        models = self.chain.run(gamma, self.rng, tuning, count).models
+        values = np.outer(noise.constrain(self._theta), np.ones(len(models)))
+        self._queue(models, dict(zip(noise.names, values, strict=True)))
 
 
 class GlmUpdater(Updater):

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.all_rows import fill_terms
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel
 from bayesift.custom_steps.kernels.functional.collapsed import Crowding, wander
 from bayesift.custom_steps.kernels.functional.signs import tilt
 from bayesift.custom_steps.kernels.functional.state import (
@@ -94,7 +94,7 @@ class Work(NamedTuple):
     kept: np.ndarray
 
 
-@kernel(cache=False, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath=True)
+@inner_kernel(_nrt=False, fastmath=True)
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(len(a)):

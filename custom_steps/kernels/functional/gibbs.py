@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.functional.state import back_substitute
 
 
@@ -44,7 +44,7 @@ class Sweep(NamedTuple):
     log_posterior: float
 
 
-@kernel()
+@inner_kernel()
 def _pick(log_weights: np.ndarray, rng: np.random.Generator) -> int:
     """Draw an index. Overwrites the weights."""
     top = log_weights.max()
@@ -61,7 +61,7 @@ def _pick(log_weights: np.ndarray, rng: np.random.Generator) -> int:
     return i
 
 
-@kernel()
+@inner_kernel()
 def cholesky_solve(A: np.ndarray, b: np.ndarray, size: int) -> None:
     """Overwrite the leading block of A with its factor L, and b with L⁻¹b.
 
@@ -80,7 +80,7 @@ def cholesky_solve(A: np.ndarray, b: np.ndarray, size: int) -> None:
         b[i] /= A[i, i]
 
 
-@kernel()
+@inner_kernel()
 def _spread(t: GibbsTarget, lo: np.ndarray, hi: np.ndarray, beta: np.ndarray, mu: float) -> float:
     """Return 2b + r'r + (μ − η₀)²/v₀ + (β − η)'V⁻¹(β − η)."""
     centred, gap, prior = t.squares, t.level - mu, 2.0 * t.b + (mu - t.eta0) ** 2 / t.v0
@@ -93,7 +93,7 @@ def _spread(t: GibbsTarget, lo: np.ndarray, hi: np.ndarray, beta: np.ndarray, mu
     return max(centred, 0.0) + t.n * gap * gap + prior
 
 
-@kernel(inline="always")
+@inner_kernel(inline="always")
 def _inner(gram: np.ndarray, a: int, b: int, c: int, d: int) -> float:
     return (gram[b, d] - gram[b, c]) - (gram[a, d] - gram[a, c])
 

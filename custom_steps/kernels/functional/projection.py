@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.functional.gibbs import cholesky_solve
 from bayesift.custom_steps.kernels.functional.state import back_substitute
 
@@ -37,7 +37,7 @@ def best_disjoint(W: np.ndarray, F: np.ndarray, reach: np.ndarray, K: int) -> np
     return ends[:found]
 
 
-@kernel()
+@inner_kernel()
 def _gain(W: np.ndarray, F: np.ndarray, ends: np.ndarray, A: np.ndarray, b: np.ndarray) -> float:
     """Return the gain, or −1 if one interval is a combination of the others."""
     K = len(ends)
@@ -54,7 +54,7 @@ def _gain(W: np.ndarray, F: np.ndarray, ends: np.ndarray, A: np.ndarray, b: np.n
     return gain
 
 
-@kernel()
+@inner_kernel()
 def _neighbour(
     ends: np.ndarray, trial: np.ndarray, reach: np.ndarray, rng: np.random.Generator
 ) -> bool:

@@ -20,19 +20,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 
 # Nothing decorated with these allocates, so reference counts can go: on structures of many arrays
 # they cost more than the arithmetic. Infinities mark impossible states, and have to survive.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract", "arcp"}}
 entry = kernel(**_OPTIONS)
-# For compiled callers only. Code to unpack a Python call would double the time to compile.
-_INTERNAL = {"cache": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
-lean = kernel(forceinline=True, **_INTERNAL)
+lean = inner_kernel(forceinline=True, **_OPTIONS)
 # For what runs seldom or for long, so that a call costs less than compiling it into each caller.
-apart = kernel(**_INTERNAL)
+apart = inner_kernel(**_OPTIONS)
 # For what is long and has one caller, and would be optimised once by itself and again there.
-merged = kernel(inline="always", **_INTERNAL)
+merged = inner_kernel(inline="always", **_OPTIONS)
 
 KIND, LO, HI = range(3)
 COVARIATE = -1

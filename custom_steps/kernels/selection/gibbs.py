@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.selection import gram as crossed
 from bayesift.custom_steps.kernels.selection.gram import Gram
 from bayesift.custom_steps.kernels.selection.list import Space
@@ -60,7 +60,7 @@ class SweepReport(NamedTuple):
     work: float
 
 
-@kernel()
+@inner_kernel()
 def working_set(
     hazard: np.ndarray, terms: np.ndarray, held: int, rng: np.random.Generator, out: np.ndarray
 ) -> int:
@@ -88,7 +88,7 @@ def working_set(
     return count
 
 
-@kernel()
+@inner_kernel()
 def _begin(
     gram: Gram, starts: np.ndarray, terms: np.ndarray, depth: int
 ) -> tuple[State, np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel
 from bayesift.custom_steps.kernels.selection.state import ACTIVE, CANDIDATES, NORM, PULL, State, Y
 
 _FAST = {"contract", "reassoc", "nsz"}
@@ -32,7 +32,7 @@ class Gram(NamedTuple):
     least_rss: float
 
 
-@kernel(fastmath=_FAST, forceinline=True, _nrt=False)
+@inner_kernel(fastmath=_FAST, forceinline=True, _nrt=False)
 def _dot(left: np.ndarray, a: int, right: np.ndarray, b: int, length: int) -> float:
     total = 0.0
     for i in range(np.uint64(length)):
@@ -40,7 +40,7 @@ def _dot(left: np.ndarray, a: int, right: np.ndarray, b: int, length: int) -> fl
     return total
 
 
-@kernel(forceinline=True, _nrt=False)
+@inner_kernel(forceinline=True, _nrt=False)
 def _cross(gram: Gram, a: int, b: int) -> float:
     if gram.row_of[a] >= 0:
         return gram.rows[gram.row_of[a], b]
@@ -49,7 +49,7 @@ def _cross(gram: Gram, a: int, b: int) -> float:
     return _dot(gram.columns, a, gram.columns, b, gram.columns.shape[1])
 
 
-@kernel(forceinline=True, _nrt=False)
+@inner_kernel(forceinline=True, _nrt=False)
 def trusted(gram: Gram, least: float, norm: float, gain: float, left: float) -> bool:
     """Whether the sum of squares ``left`` after a column is added has digits enough.
 
@@ -60,7 +60,7 @@ def trusted(gram: Gram, least: float, norm: float, gain: float, left: float) -> 
     return (pivots > _LEAST_PIVOTS) & (left * pivots > gram.least_rss * (norm + gain))
 
 
-@kernel(forceinline=True, _nrt=False)
+@inner_kernel(forceinline=True, _nrt=False)
 def dependent(state: State, column: int) -> bool:
     """Whether a column is a combination of the model's, such as a copy of one.
 
@@ -70,7 +70,7 @@ def dependent(state: State, column: int) -> bool:
     return (state.products[NORM, column] < 1e-12) & (abs(state.products[Y, column]) < 1e-13)
 
 
-@kernel(_nrt=False)
+@inner_kernel(_nrt=False)
 def measure(gram: Gram, state: State, sources: np.ndarray) -> None:
     """Fill in the products of the empty model. ``sources`` has each candidate's column."""
     own, rows, size = gram.own, gram.columns.shape[1], state.counts[CANDIDATES]
@@ -85,7 +85,7 @@ def measure(gram: Gram, state: State, sources: np.ndarray) -> None:
     state.products[Y, size + 1] = _dot(gram.responses, 1, gram.responses, 1, rows)
 
 
-@kernel(error_model="numpy", fastmath={"contract"}, _nrt=False)
+@inner_kernel(error_model="numpy", fastmath={"contract"}, _nrt=False)
 def add(gram: Gram, state: State, sources: np.ndarray, column: int) -> None:
     """Bring a column in by one step of Cholesky's method, and renew every residual product."""
     matrix, products, place = state.matrix, state.products, state.place
@@ -108,7 +108,7 @@ def add(gram: Gram, state: State, sources: np.ndarray, column: int) -> None:
     products[NORM, column] = products[PULL, column] = products[Y, column] = 0.0
 
 
-@kernel(error_model="numpy", _nrt=False)
+@inner_kernel(error_model="numpy", _nrt=False)
 def try_adding(
     gram: Gram, state: State, sources: np.ndarray, first: int, width: int
 ) -> tuple[float, float, float]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 
 
 class Space(NamedTuple):
@@ -25,7 +25,7 @@ class Space(NamedTuple):
     max_columns: int
 
 
-@kernel(inline="always")
+@inner_kernel(inline="always")
 def may_enter(space: Space, gamma: np.ndarray, term: int, terms: int, columns: int) -> bool:
     """Whether a model of so many terms and columns is still allowed with ``term`` added."""
     width = space.starts[term + 1] - space.starts[term]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel
 from bayesift.custom_steps.kernels.selection import gram as crossed
 from bayesift.custom_steps.kernels.selection.gram import Gram
 from bayesift.custom_steps.kernels.selection.list import Space, may_enter
@@ -62,7 +62,7 @@ class Walk(NamedTuple):
     weights: np.ndarray
 
 
-@kernel(forceinline=True, _nrt=False)
+@inner_kernel(forceinline=True, _nrt=False)
 def _mark(walk: Walk, term: int, change: int) -> None:
     walk.gamma[term] += change
     walk.tally[TERMS] += change
@@ -70,7 +70,7 @@ def _mark(walk: Walk, term: int, change: int) -> None:
         walk.children[walk.space.parents[i]] += change
 
 
-@kernel(error_model="numpy", _nrt=False)
+@inner_kernel(error_model="numpy", _nrt=False)
 def enter(walk: Walk, slot: int) -> None:
     """Add a term to the model, unless that raises a doubt."""
     state, gram = walk.state, walk.gram
@@ -92,7 +92,7 @@ def enter(walk: Walk, slot: int) -> None:
     _mark(walk, walk.terms[slot], 1)
 
 
-@kernel(error_model="numpy", fastmath={"contract"}, _nrt=False)
+@inner_kernel(error_model="numpy", fastmath={"contract"}, _nrt=False)
 def _with_columns(walk: Walk, first: int, rss: float, fit: float) -> None:
     """Put in ``walk.added`` the log evidence with each candidate from ``first`` on added alone.
 
@@ -112,7 +112,7 @@ def _with_columns(walk: Walk, first: int, rss: float, fit: float) -> None:
             added[j] = value
 
 
-@kernel(error_model="numpy", _nrt=False)
+@inner_kernel(error_model="numpy", _nrt=False)
 def _with_term(walk: Walk, slot: int, rss: float, fit: float) -> float:
     """The log evidence with a term added to a model that has the sums ``rss`` and ``fit``."""
     state, gram, k, first = walk.state, walk.gram, walk.state.counts[ACTIVE], walk.firsts[slot]
@@ -133,7 +133,7 @@ def _with_term(walk: Walk, slot: int, rss: float, fit: float) -> float:
     return log_evidence(walk.scores, k + width, left, fit + gain)
 
 
-@kernel(forceinline=True, _nrt=False)
+@inner_kernel(forceinline=True, _nrt=False)
 def _simple(walk: Walk) -> bool:
     """Whether every term is one column and may enter, so that ``added`` serves as it stands."""
     alone = walk.added.shape[0] == walk.terms.shape[0] and walk.space.parents.shape[0] == 0
@@ -141,7 +141,7 @@ def _simple(walk: Walk) -> bool:
     return alone and room and walk.tally[TERMS] < walk.space.max_terms
 
 
-@kernel(error_model="numpy", _nrt=False)
+@inner_kernel(error_model="numpy", _nrt=False)
 def _without_term(walk: Walk, slot: int, rss: float, fit: float) -> float:
     state, first = walk.state, walk.firsts[slot]
     width = walk.firsts[slot + 1] - first
@@ -155,7 +155,7 @@ def _without_term(walk: Walk, slot: int, rss: float, fit: float) -> float:
     return log_evidence(walk.scores, state.counts[ACTIVE] - width, left, kept)
 
 
-@kernel(error_model="numpy", _nrt=False)
+@inner_kernel(error_model="numpy", _nrt=False)
 def sweep(walk: Walk, uniforms: np.ndarray, inclusion: np.ndarray, log_out: np.ndarray) -> None:
     """Draw each indicator in turn, and add its conditional probability to ``inclusion``.
 
@@ -201,7 +201,7 @@ def sweep(walk: Walk, uniforms: np.ndarray, inclusion: np.ndarray, log_out: np.n
             current, simple = other, _simple(walk)
 
 
-@kernel(error_model="numpy", _nrt=False)
+@inner_kernel(error_model="numpy", _nrt=False)
 def swap(walk: Walk, old: int, uniform: float, inclusion: np.ndarray) -> None:
     """Replace a term of the model by a draw from its conditional, and add that to ``inclusion``.
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.lanes import (
     at_least,
     bits_of,
@@ -74,7 +74,7 @@ def evaluate(table: np.ndarray, cell: Any, x: Any, quantity: int) -> Any:
     return odd * x + even
 
 
-@kernel(error_model="numpy", inline="always")
+@inner_kernel(error_model="numpy", inline="always")
 def log_evidence(scores: Scores, k: int, rss: float, fit: float) -> float:
     """The log evidence, or −inf with a request in ``wanted`` if the table is too short."""
     a = max(rss, scores.floor) + scores.extra_rss

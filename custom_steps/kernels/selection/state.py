@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 
 _FAST = {"contract", "reassoc", "nsz"}
 # The rows of State.products, and the entries of State.counts.
@@ -112,7 +112,7 @@ def drop(state: State, column: int) -> None:
         products[Y, j] += entry * by_y
 
 
-@kernel()
+@inner_kernel()
 def set_aside(state: State, first: int, width: int, saved: np.ndarray) -> None:
     """Drop a term's columns, saving what :func:`restore` needs."""
     for kind in range(3):
@@ -122,7 +122,7 @@ def set_aside(state: State, first: int, width: int, saved: np.ndarray) -> None:
         drop(state, column)
 
 
-@kernel()
+@inner_kernel()
 def restore(state: State, width: int, saved: np.ndarray) -> None:
     """Undo the :func:`set_aside` just made."""
     for kind in range(3):

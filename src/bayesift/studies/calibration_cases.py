@@ -220,7 +220,10 @@ def response_case(method: str, name: str) -> Case:
     if options.get("family") == "cox":
         # The prior often puts the groups far apart, and they then move slowly.
         thin, tune = 20, 200
-    if {"space", "covariance"} & set(options):
+    # A selection's step moves the noise's parameters once in four draws.
+    if {"space", "covariance"} & set(options) or (
+        method == "selection" and "family" not in options
+    ):
         thin, tune = 8, 80
     keep = _moderate if options.get("family") in LOG_LINK else None
     return case._replace(thin=thin, tune=tune, keep=keep, draws=15)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel
 from bayesift.custom_steps.kernels.dense import (
     FAST,
     add_row,
@@ -83,7 +83,7 @@ class Held(NamedTuple):
     points: np.ndarray
 
 
-@kernel(error_model="numpy", fastmath=FAST)
+@inner_kernel(error_model="numpy", fastmath=FAST, _nrt=False)
 def load(given: Given, held: Held, order: np.ndarray, position: int, column: int) -> None:
     """Put a column in the slot ``order[position]``, with its products with those before it."""
     columns, slot, n, q = (
@@ -121,14 +121,14 @@ def load(given: Given, held: Held, order: np.ndarray, position: int, column: int
         held.curvature[slot, other] = held.curvature[other, slot] = total
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def factorise(held: Held, order: np.ndarray, first: int, end: int) -> bool:
     """Extend both factors, and say whether the columns are independent."""
     extend(held.curvature, order, first, end, held.factor)
     return extend(held.gram, order, first, end, held.gram_factor)
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def slab_squares(
     gram: np.ndarray, order: np.ndarray, q: int, size: int, theta: np.ndarray
 ) -> float:
@@ -142,7 +142,7 @@ def slab_squares(
     return total
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def log_prior_of(
     given: Given, held: Held, order: np.ndarray, size: int, theta: np.ndarray, x: float
 ) -> float:
@@ -155,7 +155,7 @@ def log_prior_of(
     return total + log_diagonal(held.gram_factor, size)
 
 
-@kernel(error_model="numpy", fastmath=FAST)
+@inner_kernel(error_model="numpy", fastmath=FAST, _nrt=False)
 def _aim(held: Held, order: np.ndarray, common: int, m: int) -> None:
     """The shears and the directions of the m columns that follow the common ones."""
     for j in range(m):
@@ -168,7 +168,7 @@ def _aim(held: Held, order: np.ndarray, common: int, m: int) -> None:
             add_row(held.vectors, order[a], shear[a], direction)
 
 
-@kernel(error_model="numpy", fastmath=FAST)
+@inner_kernel(error_model="numpy", fastmath=FAST, _nrt=False)
 def _approximate(
     given: Given,
     held: Held,
@@ -215,7 +215,7 @@ def _approximate(
     return min(0.005 + 0.2 * skew, 0.5)
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def _log_proposal(e: Expansion, m: int, wide: float, b: np.ndarray) -> float:
     near, far = log_diagonal(e.factor, m), log_diagonal(e.information, m)
     for j in range(m):
@@ -229,7 +229,7 @@ def _log_proposal(e: Expansion, m: int, wide: float, b: np.ndarray) -> float:
     return top + math.log(mixed) - 0.5 * m * math.log(2.0 * math.pi)
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def jump(
     given: Given,
     held: Held,

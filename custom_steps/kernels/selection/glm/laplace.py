@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.dense import (
     extend,
     log_diagonal,
@@ -80,7 +80,7 @@ class Particles(NamedTuple):
     wide_every: int
 
 
-@kernel(forceinline=True)
+@kernel(forceinline=True, _nrt=False)
 def shape_of(response: Response) -> float:
     """r, or 1 in a family that has none."""
     return response.parameters[0] if len(response.parameters) else 1.0
@@ -100,7 +100,7 @@ def with_shape(f: Integrand, log_shape: float) -> tuple[Response, float]:
     return Response(likelihood, parameters, sigma, 0.0), constant
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def _set_g(f: Integrand, e: Expansion, gram: np.ndarray, m: int, x: float) -> None:
     q = len(f.start)
     ridge = 1.0 / (g_at(f.prior, m - q, x) * f.c)
@@ -109,7 +109,7 @@ def _set_g(f: Integrand, e: Expansion, gram: np.ndarray, m: int, x: float) -> No
             e.precision[a, b] = ridge * gram[a, b]
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy")
 def _find_mode(
     f: Integrand, index: np.ndarray, m: int, e: Expansion, point: np.ndarray, least: float
 ) -> tuple[float, float, float]:
@@ -158,7 +158,7 @@ def _find_mode(
     return log_shape, step, value
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def _draw_pair(
     f: Integrand,
     response: Response,

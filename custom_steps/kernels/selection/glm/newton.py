@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.all_rows import add_coupling, fill_terms
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.dense import (
     FAST,
     add_row,
@@ -37,7 +37,7 @@ class Response(NamedTuple):
     effect_precision: float
 
 
-@kernel(error_model="numpy", fastmath=FAST)
+@kernel(error_model="numpy", fastmath=FAST, _nrt=False)
 def evaluate(response: Response, point: np.ndarray) -> float:
     """The log density at a point's η, whose gradient and weight are filled in."""
     likelihood, parameters, sigma, precision = response
@@ -74,7 +74,7 @@ def new_expansion(size: int) -> Expansion:
     return Expansion(v[0], v[1], m[0], v[2], m[1], v[3], m[2], m[3], np.arange(size))
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def log_prior(e: Expansion, m: int, coefficients: np.ndarray) -> float:
     total = 0.0
     for a in range(m):
@@ -85,7 +85,7 @@ def log_prior(e: Expansion, m: int, coefficients: np.ndarray) -> float:
     return total
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def newton_step(e: Expansion, m: int) -> float:
     """Fill in the step and the factor, and return twice the gain that the step promises."""
     for a in range(m):
@@ -100,7 +100,7 @@ def newton_step(e: Expansion, m: int) -> float:
     return decrement
 
 
-@kernel(error_model="numpy", fastmath=FAST)
+@kernel(error_model="numpy", fastmath=FAST, _nrt=False)
 def climb(
     response: Response,
     columns: np.ndarray,
@@ -148,7 +148,7 @@ def climb(
     return value
 
 
-@kernel(error_model="numpy")
+@kernel(error_model="numpy", _nrt=False)
 def place(
     response: Response,
     columns: np.ndarray,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 
 #: The density of x is tabulated from here, in these steps. Linear interpolation errs by 1e-5.
 X_START, X_STEP = -30.0, 0.02
@@ -23,12 +23,12 @@ class GPrior(NamedTuple):
     base_precision: np.ndarray
 
 
-@kernel(forceinline=True)
+@kernel(forceinline=True, _nrt=False)
 def g_at(prior: GPrior, k: int, x: float) -> float:
     return prior.least[k] + (math.exp(x) if len(prior.table) else 0.0)
 
 
-@kernel(forceinline=True)
+@kernel(forceinline=True, _nrt=False)
 def x_log_density(prior: GPrior, k: int, x: float) -> float:
     if not len(prior.table):
         return 0.0
@@ -39,7 +39,7 @@ def x_log_density(prior: GPrior, k: int, x: float) -> float:
     return prior.table[row, node] * (node + 1 - place) + prior.table[row, node + 1] * (place - node)
 
 
-@kernel(error_model="numpy", forceinline=True)
+@inner_kernel(error_model="numpy", forceinline=True, _nrt=False)
 def slab_log_density(prior: GPrior, k: int, x: float, c: float, squares: float) -> float:
     """The log density of x and of k coefficients with β'X'Xβ = ``squares``, less ½ log|X'X|."""
     variance = g_at(prior, k, x) * c

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
 from bayesift.custom_steps.kernels.dense import add_row
 from bayesift.custom_steps.kernels.selection.glm.jumps import (
     CURRENT,
@@ -63,7 +63,7 @@ class Swept(NamedTuple):
     squares: float
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def _flip(
     given: Given,
     held: Held,
@@ -107,7 +107,7 @@ def _flip(
     return log_odds if allowed else -np.inf
 
 
-@kernel()
+@inner_kernel(_nrt=False)
 def _toggle(
     space: Space, gamma: np.ndarray, terms: np.ndarray, count: int, tally: np.ndarray
 ) -> None:
@@ -119,7 +119,7 @@ def _toggle(
             tally[space.parents[i]] += change
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def _record(position: Position, term: int, log_odds: float, share: float) -> None:
     """Count the conditional log odds of being in."""
     softplus = math.log1p(math.exp(-abs(log_odds)))
@@ -129,7 +129,7 @@ def _record(position: Position, term: int, log_odds: float, share: float) -> Non
         position.log_out[term] = max(old, new) + math.log1p(math.exp(-abs(old - new)))
 
 
-@kernel(forceinline=True)
+@inner_kernel(forceinline=True, _nrt=False)
 def _partner(plan: Proposals, row: int, level: float) -> int:
     low, high = plan.starts[row], plan.starts[row + 1] - 1
     while low < high:

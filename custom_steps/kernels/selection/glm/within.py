@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesift.custom_steps.kernels.compiling import kernel
+from bayesift.custom_steps.kernels.compiling import inner_kernel
 from bayesift.custom_steps.kernels.dense import (
     copy,
     row_dot,
@@ -34,7 +34,7 @@ _MOST_LEAPS = 16
 _G_STEPS = 8
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def _settle(
     given: Given, held: Held, point: int, value: float, x: float, log_odds: float, uniform: float
 ) -> float:
@@ -52,7 +52,7 @@ def _settle(
     return chance
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def move_coefficients(given: Given, held: Held, step: float, rng: np.random.Generator) -> float:
     """A Hamiltonian move, whose mass is the typical curvature. Returns its chance of acceptance."""
     order, size, prior, q = held.order, held.counts[SIZE], given.prior, len(given.prior.base_mean)
@@ -93,7 +93,7 @@ def move_coefficients(given: Given, held: Held, step: float, rng: np.random.Gene
     return _settle(given, held, point, value, held.scalars[X], log_odds, rng.random())
 
 
-@kernel(error_model="numpy")
+@inner_kernel(error_model="numpy", _nrt=False)
 def move_g(given: Given, held: Held, rng: np.random.Generator) -> float:
     """Move g with the coefficients in proportion, as separated classes need, and then alone.
 

@@ -13,7 +13,7 @@ from bayesift.inference.jobs import progress, run_jobs
 from bayesift.inference.selection import normalising
 from bayesift.inference.selection.engines.glm_chains import GlmChainsEngine
 from bayesift.inference.selection.engines.importance import Corrected, correct
-from bayesift.inference.selection.engines.screening import Refined, refine, sampling_cost
+from bayesift.inference.selection.engines.screening import SCREENING, Refined, refine, sampling_cost
 from bayesift.inference.selection.posterior import Engine, Posterior, Remarks
 from bayesift.inference.selection.scorers.glm import GlmScorer
 from bayesift.inference.selection.states import Draws, Sample
@@ -75,7 +75,8 @@ class LaplaceEngine(Engine[Correction]):
         """The posterior, unless sampling would be the quicker, or the correction is unreliable."""
         listed = self.problem.listed is not None
         budget = _MOST_OPERATIONS if listed else sampling_cost(self.evidence)
-        posterior = self._within(budget, persist=False)
+        budget -= 0 if listed else SCREENING * 2**self.problem.restricted.log2_count
+        posterior = self._within(budget, persist=False) if budget > 0 else None
         return posterior if posterior and self.record.reliable else None
 
     def _within(self, budget: float, persist: bool) -> Posterior | None:
@@ -101,8 +102,10 @@ class LaplaceEngine(Engine[Correction]):
             if not short > 1 or pairs >= _MOST_PAIRS or hopeless:
                 return found
             # Wide draws tame uneven ratios, and where those are even they only add noise.
-            wide_every = 32 if found.ess > 1.5 * pairs else 6 if found.ess > pairs / 2 else 2
-            pairs = min(int(pairs * max(1.5 * short, 2)), _MOST_PAIRS)
+            wider = 32 if found.ess > 1.5 * pairs else 6 if found.ess > pairs / 2 else 2
+            # Many more of them lower the error by themselves, so it is then measured again.
+            growth = min(1.5 * short, 3) if 4 * wider < wide_every else 1.3 * short
+            pairs, wide_every = min(int(pairs * max(growth, 2)), _MOST_PAIRS), wider
 
     def _posterior(self, refined: Refined, found: Corrected) -> Posterior:
         problem, options, models = self.problem, self.options, refined.models

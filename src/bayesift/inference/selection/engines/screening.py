@@ -25,6 +25,8 @@ _NEAR = 10.0
 _SAMPLED_MODELS = 25_000
 # Each of its sweeps also multiplies every pair of the levels of factors.
 _SWEEPS = 6000
+#: About the operations that it takes to list, screen and rank one model.
+SCREENING = 5000
 
 
 class Refined(NamedTuple):
