@@ -483,10 +483,6 @@ class SelectionFit(Fit[Points]):
         """
         return summary_table(self._under(estimator)._posterior, ci_prob)
 
-    @cached_property
-    def _usual_summary(self) -> pd.DataFrame:
-        return self.summary()
-
     def effect(
         self,
         name: str,

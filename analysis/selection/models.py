@@ -22,8 +22,12 @@ def term_names(problem: Problem, model: np.ndarray) -> tuple[str, ...]:
     return tuple(problem.table.design.terms[i] for i in sorted(numbers))
 
 
-def top_models(posterior: Posterior, n: int) -> pd.DataFrame:
-    """The ``n`` most probable models, with their probabilities, log Bayes factors and R²."""
+def top_models(posterior: Posterior, n: int, least: float = 0.0) -> pd.DataFrame:
+    """The ``n`` most probable models, with their probabilities, log Bayes factors and R².
+
+    If all are less probable than ``least``, their probabilities may be too high, since the further
+    work that finds the total weight of a diffuse posterior is then spared.
+    """
     problem = posterior.problem
     if posterior.engine.method != "mcmc" and min(np.log2(n), problem.restricted.log2_count) > 20:
         raise DataError(f"top_models lists at most {_MOST_TOP:,} models. Ask for fewer.")
@@ -32,8 +36,11 @@ def top_models(posterior: Posterior, n: int) -> pd.DataFrame:
         posterior.scorer.scores(models),
         posterior.scorer.scores(pad([[]])).log_evidence[0],
     )
+    log_total = float(posterior.summaries.log_total)
+    if np.exp(min(scores.log_weight.max() - log_total, 0)) >= least:
+        log_total = posterior.log_total
     # A quadrature's error, or a sampler's, must not leave the probabilities a sum above 1.
-    log_total = max(posterior.log_total, float(log_sum(scores.log_weight)))
+    log_total = max(log_total, float(log_sum(scores.log_weight)))
     columns = {
         "terms": [term_names(problem, model) for model in models],
         "probability": np.exp(np.minimum(scores.log_weight - log_total, 0)),

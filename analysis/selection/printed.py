@@ -17,6 +17,7 @@ from bayesift.analysis.display.printed import (
     probability,
     ratio_from_log,
 )
+from bayesift.analysis.selection.models import top_models
 from bayesift.analysis.selection.printed_effects import (
     adjustment_parts,
     coding_sentences,
@@ -26,10 +27,14 @@ from bayesift.analysis.selection.printed_effects import (
     spline_terms,
 )
 from bayesift.analysis.selection.remarks import on_rows
+from bayesift.analysis.selection.summary import summary_table
 from bayesift.models.selection.model_priors import WIDE_FROM
 
 if TYPE_CHECKING:
     from bayesift.analysis.selection.fit import SelectionFit
+
+# A probability under this is printed as less than 0.001.
+_SHOWN_AS_NIL = 5e-4
 
 
 def printed_summary(fit: SelectionFit, rows: int, models: int) -> PrintedSummary:
@@ -44,7 +49,8 @@ def printed_summary(fit: SelectionFit, rows: int, models: int) -> PrintedSummary
         *spline_terms(design)
     }
     leading, shown = exposures if alone else [], effects_to_show(fit)
-    parts += _coefficients(fit, "The exposure", leading, rows)
+    summary = _summary(fit, rows)
+    parts += _coefficients(fit, summary, "The exposure", leading, rows)
     if not (alone and fit._problem.family.has_scale):
         parts += effect_parts(fit, [pair for pair in shown if pair[0] in exposed])
     parts += [
@@ -56,10 +62,12 @@ def printed_summary(fit: SelectionFit, rows: int, models: int) -> PrintedSummary
         parts += [f"In every model: {listed(fit.always)}.", *fit._confounding_notes]
     parts += [*_sets(fit, rows), *shape_parts(fit, rows)]
     free, forced = (np.setdiff1d(t, leading) for t in (fit._problem.free, fit._problem.forced))
-    parts += _coefficients(fit, "Coefficients, averaged over the models", [-1, *free], rows)
-    parts += _coefficients(fit, "Terms in every model", list(forced), rows - 1)
+    parts += _coefficients(
+        fit, summary, "Coefficients, averaged over the models", [-1, *free], rows
+    )
+    parts += _coefficients(fit, summary, "Terms in every model", list(forced), rows - 1)
     if fit._problem.family.is_ordinal:
-        cuts = fit._usual_summary.tail(len(fit.classes or ()) - 1)
+        cuts = summary.tail(len(fit.classes or ()) - 1)
         parts += coefficient_listing("Cut points, where every column is 0", cuts, rows)
     parts += coding_sentences(design)
     parts += effect_parts(fit, [pair for pair in shown if pair[0] not in exposed])
@@ -113,8 +121,15 @@ def _sets(fit: SelectionFit, rows: int) -> list[str | Listing]:
     return [listing, *[f"credible_sets() has {counted(rest, 'more set')}."] * (rest > 0)]
 
 
+def _summary(fit: SelectionFit, rows: int) -> pd.DataFrame:
+    """``summary()``, but without the intervals of terms too improbable to be among those shown."""
+    ranked = np.sort(np.exp(fit._posterior.summaries.log_in))[::-1]
+    least = ranked[: rows + len(fit.table.design.bends) + 1][-1] - 1e-8
+    return summary_table(fit._posterior, 0.95, least)
+
+
 def _coefficients(
-    fit: SelectionFit, caption: str, terms: Sequence[int], rows: int
+    fit: SelectionFit, summary: pd.DataFrame, caption: str, terms: Sequence[int], rows: int
 ) -> list[str | Listing]:
     """Those of some terms, where −1 is the intercept.
 
@@ -122,7 +137,7 @@ def _coefficients(
     """
     if not len(terms):
         return []
-    design, summary = fit.table.design, fit._usual_summary
+    design = fit.table.design
     owners, splines = np.r_[-1, design.term_of_column], spline_terms(design)
     owners = owners[0 if fit._problem.family.has_intercept else 1 :]
     is_spline, summary = np.isin(owners, splines), summary.iloc[: len(owners)].copy()
@@ -148,7 +163,7 @@ def _ratios(ratio: str, summary: pd.DataFrame) -> list[Listing]:
 
 
 def _models(fit: SelectionFit, count: int) -> Listing:
-    top = fit.top_models(count)
+    top = top_models(fit._posterior, count, least=_SHOWN_AS_NIL)
     caption, skipped = "Most probable models", set(fit.always)
     common = [t for t in top["terms"].iloc[0] if all(t in terms for terms in top["terms"])]
     # Large models differ in a term or two, which the many that they share would hide.

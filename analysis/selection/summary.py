@@ -13,8 +13,11 @@ _ENDS = {"mean": "", "lower": "_lower", "upper": "_upper"}
 _LARGEST_LOG = 700.0
 
 
-def summary_table(posterior: Posterior, ci_prob: float) -> pd.DataFrame:
-    """A row for any intercept, for each column of X, and for each other parameter."""
+def summary_table(posterior: Posterior, ci_prob: float, least: float = 0.0) -> pd.DataFrame:
+    """A row for any intercept, for each column of X, and for each other parameter.
+
+    The intervals of a column whose inclusion is under ``least`` are not worked out.
+    """
     problem, levels, design = posterior.problem, tails(ci_prob), posterior.problem.table.design
 
     def by_column(free: np.ndarray, otherwise: float) -> np.ndarray:
@@ -22,7 +25,7 @@ def summary_table(posterior: Posterior, ci_prob: float) -> pd.DataFrame:
         by_term[problem.free] = free
         return np.r_[otherwise, by_term[design.term_of_column]]
 
-    table = _coefficients(posterior, levels).set_axis(["Intercept", *design.columns])
+    table = _coefficients(posterior, levels, least).set_axis(["Intercept", *design.columns])
     table.insert(0, "inclusion", by_column(np.exp(posterior.summaries.log_in), 1.0))
     factor = np.r_[0.0 if problem.family.has_scale else np.nan, standardising(problem)]
     more = {f"standardised{end}": table[name] * factor + 0.0 for name, end in _ENDS.items()}
@@ -58,12 +61,15 @@ def standardising(problem: Problem) -> np.ndarray:
     return lengths / norm(centred if table.weights is None else centred * np.sqrt(table.weights))
 
 
-def _coefficients(posterior: Posterior, levels: np.ndarray) -> pd.DataFrame:
+def _coefficients(posterior: Posterior, levels: np.ndarray, least: float) -> pd.DataFrame:
     found = posterior.summaries
     size, regression = len(found.mean), posterior.problem.regression
     averaged, given = np.zeros((size, 2)), np.full((size, 2), np.nan)
     variance, positive = found.variance.copy(), np.zeros(size)
+    inclusion = np.r_[np.exp(found.log_in), 1.0][posterior.problem.column_owners]
     for column, slab in posterior.slabs():
+        if inclusion[column] < least:
+            continue
         present = max(found.present[column], 1e-300)
         # With a spike at 0, a level falls in the slab below 0, in the slab above 0, or on 0.
         wanted = np.r_[levels, levels / present, 1 - (1 - levels) / present]

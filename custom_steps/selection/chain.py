@@ -177,13 +177,26 @@ class GammaChain:
             if outcome.finished:
                 self.spent += outcome.work
                 break
-            if outcome.doubted:
-                reflect = True
-            else:
-                evidence.table.extend(scores.wanted)
             # Replaying the same random numbers makes the chain independent of why it stopped.
             rng.bit_generator.state = before
+            if not outcome.doubted:
+                evidence.table.extend(scores.wanted)
+            elif draws > 1:
+                return self._call_by_halves(plan, gamma, rng, draws)
+            reflect |= outcome.doubted
         return new, models[:, : outcome.widest].copy(), sums, outcome
+
+    def _call_by_halves(
+        self, plan: Plan, gamma: np.ndarray, rng: np.random.Generator, draws: int
+    ) -> tuple[np.ndarray, np.ndarray, Sums, SweepReport]:
+        """Reflections take many times as long, so only the draws that raise a doubt get them."""
+        gamma, early, first, one = self._call(plan, gamma, rng, draws // 2)
+        gamma, late, second, other = self._call(plan, gamma, rng, draws - draws // 2)
+        models = np.full((draws, max(one.widest, other.widest)), -1, np.int32)
+        models[: len(early), : one.widest], models[len(early) :, : other.widest] = early, late
+        log_out = np.logaddexp(first.log_out, second.log_out)
+        sums = Sums(first.flipped + second.flipped, log_out, first.swapped + second.swapped)
+        return gamma, models, sums, SweepReport(True, False, models.shape[1], one.work + other.work)
 
     def _draw_listed(self, listed: np.ndarray, rng: np.random.Generator, draws: int) -> Stretch:
         if self._posterior is None or self._posterior.evidence is not self.evidence:
