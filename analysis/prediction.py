@@ -19,6 +19,8 @@ Scale = Literal["response", "link", "original"]
 #: A value for each row, one for all, or the name of a column.
 RowData: TypeAlias = Tabular | Hashable
 _ROWS_A_JOB = 4000
+# Keeps each part's generator apart from those that a fit has for other purposes.
+_LATER_PARTS = 10_000
 
 
 def means_and_intervals(
@@ -38,7 +40,7 @@ def means_and_intervals(
 
     def of_part(first: int) -> np.ndarray:
         rows = np.arange(first, min(first + _ROWS_A_JOB, count))
-        rng = np.random.Generator(responses.observations.rng(2).bit_generator.jumped(first))
+        rng = responses.observations.rng(2 + _LATER_PARTS * first)
         forecasts = responses.forecasts(
             cases.take(rows), None if weights is None else weights[rows]
         )

@@ -153,7 +153,7 @@ def spectra(options: argparse.Namespace) -> None:
     def rows() -> Iterable:
         for name, X, y in cases:
             start = time.perf_counter()
-            str(fit := bs.functional(X, y, random_seed=0, progressbar=False))
+            str(fit := bs.functional(X, y, family="gaussian", random_seed=0, progressbar=False))
             found = {"bayesift": time.perf_counter() - start}
             if not options.alone and r_version("bliss"):
                 grid = np.linspace(0, 1, X.shape[1])

@@ -164,8 +164,8 @@ class Selections(Displayed):
         parts.append(f"findings() has {len(found):,}, and credible_sets() has {sets:,}.")
         if not self._checked:
             parts.append(
-                "Residuals were not checked for bends, outliers or dependence. Print one "
-                "response's whole fit, or pass checks=True."
+                "Residuals were not checked for bends, outliers or dependence. One response's "
+                "whole fit checks them, and so does select_each with checks=True."
             )
         title = f"Variable selection for {counted(len(self), 'response')}"
         return PrintedSummary(title, self.warnings, parts)

@@ -40,12 +40,20 @@ def run_all(
     responses: ManyResponses, analysis: Analysis, checks: bool
 ) -> tuple[list[Answer], Analysis]:
     """The answers, and the analysis with its seed settled, which a resumed run takes over."""
+    import cloudpickle
     import joblib
 
     options, names = analysis.options, responses.Y.columns
-    # The cores and the progress bar change no result.
-    asked = replace(analysis, options=replace(options, cores=None, progressbar=None))
-    key = joblib.hash([version("bayesift"), responses, asked, checks])
+    # The cores and the progress bar change no result. The caller's own classes may be local ones.
+    asked = (
+        analysis.method,
+        analysis.sampler,
+        replace(options, cores=None, progressbar=None),
+        checks,
+    )
+    key = joblib.hash(
+        [version("bayesift"), responses, asked, cloudpickle.dumps(analysis.arguments)]
+    )
     journal = _Journal(resume_path(f"responses-{key}.jsonl"))
     seed, answers = journal.read(int(np.random.default_rng(options.random_seed).integers(2**53)))
     analysis = replace(analysis, options=replace(options, random_seed=seed))
@@ -56,8 +64,8 @@ def run_all(
         while len(some := names[len(answers) : len(answers) + size * workers]):
             start, tables = time.monotonic(), [_table(responses, name) for name in some]
             found = run_jobs(partial(_answer, analysis, checks), tables, workers, parcel=size // 2)
+            journal.add(seed, len(answers), found)
             answers += found
-            journal.add(seed, found)
             advance(len(found))
             size = min(2 * size, most) if time.monotonic() - start < _SECONDS else size
     journal.remove()
@@ -79,8 +87,8 @@ def _answer(analysis: Analysis, checks: bool, table: Table | DataError) -> Answe
         fit = analysis.fit(table)
         sets = tuple((s.terms, s.probability, s.purity) for s in fit._named_sets)
         warnings = tuple(fit.warnings if checks else fit._own_warnings())
-    except (ValueError, ArithmeticError) as error:
-        return Answer(error=str(error))
+    except Exception as error:  # Whatever it is, it must not cost the other responses.
+        return Answer(error=str(error) if isinstance(error, DataError) else repr(error))
     about = fit.family, fit.method, fit.n_obs, fit.converged
     return Answer(fit.inclusion.to_numpy(), sets, *about, warnings)
 
@@ -93,26 +101,33 @@ class _Journal:
 
     def read(self, seed: int) -> tuple[int, list[Answer]]:
         """The seed and the answers of an earlier run, or else this ``seed`` and none."""
-        found = list(self._entries())
-        seed, answers = found[0][0] if found else seed, [answer for _, answer in found]
+        answers: list[Answer] = []
+        # Two runs of one call may have written side by side.
+        for own, position, answer in self._entries():
+            if position == len(answers) and (own == seed or not answers):
+                seed = own
+                answers.append(answer)
         # A line that was cut short must not stay before those to come.
         self.remove()
-        self.add(seed, answers)
+        self.add(seed, 0, answers)
         return seed, answers
 
-    def _entries(self) -> Iterator[tuple[int, Answer]]:
+    def _entries(self) -> Iterator[tuple[int, int, Answer]]:
         with contextlib.suppress(OSError, ValueError), self._path.open(encoding="utf-8") as lines:
-            for seed, inclusion, sets, *about, warnings, error in map(json.loads, lines):
-                found = tuple((tuple(terms), *rest) for terms, *rest in sets)
-                inclusion = None if inclusion is None else np.array(inclusion)
-                yield seed, Answer(inclusion, found, *about, tuple(warnings), error)
+            for seed, position, fields in map(json.loads, lines):
+                inclusion, sets, warnings = (
+                    fields[key] for key in ("inclusion", "sets", "warnings")
+                )
+                fields["inclusion"] = None if inclusion is None else np.array(inclusion)
+                fields["sets"] = tuple((tuple(terms), *rest) for terms, *rest in sets)
+                yield seed, position, Answer(**fields | {"warnings": tuple(warnings)})
 
-    def add(self, seed: int, answers: list[Answer]) -> None:
-        lines = (json.dumps([seed, *answer], default=np.ndarray.tolist) for answer in answers)
+    def add(self, seed: int, first: int, answers: list[Answer]) -> None:
+        entries = ([seed, k, answer._asdict()] for k, answer in enumerate(answers, first))
         with contextlib.suppress(OSError):
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._path.open("a", encoding="utf-8") as file:
-                file.writelines(line + "\n" for line in lines)
+                file.writelines(json.dumps(e, default=np.ndarray.tolist) + "\n" for e in entries)
 
     def remove(self) -> None:
         with contextlib.suppress(OSError):

@@ -158,7 +158,7 @@ class GeneralisedChain(CollapsedChain):
 
     def _truth(self, working: Working) -> Truth:
         nuisance, n = self._nuisance, len(self._y)
-        groups, (_, tau, effects) = nuisance.groups, nuisance.state
+        groups, tau, effects = nuisance.groups, nuisance.state.tau, nuisance.state.effects
         precision = np.full(len(working.response) - n, 1 / self._variance)
         if len(tau):
             sd = np.repeat(tau, np.diff(groups.first)) * working.root_weight[n:]

@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import brentq
 
 import bayesift as bs
+from bayesift.analysis.counts import count_quantiles
+from bayesift.analysis.forecast import Forecast
 from bayesift.models.families import FAMILIES, UnseenEffects
 
 QUIET = {"cores": 1, "random_seed": 1}
@@ -79,3 +81,31 @@ def test_printing_a_grouped_fit_takes_under_a_kilobyte_a_row():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * n
+
+
+@pytest.mark.parametrize("name", ["poisson", "negative-binomial"])
+def test_the_quantiles_of_a_count_are_those_of_the_whole_mixture(name):
+    """The means run from those that are summed to those that are drawn."""
+    rng, levels, family = np.random.default_rng(0), np.array([0.025, 0.975]), FAMILIES[name]
+    eta = np.linspace(-4, 9, 60)[:, None] + rng.normal(0, 0.08, (60, 4000))
+    parameters = rng.gamma(40, 0.05, (len(family.parameters), 4000))
+    forecast = Forecast(family, eta, np.ones(4000), parameters, None)
+    summed = ~np.isnan(count_quantiles(family, eta, parameters, levels)[:, 0])
+    assert 20 < summed.sum() < 50
+    error = np.where(summed, 0.002, 4 * np.sqrt(0.025 / 4000))
+    for level, found in zip(levels, forecast.quantiles(levels, rng).T, strict=True):
+        below, upto = (tail.mean(axis=1) for tail in forecast.tails(found))
+        assert ((below < level + error) & (upto > level - error)).all()
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "negative-binomial"])
+def test_a_row_has_the_same_prediction_among_many_others(family):
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(200, 3)), rng.normal(size=(9000, 3)).clip(-1.5, 1.5)
+    fit = bs.select(X, FAMILIES[family].draw(rng, 1, X[:, 0] / 2, [3.0], 1.0), family=family)
+    np.testing.assert_allclose(fit.predict(new)[::450], fit.predict(new[::450]), rtol=1e-9)
+    drawn = fit.idata.posterior.stack(sample=["chain", "draw"])
+    eta = drawn["intercept"].values + new[:20] @ drawn["beta"].values
+    found = fit.predict(new[:20], scale="link")
+    wanted = np.quantile(eta - eta.mean(axis=1, keepdims=True), [0.025, 0.975], axis=1).T
+    np.testing.assert_allclose(found[["lower", "upper"]].sub(found["mean"], axis=0), wanted)

@@ -473,3 +473,20 @@ def test_curves_take_space_and_covariance(run, option):
     predicted = run("predict fit.nc curves.csv --format csv").csv()
     wanted = bs.load("fit.nc").predict_mean(curves, data.drop(columns="y"))
     assert_allclose(predicted["mean"], wanted, atol=1e-6)
+
+
+def test_many_responses_are_columns_or_a_file(run, survey):
+    survey = survey.assign(id=[f"{i:03}" for i in range(48)], y2=survey["b"] + survey["y"], y3=1)
+    survey.to_csv("wide.csv", index=False)
+    survey[["id", "a", "b", "c"]].to_csv("X.csv", index=False)
+    survey[["y", "id", "y2"]][::-1].to_csv("Y.csv", index=False)
+    wanted = bs.select_each(survey[["a", "b", "c"]], survey[["y", "y2"]])
+    marked = run("select wide.csv --responses Y* --drop site --format json")
+    assert "1 response could not be fitted: y3" in marked.err
+    matched = run("select X.csv --responses Y.csv --id id --format json")
+    for found in marked.json(), matched.json():
+        assert_allclose(pd.DataFrame(found["inclusion"])[["y", "y2"]], wanted.inclusion)
+    table = run("select wide.csv --responses y,y2 --drop site,y3 --format csv").csv()
+    assert_allclose(table[["a", "b", "c"]].T, wanted.inclusion)
+    assert "2 responses" in run("select X.csv --responses Y.csv --id id").out
+    assert "with --id" in run("select X.csv --responses Y.csv").err

@@ -242,3 +242,12 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         with pytest.raises(bs.DataError, match="No Dask scheduler answers"), on_cluster(address):
             pass
+
+
+def test_many_responses_give_the_same_answers_on_a_cluster(client):
+    X, y = simulate(0, n=60, p=6)
+    each = partial(bs.select_each, X, np.c_[y, y[::-1], -y], method="mcmc", random_seed=1)
+    with joblib.parallel_config(backend="dask"):
+        there = each()
+    with joblib.parallel_config(backend="threading"):
+        assert_frame_equal(there.inclusion, each().inclusion)

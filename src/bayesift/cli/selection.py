@@ -23,6 +23,10 @@ def select(
     response: Annotated[
         str | None, Option(metavar="NAME", help="The column to explain by all the others.")
     ] = None,
+    responses: Annotated[
+        list[str] | None,
+        Option(metavar="NAMES", help="Explain each of many: columns, such as 'gene*', or a file."),
+    ] = None,
     formula: Annotated[str | None, Option(help="Such as 'y ~ a * b + log(c)'.")] = None,
     form: shared.Format = OutputForm.table,
     report: shared.Report = None,
@@ -79,8 +83,10 @@ def select(
     reading: shared.Reading,
 ) -> None:
     """Find which columns of a file explain a response."""
-    if (response is None) == (formula is None):
-        raise DataError("Give either --response NAME or --formula TEXT.")
+    if [response, responses or None, formula].count(None) != 2:
+        raise DataError("Give either --response NAME or --formula TEXT, or else --responses NAMES.")
+    if responses and (report or save or order or keep):
+        raise DataError("--report, --save, --order and --keep are for one response.")
     import bayesift
     from bayesift.cli import output
     from bayesift.cli.covariance import covariance_argument, covariance_column
@@ -110,6 +116,7 @@ def select(
         *(factor or ()),
         *split_names(factor),
         *label_names(rows),
+        *([label] if responses and label else []),
         *covariance_column(covariance),
     ]
     data = read_file(file, dialect, text)
@@ -147,10 +154,18 @@ def select(
     options["auxiliary"] = helpers = columns(data, auxiliary, "--auxiliary")
     data.check(helpers)
     needed = [*role_columns, *helpers, *filter(None, [options.get("weights")])]
+    options |= arguments | {"dropna": dropna, "impute": impute}
+    if responses:
+        from bayesift.cli.each import explain_each, take_responses
+
+        unused = [name for name in (*dropped, *data.labels) if name not in needed]
+        Y = take_responses(data, responses, label, dialect)
+        explain_each(data, Y, unused, needed, options, scheduler, form)
+        return
     X, y = _arguments(data, response, formula, needed, dropped, kept)
     output.tell(data.notes)
     with output.fitting(scheduler):
-        fit = bayesift.select(X, y, dropna=dropna, impute=impute, **arguments, **options)
+        fit = bayesift.select(X, y, **options)
     output.write_outputs(fit, report, save)
     _print(fit, form, top)
 

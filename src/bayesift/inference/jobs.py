@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import TypeVar
@@ -94,7 +94,7 @@ def run_jobs(
         watch.stopped = True
 
 
-def in_threads(calls: list[Callable[[], Result]], workers: int) -> list[Result]:
+def in_threads(calls: Sequence[Callable[[], Result]], workers: int) -> list[Result]:
     """The result of each call, in order, from threads of this process with one of BLAS each.
 
     joblib's own threads are polled every 10 ms, which is much of a small fit.

@@ -27,7 +27,7 @@ def smallest_p(name, wrong=False):
         shift = effects[GROUPS[0].codes] + effects[3 + GROUPS[1].codes]
         y = family.draw(rng, 1, eta + shift, own, sigma)
         chain = Nuisance(family, family.likelihood(y, Rows()), GROUPS, rng)
-        for array, values in zip(chain.state, ([*own, sigma], tau, effects), strict=True):
+        for array, values in zip(chain.state[:3], ([*own, sigma], tau, effects), strict=True):
             array[:] = values
         for _ in range(3):
             chain.update(eta + 3 * wrong, rng, 2 * PRIOR_A, 2 * PRIOR_B)
@@ -50,3 +50,25 @@ def test_updates_leave_the_joint_distribution_unchanged(name):
 
 def test_updates_given_a_wrong_predictor_do_not():
     assert smallest_p("student", wrong=True) < 1e-6
+
+
+@pytest.mark.parametrize("name", ["bernoulli", "poisson", "student"])
+@pytest.mark.parametrize("wrong", [False, True])
+def test_newton_steps_leave_the_effects_of_many_groups_as_they_were_drawn(name, wrong):
+    family, rng, codes = FAMILIES[name], np.random.default_rng(0), np.arange(60_000) % 20_000
+    effects, own = rng.normal(0, 1.5, 20_000), [4.0] * len(family.parameters)
+    y = family.draw(rng, 1, effects[codes] - 0.5, own, 1.0)
+    groups = [Grouping("a", pd.RangeIndex(20_000), codes)]
+    chain = Nuisance(family, family.likelihood(y, Rows()), groups, rng)
+    for array, values in zip(chain.state[:3], ([*own, 1.0], 1.5, effects), strict=True):
+        array[:] = values
+    for _ in range(8):
+        chain.update(np.full(len(y), -0.5 + 0.3 * wrong), rng)
+    moved = chain.state.effects
+    assert np.corrcoef(moved, effects)[0, 1] < 0.95
+    # Joint with the response: the mean effect of the groups of each total is what it was.
+    gaps = pd.Series(moved - effects).groupby(pd.qcut(np.bincount(codes, y), 4, duplicates="drop"))
+    fits = (gaps.mean().abs() < 4 * gaps.sem()).all() and abs(
+        moved.std() / effects.std() - 1
+    ) < 0.04
+    assert fits != wrong
