@@ -21,7 +21,8 @@ def count_quantiles(
     if type(family).row_formula not in (POISSON, NEGATIVE_BINOMIAL):
         return found
     taken = np.linspace(0, eta.shape[1] - 1, _DRAWS).astype(int)
-    spread = 1 / parameters[0, taken] if len(parameters) else np.full(_DRAWS, 1e-12)
+    spreads = 1 / parameters[0] if len(parameters) else np.full(eta.shape[1], 1e-12)
+    spread = spreads[taken] * spreads.mean() / spreads[taken].mean()
     mean, some = eta.mean(axis=1), eta[:, taken]
     variance = np.maximum(np.einsum("is,is->i", eta, eta) / eta.shape[1] - mean**2, 0)
     centre = np.exp(mean.clip(-100, 100))

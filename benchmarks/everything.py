@@ -31,7 +31,9 @@ from bayesift.analysis.report import report
 from bayesift.cli.app import main as command_line
 
 FAMILIES = ("gaussian", "student", "bernoulli", "binomial", "poisson", "negative-binomial")
-CASES = {"select": (*FAMILIES, "grouped", "wide"), "functional": (*FAMILIES, "grouped")}
+FAMILIES += ("ordinal", "cox")
+NOISES = ("grouped", "space", "related")
+CASES = {"select": (*FAMILIES, *NOISES, "imputed", "wide"), "functional": (*FAMILIES, *NOISES)}
 SIZES = ("small", "usual", "tenfold")
 #: Rows and columns at each size.
 SHAPES = {
@@ -52,27 +54,40 @@ class Case:
     family: str
     X: pd.DataFrame
     y: np.ndarray
-    #: The trials or the groups, if there are any.
-    rows: dict[str, np.ndarray]
+    #: The trials, events, groups, places or covariance, if there are any.
+    rows: dict[str, Any]
     sampling: dict[str, int]
     folder: Path
     fit: Any = None
 
     @property
     def table(self) -> pd.DataFrame:
-        return self.X.assign(y=self.y, **self.rows)
+        table = self.X.assign(y=self.y)
+        for name, value in self.rows.items():
+            if name == "covariance":
+                table = table.reset_index(names="species")
+            else:
+                table = table.join(value) if name == "space" else table.assign(**{name: value})
+        return table
+
+    @property
+    def impute(self) -> dict[str, bool]:
+        return {"impute": True} if self.X.isna().any(axis=None) else {}
 
     @property
     def options(self) -> dict[str, Any]:
-        return {"family": self.family, "random_seed": 0, "progressbar": False, **self.sampling}
+        quiet = {"random_seed": 0, "progressbar": False}
+        return {"family": self.family, **quiet, **self.sampling, **self.impute}
 
     def arrays(self) -> None:
         self.fit = getattr(bs, self.method)(self.X, self.y, **self.rows, **self.options)
 
     def formula(self) -> None:
-        trials = {"trials": "trials"} if "trials" in self.rows else {}
-        formula = "y ~ ." + " + (1 | groups)" * ("groups" in self.rows)
-        bs.select(formula, self.table, **trials, **self.options)
+        given = {name: name for name in ("trials", "event") if name in self.rows}
+        given |= {name: self.rows[name] for name in ["covariance"] if name in self.rows}
+        terms = {"groups": " + (1 | groups)", "space": " + space(east, north)"}
+        formula = "y ~ ." + "".join(terms.get(name, "") for name in self.rows)
+        bs.select(formula, self.table, **given, **self.options)
 
     def pymc(self) -> None:
         import pymc as pm
@@ -85,7 +100,7 @@ class Case:
         from bayesift import estimators
 
         name = "Selection" if self.method == "select" else "Functional"
-        options = {"random_state": 0, **self.sampling}
+        options = {"random_state": 0, **self.sampling, **self.impute}
         if self.family == "bernoulli":
             estimator = getattr(estimators, f"{name}Classifier")(**options)
         else:
@@ -97,8 +112,10 @@ class Case:
         words = [self.method, str(self.folder / "data.csv"), "--response", "y"]
         for flag, value in {"family": self.family, "seed": 0, **self.sampling}.items():
             words += [f"--{flag}", str(value)]
+        values = {"space": "east,north", "covariance": str(self.folder / "covariance.csv")}
         for name in self.rows:
-            words += [f"--{name.replace('groups', 'group')}", name]
+            words += [f"--{name.replace('groups', 'group')}", values.get(name, name)]
+        words += [f"--{name}" for name in self.impute]
         said = io.StringIO()
         try:
             with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(said):
@@ -115,12 +132,13 @@ class Case:
 
     def jobs(self) -> dict[str, Callable[[], object]]:
         selects, path = self.method == "select", self.folder / "fit.nc"
+        known = {k: v for k, v in self.rows.items() if k not in ("event", "covariance")}
         jobs = {
             "fit, arrays": self.arrays,
             "summary": lambda: self.fit.summary(),
             "sets or windows": lambda: self.fit.credible_sets() if selects else self.fit.windows(),
             "print": lambda: repr(self.fit),
-            "predict": lambda: self.fit.predict(self.X, **self.rows),
+            "predict": lambda: self.fit.predict(self.X, **known),
             "idata": lambda: self.fit.idata,
             "plot": self.plot,
             "report": lambda: report(self.fit),
@@ -135,8 +153,10 @@ class Case:
         }
         if not selects:
             del jobs["formula"]
-        if "trials" in self.rows:
+        if self.rows.keys() - {"groups"}:
             del jobs["scikit-learn"]
+        if self.impute:
+            del jobs["pm.sample"]
         return jobs
 
 
@@ -155,12 +175,27 @@ def simulate(method: str, name: str, size: str, draws: int, folder: Path) -> Cas
     if name == "grouped":
         rows["groups"] = np.arange(n) // 6
         eta = eta + rng.normal(size=n)[rows["groups"]]
+    if name in ("space", "related"):  # Three rows share each place, or each label.
+        xy, site = rng.random((n // 3 + 1, 2)), np.arange(n) // 3
+        K = np.exp(-np.linalg.norm(xy[:, None] - xy, axis=2) / 0.2)
+        eta = eta + (np.linalg.cholesky(K) @ rng.normal(size=len(K)))[site]
+        rows["space"] = pd.DataFrame(xy[site], columns=["east", "north"])
+    if name == "related":
+        labels = pd.Index([f"s{k}" for k in range(len(K))])
+        X, rows = X.set_axis(labels[site]), {"covariance": pd.DataFrame(K, labels, labels)}
+        rows["covariance"].to_csv(folder / "covariance.csv")
+    if name == "imputed":
+        X.iloc[:, :3] = X.iloc[:, :3].mask(rng.random((n, 3)) < 0.15)
+    if name == "cox":
+        rows["event"] = 1 * (rng.random(n) < 0.7)
     if name == "binomial":
         rows["trials"] = rng.integers(2, 12, n)
     responses = {
         "student": lambda: eta + rng.standard_t(3, n),
         "bernoulli": lambda: rng.binomial(1, expit(1.5 * eta)),
         "binomial": lambda: rng.binomial(rows["trials"], expit(eta)),
+        "ordinal": lambda: 1 + np.digitize(rng.logistic(eta), [-1, 0, 1.5]),
+        "cox": lambda: rng.exponential(np.exp(-eta)),
         "poisson": lambda: rng.poisson(np.exp(eta)),
         "negative-binomial": lambda: rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, n)),
     }

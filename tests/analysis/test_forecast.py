@@ -104,8 +104,8 @@ def test_a_row_has_the_same_prediction_among_many_others(family):
     X, new = rng.normal(size=(200, 3)), rng.normal(size=(9000, 3)).clip(-1.5, 1.5)
     fit = bs.select(X, FAMILIES[family].draw(rng, 1, X[:, 0] / 2, [3.0], 1.0), family=family)
     np.testing.assert_allclose(fit.predict(new)[::450], fit.predict(new[::450]), rtol=1e-9)
-    drawn = fit.idata.posterior.stack(sample=["chain", "draw"])
-    eta = drawn["intercept"].values + new[:20] @ drawn["beta"].values
+    drawn = fit.idata.posterior
+    eta = drawn["intercept"].values.ravel() + new[:20] @ np.concatenate(drawn["beta"].values).T
     found = fit.predict(new[:20], scale="link")
     wanted = np.quantile(eta - eta.mean(axis=1, keepdims=True), [0.025, 0.975], axis=1).T
     np.testing.assert_allclose(found[["lower", "upper"]].sub(found["mean"], axis=0), wanted)

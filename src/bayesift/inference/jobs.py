@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ThreadPoolExecutor, wait
 from functools import partial
 from typing import TypeVar
 
@@ -103,8 +103,12 @@ def in_threads(calls: Sequence[Callable[[], Result]], workers: int) -> list[Resu
     try:
         with one_blas_thread():
             futures = [pool.submit(call) for call in calls]
-            for future in as_completed(futures):
-                future.result()
+            waiting = set(futures)
+            while waiting:
+                # A wait without a limit would not hear Ctrl-C that another thread receives.
+                done, waiting = wait(waiting, 0.02, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
         return [future.result() for future in futures]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -13,7 +13,6 @@ from plain_selection import simulate
 import bayesift as bs
 from bayesift.custom_steps.kernels.selection import state as kernel
 from bayesift.custom_steps.kernels.selection.score import score_models
-from bayesift.custom_steps.selection import chain as chain_module
 from bayesift.custom_steps.selection import chain as selection_chain
 from bayesift.custom_steps.selection import tuning as selection_tuning
 from bayesift.custom_steps.selection.chain import GammaChain
@@ -156,13 +155,13 @@ def test_a_doubt_in_one_draw_changes_no_other(monkeypatch):
     """The kernel is made to doubt every call that makes several draws."""
     X = np.random.default_rng(0).normal(size=(60, 40))
     call = partial(bs.select, X, X[:, 0] + X[::-1, 1], random_seed=0, draws=100, tune=50)
-    plain, run = call(), chain_module.run
+    plain, run = call(), selection_chain.run
 
     def doubting(gram, reflect, space, scores, plan, gamma, models, sums, rng):
         report = run(gram, reflect, space, scores, plan, gamma, models, sums, rng)
         return report._replace(finished=False, doubted=True) if len(models) > 1 else report
 
-    monkeypatch.setattr(chain_module, "run", doubting)
+    monkeypatch.setattr(selection_chain, "run", doubting)
     halved = call()
     np.testing.assert_allclose(halved.inclusion, plain.inclusion, atol=1e-9)
     np.testing.assert_allclose(halved.inclusion_log_bf, plain.inclusion_log_bf, atol=1e-6)

@@ -159,7 +159,7 @@ def test_the_lattice_finds_a_second_peak(second):
             [-0.5 * (theta[0] / 0.02) ** 2, second - 0.5 * ((theta[0] - 2) / 0.03) ** 2]
         )
 
-    rule = lattice.cover(f, *lattice.fit_lattice(f, np.array([0.1])))
+    rule = lattice.cover(f, *lattice.fit_lattice(f, np.array([0.1]), np.array([False])))
     wanted = np.log(np.sqrt(2 * np.pi) * np.array([0.02, 0.03])) + np.array([0, second])
     assert_allclose(special.logsumexp(rule.logs), special.logsumexp(wanted), atol=1e-5)
     assert_allclose(lattice.log_integrals(f, rule.lattice), wanted, atol=1e-5)

@@ -31,7 +31,8 @@ from bayesift.models.selection.glm import glm_target
 _ERROR, _ESS = 0.0015, 4000
 # With a smaller share of effective draws, the ratios are too uneven for the error to be known.
 _EFFICIENCY = 0.15
-_PAIRS, _MOST_PAIRS = 2400, 2**17
+# The first sample is smaller where rows are many, since its ratios are then more even.
+_PAIRS, _PAIRS_OF_MANY_ROWS, _MANY_ROWS, _MOST_PAIRS = 2**12, 2400, 400, 2**17
 # When this method is asked for by name, it may take some minutes.
 _MOST_OPERATIONS = 4e12
 # Up to so many rows times columns, and 2 to the so many models, it needs no progress bar.
@@ -93,7 +94,8 @@ class LaplaceEngine(Engine[Correction]):
         """Grow the importance sample. Unless it is to ``persist``, give up where that is slow."""
         log_weight = refined.log_evidence + log_prior_of(self.problem.space, refined.models)
         log_weight -= log_sum(log_weight)
-        pairs, wide_every = max(_PAIRS, self.options.chains * self.options.draws * 3 // 5), 64
+        first = _PAIRS_OF_MANY_ROWS if self.problem.table.n_obs > _MANY_ROWS else _PAIRS
+        pairs, wide_every = max(first, self.options.chains * self.options.draws * 3 // 5), 64
         workers = self.options.workers
         while True:
             found = correct(self.evidence, refined, log_weight, pairs, wide_every, workers)
