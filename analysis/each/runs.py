@@ -90,7 +90,8 @@ def _answer(analysis: Analysis, checks: bool, table: Table | DataError) -> Answe
     except Exception as error:  # Whatever it is, it must not cost the other responses.
         return Answer(error=str(error) if isinstance(error, DataError) else repr(error))
     about = fit.family, fit.method, fit.n_obs, fit.converged
-    return Answer(fit.inclusion.to_numpy(), sets, *about, warnings)
+    inclusion = fit._problem.by_term(np.exp(fit._posterior.summaries.log_in), 1.0)
+    return Answer(inclusion, sets, *about, warnings)
 
 
 class _Journal:

@@ -109,9 +109,7 @@ class SelectionFit(Fit[Points]):
 
     def _by_term(self, free: np.ndarray, forced: float, name: str) -> pd.Series:
         """A Series over all terms, from the candidates' values and one for the forced-in terms."""
-        values = np.full(len(self.table.design.terms), forced)
-        values[self._problem.free] = free
-        return pd.Series(values, self._terms.copy(), name=name)
+        return pd.Series(self._problem.by_term(free, forced), self._terms.copy(), name=name)
 
     @cached_property
     def _terms(self) -> pd.Index:

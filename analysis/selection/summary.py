@@ -21,9 +21,7 @@ def summary_table(posterior: Posterior, ci_prob: float, least: float = 0.0) -> p
     problem, levels, design = posterior.problem, tails(ci_prob), posterior.problem.table.design
 
     def by_column(free: np.ndarray, otherwise: float) -> np.ndarray:
-        by_term = np.full(len(design.terms), otherwise)
-        by_term[problem.free] = free
-        return np.r_[otherwise, by_term[design.term_of_column]]
+        return np.r_[otherwise, problem.by_term(free, otherwise)[design.term_of_column]]
 
     table = _coefficients(posterior, levels, least).set_axis(["Intercept", *design.columns])
     table.insert(0, "inclusion", by_column(np.exp(posterior.summaries.log_in), 1.0))

@@ -129,6 +129,12 @@ class Problem:
         np.put_along_axis(dense, places[members], values, axis=-1)
         return dense[..., :-1]
 
+    def by_term(self, free: np.ndarray, forced: float) -> np.ndarray:
+        """A value for each of the design's terms, from the candidates' and one for the others."""
+        values = np.full(len(self.table.design.terms), forced)
+        values[self.free] = free
+        return values
+
     def in_data_order(self, scaled: np.ndarray, *, spread: bool = False) -> np.ndarray:
         """A value for each of the kernels' columns, in the data's order and units.
 

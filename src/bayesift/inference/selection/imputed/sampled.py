@@ -35,6 +35,8 @@ from bayesift.models.selection.problem import Problem
 _TABLE_WORK, _CELL_WORK, _VARIABLE_WORK = 2e6, 40, 2e4
 # The tables that lead to the fit's own.
 _PILOT = 60
+# Fewer kept tables may disagree by chance, however far apart they are.
+_ENOUGH_TABLES = 64
 
 
 class _Kept(NamedTuple):
@@ -57,7 +59,9 @@ class _ImputingSampler(Sampler[_Kept]):
     def repaired(self, run: ModelRun[_Kept]) -> Self | None:
         """More effort if the chains agree on the model, but not on the cells or the parameters."""
         r_hats = np.r_[diagnosed(self.model, _histories(run)), _parameter_r_hats(run)]
-        if np.nanmax(r_hats) <= R_HAT_LIMIT or run.allowance < 3:
+        tables = run.options.chains * run.options.draws // DRAWS_PER_TABLE
+        futile = self.effort > 1 and tables < _ENOUGH_TABLES
+        if np.nanmax(r_hats) <= R_HAT_LIMIT or run.allowance < 3 or futile:
             return None
         return replace(self, starts=run.ends, effort=self.effort * 3)
 
