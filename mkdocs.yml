@@ -41,6 +41,7 @@ nav:
       - priors.md
       - wide.md
       - fine-mapping.md
+      - many.md
   - Functional regression:
       - functional.md
       - curves.md

@@ -1,6 +1,6 @@
 """Time variable selection for binary and count responses, beside BAS's bas.glm and millipede.
 
-python benchmarks/selection_families.py [enumeration] [efficiency] [large] [groups] [sites] [rare]
+python benchmarks/selection_families.py [efficiency] [large] [groups] [sites] [rare]
 
 Each figure is given in elapsed seconds and in processor seconds, which count every core.
 """
@@ -23,13 +23,6 @@ import bayesift as bs
 EFFECTS = np.array([1, -1, 0.8, -0.8, 0.6, -0.6, 0.5, -0.4, 0.3, 0.2])
 BAS_ITERATIONS, MILLIPEDE_ITERATIONS = 10_000, 1000
 
-ENUMERATE = """
-data <- data.frame(y = y, X)
-taken <- system.time(fit <- BAS::bas.glm(y ~ ., data = data, family = binomial(),
-  method = "deterministic", n.models = 2^ncol(X)))
-put("seconds", c(taken[["elapsed"]], taken[["user.self"]]))
-put("inclusion", fit$probne0[-1])
-"""
 # It starts at the true model, and so is spared a burn-in.
 SAMPLE = """
 data <- data.frame(y = y, X)
@@ -105,20 +98,6 @@ def warm_up(*data: Any, **options: Any) -> None:
 
 def shown(pair: np.ndarray, form: str = ".2f") -> str:
     return f"{pair[0]:{form}} elapsed, {pair[1]:{form}} processor"
-
-
-def enumeration(options: argparse.Namespace) -> None:
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((500, 15))
-    y = 1.0 * (rng.random(500) < expit(X[:, :5] @ [1, -0.7, 0.5, 0.3, 0.2]))
-    runs = [timed(X, y) for _ in range(4)]
-    fit, ours = runs[0][0], np.median([seconds for _, seconds in runs[1:]], axis=0)
-    print(f"All logistic models, p = 15, n = 500, by {fit.method}: {shown(ours)}")
-    if r_version("BAS"):
-        theirs = run_r(ENUMERATE, X=X, y=y)
-        ratio, gap = theirs["seconds"] / ours, np.abs(theirs["inclusion"] - fit.inclusion).max()
-        print(f"  bas.glm: {shown(theirs['seconds'])}; its own prior's inclusion within {gap:.3f}")
-        print(f"  ratio {shown(ratio, '.0f')}; target 50: {verdict(ratio[0] >= 50)}")
 
 
 def cost(seconds: Any, inclusion: Any) -> np.ndarray:
@@ -221,6 +200,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--millipede", default=sys.executable, help="a Python that has millipede")
-    arguments, parts = chosen_parts(parser, enumeration, efficiency, large, groups, sites, rare)
+    arguments, parts = chosen_parts(parser, efficiency, large, groups, sites, rare)
     for part in parts:
         part(arguments)

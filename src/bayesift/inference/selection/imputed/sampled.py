@@ -59,19 +59,22 @@ class _ImputingSampler(Sampler[_Kept]):
     def repaired(self, run: ModelRun[_Kept]) -> Self | None:
         """More effort if the chains agree on the model, but not on the cells or the parameters."""
         r_hats = np.r_[diagnosed(self.model, _histories(run)), _parameter_r_hats(run)]
-        tables = run.options.chains * run.options.draws // DRAWS_PER_TABLE
-        futile = self.effort > 1 and tables < _ENOUGH_TABLES
-        if np.nanmax(r_hats) <= R_HAT_LIMIT or run.allowance < 3 or futile:
+        if np.nanmax(r_hats) <= R_HAT_LIMIT or run.allowance < 3 or self._needs_more_draws(run):
             return None
         return replace(self, starts=run.ends, effort=self.effort * 3)
 
     def multiple(self, run: ModelRun[_Kept], wanted: float) -> int:
         """Tables are dear, so the chains run again only if the fit would warn, and no further."""
         r_hat, mcse = run.diagnosis()
-        if r_hat <= R_HAT_LIMIT and mcse <= MCSE_LIMIT:
+        if (r_hat <= R_HAT_LIMIT and mcse <= MCSE_LIMIT) or self._needs_more_draws(run):
             return 0
         more = int(min(np.ceil(2 * max(mcse / MCSE_LIMIT, 1) ** 2), wanted, run.allowance))
         return more if more >= 2 else 0
+
+    def _needs_more_draws(self, run: ModelRun[_Kept]) -> bool:
+        """Whether so few tables are kept that, having spaced them out once, more would not help."""
+        tables = run.options.chains * run.options.draws // DRAWS_PER_TABLE
+        return self.effort > 1 and tables < _ENOUGH_TABLES
 
 
 class _Chain:
