@@ -47,7 +47,7 @@ def on_page_markdown(markdown, page, **_):
     markdown = re.sub(
         r"\]\((?:\.\./)?notebooks/?\)", f"](notebooks/{NOTEBOOKS[0].stem}.md)", markdown
     )
-    return markdown.replace("](../README.md", "](index.md")
+    return markdown.replace("](../README.md", "](index.md").replace("](../docs/", "](../")
 
 
 def on_page_content(html, **_):

@@ -11,6 +11,7 @@ from scipy import special, stats
 import bayesift as bs
 from bayesift.inference.convergence import convergence
 from bayesift.inference.imputation import completion, history, response
+from bayesift.inference.selection.imputed import sampled
 from bayesift.models.imputation.regressions import polya_gamma
 from bayesift.models.imputation.unequal import UnequalNoise
 from bayesift.models.selection.imputed import CoefficientPrior
@@ -291,3 +292,22 @@ def test_covariates_beside_idle_curves_have_the_posterior_of_a_selection(family,
     found, expected = (fit.summary().loc[["x", "z"]] for fit in (curves, chosen))
     assert ((found["mean"] - expected["mean"]).abs() < 0.25 * expected["sd"]).all()
     np.testing.assert_allclose(found["sd"], expected["sd"], rtol=0.15)
+
+
+def test_a_short_run_spaces_its_tables_out_only_once(monkeypatch):
+    efforts, chain = set(), sampled._ImputingSampler.chain
+
+    def noting(sampler, *given):
+        efforts.add(sampler.effort)
+        return chain(sampler, *given)
+
+    monkeypatch.setattr(sampled._ImputingSampler, "chain", noting)
+    # No run is precise enough.
+    monkeypatch.setattr(sampled, "MCSE_LIMIT", 1e-4)
+    monkeypatch.setattr("bayesift.inference.chains._MCSE", 1e-4)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 3))
+    y = 0.3 * X[:, 0] + rng.normal(size=60)
+    X[:20, 0] = np.nan
+    bs.select(X, y, family="gaussian", impute=True, draws=250, tune=20, chains=2, random_seed=0)
+    assert len(efforts) == 2
