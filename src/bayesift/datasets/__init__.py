@@ -134,3 +134,20 @@ def meuse() -> pd.DataFrame:
         A fresh copy of the 155 rows.
     """
     return _read("meuse.csv").astype({"flooding": "category", "soil": "category"})
+
+
+def rainfall() -> pd.DataFrame:
+    """Australia's yearly rain and the monthly Southern Oscillation Index, from 1900 to 2005.
+
+    - ``east`` and ``north``: the year's rain over that part of the country, in mm
+    - ``Jan`` to ``Dec``: the index, a standardised difference in air pressure between Tahiti and
+      Darwin. It is low during El Niño
+
+    From the Australian Bureau of Meteorology, and ``bomsoi`` in R's DAAG.
+
+    Returns
+    -------
+    DataFrame
+        A fresh copy of the 106 rows, indexed by ``year``.
+    """
+    return _read("rainfall.csv").set_index("year")
