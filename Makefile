@@ -21,9 +21,10 @@ lint: $(VENV)/.dev
 	PYTHONPATH=src $(BIN)/lint-imports
 
 examples: $(VENV)/.docs
-	$(BIN)/python .ci/examples.py
+	$(BIN)/python .ci/docstrings.py
 	$(BIN)/python notebooks/execute.py
 
+# Building the site runs the examples of the README and the manual.
 site: $(VENV)/.docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict
 

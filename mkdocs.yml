@@ -3,7 +3,7 @@ site_description: Bayesian variable selection and sparse functional regression
 theme:
   name: material
   font: false
-  features: [navigation.sections, content.code.copy]
+  features: [navigation.tabs, navigation.sections, content.code.copy]
 markdown_extensions:
   - tables
   - pymdownx.superfences
@@ -24,7 +24,6 @@ plugins:
             merge_init_into_class: true
             inherited_members: true
             filters: ["!^_"]
-# The hook makes the home page, the notebooks' pages and the API reference.
 hooks: [docs/site_hook.py]
 exclude_docs: |
   *.py
@@ -34,45 +33,47 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - Variable selection:
-      - selection.md
-      - data.md
-      - effects.md
-      - priors.md
-      - wide.md
-      - fine-mapping.md
-      - many.md
-  - Functional regression:
-      - functional.md
-      - curves.md
-      - covariates.md
-      - spectra.md
-      - seasons.md
-  - Both methods:
-      - families.md
-      - survival.md
-      - missing.md
-      - unequal-noise.md
-      - groups.md
-      - neighbours.md
-  - Results:
-      - checking.md
-      - plots.md
-      - saving.md
-  - PyMC:
-      - pymc.md
-      - steps.md
+  - Start here: start.md
+  - Guides:
+      - Variable selection:
+          - guides/selection.md
+          - guides/priors.md
+          - guides/effects.md
+          - guides/wide.md
+          - guides/fine-mapping.md
+          - guides/many.md
+      - Functional regression:
+          - guides/functional.md
+          - guides/spectra.md
+          - guides/seasons.md
+          - guides/covariates.md
+      - Kinds of data:
+          - guides/families.md
+          - guides/survival.md
+          - guides/missing.md
+          - guides/unequal-noise.md
+          - guides/groups.md
+          - guides/neighbours.md
+      - Results:
+          - guides/checking.md
+          - guides/plots.md
+          - guides/studies.md
+      - Other tools:
+          - guides/pymc.md
+          - guides/steps.md
+          - guides/scikit-learn.md
+          - guides/extending.md
   - Reference:
-      - command-line.md
-      - scikit-learn.md
-      - cluster.md
-      - from-r.md
-      - selection-method.md
-      - functional-method.md
-      - architecture.md
+      - reference/data.md
+      - reference/curves.md
+      - reference/command-line.md
+      - reference/pymc-variables.md
+      - reference/saving.md
+      - reference/cluster.md
+      - reference/from-r.md
+      - reference/selection-method.md
+      - reference/functional-method.md
+      - reference/architecture.md
   - Evidence:
-      - speed.md
-      - selection-benchmarks.md
-      - functional-benchmarks.md
-      - studies.md
-      - calibration.md
+      - evidence/speed.md
+      - evidence/accuracy.md

@@ -1,10 +1,11 @@
-"""The site's generated pages: the README as home, the notebooks, and the API reference."""
+"""What the site generates: the examples' outputs, the home page, notebooks and API reference."""
 
 import ast
 import re
 from pathlib import Path
 
 import nbformat
+from examples import with_outputs
 from mkdocs.plugins import event_priority
 from mkdocs.structure.files import File
 from nbconvert import MarkdownExporter
@@ -26,13 +27,20 @@ NAMESPACES = {
 @event_priority(100)
 def on_config(config):
     """Add the generated pages to the navigation."""
-    config.nav.insert(1, {"Notebooks": [f"notebooks/{path.stem}.md" for path in NOTEBOOKS]})
-    config.nav.append({"API reference": [f"reference/{name}.md" for name in NAMESPACES]})
+    sections = {name: pages for entry in config.nav[1:] for name, pages in entry.items()}
+    sections["Guides"].append({"Notebooks": [f"notebooks/{path.stem}.md" for path in NOTEBOOKS]})
+    sections["Reference"].append({"API": [f"api/{name}.md" for name in NAMESPACES]})
 
 
 def on_files(files, config):
     pages = {"index.md": (ROOT / "README.md").read_text("utf-8")}
-    pages |= {f"reference/{name}.md": reference(name) for name in NAMESPACES}
+    for file in files.documentation_pages():
+        pages[file.src_uri] = file.content_string
+        files.remove(file)
+    for name, text in list(pages.items()):
+        pages[name], plots = with_outputs(text, name)
+        pages |= {Path(name).with_name(plot).as_posix(): data for plot, data in plots.items()}
+    pages |= {f"api/{name}.md": reference(name) for name in NAMESPACES}
     for path in NOTEBOOKS:
         pages |= notebook_pages(path)
     for name, content in pages.items():
@@ -42,12 +50,9 @@ def on_files(files, config):
 def on_page_markdown(markdown, page, **_):
     """Point links that were written for the repository at the site's pages."""
     if page.file.src_uri == "index.md":
-        markdown = markdown.replace("](docs/", "](")
-    markdown = re.sub(r"\]\((?:\.\./)?(notebooks/[\w-]+)\.ipynb\)", r"](\1.md)", markdown)
-    markdown = re.sub(
-        r"\]\((?:\.\./)?notebooks/?\)", f"](notebooks/{NOTEBOOKS[0].stem}.md)", markdown
-    )
-    return markdown.replace("](../README.md", "](index.md").replace("](../docs/", "](../")
+        markdown = re.sub(r"\[([^]]+)\]\([A-Z]+\.\w+\)", r"`\1`", markdown).replace("](docs/", "](")
+    markdown = re.sub(r"\]\((?:\.\./)?((?:\.\./)?notebooks/[\w-]+)\.ipynb\)", r"](\1.md)", markdown)
+    return markdown.replace("](../docs/", "](../")
 
 
 def on_page_content(html, **_):

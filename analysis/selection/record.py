@@ -1,4 +1,4 @@
-"""A selection's posterior as a :class:`Record`, and back. See docs/saving.md."""
+"""A selection's posterior as a :class:`Record`, and back. See docs/reference/saving.md."""
 
 import numpy as np
 

@@ -1,1 +1,1 @@
-"""Saved fits. See docs/saving.md."""
+"""Saved fits. See docs/reference/saving.md."""

@@ -1,7 +1,7 @@
 """Records of earlier formats, brought up to today's. No other module knows the old formats.
 
 Files, pickles and the manifests inside ArviZ data all pass through :func:`upgraded`. A new format
-adds one step to ``_STEPS``. See docs/saving.md for what each format holds.
+adds one step to ``_STEPS``. See docs/reference/saving.md for what each format holds.
 """
 
 from copy import copy, deepcopy

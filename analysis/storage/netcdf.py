@@ -1,4 +1,4 @@
-"""One NetCDF file for a fit: ArviZ's groups, and a group of our own. See docs/saving.md."""
+"""One NetCDF file for a fit: ArviZ's groups, and a group of our own. See docs/reference/saving.md."""
 
 import json
 import os

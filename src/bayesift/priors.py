@@ -1,4 +1,4 @@
-"""The priors of both models. See docs/priors.md for how to choose one."""
+"""The priors of both models. See docs/guides/priors.md for how to choose one."""
 
 from bayesift.models.functional.priors import NIG, Adaptive, Region
 from bayesift.models.selection.model_priors import (
