@@ -7,8 +7,8 @@ from bayesift.models.families import Family
 
 # So many draws serve, once they have the mean and the sd of all,
 _DRAWS = 64
-# if the doubt about the mean has at most this share of the variance of the noise.
-_MOST_DOUBT = 0.25
+# if the uncertainty of the mean is at most this share of the variance of the noise.
+_MOST_UNCERTAINTY = 0.25
 # A greater mean takes too many terms.
 _MOST_MEAN = 500.0
 
@@ -26,7 +26,7 @@ def count_quantiles(
     mean, some = eta.mean(axis=1), eta[:, taken]
     variance = np.maximum(np.einsum("is,is->i", eta, eta) / eta.shape[1] - mean**2, 0)
     centre = np.exp(mean.clip(-100, 100))
-    sure = variance < np.minimum(_MOST_DOUBT * (1 / centre + spread.mean()), 0.1)
+    sure = variance < np.minimum(_MOST_UNCERTAINTY * (1 / centre + spread.mean()), 0.1)
     rows = np.flatnonzero(sure & (centre * (1 + spread.mean()) < _MOST_MEAN))
     some = some[rows] - some[rows].mean(axis=1, keepdims=True)
     stretch = np.sqrt(variance[rows] / np.maximum(some.var(axis=1), 1e-300))

@@ -65,7 +65,7 @@ class OriginalScale:
         if not steps:
             raise DataError(
                 "scale='original' is for a response such as log(y), log(y + 1) or sqrt(y), fitted "
-                f"by this version as gaussian or student. This one is {seen.name}. Leave scale out."
+                f"as gaussian or student by 0.4 or later. This one is {seen.name}. Leave scale out."
             )
         errors = (seen.y - responses.linear - offset_of(seen.cases)) * seen.root_weights
         self._steps, self.sd = steps, float(errors.std()) or 1.0

@@ -74,7 +74,7 @@ class Observations:
         return VarianceModel.of(self.cases.rows)
 
     @property
-    def doubted_variance(self) -> float:
+    def fallback_variance(self) -> float:
         """That of a new row that does not follow a learnt variance, over σ²: twice the mean."""
         return float(2 * np.mean(self.root_weights**-2))
 
@@ -164,14 +164,14 @@ class Responses(ABC):
         for rows in blocks(len(cases.index), width):
             yield cases.take(rows), None if weights is None else np.sqrt(weights[rows])
 
-    def _doubted(self, forecast: Forecast, root: np.ndarray | None) -> Forecast:
-        """Under a learnt variance, give a share of the draws the ``doubted_variance`` instead."""
+    def _with_fallback(self, forecast: Forecast, root: np.ndarray | None) -> Forecast:
+        """Under a learnt variance, give a share of the draws the ``fallback_variance`` instead."""
         seen, count = self.observations, forecast.eta.shape[1]
         if seen.variance is None or root is None:
             return forecast
-        doubted = np.diff(np.floor(np.arange(count + 1) * seen.variance.doubt)) > 0
+        falls_back = np.diff(np.floor(np.arange(count + 1) * seen.variance.fallback_share)) > 0
         shared = 0.0 if forecast.effects_sd is None else (forecast.effects_sd / forecast.sigma) ** 2
-        factor = np.where(doubted, root.reshape(-1, 1) ** 2 * seen.doubted_variance, 1.0)
+        factor = np.where(falls_back, root.reshape(-1, 1) ** 2 * seen.fallback_variance, 1.0)
         return replace(forecast, sigma=forecast.sigma * np.sqrt(shared + (1 - shared) * factor))
 
     def mean(self, cases: Cases, weights: np.ndarray | None = None) -> np.ndarray:
@@ -190,9 +190,14 @@ class Responses(ABC):
     def own(self, rows: np.ndarray, draws: np.ndarray) -> Forecast:
         """For some of the fit's rows, given the parameters and the responses of all the others."""
 
-    @abstractmethod
     def own_blocks(self, draws: np.ndarray) -> Iterator[tuple[np.ndarray, Forecast]]:
-        """:meth:`own` in blocks that fit in memory, each with the positions of its rows."""
+        """:meth:`own` in blocks that fit in memory, each with the positions of its rows.
+
+        Rows that depend on each other are worked out together, so the blocks divide the draws.
+        """
+        rows = np.arange(self._noise.n)
+        for some in blocks(len(draws), len(rows)):
+            yield rows, self.own(rows, draws[some])
 
     @abstractmethod
     def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -251,7 +256,7 @@ class IndependentResponses(Responses):
         draws = np.arange(self.count)
         for part, root in self._blocks_of(cases, weights, len(draws)):
             eta = self._recentred(part, draws)
-            yield self._doubted(self._forecast(part.rows, eta, draws, root), root)
+            yield self._with_fallback(self._forecast(part.rows, eta, draws, root), root)
 
     def mean(self, cases: Cases, weights: np.ndarray | None = None) -> np.ndarray:
         if self.family.has_scale and not self._noise.groups:
@@ -322,7 +327,7 @@ class DependentResponses(Responses):
             root = np.ones((1, 1)) if root is None else root[:, None]
             eta, sd = self._recentred(part, draws) + mean / root, self._sigma(draws) / root
             effects_sd = sd * shared**0.5 if shared.any() else None
-            yield self._doubted(self._normal(eta, sd * variance**0.5, effects_sd), root)
+            yield self._with_fallback(self._normal(eta, sd * variance**0.5, effects_sd), root)
 
     def own(self, rows: np.ndarray, draws: np.ndarray) -> Forecast:
         seen = self.observations
@@ -334,12 +339,6 @@ class DependentResponses(Responses):
             found.append([eta[rows] + mean[rows] / root, np.sqrt(variance[rows]) / root])
         centre, sd = np.concatenate(found, axis=2)
         return self._normal(centre, sd * self._sigma(draws))
-
-    def own_blocks(self, draws: np.ndarray) -> Iterator[tuple[np.ndarray, Forecast]]:
-        """The rows are worked out together, so the blocks divide the draws."""
-        rows = np.arange(self._noise.n)
-        for some in blocks(len(draws), len(rows)):
-            yield rows, self.own(rows, draws[some])
 
     def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The whole noise is drawn afresh, the groups' effects included."""

@@ -349,5 +349,8 @@ class NormalTangents(Op):
         noise = _noise(self.part, len(z), (), b"")
         # The prior rejects the values that the noise does not admit.
         admitted = noise.admits(values)
-        pull, log_det = (noise.solve(values, z), noise.log_det(values)) if admitted else (z, 0.0)
-        outputs[0][0], outputs[1][0] = (z * pull - np.log(2 * np.pi) - log_det / len(z)) / 2, -pull
+        solved, log_det = (noise.solve(values, z), noise.log_det(values)) if admitted else (z, 0.0)
+        outputs[0][0], outputs[1][0] = (
+            (z * solved - np.log(2 * np.pi) - log_det / len(z)) / 2,
+            -solved,
+        )

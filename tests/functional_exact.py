@@ -1,7 +1,7 @@
 """Exact posteriors of tiny functional regressions, by listing every state.
 
-The priors are written out from docs/reference/functional-method.md, and the evidence comes from the n × n
-covariance of y, so that nothing is shared with the kernels.
+The priors are written out from docs/reference/functional-method.md, and the evidence comes from the
+n × n covariance of y, so that nothing is shared with the kernels.
 """
 
 from collections import defaultdict

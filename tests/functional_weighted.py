@@ -1,7 +1,7 @@
 """Posteriors of tiny functional regressions under any family or noise, by weighting prior draws.
 
-The priors are written out from docs/reference/functional-method.md and the densities are SciPy's, so that
-nothing is shared with the kernels but the unit of height and the ceiling on g.
+The priors are written out from docs/reference/functional-method.md and the densities are
+SciPy's, so that nothing is shared with the kernels but the unit of height and the ceiling on g.
 """
 
 import numpy as np

@@ -132,7 +132,7 @@ def test_an_exact_selection_has_the_dense_posterior(kind, fit):
     assert_allclose(fit.inclusion, wanted["inclusion"], atol=1e-4)
     assert_allclose(np.sort(fit.top_models(8)["log_bf"]), np.sort(wanted["log_bf"]), atol=1e-3)
     assert np.abs(select(kind, noise=None).inclusion - fit.inclusion).max() > 0.05
-    assert f"correlated as {kind.__name__}" in str(fit)
+    assert f"correlated by {kind.__name__}" in str(fit)
     if kind.names:
         assert fit.summary().loc["h2", "mean"] == pytest.approx(wanted["share"], abs=0.005)
 

@@ -33,8 +33,8 @@ def clustering(fit: WorkingFit) -> Finding | None:
     _, ratio, gain, grouping = found
     remedy = fit.advice(f"(1 | {quoted(grouping.name)})", "groups=")
     message = (
-        f"Rows with the same {grouping.name!r} have like residuals, so they are not independent "
-        f"and every probability here may be too sure. Refit with {remedy}."
+        f"Rows with the same {grouping.name!r} have similar residuals, so they are not "
+        f"independent and this fit may be overconfident. Refit with {remedy}."
     )
     codes = grouping.codes - NEW
     sizes = np.bincount(codes, fit.weights).clip(1e-300)
@@ -143,7 +143,7 @@ def _serial_in_words(fit: WorkingFit, correlation: float, within: Grouping | Non
         remedy = fit.advice(f"ar(time, {quoted(within.name)})", "time=")
         return (
             f"Within each {within.name!r}, the residuals show serial correlation: "
-            f"{correlation:.2f} between neighbours. Every probability here may be too sure. If "
+            f"{correlation:.2f} between neighbours. This fit may be overconfident. If "
             f"the rows follow in time, refit with {remedy}."
         )
     remedy = f"if they come in groups, with {fit.advice('(1 | group)', 'groups=')}"
@@ -151,6 +151,6 @@ def _serial_in_words(fit: WorkingFit, correlation: float, within: Grouping | Non
         remedy = f"if they follow in time, with {fit.advice('ar(time)', 'time=')}; {remedy}"
     return (
         f"The residuals show serial correlation: {correlation:.2f} between neighbours, over "
-        f"{counted(len(fit.seen.y), 'row')}. The rows are not independent, so every probability "
-        f"here may be too sure. Refit: {remedy}."
+        f"{counted(len(fit.seen.y), 'row')}. The rows are not independent, so this fit may be "
+        f"overconfident. Refit: {remedy}."
     )

@@ -59,6 +59,8 @@ def excess_zeros(fit: WorkingFit) -> Finding | None:
         f"{seen.family.name} family allows. What makes a zero may differ from what sets the size. "
         f"Make two fits: {_with_response(fit, 'I({} > 0)')}, and on the rows above 0, {second}."
     )
+    if not fit.takes_other_families:
+        message += " Those take no weights, and no correlation but that within groups."
     return Finding(message, gain, None) if gain > _FAR else None
 
 
@@ -91,15 +93,17 @@ def overdispersion(fit: WorkingFit) -> Iterator[str]:
         remedy = "family='negative-binomial'" if trials is None else "a group for each row"
         yield (
             f"The {what} are overdispersed: they vary more than the {seen.family.name} family "
-            "allows, so every probability here is too sure. Refit with "
+            "allows, so this fit is overconfident. Refit with "
             f"{remedy if seen.family.is_discrete else _logged_in_words(fit)}."
         )
 
 
 def _logged_in_words(fit: WorkingFit) -> str:
+    function = "log" if fit.seen.y.all() else "log1p"
     if not fit.formula:
-        return f"the logarithm of {fit.seen.name} as the response"
-    return f"the formula {_with_response(fit, 'log({})')}, and predict with scale='original'"
+        return f"{function}({fit.seen.name}) as the response"
+    logged = _with_response(fit, function + "({})")
+    return f"the formula {logged}, and predict with scale='original'"
 
 
 def skew(fit: WorkingFit) -> Finding | None:
@@ -119,11 +123,11 @@ def skew(fit: WorkingFit) -> Finding | None:
     # The logarithm of a gamma variable has a long left tail, and that of a log-normal has none.
     errors = logged.errors[weights > 0]
     is_gamma = np.mean(errors**3) < -_gamma_skew(errors.var()) / 2 * errors.std() ** 3
-    remedy = "family='gamma'" if is_gamma else _logged_in_words(fit)
-    if not seen.y.all():
-        remedy = "family='negative-binomial'"
+    remedy = _logged_in_words(fit)
+    if fit.takes_other_families and (is_gamma or not seen.y.all()):
+        remedy = "family='gamma'" if seen.y.all() else "family='negative-binomial'"
     message = (
-        f"{seen.name} is skewed: it fits far better on a log scale, so its few large values rule "
+        f"{seen.name} is skewed: it fits far better on a log scale, so a few large values dominate "
         f"this fit, and the intervals are wrong. Refit with {remedy}."
     )
     return Finding(message, gain, None) if _is_far_better(gain, fit) else None
@@ -155,9 +159,9 @@ def outliers(fit: WorkingFit) -> Finding | None:
     ratio = np.mean(fit.residuals**2) / max(np.mean(cured.residuals**2), 1e-300)
     gain = n / 2 * np.log(ratio) - np.log(n * np.array(distances[:count])).sum()
     if _is_lopsided(residuals, np.sign(residuals[order[:count]]).mean()):
-        return Finding(_long_tail_in_words(seen), gain, None)
-    # The student family has no weights, and its rows are independent but for groups.
-    robust = seen.noise.extensible and seen.weights is None and not seen.cases.rows.proximity
+        return Finding(_long_tail_in_words(fit), gain, None)
+    # The student family would also give up any variance that was learnt.
+    robust = fit.takes_other_families and seen.weights is None
     remedy = "with family='student'" if robust else "without them to see whether the answer holds"
     rows, verb = ("Row", "is a gross outlier") if count == 1 else ("Rows", "are gross outliers")
     message = (
@@ -176,10 +180,10 @@ def _is_lopsided(residuals: np.ndarray, side: float) -> bool:
     return bool(lean > max(3.0 / np.sqrt(len(residuals)), 0.1))
 
 
-def _long_tail_in_words(seen: Observations) -> str:
-    original = seen.cases.rows.original
+def _long_tail_in_words(fit: WorkingFit) -> str:
+    original = fit.seen.cases.rows.original
     remedy = "For those, transform the response, or model its skew in PyMC"
-    if original is not None and original.min() > 0:
+    if original is not None and original.min() > 0 and fit.takes_other_families:
         remedy = "Try family='gamma', without the transform"
     return (
         "The residuals are skewed: they have one long tail, and not a few stray rows. Intervals "
@@ -200,7 +204,7 @@ def unequal_noise(fit: WorkingFit) -> Finding | None:
         return None
     message = (
         f"The noise is unequal: it {found.model.described()}. That can make a useless term look "
-        "sure, and hide a real one. Refit with "
+        "important, and hide a real one. Refit with "
         + "family='gaussian' and " * (not seen.family.is_gaussian)
         + "variance='auto'."
     )
@@ -218,8 +222,8 @@ def misleading_weights(fit: WorkingFit) -> Finding | None:
     gain = cured.log_likelihood - fit.log_likelihood
     message = (
         "The weights fit far worse than none. They are taken as precisions: a row of weight 2 has "
-        "half the variance. Survey weights and counts of rows are not that, and make every "
-        "probability here too sure. Refit without weights=, and with the variables that set them "
+        "half the variance. Survey weights and counts of rows are not that, and make this "
+        "fit overconfident. Refit without weights=, and with the variables that set them "
         "among the terms."
     )
     return Finding(message, gain, cured) if _is_far_better(gain, fit) else None

@@ -54,11 +54,15 @@ def _spline(x: np.ndarray) -> np.ndarray:
 
 
 def _bends_in_words(fit: WorkingFit, bent: list[str]) -> str:
-    terms, harm = fit.regressors.bends, "which can hide a real effect and make a useless one sure"
+    terms, harm = (
+        fit.regressors.bends,
+        "which can hide a real effect and make a useless one look important",
+    )
     if terms is None and bent[0] == FITTED:
         return (
             f"{fit.seen.name} bends against {FITTED}, and the model is linear in the curves. Some "
-            "windows may only make up for that. Transform the response, or try preprocess='auto'."
+            "windows may only make up for that. Transform the response or the curves: for spectra, "
+            "see preprocess=."
         )
     subject = (
         f"The effect of {bent[0]} bends"
@@ -125,7 +129,7 @@ def varying_slopes(fit: WorkingFit) -> Finding | None:
     _, gain, explained, name, grouping = max(found, key=lambda f: f[1])
     message = (
         f"The slope of {name} varies by {grouping.name!r}, and the fit has one slope for all, so "
-        "its probability and its interval may be far too sure. Give each group a slope of its own "
+        "its probability and its interval may be overconfident. Give each group a slope of its own "
         f"in a PyMC model, and pass slope[{quoted(grouping.name)}] * {name} to "
         "bs.models.add_zellner or add_histogram as offset=."
     )

@@ -93,7 +93,7 @@ def _in_words(fit: WorkingFit, places: Places, correlation: float) -> str:
             "less than that, group the rows by blocks of the map"
         )
     return (
-        f"Neighbours by {' and '.join(map(repr, places.names))} have like residuals (Moran's I is "
-        f"{correlation:.2f}), so the rows are not independent, and a useless term that varies "
-        f"smoothly over the map can look sure. {remedy}."
+        f"Neighbours by {' and '.join(map(repr, places.names))} have similar residuals (Moran's I "
+        f"is {correlation:.2f}), so the rows are not independent, and a useless term that varies "
+        f"smoothly over the map can look important. {remedy}."
     )

@@ -68,6 +68,12 @@ class WorkingFit:
         return self.responses.observations
 
     @property
+    def takes_other_families(self) -> bool:
+        """False if the rows have weights or a correlation that only a Gaussian response takes."""
+        rows, weighted = self.seen.cases.rows, self.seen.given_weights is not None
+        return not (rows.time or rows.proximity or rows.noise or weighted)
+
+    @property
     def n(self) -> int:
         return int(np.count_nonzero(self.weights))
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesift.analysis.selection.fit import SelectionFit, prepared_problem
+from bayesift.analysis.selection.fit import SelectionFit
+from bayesift.analysis.selection.preparation import prepared_problem
 from bayesift.custom_steps.selection.products import whole_gram
 from bayesift.custom_steps.selection.regression import Reduction
 from bayesift.data.arguments import Tabular

@@ -66,7 +66,7 @@ from bayesift.models.functional.corrections import choose_corrections, trials_of
 from bayesift.models.functional.priors import MAX_INTERVALS, NIG, Adaptive
 from bayesift.models.functional.settings import Settings
 from bayesift.models.functional.variance import learn_variance, variance_columns
-from bayesift.models.imputation.unequal import ROUNDS
+from bayesift.models.imputation.unequal import learn_between_draws
 from bayesift.models.noise import noise_of
 from bayesift.models.variance.choice import Variance, variance_asked
 
@@ -1150,10 +1150,10 @@ def _prepared(
     """The predictors with a posterior draw of any missing cells, and then any learnt variances."""
     if not data.rows.to_impute:
         return learn_variance(data, y, settings, variance)
-    data = learn_variance(data, y, settings, "constant")
-    for turn in range(1 + ROUNDS):
-        data = with_drawn_table(data, y, settings, options)
-        data = learn_variance(data, y, settings, variance, tentative=not turn)
-        if data.rows.precisions is None:
-            break
-    return data
+    draw = partial(with_drawn_table, y=y, settings=settings, options=options)
+    return learn_between_draws(
+        draw(learn_variance(data, y, settings, "constant")),
+        draw,
+        lambda drawn, tentative: learn_variance(drawn, y, settings, variance, tentative),
+        lambda drawn: drawn.rows,
+    )

@@ -341,7 +341,7 @@ def _shade(ax: Axes, axis: Axis, windows: pd.DataFrame) -> dict[str, Artist]:
         keys[label] = Patch(label=label, **_TINTS[sign])
     foot = ax.get_xaxis_transform()
     for label, width, columns in (
-        ("Reach of its ends (95%)", 1, ("start_lower", "end_upper")),
+        ("95% interval of its ends", 1, ("start_lower", "end_upper")),
         ("Core", 4, ("core_start", "core_end")),
     ):
         for sign, span in spans(*columns):

@@ -114,9 +114,9 @@ def _curve_parts(fit: FunctionalFit, unit: str, ratio: str | None) -> Iterator[s
         "the standard deviation (SD) of its mean there."
     )
     if any(map(len, tables)):
-        yield "A core is the part of a window whose own sign is sure. Intervals are 95%."
+        yield "A core is the part of a window that reaches 0.95 by itself. Intervals are 95%."
     if any(((table["lower"] < 0) & (table["upper"] > 0)).any() for table in tables):
-        yield "Where a sign is under 97.5% sure, the effect's interval may reach past 0."
+        yield "Where a sign's probability is under 0.975, the effect's interval may reach past 0."
     for name in fit.curve_names:
         yield from _curve(fit, name)
     if (chance := fit.probability_levels_differ) is not None:
@@ -129,19 +129,21 @@ def _windows(fit: FunctionalFit, name: str, level: Hashable) -> Iterator[str | L
     sure, likeliest = fit.windows(name, by=level), fit.likeliest_windows(name, by=level)
     likely = likeliest[likeliest["probability"] >= 0.5]
     if len(sure):
-        caption = f"Windows{of}: effects whose sign is at least 95% sure"
+        caption = f"Windows{of}: effects whose sign has a probability of at least 0.95"
         yield _listing(caption, axis, sure)
         ends = {end: _spans(axis, sure, (f"{end}_lower", f"{end}_upper")) for end in _ENDS}
         yield Listing(
-            f"Intervals of their ends{of}", {"window": _spans(axis, sure), **ends}, "window"
+            f"Credible intervals of their ends{of}",
+            {"window": _spans(axis, sure), **ends},
+            "window",
         )
         # Beside sure windows, a stretch at little better than even odds is only a distraction.
         if len(likely := likely[likely["probability"] >= 0.8]):
-            yield _listing(f"Less sure{of}", axis, likely)
+            yield _listing(f"Less probable windows{of}", axis, likely)
         return
-    yield f"No window{of}: no stretch has an effect whose sign is 95% sure from the data."
+    yield f"No window{of}: no stretch has an effect whose sign the data make 95% probable."
     if len(likely):
-        yield _listing(f"The likeliest stretches{of}, none of them sure", axis, likely)
+        yield _listing(f"The likeliest stretches{of}, all below 0.95", axis, likely)
     elif len(likeliest):
         best = likeliest.iloc[0]
         yield (
@@ -193,7 +195,7 @@ def _curve(fit: FunctionalFit, name: str) -> Iterator[str | Listing]:
         )
     yield sentence
     if len(regions := fit.regions(name)):
-        caption = f"Regions{of} given as beliefs, which are no findings, and how probable each is"
+        caption = f"Regions{of} given as prior beliefs, and how probable each is"
         yield _listing(caption, axis, regions)
         believed = axis.holds(regions[regions["belief"] != "no effect"]).any(axis=0)
         if any(

@@ -26,8 +26,10 @@ def summary_table(
     values = [draws["intercept"], *slopes, *others.values()]
     names = [f"{name} (parameter)" if name in data.columns else name for name in others]
     table = _summarise(["Intercept", *data.columns, *names], values, ci_prob)
-    if data.columns and (ratio := seen.family.ratio_name):
-        for name, found in _ratios(slopes, ratio, ci_prob).items():
+    if data.columns and seen.family.ratio_name:
+        inside = pd.DataFrame(slopes.T).replace(0.0, np.nan)
+        logs = np.vstack([inside.mean(), inside.quantile(tails(ci_prob))])
+        for name, found in seen.family.ratio_columns(logs).items():
             table[name] = np.r_[np.nan, found, np.full(len(others), np.nan)]
     table = with_information(table, data.rows, data.columns[: data.adjusting.start])
     return table if seen.family.has_intercept else table.iloc[1:]
@@ -63,16 +65,3 @@ def _summarise(names: Sequence[str], draws: Sequence[np.ndarray], ci_prob: float
     table = pd.DataFrame(estimates).mul(units, axis=0)
     table.insert(0, "inclusion", inside.notna().mean())
     return table.set_axis(list(names))
-
-
-def _ratios(slopes: np.ndarray, name: str, ci_prob: float) -> dict[str, np.ndarray]:
-    """Each column's odds or rate ratio given that it is in, and the ends of its interval."""
-    inside = pd.DataFrame(slopes.T).replace(0.0, np.nan)
-    logs = np.vstack([inside.mean(), inside.quantile(tails(ci_prob))])
-    names = [name.replace(" ", "_") + end for end in ("", "_lower", "_upper")]
-    return dict(zip(names, exponential(logs), strict=True))
-
-
-def exponential(logs: np.ndarray) -> np.ndarray:
-    """Ratios that stay finite, even where the classes are separated."""
-    return np.exp(logs.clip(-700, 700))

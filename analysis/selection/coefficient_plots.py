@@ -88,7 +88,7 @@ def plot_forest(
     shown = np.where(table["always"], "always", list(map(probability, table["inclusion"])))
     beside = axes.secondary_yaxis("right")
     beside.set_yticks(rows, shown)
-    beside.set_ylabel("Probability of inclusion")
+    beside.set_ylabel("Inclusion probability")
     beside.tick_params(length=0)
     beside.spines["right"].set_visible(False)
     if family.ratio_name:

@@ -22,7 +22,7 @@ from bayesift.data.source import listing
 from bayesift.data.tables.table import Table
 from bayesift.inference.chains import SamplerOptions
 from bayesift.inference.selection.dispatch import solve
-from bayesift.models.selection.glm import ALWAYS_G
+from bayesift.models.families.base import ALWAYS_G
 from bayesift.models.selection.listed import Terms, term_numbers
 from bayesift.models.selection.priors import Zellner
 from bayesift.models.selection.problem import Problem, make_problem

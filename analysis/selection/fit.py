@@ -21,7 +21,6 @@ from bayesift.analysis.selection import remarks
 from bayesift.analysis.selection.effects import By, effect_table, shape_table, variable_named
 from bayesift.analysis.selection.exposure import (
     Confounder,
-    adjusted_problem,
     confounding_notes,
     exposures_of,
 )
@@ -38,6 +37,11 @@ from bayesift.analysis.selection.prediction import (
     new_weights,
     points_of,
     split,
+)
+from bayesift.analysis.selection.preparation import (
+    on_drawn_table,
+    prepared_problem,
+    with_learnt_variance,
 )
 from bayesift.analysis.selection.printed import printed_summary
 from bayesift.analysis.selection.printed_effects import effects_to_show
@@ -56,14 +60,12 @@ from bayesift.inference.selection.convergence import convergence_warning, warn_u
 from bayesift.inference.selection.dispatch import inclusion_alike, solve, solve_alike
 from bayesift.inference.selection.mixtures import RowVariances
 from bayesift.inference.selection.posterior import Posterior
-from bayesift.models.imputation.unequal import ROUNDS
-from bayesift.models.selection.glm import check_no_sets_forced
 from bayesift.models.selection.listed import Terms
 from bayesift.models.selection.model_priors import ModelPrior, default_model_prior
 from bayesift.models.selection.priors import NO_SIGNAL, EBGlobal, Prior, Zellner
 from bayesift.models.selection.problem import Problem, make_problem, pad
 from bayesift.models.selection.variance import learn_variance
-from bayesift.models.variance.choice import Variance, default_variance, variance_asked
+from bayesift.models.variance.choice import default_variance, variance_asked
 from bayesift.models.variance.terms import with_omitted_levels
 
 if TYPE_CHECKING:
@@ -741,8 +743,11 @@ class SelectionFit(Fit[Points]):
         own = np.ones(count) if weights is None else 1 / weights
         if self._variance is None:
             return RowVariances(own[:, None], np.ones(1))
-        doubt, mean = self._variance.doubt, np.full(count, self._observations.doubted_variance)
-        return RowVariances(np.c_[own, mean], np.array([1 - doubt, doubt]))
+        share, mean = (
+            self._variance.fallback_share,
+            np.full(count, self._observations.fallback_variance),
+        )
+        return RowVariances(np.c_[own, mean], np.array([1 - share, share]))
 
     def _exact_intervals(
         self, cases: Points, weights: np.ndarray | None, levels: np.ndarray, with_noise: bool
@@ -829,8 +834,8 @@ class SelectionFit(Fit[Points]):
         problem = make_problem(table or self.table, **same | self._problem.restrictions | changes)
         options = self._posterior.options
         if table or "family" in changes:
-            problem = _on_drawn_table(learn_variance(problem, "constant"), options)
-        return problem if variance is None else _with_variance(problem, variance, options)
+            problem = on_drawn_table(learn_variance(problem, "constant"), options)
+        return problem if variance is None else with_learnt_variance(problem, variance, options)
 
     def _inclusion_with(self, changes: dict[str, Any]) -> tuple[np.ndarray, bool]:
         """The candidates' probabilities under other priors, and whether the refit converged."""
@@ -1171,39 +1176,3 @@ def fit_selection(
     posterior = solve(problem, method, sampler, options)
     warn_unless_converged(posterior, stacklevel=3)
     return SelectionFit(posterior, problem.prior)
-
-
-def prepared_problem(
-    table: Table,
-    options: SamplerOptions,
-    variance: Variance = "constant",
-    exposure: Terms | None = None,
-    **arguments: Any,
-) -> Problem:
-    """The problem with what is learnt before it is solved: confounders, and unequal variances."""
-    problem = make_problem(table, **arguments)
-    check_no_sets_forced(problem)
-    problem = _on_drawn_table(problem, options)
-    if exposure is not None:
-        problem = adjusted_problem(problem, exposure, options, arguments)
-    return _with_variance(problem, variance, options)
-
-
-def _on_drawn_table(problem: Problem, options: SamplerOptions) -> Problem:
-    """The problem on one posterior draw of any missing cells."""
-    if not problem.table.rows.to_impute:
-        return problem
-    from bayesift.inference.selection.imputed.sampled import with_drawn_table
-
-    return with_drawn_table(problem, options)
-
-
-def _with_variance(problem: Problem, variance: Variance, options: SamplerOptions) -> Problem:
-    """The problem with any learnt variance, and with missing cells that were drawn under it."""
-    imputes = problem.table.rows.to_impute
-    problem = learn_variance(problem, variance, tentative=imputes)
-    for _ in range(ROUNDS if imputes else 0):
-        if problem.table.rows.precisions is None:
-            break
-        problem = learn_variance(_on_drawn_table(problem, options), variance)
-    return problem

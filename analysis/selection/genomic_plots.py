@@ -25,7 +25,7 @@ _STYLES = {
     "reversed": {"color": drawing.BLUE, "s": 42, "marker": "s"},
     "set aside": {"color": drawing.RED, "s": 42, "marker": "D"},
 }
-_MOST_NAMED, _STRIKING = 5, 4.0
+_MOST_ANNOTATED, _STRIKING = 5, 4.0
 
 
 def plot_positions(
@@ -58,7 +58,7 @@ def plot_positions(
         height = 1.06 + 0.03 * (i % 3)
         axes.plot([xs.min(), xs.max()], [height] * 2, color=colour, linewidth=3, marker="|")
     along = getattr(position, "name", None)
-    axes.set(ylim=(-0.03, 1.16), yticks=np.linspace(0, 1, 6), ylabel="Probability of inclusion")
+    axes.set(ylim=(-0.03, 1.16), yticks=np.linspace(0, 1, 6), ylabel="Inclusion probability")
     axes.set_xlabel("Position" if along is None else drawing.label(along))
     axes.spines["left"].set_bounds(0, 1)
     named = f", the first {_MOST_NAMED} named" if len(sets) > _MOST_NAMED else ""
@@ -104,7 +104,7 @@ def plot_expected_scores(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
         for kind, style in _STYLES.items()
         if len(rows := scores[scores["treatment"] == kind])
     ]
-    worst = scores["residual"].abs().nlargest(_MOST_NAMED)
+    worst = scores["residual"].abs().nlargest(_MOST_ANNOTATED)
     for name, row in scores.loc[worst.index[worst > _STRIKING]].iterrows():
         place = row["expected"], row["observed"]
         axes.annotate(drawing.label(name, 22), place, (5, 4), textcoords="offset points", size=8)

@@ -51,7 +51,7 @@ class DrawnCoefficients:
         starts, shape = np.r_[0, np.cumsum(held.sum(axis=1))], (len(held), len(problem.form.order))
         self.slopes = sparse.csr_array((drawn.values[held], columns, starts), shape)
         self.models, self.p = sample.models[sample.draws.ravel()], posterior.p
-        self.centre, self.idle_sd = problem.centre, problem.idle_sd
+        self.centre, self.pseudo_prior_sd = problem.centre, problem.pseudo_prior_sd
         self.centred_intercept = drawn.values[:, 0] + self.slopes @ self.centre
         self.seed, self._all = posterior.options.random_seed, np.arange(len(held))
 
@@ -71,8 +71,8 @@ class DrawnCoefficients:
         values = self.beta(draws, columns)
         for i, column in enumerate(columns.tolist()):
             rng = np.random.default_rng([self.seed, 2, column])
-            idle = rng.normal(0, self.idle_sd[column], len(self.models))[draws]
-            values[:, i] = np.where(values[:, i] == 0, idle, values[:, i])
+            unused = rng.normal(0, self.pseudo_prior_sd[column], len(self.models))[draws]
+            values[:, i] = np.where(values[:, i] == 0, unused, values[:, i])
         return values
 
     def _used_in(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray | sparse.csr_array]:

@@ -44,7 +44,7 @@ def plot_inclusion(fit: SelectionFit, max_terms: int, ax: Axes | None) -> Axes:
         label = "± 2 Monte Carlo errors"
         handles.append(axes.errorbar(shown, rows, xerr=error, fmt="none", color=RED, label=label))
     drawing.name_rows(axes, names)
-    axes.set(xlim=(0, 1), xlabel="Probability of inclusion")
+    axes.set(xlim=(0, 1), xlabel="Inclusion probability")
     part = f"The {len(names)} most probable of {len(inclusion):,} terms"
     drawing.title(axes, part if len(names) < len(inclusion) else "Inclusion")
     drawing.legend_below(axes, handles)
@@ -172,7 +172,7 @@ def _across_priors(ax: Axes, by_prior: pd.DataFrame, terms: list[str]) -> None:
         style: Any = {"marker": _MARKERS[i % len(_MARKERS)], "color": PALETTE[i % len(PALETTE)]}
         handles += ax.plot(table.iloc[:, i], rows + offsets[i], ls="", ms=4, label=label, **style)
     drawing.name_rows(ax, terms)
-    ax.set(xlim=(-0.02, 1.02), xlabel="Probability of inclusion")
+    ax.set(xlim=(-0.02, 1.02), xlabel="Inclusion probability")
     drawing.title(ax, "Across priors")
     drawing.legend_below(ax, handles, 3)
 
@@ -183,7 +183,7 @@ def _along_g(ax: Axes, by_g: pd.DataFrame, terms: list[str]) -> None:
     for i, label in enumerate(drawing.labels(terms)):
         style: Any = {"color": PALETTE[i % len(PALETTE)], "ls": _DASHES[i // len(PALETTE) % 3]}
         handles += ax.plot(by_g.loc[terms[i]], marker=".", lw=1.2, label=label, **style)
-    ax.set(xscale="log", xlabel="g", ylim=(-0.02, 1.02), ylabel="Probability of inclusion")
+    ax.set(xscale="log", xlabel="g", ylim=(-0.02, 1.02), ylabel="Inclusion probability")
     drawing.title(ax, "Along a fixed g")
     names = [str(handle.get_label()) for handle in handles]
     ax.legend(

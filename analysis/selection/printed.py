@@ -63,7 +63,11 @@ def printed_summary(fit: SelectionFit, rows: int, models: int) -> PrintedSummary
     parts += [*_sets(fit, rows), *shape_parts(fit, rows)]
     free, forced = (np.setdiff1d(t, leading) for t in (fit._problem.free, fit._problem.forced))
     parts += _coefficients(
-        fit, summary, "Coefficients, averaged over the models", [-1, *free], rows
+        fit,
+        summary,
+        "Posterior inclusion probabilities, and model-averaged coefficients",
+        [-1, *free],
+        rows,
     )
     parts += _coefficients(fit, summary, "Terms in every model", list(forced), rows - 1)
     if fit._problem.family.is_ordinal:
@@ -84,8 +88,8 @@ def _method(fit: SelectionFit) -> str:
     if fit.method != "mcmc":
         if fit.skipped_mass:
             return (
-                "The posterior is exact: the models that a bound ruled out weigh under "
-                f"{10.0 ** np.ceil(np.log10(fit.skipped_mass)):.0e} in all."
+                "The posterior is exact: the models that a bound ruled out have a probability "
+                f"under {10.0 ** np.ceil(np.log10(fit.skipped_mass)):.0e} in all."
             )
         return "The posterior is exact: every allowed model was scored."
     chains, draws = fit._size_draws.shape

@@ -91,7 +91,7 @@ def _effect_listing(table: pd.DataFrame, name: str, by: str | None) -> Listing:
                 "" if first else shown(row) for first, row in zip(is_first, rows, strict=True)
             ]
     caption = f"Effect of {name}" + f", by {by}" * bool(by)
-    return Listing(f"{caption}: the average prediction with it set so, with 95% intervals", columns)
+    return Listing(f"{caption}: the average prediction at each value, with 95% intervals", columns)
 
 
 def _ratio(values: np.ndarray) -> str:

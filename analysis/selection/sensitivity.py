@@ -127,7 +127,9 @@ class Sensitivity(Displayed):
         if crossing := listed(self.unsettled):
             parts.append(f"Above one half under some of the priors and not others: {crossing}.")
         else:
-            parts.append("Fixed g's aside, all the priors put the same terms above one half.")
+            parts.append(
+                "Apart from the fixed g, all the priors put the same terms above one half."
+            )
         return PrintedSummary("Sensitivity to the prior", self.warnings, parts)
 
 

@@ -10,7 +10,6 @@ from bayesift.inference.t_mixture import tails
 from bayesift.models.selection.problem import Problem
 
 _ENDS = {"mean": "", "lower": "_lower", "upper": "_upper"}
-_LARGEST_LOG = 700.0
 
 
 def summary_table(posterior: Posterior, ci_prob: float, least: float = 0.0) -> pd.DataFrame:
@@ -27,10 +26,8 @@ def summary_table(posterior: Posterior, ci_prob: float, least: float = 0.0) -> p
     table.insert(0, "inclusion", by_column(np.exp(posterior.summaries.log_in), 1.0))
     factor = np.r_[0.0 if problem.family.has_scale else np.nan, standardising(problem)]
     more = {f"standardised{end}": table[name] * factor + 0.0 for name, end in _ENDS.items()}
-    if ratio := problem.family.ratio_name:
-        for name, end in _ENDS.items():
-            logs = table[f"{name}_given_inclusion"].clip(-_LARGEST_LOG, _LARGEST_LOG)
-            more[ratio.replace(" ", "_") + end] = np.exp(logs)
+    logs = table[[f"{name}_given_inclusion" for name in _ENDS]].to_numpy().T
+    more |= problem.family.ratio_columns(logs)
     for name in ("mcse", "r_hat", "ess") if posterior.mixing else ():
         more[name] = by_column(getattr(posterior.mixing, name), np.nan)
     table = table.assign(**more).iloc[0 if problem.family.has_intercept else 1 :].copy()

@@ -1,4 +1,4 @@
-"""One NetCDF file for a fit: ArviZ's groups, and a group of our own. See docs/reference/saving.md."""
+"""One NetCDF file for a fit: ArviZ's groups, and a group of our own."""
 
 import json
 import os

@@ -1,13 +1,12 @@
 """What a partial likelihood says of the fit's own rows, each of which depends on all the others."""
 
-from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayesift.analysis.forecast import Forecast
-from bayesift.analysis.responses import Cases, IndependentResponses, blocks, offset_of
+from bayesift.analysis.responses import Cases, IndependentResponses, Responses, blocks, offset_of
 from bayesift.custom_steps.kernels.likelihood import Likelihood
 from bayesift.custom_steps.kernels.risk_sets import RiskSets, risk_sets_of
 from bayesift.models.families.cox import Cox, row_shares
@@ -86,10 +85,7 @@ class RiskSetResponses(IndependentResponses):
         ]
         return self._forecast_of(np.concatenate(parts, axis=2), self.likelihood.y[rows])
 
-    def own_blocks(self, draws: np.ndarray) -> Iterator[tuple[np.ndarray, Forecast]]:
-        rows = np.arange(self._noise.n)
-        for some in blocks(len(draws), len(rows)):
-            yield rows, self.own(rows, draws[some])
+    own_blocks = Responses.own_blocks
 
     def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         seen = self.observations

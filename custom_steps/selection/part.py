@@ -22,7 +22,7 @@ class ZellnerPart(Part):
     ----------
     centre
         ``centred_intercept`` is the linear predictor at this value of the columns.
-    idle_sd
+    pseudo_prior_sd
         The standard deviation of each entry of ``beta_raw`` while its term is out.
     tolerance
         A column is dependent on others if they leave less than this share of its length.
@@ -35,7 +35,7 @@ class ZellnerPart(Part):
     space: Space
     listed: np.ndarray | None
     centre: np.ndarray
-    idle_sd: np.ndarray
+    pseudo_prior_sd: np.ndarray
     tolerance: float
     target_of: Callable[[np.ndarray, np.ndarray, Rows], GlmTarget]
 

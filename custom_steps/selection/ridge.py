@@ -48,7 +48,7 @@ def move_along_ridge(
         if term is not None:
             # A term that leaves draws from its pseudo-prior, and one that enters gives that up.
             own = columns[terms[1:] == term]
-            sd, leaves = part.idle_sd[own], gamma[term] != 0
+            sd, leaves = part.pseudo_prior_sd[own], gamma[term] != 0
             gamma[term], raw[own] = not leaves, rng.normal(0, sd) if leaves else raw[own]
             log_ratio = np.sum((raw[own] / sd) ** 2 / 2 + np.log(sd * np.sqrt(2 * np.pi)))
             log_ratio *= 1 if leaves else -1

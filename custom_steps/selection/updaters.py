@@ -55,7 +55,7 @@ class Updater:
         np.put_along_axis(gamma, models, 1, axis=1)
         row, slot = np.nonzero(members > 0)
         columns, slopes = part.form.order[members[row, slot] - 1], values[row, slot]
-        raw = self.rng.standard_normal((count, len(part.idle_sd))) * part.idle_sd
+        raw = self.rng.standard_normal((count, len(part.pseudo_prior_sd))) * part.pseudo_prior_sd
         raw[row, columns] = slopes
         centred = values[:, 0] + np.bincount(row, part.centre[columns] * slopes, count)
         return {"gamma": gamma[:, :-1].copy(), "beta_raw": raw, "centred_intercept": centred}

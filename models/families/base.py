@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable as Tensor
 
 Values = np.ndarray | float
+
+#: In a family without σ, forced-in columns have a g-prior with g at this many times n.
+ALWAYS_G = 4.0
 # Draws times rows, from which a compiled loop is worth its second of compiling.
 _MANY = 1_000_000
 
@@ -148,6 +151,16 @@ class Family:
     ) -> dict[str, np.ndarray]:
         """Draws of what ``summary()`` lists for the family, from those of its parameters."""
         return {name: drawn[name] for name in self.parameter_names}
+
+    def ratio_columns(self, logs: np.ndarray) -> dict[str, np.ndarray]:
+        """Ratios and their intervals for ``summary()``, from three rows of logarithms, if any.
+
+        They stay finite even where the classes are separated.
+        """
+        if self.ratio_name is None:
+            return {}
+        names = [self.ratio_name.replace(" ", "_") + end for end in ("", "_lower", "_upper")]
+        return dict(zip(names, np.exp(logs.clip(-700, 700)), strict=True))
 
     def n_events(self, y: np.ndarray, trials: np.ndarray) -> float:
         """The total count, in a family whose log-likelihood loses digits as that total grows."""

@@ -131,12 +131,12 @@ class ConditionalLogistic(Cox):
         assert rows.classes is not None
         cases, controls = _cases_and_controls(y, rows.strata.codes)
         sets = np.count_nonzero(cases * controls)
-        idle = np.count_nonzero(cases + controls) - sets
+        uninformative = np.count_nonzero(cases + controls) - sets
         return (
             f"Family: conditional-logistic. The case is {name} = {rows.classes[1]}, in {sets:,} "
             f"matched sets by {rows.strata.name}"
-            + f". Another {idle:,} lack a case or a control, and say nothing"
-            * bool(idle)
+            + f". Another {uninformative:,} lack a case or a control, and say nothing"
+            * bool(uninformative)
         )
 
     def likelihood(self, y: np.ndarray, rows: Rows) -> rowwise.Likelihood:

@@ -13,6 +13,7 @@ from bayesift.custom_steps.functional.layout import (
 )
 from bayesift.custom_steps.functional.quadrature import cell_widths, trapezoid_weights
 from bayesift.data.curves.predictors import Predictors
+from bayesift.models.families.base import ALWAYS_G
 from bayesift.models.functional.placement import (
     Placement,
     adaptive_placement,
@@ -32,8 +33,6 @@ from bayesift.models.functional.units import (
 
 # g ~ IG(½, ½) makes a height Cauchy, as in the Zellner-Siow prior.
 _G_SHAPE = _G_RATE = 0.5
-# Without σ, the always-in columns have a g-prior with g at this many times n.
-_ALWAYS_G = 4.0
 
 
 class _Kind(NamedTuple):
@@ -86,7 +85,7 @@ def make_layout(data: Predictors, y: np.ndarray, settings: Settings) -> Layout:
     always_prior = None
     if bounded and len(always) and conjugate is None:
         # On the part of η that those columns span, so that it ignores the curves' origin.
-        always_prior = _combined(data, basis[:, 1:].T / np.sqrt(_ALWAYS_G * len(y)))
+        always_prior = _combined(data, basis[:, 1:].T / np.sqrt(ALWAYS_G * len(y)))
 
     placements = list({id(kind.placement): kind.placement for kind in kinds}.values())
     signed = []

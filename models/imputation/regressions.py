@@ -77,12 +77,12 @@ class Multinomial:
             if rng is None:
                 chance = (1 + np.tanh((own - rest) / 2)) / 2
                 weight, noise = np.maximum(chance * (1 - chance), 0.01), np.zeros(len(features))
-                pull = (scores == level) - chance + weight * own
+                moment = (scores == level) - chance + weight * own
             else:
                 weight, noise = polya_gamma(own - rest, rng), rng.standard_normal(len(features))
-                pull = (scores == level) - 0.5 + weight * rest
+                moment = (scores == level) - 0.5 + weight * rest
             gram = (features * weight) @ features.T
-            self.coefficients[level] = _normal(gram, self._precision, features @ pull, noise)
+            self.coefficients[level] = _normal(gram, self._precision, features @ moment, noise)
 
     def draw(self, features: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         logits = self.coefficients @ features
@@ -110,10 +110,12 @@ def polya_gamma(tilt: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.tanh(tilt / 2) / (2 * tilt) + excess.sum(axis=0)
 
 
-def _normal(gram: np.ndarray, prior: np.ndarray, pull: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """A⁻¹·pull + A^(−1/2)·noise, for the precision A = gram + diag(prior)."""
+def _normal(
+    gram: np.ndarray, prior: np.ndarray, moment: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """A⁻¹·moment + A^(−1/2)·noise, for the precision A = gram + diag(prior)."""
     root = dpotrf(gram + np.diag(prior))[0]
-    return dpotrs(root, pull)[0] + dtrtrs(root, noise)[0]
+    return dpotrs(root, moment)[0] + dtrtrs(root, noise)[0]
 
 
 Regression = Linear | Multinomial

@@ -1,6 +1,7 @@
 """A learnt variance that follows incomplete variables, and so changes with their cells."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -9,8 +10,28 @@ from bayesift.data.tables.design import Design
 from bayesift.models.variance.model import VarianceModel
 from bayesift.models.variance.terms import with_omitted_levels
 
-#: The variance is learnt again so many times, each on a table that was drawn under the last.
-ROUNDS = 5
+Data = TypeVar("Data")
+
+_ROUNDS = 5
+
+
+def learn_between_draws(
+    data: Data,
+    draw: Callable[[Data], Data],
+    learn: Callable[[Data, bool], Data],
+    rows_of: Callable[[Data], Rows],
+) -> Data:
+    """Learn the variance a few times, each on missing cells that were drawn under the last.
+
+    Those of ``data`` were drawn under equal variances. So the first call of
+    ``learn(data, tentative)`` is tentative.
+    """
+    data = learn(data, True)
+    for _ in range(_ROUNDS):
+        if rows_of(data).precisions is None:
+            break
+        data = learn(draw(data), False)
+    return data
 
 
 class UnequalNoise:

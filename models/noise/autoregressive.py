@@ -135,7 +135,7 @@ class Autoregressive(ClosedForm):
 
     def describe(self, estimate: Callable[[str], str]) -> list[str]:
         lag = f"Correlation at a lag of {self._step}: {estimate('phi')}"
-        return [f"Rows follow in {self._name}. {lag}"]
+        return [f"Rows are a time series by {self._name}. {lag}"]
 
     def declare(self, response: ResponseModel) -> None:
         response.add_parameter("phi", 0.3, float(self.bounds[0]))

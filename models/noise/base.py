@@ -224,7 +224,7 @@ class Noise:
 
     def describe(self, estimate: Callable[[str], str]) -> list[str]:
         """Sentences for the printed fit. ``estimate(name)`` is one on a parameter's posterior."""
-        opening = f"Rows are correlated as {type(self).__name__} says."
+        opening = f"Rows are correlated by {type(self).__name__}."
         return [" ".join([opening, *map(estimate, self.names)])]
 
     # PyMC

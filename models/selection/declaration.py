@@ -149,7 +149,7 @@ def declare(
         space=problem.space,
         listed=possible_models(problem),
         centre=problem.centre,
-        idle_sd=problem.idle_sd,
+        pseudo_prior_sd=problem.pseudo_prior_sd,
         tolerance=problem.regression.tolerance,
         target_of=partial(_target, problem),
     )

@@ -17,7 +17,8 @@ from bayesift.custom_steps.selection.table import Shape
 from bayesift.data.errors import DataError
 from bayesift.data.rows import Rows
 from bayesift.models.distributions import Positive, Whiten, log_normal
-from bayesift.models.selection.glm import ALWAYS_G, G_CUT
+from bayesift.models.families.base import ALWAYS_G
+from bayesift.models.selection.glm import G_CUT
 from bayesift.models.selection.priors import Mixture
 from bayesift.models.selection.restricted_prior import RestrictedPrior, indicators
 
@@ -214,7 +215,7 @@ class Coefficients(PartDistribution):
         qr, proper, mean, sd = self._rows(design, gamma, scale, g)
         rows = log_normal(pt.dot(qr.triangle, value[qr.columns]), mean, sd)
         rows += pt.log(pt.abs(pt.diag(qr.triangle)))
-        pseudo_prior = (1 - design.mask(gamma)) * log_normal(value, 0.0, self.part.idle_sd)
+        pseudo_prior = (1 - design.mask(gamma)) * log_normal(value, 0.0, self.part.pseudo_prior_sd)
         logp = pt.sum(pt.switch(proper, rows, 0.0)) + pt.sum(pseudo_prior)
         return pt.switch(qr.independent, logp, -np.inf)
 
@@ -229,7 +230,7 @@ class Coefficients(PartDistribution):
         qr, proper, mean, sd = self._rows(PriorDesign(self.part, np, given), gamma, scale, g)
         if not proper.all():
             raise DataError(IMPROPER.format("the terms that are always in"))
-        value = rng.normal(0.0, self.part.idle_sd)
+        value = rng.normal(0.0, self.part.pseudo_prior_sd)
         if len(mean):
             value[qr.columns] = solve_triangular(qr.triangle, rng.normal(mean, sd))
         return value

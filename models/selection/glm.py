@@ -14,10 +14,12 @@ from bayesift.custom_steps.selection.glm.indicators import Indicators
 from bayesift.custom_steps.selection.glm.target import Columns, GlmTarget, standardise
 from bayesift.custom_steps.selection.table import Shape
 from bayesift.data.errors import DataError
+from bayesift.models.families.base import ALWAYS_G
 from bayesift.models.selection.priors import Mixture, Zellner
 from bayesift.models.selection.problem import Problem, possible_models
 
-G_CUT, ALWAYS_G = 100.0, 4.0
+#: In a family without σ, a density on g is cut at this many times n.
+G_CUT = 100.0
 # Where g is not cut, its table ends at a signal that double precision cannot tell from exact.
 _LAST_X = 90.0
 # So many levels, with so few rows each on average, are matched sets.

@@ -7,7 +7,7 @@ from scipy.linalg.lapack import dgeqrf
 
 from bayesift.data.errors import DataError
 from bayesift.data.tables.table import Table
-from bayesift.models.selection.glm import ALWAYS_G
+from bayesift.models.families.base import ALWAYS_G
 from bayesift.models.selection.problem import Problem
 
 

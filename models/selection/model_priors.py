@@ -179,10 +179,11 @@ class SizeWeights(ModelPrior):
 def _by_size(log_weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Share each size's weight among its models."""
     p = len(log_weight) - 1
-    return np.zeros(p), log_weight - logsumexp(log_weight) - _log_choose(p, np.arange(p + 1))
+    return np.zeros(p), log_weight - logsumexp(log_weight) - log_choose(p, np.arange(p + 1))
 
 
-def _log_choose(p: int, size: np.ndarray) -> np.ndarray:
+def log_choose(p: int, size: np.ndarray) -> np.ndarray:
+    """The log of the number of models of each size, among p terms."""
     return gammaln(p + 1) - gammaln(size + 1) - gammaln(p - size + 1)
 
 
@@ -205,7 +206,7 @@ def taper_start(p: int, dof: int) -> int | None:
     put most of the posterior of pure noise on them, in spikes that no chain can move between.
     """
     size = np.arange(min(dof, p) // 2 + 1)
-    too_many = _log_choose(p, size) > dof
+    too_many = log_choose(p, size) > dof
     return int(too_many.argmax()) - 1 if p > WIDE_FROM and too_many.any() else None
 
 

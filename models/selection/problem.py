@@ -173,7 +173,7 @@ class Problem:
         return self.regression.centre[np.argsort(self.form.order)]
 
     @cached_property
-    def idle_sd(self) -> np.ndarray:
+    def pseudo_prior_sd(self) -> np.ndarray:
         """The spread of ``beta_raw`` for a column that is out.
 
         It is about two standard errors, so that a stock sampler can switch the column on.

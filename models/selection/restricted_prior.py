@@ -15,6 +15,7 @@ from scipy.special import gammaln, logsumexp, softmax
 from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.selection.listing import allowed_models
 from bayesift.data.errors import DataError
+from bayesift.models.selection.model_priors import log_choose
 
 _MOST_CORE_CELLS = 2**25
 _SAMPLED_CORES = 2**16
@@ -202,8 +203,7 @@ class RestrictedPrior:
             return float(self.p)
         if self.listed is None and not len(self.core) and not self.extra.any():
             size = np.arange(min(space.max_terms, space.max_columns) + 1)
-            ways = gammaln(self.p + 1) - gammaln(size + 1) - gammaln(self.p - size + 1)
-            return round(float(logsumexp(ways)) / np.log(2), 11)
+            return round(float(logsumexp(log_choose(self.p, size))) / np.log(2), 11)
         even = space._replace(log_odds=np.zeros(self.p), size_log_prior=np.zeros(self.p + 1))
         return round(RestrictedPrior(even, self.listed).log_total / np.log(2), 11)
 

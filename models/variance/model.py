@@ -46,14 +46,14 @@ class Feature:
 class VarianceModel:
     """v is exp(``intercept`` + the features' terms), kept above ``floor``. 1/v averages 1.
 
-    With the probability ``doubt``, a new row has twice the data's mean variance instead. Otherwise
-    one wild row, where the noise was thought to be small, would count as impossible.
+    With the probability ``fallback_share``, a new row has twice the data's mean variance instead.
+    Otherwise one wild row, where the noise was thought to be small, would count as impossible.
     """
 
     features: list[Feature]
     intercept: float
     floor: float
-    doubt: float
+    fallback_share: float
 
     def precisions(self, columns: np.ndarray) -> np.ndarray:
         """1/v for each row of ``columns``."""
@@ -74,7 +74,9 @@ class VarianceModel:
 
     def attached(self, rows: Rows, columns: np.ndarray) -> Rows:
         """The rows with this model, and with the precisions that it gives them."""
-        recipe = {**rows.recipe, _KEY: asdict(self)}
+        stored = asdict(self)
+        stored["doubt"] = stored.pop("fallback_share")  # Its name in saved fits.
+        recipe = {**rows.recipe, _KEY: stored}
         return replace(rows, precisions=self.precisions(columns), recipe=recipe)
 
 

@@ -31,7 +31,7 @@ _HIGHER_FLOORS, _MOST_HARM = (0.1, 0.5, 2.0, 5.0), 0.05
 # A bend counts if it explains this share of the residuals, and its χ² is 14: a chance of 0.001.
 _LEAST_BEND = 0.05
 # However strong the evidence, a new row has this chance of not following the model.
-_LEAST_DOUBT = 0.02
+_LEAST_FALLBACK = 0.02
 # The prior precision of a coefficient of log v.
 _RIDGE = 0.5
 # The mean has every column if they are so few, with so many rows each. Otherwise it is stepwise.
@@ -317,6 +317,6 @@ class _Search:
             # Where few rows tell the variance, raising it does the work of a t's heavier tails.
             logs = at @ b[own] + np.sum(at @ covariance[np.ix_(own, own)] * at, axis=1)
             features.append(replace(feature, knots=knots.tolist(), log_variance=logs.tolist()))
-        doubt = max(float(expit(-spare / 4)), _LEAST_DOUBT)
-        model = VarianceModel(features, 0.0, _FLOOR, doubt)
+        fallback_share = max(float(expit(-spare / 4)), _LEAST_FALLBACK)
+        model = VarianceModel(features, 0.0, _FLOOR, fallback_share)
         return Found(model, float(top + squares.dof.sum()) / 2, mean.slopes, mean.chosen)

@@ -214,3 +214,16 @@ def test_a_panel_is_told_its_label_and_one_series_its_time():
     fits = [bs.select("y ~ x + a", data.assign(y=data["x"] + e)) for e in (panel, series)]
     assert advised(fits[0].warnings[0]) == ["y ~ x + a + (1 | site)"]
     assert advised(fits[1].warnings[0])[0] == "y ~ x + a + ar(time)"
+
+
+@pytest.mark.parametrize("zeros", [False, True])
+def test_the_remedy_for_skew_is_one_that_the_fit_s_correlation_allows(zeros):
+    data, rng = table()
+    y = rng.gamma(2, np.exp(0.8 * data.x))
+    data = data.assign(year=np.arange(400), y=rng.poisson(6 * y) if zeros else y)
+    plain = bs.select("y ~ x + a", data, family="gaussian").warnings[0]
+    assert f"family={'negative-binomial' if zeros else 'gamma'!r}" in plain
+    warning = bs.select("y ~ x + a + ar(year)", data, family="gaussian").warnings[0]
+    (formula,) = advised(warning)
+    assert formula == f"{'log1p' if zeros else 'log'}(y) ~ x + a + ar(year)"
+    assert bs.select(formula, data).inclusion["x"] > 0.99

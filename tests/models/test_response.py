@@ -32,7 +32,7 @@ def terms(model, **values):
 
 
 def idle(model):
-    return stats.norm.logpdf(RAW[1], 0, model["gamma"].owner.op.part.idle_sd[1])
+    return stats.norm.logpdf(RAW[1], 0, model["gamma"].owner.op.part.pseudo_prior_sd[1])
 
 
 @pytest.mark.parametrize(

@@ -118,3 +118,10 @@ def test_the_plot_puts_each_term_at_its_position():
         with pytest.raises(bs.DataError, match="position"):
             plot_positions(inclusion, sets, position, ("kept",))
     plt.close("all")
+
+
+def test_the_legend_names_a_dozen_sets():
+    inclusion = pd.Series(1.0, [f"x{j}" for j in range(14)])
+    sets = pd.DataFrame({"terms": [(name,) for name in inclusion.index], "lead": inclusion.index})
+    axes = plot_positions(inclusion, sets, np.arange(14))
+    assert [text.get_text() for text in axes.get_legend().get_texts()[:-1]] == [*sets["lead"][:12]]

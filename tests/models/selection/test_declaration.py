@@ -36,7 +36,7 @@ def test_the_log_density_is_the_true_joint_density(form):
     model = bs.models.zellner(X, y, prior=prior, weights=w, max_size=3)
     logp = model.compile_logp(jacobian=False, **SLOW)
     centre = np.average(X, axis=0, weights=w)
-    idle_sd = 2 * np.sqrt(np.cov(y, aweights=w) / np.diag(np.cov(X.T, aweights=w)) / 12)
+    pseudo_prior_sd = 2 * np.sqrt(np.cov(y, aweights=w) / np.diag(np.cov(X.T, aweights=w)) / 12)
     for gamma in np.array([[1, 0, 1, 0], [0, 0, 0, 0], [0, 1, 1, 1]], "int8"):
         raw, level, sigma, g, on, k = (
             rng.standard_normal(4),
@@ -49,7 +49,9 @@ def test_the_log_density_is_the_true_joint_density(form):
         D = np.c_[np.ones(12), (X - centre)[:, on]]
         theta, covariance = np.r_[level, raw[on]], g * sigma**2 * np.linalg.inv(D.T * w @ D)
         expected = stats.norm.logpdf(y, D @ theta, sigma / np.sqrt(w)).sum()
-        expected += stats.norm.logpdf(raw, 0, idle_sd)[~on].sum() - np.log(4 * special.comb(4, k))
+        expected += stats.norm.logpdf(raw, 0, pseudo_prior_sd)[~on].sum() - np.log(
+            4 * special.comb(4, k)
+        )
         if form == "informative inside":
             compatible = np.linalg.solve(D.T * w @ D, D.T * w @ (mean[0] + X @ mean[1:]))
             expected += stats.multivariate_normal.logpdf(theta, compatible, covariance)

@@ -25,7 +25,7 @@ _STAYING, _ACCEPTED = 0.4, 0.7
 _CHANCE_BY_SHARE, _LEAST_CHANCE = 5.0, 0.1
 # On wide data that chance is cut to this part, and raised by so much for each model of tuning that
 # holds the variable.
-_IDLE_PART, _RAISE = 0.15, 0.1
+_WIDE_PART, _RAISE = 0.15, 0.1
 
 
 class Given(NamedTuple):
@@ -56,7 +56,7 @@ class Completion:
         self.X = model.filler.matrix(X, self.values)
         shares = np.array([len(variable.rows) / len(X) for variable in model.variables])
         self._chance = np.maximum(_CHANCE_BY_SHARE * shares, _LEAST_CHANCE)
-        self._chance *= _IDLE_PART if model.is_wide else 1
+        self._chance *= _WIDE_PART if model.is_wide else 1
         #: Which variables the last sweep drew.
         self.drawn = np.zeros(len(shares), bool)
         reach = [model.filler.reach[variable.number] for variable in model.variables]

@@ -110,14 +110,14 @@ class _Rows:
 
 
 class _Gaussian:
-    """Residuals times ``scale`` are N(0, V). ``_pull`` is V⁻¹ times those."""
+    """Residuals times ``scale`` are N(0, V). ``_solved_residuals`` is V⁻¹ times those."""
 
     def __init__(
         self, noise: Noise, values: np.ndarray, scale: np.ndarray, residuals: np.ndarray
     ) -> None:
         self._noise, self._values, self._scale = noise, values, scale
         self.additive, self._precisions = not noise.dependent, noise.precisions(values)
-        self._pull = noise.solve(values, scale * residuals)
+        self._solved_residuals = noise.solve(values, scale * residuals)
 
     def _solved(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
         whole = np.zeros((self._noise.n, *scaled.shape[1:]))
@@ -129,13 +129,13 @@ class _Gaussian:
         back = (
             self._solved(rows, scaled)[rows] if together else self._precisions[rows, None] * scaled
         )
-        return scaled * (self._pull[rows, None] - back / 2)
+        return scaled * (self._solved_residuals[rows, None] - back / 2)
 
     def move(self, rows: np.ndarray, changes: np.ndarray) -> float:
         scaled = changes * self._scale[rows]
         back = self._solved(rows, scaled)
-        gain = scaled @ (self._pull[rows] - back[rows] / 2)
-        self._pull = self._pull - back
+        gain = scaled @ (self._solved_residuals[rows] - back[rows] / 2)
+        self._solved_residuals = self._solved_residuals - back
         return float(gain)
 
 
@@ -160,16 +160,16 @@ class _Unequal:
     def _renewed(self) -> float:
         """Find each row's error and precision given the others, and return the log-likelihood."""
         noise, scale = self._noise_at(self._precisions), np.sqrt(self._precisions) / self._sigma
-        pull = scale * noise.solve(self._values, scale * self._residuals)
-        self._sharpness = scale**2 * noise.precisions(self._values)
-        self.additive, self._errors = not noise.dependent, pull / self._sharpness
-        squares = pull @ self._residuals
+        solved = scale * noise.solve(self._values, scale * self._residuals)
+        self._row_precisions = scale**2 * noise.precisions(self._values)
+        self.additive, self._errors = not noise.dependent, solved / self._row_precisions
+        squares = solved @ self._residuals
         return float(np.log(scale).sum() - (noise.log_det(self._values) + squares) / 2)
 
     def gains(self, rows: np.ndarray, changes: np.ndarray, together: bool) -> np.ndarray:
         errors, (shift, growth) = self._errors[rows, None], np.moveaxis(changes, 2, 0)
         squares = np.exp(growth) * (errors - shift) ** 2 - errors**2
-        return (growth - self._sharpness[rows, None] * squares) / 2
+        return (growth - self._row_precisions[rows, None] * squares) / 2
 
     def move(self, rows: np.ndarray, changes: np.ndarray) -> float:
         self._residuals[rows] -= changes[:, 0]

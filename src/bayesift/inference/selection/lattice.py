@@ -19,7 +19,7 @@ Integrand = Callable[[np.ndarray], np.ndarray]
 Index = tuple[int, ...]
 
 _LONGEST_MOVE = 3.0
-_MOST_CLIMBS, _MOST_MOVES, _MOST_HALVINGS = 12, 60, 3
+_MOST_PEAKS, _MOST_MOVES, _MOST_HALVINGS = 12, 60, 3
 _LEAST_REACH = 5.0
 # The reach of a discrete axis. As a power of 2, it leaves the nodes exactly whole.
 _ENDLESS = 2.0**40
@@ -92,18 +92,18 @@ def fit_lattice(
 ) -> tuple[Lattice, list[np.ndarray]]:
     """A lattice for the sum of the functions, and the peaks that matter to it, the highest first.
 
-    Each function is taken to have one peak. Those that peak elsewhere than the sum are climbed in
+    Each function is taken to have one peak. Those that peak elsewhere than the sum are followed in
     turn, unless their slope and curvature show that they stay far below it. ``coarse`` spaces
     the nodes of one dimension as those of several.
     """
     depth = _accuracy(len(start)).depth
-    peaks = [_climb(lambda theta: float(log_sum(f(theta))), start, discrete)]
+    peaks = [_newton_peak(lambda theta: float(log_sum(f(theta))), start, discrete)]
     hope = np.full(len(f(peaks[0].theta)), np.inf)
-    for _ in range(_MOST_CLIMBS):
+    for _ in range(_MOST_PEAKS):
         hope = np.minimum(hope, _hoped_for(f, peaks[-1]))
         if hope[best := int(hope.argmax())] < max(peak.height for peak in peaks) - depth:
             break
-        peaks.append(_climb(_one_of(f, best), peaks[0].theta, discrete))
+        peaks.append(_newton_peak(_one_of(f, best), peaks[0].theta, discrete))
         hope[best] = -np.inf
     top = max(peaks, key=lambda peak: peak.height)
     peaks = [top, *(p for p in peaks if p is not top and p.height > top.height - depth)]
@@ -143,7 +143,7 @@ def log_integrals(f: Integrand, lattice: Lattice) -> np.ndarray:
         best = int(np.where(wanting, first, -np.inf).argmax())
         own = lattice
         if accuracy is _ROUGH or np.isfinite(found).any() or _is_far(_one_of(f, best), lattice):
-            peak = _climb(_one_of(f, best), lattice.centre, lattice.discrete)
+            peak = _newton_peak(_one_of(f, best), lattice.centre, lattice.discrete)
             own = _lattice([peak], accuracy, lattice.discrete)
         rule = _cover(f, own, [own.centre], slice(best, best + 1), accuracy)
         totals = log_sum(rule.logs, axis=0)
@@ -197,7 +197,9 @@ def _lattice(peaks: list[_Peak], accuracy: _Accuracy, discrete: np.ndarray) -> L
     return Lattice(centre, np.where(discrete, 1.0, step), np.where(discrete, _ENDLESS, reach))
 
 
-def _climb(f: Callable[[np.ndarray], float], theta: np.ndarray, discrete: np.ndarray) -> _Peak:
+def _newton_peak(
+    f: Callable[[np.ndarray], float], theta: np.ndarray, discrete: np.ndarray
+) -> _Peak:
     """Newton's method along each axis in turn, to within half a standard deviation."""
     axes, height = np.eye(len(theta)), f(theta)
     sd, probe = np.ones(len(theta)), np.where(discrete, 1.0, 0.5)

@@ -60,10 +60,10 @@ def ladder_total(
     """log Z from a ladder that starts at the ``best`` model. It is at least the sample's weight."""
     ladder = Ladder(evidence, whole_gram(evidence.regression.columns), sample.draws.size // 4)
 
-    def climb(model: np.ndarray) -> float:
+    def weigh(model: np.ndarray) -> float:
         return ladder.total(model, np.random.default_rng([options.random_seed, 3]))
 
-    (total,) = run_jobs(climb, [best], 1)
+    (total,) = run_jobs(weigh, [best], 1)
     return max(total, float(log_sum(evidence.fit(sample.models, solve=False).log_weight)))
 
 

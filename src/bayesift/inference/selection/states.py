@@ -59,6 +59,11 @@ class Sample:
         return self.models[self.draws.ravel()]
 
     @property
+    def ranked_models(self) -> np.ndarray:
+        """The models, the heaviest first."""
+        return self.models[np.argsort(-self.weight, kind="stable")]
+
+    @property
     def heaviest_weight(self) -> np.ndarray:
         """By model, the most that it weighs overall or given one of its terms."""
         return np.maximum(self.weight, self.term_weight.max(axis=1, initial=0))

@@ -73,7 +73,7 @@ def _posterior(
     chains, length, _ = gammas.shape
     ends = np.cumsum(batch_lengths(length))[:-1]
     sample, inclusion, mixing = pool([list(map(_batch, np.split(c != 0, ends))) for c in gammas])
-    top = sample.models[np.argsort(-sample.weight, kind="stable")]
+    top = sample.ranked_models
     tally = tally_draws(problem, sample.drawn_models, draws)
     summaries = summarise(tally, problem.column_owners, top, 0.0, inclusion)
     engine = DrawnEngine(problem, SamplerOptions(length, 0, chains, random_seed=0), FOREIGN)

@@ -44,8 +44,8 @@ _RESUMED_JOBS = 128
 _LONGEST_ROUND = 4096
 _KEPT = 1024
 # Models drawn to stand for those beyond the best: overall, and given each term.
-_STAND_INS, _PER_TERM, _ALL_TERMS = 2048, 256, 2**15
-_FEW_STAND_INS = 512
+_REPRESENTATIVES, _PER_TERM, _ALL_TERMS = 2048, 256, 2**15
+_FEW_REPRESENTATIVES = 512
 
 
 def uses_tree(problem: Problem) -> bool:
@@ -175,11 +175,11 @@ class Enumeration:
         p, options = self.evidence.p, self.options
         self._seed, self._thorough = seed, thorough
         per_term = min(max(_ALL_TERMS // p, 1), _PER_TERM)
-        stand_ins = np.r_[np.full(_STAND_INS, p), np.repeat(np.arange(p), per_term)]
-        terms = [stand_ins, np.full(options.chains * options.draws, p)]
+        representatives = np.r_[np.full(_REPRESENTATIVES, p), np.repeat(np.arange(p), per_term)]
+        terms = [representatives, np.full(options.chains * options.draws, p)]
         if not self._thorough:
-            terms = [np.full(_FEW_STAND_INS, p), terms[1][:0]]
-        # The stand-ins have a fixed seed, so that an exact fit's intervals do not vary.
+            terms = [np.full(_FEW_REPRESENTATIVES, p), terms[1][:0]]
+        # The representatives' seed is fixed, so that an exact fit's intervals do not vary.
         total = self._first_pass(terms, [0, seed])
         if total is None or not len(total.top):
             raise DataError(NO_POSSIBLE_MODEL)
@@ -193,7 +193,7 @@ class Enumeration:
         for reservoir, rng in zip(reservoirs, _generators([0, self._seed], 0, 2), strict=True):
             units, terms = reservoir.units[reservoir.filled], reservoir.terms[reservoir.filled]
             resolved.append(self.traversal.resolve(units, terms, rng.random(len(terms))))
-        models, (top, stand_ins, draws) = distinct(summaries.top, *resolved)
+        models, (top, representatives, draws) = distinct(summaries.top, *resolved)
         log_probability = np.full(len(models), -np.inf)
         log_probability[top] = self.tally.top_log_weight
         log_probability -= summaries.log_total
@@ -202,8 +202,8 @@ class Enumeration:
         weight = share(log_probability[:, None], np.r_[summaries.log_in, 0.0][holders])
         weight[holders < 0] = 0.0
         left = np.maximum(1 - np.bincount(holders[holders >= 0], weight[holders >= 0], p + 1), 0)
-        beyond = np.isinf(log_probability[stand_ins])
-        rows, terms = stand_ins[beyond], reservoirs[0].terms[reservoirs[0].filled][beyond]
+        beyond = np.isinf(log_probability[representatives])
+        rows, terms = representatives[beyond], reservoirs[0].terms[reservoirs[0].filled][beyond]
         slots = (holders[rows] == terms[:, None]).argmax(axis=1)
         np.add.at(weight, (rows, slots), left[terms] / np.bincount(terms, minlength=1)[terms])
         return Sample(models, weight[:, 0], weight[:, 1:], draws.reshape(self.options.chains, -1))

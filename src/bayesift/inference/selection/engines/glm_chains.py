@@ -106,7 +106,7 @@ class GlmChainsEngine(Engine[ParameterRHats]):
         watched = [np.log(x) if x.min() > 0 else x for x in scalars] + [level]
         by_chain = np.stack(watched, -1).reshape(*sample.draws.shape, -1)
         self.record = ParameterRHats(convergence(by_chain).r_hat)
-        top, log_total = sample.models[np.argsort(-sample.weight, kind="stable")], 0.0
+        top, log_total = sample.ranked_models, 0.0
         if self.evidence:
             top, log_total = _scored(self.evidence, sample, self.options.workers)
         tally = tally_draws(self.problem, sample.drawn_models, draws)

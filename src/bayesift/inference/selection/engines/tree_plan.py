@@ -198,7 +198,7 @@ class TreePlan:
         return Limits(mean, whole, solved, thorough, whole - 1e-3, unit, ways, columns)
 
     def _search(self) -> Walked:
-        """Some heavy tasks: a climb from the best run of strong terms, with every neighbour."""
+        """Some heavy tasks: a local search from the best run of strong terms, with neighbours."""
         flips, light = 1 << np.arange(self.head), self.no_limits._replace(solved=np.inf)
         tasks = np.r_[0, np.cumsum(flips[::-1])]
         if self.head > 14:

@@ -61,9 +61,7 @@ class PoolingEngine(Engine[NoRecord]):
         draws = draws.take(np.argsort(np.argsort(table, kind="stable")))
         information = _information(parts)[problem.kernel_columns[1:]]
         self.problem = problem.on(problem.table.X, replace(gaps, information=information))
-        top = sample.models[
-            np.argsort(-sample.weight, kind="stable")[: np.count_nonzero(sample.weight)]
-        ]
+        top = sample.ranked_models[: np.count_nonzero(sample.weight)]
         return Posterior(self, replace(summaries, top=top), _mixing(parts), sample, draws)
 
     def _part(self, filler: Filler, gaps: Gaps, table: tuple[int, np.ndarray]) -> _Part:

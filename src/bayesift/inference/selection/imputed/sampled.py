@@ -149,7 +149,7 @@ class ImputingEngine(Engine[ParameterRHats]):
         gaps = replace(gaps, information=information(_histories(run)))
         self.problem = problem = self.problem.on(table.X, gaps)
         self.record, draws = ParameterRHats(_parameter_r_hats(run)), _draws(run)
-        top = sample.models[np.argsort(-sample.weight, kind="stable")]
+        top = sample.ranked_models
         tally = tally_draws(problem, sample.drawn_models, draws)
         summaries = summarise(tally, problem.column_owners, top, 0.0, inclusion)
         return Posterior(self, summaries, mixing, sample, draws)

@@ -43,7 +43,7 @@ class Reading:
     extra: np.ndarray | float
     spectrum: Spectrum
     #: The variance in E that each score has for being set aside.
-    doubt: np.ndarray
+    aside: np.ndarray
     #: Whether E gives every score an error, for numbers of rows that differ and are not known.
     uneven: bool = False
 
@@ -56,7 +56,7 @@ class Reading:
 
         A score that is set aside costs what a standard normal one would.
         """
-        scale = np.log(self.given.counts / self.given.n) - np.log1p(self.doubt)
+        scale = np.log(self.given.counts / self.given.n) - np.log1p(self.aside)
         return self.fit.cost + float(scale.sum())
 
     def adding(self, noise: np.ndarray) -> "Reading":
@@ -67,9 +67,9 @@ class Reading:
         spectrum = Spectrum(values * kept, vectors, self.given.R @ vectors * kept)
         return replace(self, extra=extra, spectrum=spectrum)
 
-    def doubting(self, doubt: np.ndarray) -> "Reading":
+    def setting_aside(self, aside: np.ndarray) -> "Reading":
         """The same, with some scores set aside by so much more variance."""
-        return replace(self.adding(np.diag(doubt)), doubt=self.doubt + doubt)
+        return replace(self.adding(np.diag(aside)), aside=self.aside + aside)
 
     def unless(self, other: "Reading", margin: float = BELIEVED) -> "Reading":
         """This reading, unless the ``other`` costs less by the ``margin``."""
@@ -110,7 +110,7 @@ def with_counts_from_errors(reading: Reading) -> Reading:
 
 
 def without_caps(reading: Reading) -> Reading:
-    """Doubt the large scores that are tied for the largest, if a cap explains that better.
+    """Set aside the large scores that are tied for the largest, if a cap explains that better.
 
     They vouch for each other, so they cannot be found one at a time.
     """
@@ -120,7 +120,7 @@ def without_caps(reading: Reading) -> Reading:
     if tied.sum() < 2:
         return reading
     together = (R[:, tied] > _NEAR).sum(axis=1)
-    other = reading.doubting(tied * together * (reading.given.scores / _CAPPED_SAY) ** 2)
+    other = reading.setting_aside(tied * together * (reading.given.scores / _CAPPED_SAY) ** 2)
     # Near copies tie by rounding. Any other tie is itself evidence of a cap.
     ties = np.sum(R[tied.argmax(), tied] < _COPY)
     return reading.unless(other, BELIEVED * float(1 - ties))
@@ -128,8 +128,8 @@ def without_caps(reading: Reading) -> Reading:
 
 def without_zeros(reading: Reading) -> Reading:
     """Set aside all the scores of exactly 0, if the rest then agree better with R."""
-    doubt = (reading.given.z == 0) * _no_say(reading.given.scores)
-    return reading.unless(reading.doubting(doubt), BELIEVED / 2) if doubt.any() else reading
+    aside = (reading.given.z == 0) * _no_say(reading.given.scores)
+    return reading.unless(reading.setting_aside(aside), BELIEVED / 2) if aside.any() else reading
 
 
 def without_outliers(reading: Reading) -> Reading:
@@ -145,7 +145,7 @@ def without_outliers(reading: Reading) -> Reading:
         best = min((reading.adding(size * spread) for size in _UNEVEN), key=Reading.cost)
         reading = reading.unless(replace(best, uneven=True))
     outlying = np.isin(np.arange(len(scores)), reading.fit.outliers)
-    return reading.doubting(outlying * _no_say(scores)) if outlying.any() else reading
+    return reading.setting_aside(outlying * _no_say(scores)) if outlying.any() else reading
 
 
 def _no_say(scores: np.ndarray) -> float:

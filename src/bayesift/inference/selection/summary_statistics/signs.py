@@ -65,16 +65,16 @@ def _settled(
         along = w @ vectors
         noise = likeliest_noise(parts, along, (0.0, 0.0, 1e-6)) @ parts if learns else d + 1e-3
         scaled = vectors / noise
-        pull, diagonal = scaled @ along, np.einsum("ij,ij->i", scaled, vectors)
+        solved, diagonal = scaled @ along, np.einsum("ij,ij->i", scaled, vectors)
         between = np.einsum("ij,ij->i", scaled, vectors[partner])
         for _ in everyone:
-            alone = 4 * w * (pull - w * diagonal) - price * signs
+            alone = 4 * w * (solved - w * diagonal) - price * signs
             both = (alone + alone[partner] - 8 * w * w[partner] * between) * (partner != everyone)
             if max(alone.max(), both.max()) <= 1e-6:
                 break
             first = alone.argmax() if alone.max() >= both.max() else both.argmax()
             for j in [first] if alone.max() >= both.max() else [first, partner[first]]:
-                pull -= 2 * w[j] * (scaled @ vectors[j])
+                solved -= 2 * w[j] * (scaled @ vectors[j])
                 w[j], signs[j] = -w[j], -signs[j]
         if np.array_equal(signs, before):
             break

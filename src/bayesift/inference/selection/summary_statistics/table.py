@@ -45,12 +45,12 @@ def summary_table(given: Marginals, reference: str | int) -> Table:
     What was found wrong and mended is told in the ``warnings`` and ``notes`` of the rows' recipe.
     """
     names, n = np.array(given.names, object), given.n
-    doubting = reference != "same"
-    if doubting and looks_squared(given.R, given.scores):
+    checking = reference != "same"
+    if checking and looks_squared(given.R, given.scores):
         raise _squared(given)
     spectrum, lowest, mended = _spectrum(given.R, names)
     reading = readings.with_counts(Reading(given, 0.0, spectrum, np.zeros(len(names))))
-    reading, wrong = _checked(reading) if doubting else (reading, np.zeros(len(names), bool))
+    reading, wrong = _checked(reading) if checking else (reading, np.zeros(len(names), bool))
     given, spectrum, scores = reading.given, reading.spectrum, reading.given.scores
     warnings, notes = _remarks(reading, wrong)
 
@@ -58,16 +58,16 @@ def summary_table(given: Marginals, reference: str | int) -> Table:
     plain = own_rows and not np.any(reading.extra)
     root = _exact_root(spectrum, scores, n) if plain else None
     noisy = not own_rows or (plain and root is None)
-    noisy = noisy or (doubting and agreement.disagrees(spectrum, scores, n))
+    noisy = noisy or (checking and agreement.disagrees(spectrum, scores, n))
     found, variance = _noise(spectrum, scores, n, reference, noisy)
     expected = expected_scores(reading, found, wrong)
     if noisy or root is None:
         root = _noisy_root(spectrum, scores, n, found, variance)
     if noisy:
         _, tau, s = found.variances
-        surprise = np.abs(expected["residual"]) * (reading.doubt == 0) * ~wrong
+        surprise = np.abs(expected["residual"]) * (reading.aside == 0) * ~wrong
         outlying = np.argsort(-surprise, kind="stable")[:3]
-        if doubting and given.R.min() >= 0 and s > _GROSS_S:
+        if checking and given.R.min() >= 0 and s > _GROSS_S:
             raise _squared(given)
         sentence = (
             f"The scores are noisier than R allows, most of all at {listing(names[outlying])}"
@@ -88,7 +88,7 @@ def summary_table(given: Marginals, reference: str | int) -> Table:
             warnings.append(f"{sentence} {advice}, give their number as reference=.")
         else:
             notes.append(sentence)
-    elif doubting:
+    elif checking:
         notes.append(
             "R is taken to come from the scores' own rows. If it is from others, give their number "
             "as reference=, since few columns cannot show that."
@@ -125,9 +125,9 @@ def _remarks(reading: Reading, wrong: np.ndarray) -> tuple[list[str], list[str]]
     if wrong.any():
         said = _signs_of(names[wrong])
         warnings.append(f"{said}, and were reversed. Check their coding. {_SAME}")
-    if reading.doubt.any():
+    if reading.aside.any():
         warnings.append(
-            f"The scores of {listing(names[reading.doubt > 0], 20)} contradict their neighbours', "
+            f"The scores of {listing(names[reading.aside > 0], 20)} contradict their neighbours', "
             f"as when a score is from fewer rows, filled in or capped, and were set aside. {advice}"
         )
     if reading.uneven:
@@ -237,9 +237,9 @@ def expected_scores(reading: Reading, found: Misfit, wrong: np.ndarray) -> dict[
     given, vectors = reading.given, reading.spectrum.vectors
     variance = 1 / (vectors**2 @ (1 / found.noise))
     mean = given.scores - variance * (vectors @ (found.residuals / found.noise))
-    # A doubted score is held to the variance that a sound one would have.
+    # A score that is set aside is held to the variance that a sound one would have.
     # An exact copy predicts a score with no error but that of its printed digits.
-    variance = np.maximum(variance - found.variances[1] * reading.doubt, 1e-6)
+    variance = np.maximum(variance - found.variances[1] * reading.aside, 1e-6)
     r = np.clip(mean / np.sqrt(given.n - 1), -1 + 1e-12, 1 - 1e-12)
     sign = np.where(wrong, -1, 1)
     return {
@@ -247,5 +247,5 @@ def expected_scores(reading: Reading, found: Misfit, wrong: np.ndarray) -> dict[
         "expected": r * np.sqrt((given.counts - 2) / (1 - r**2)),
         "residual": (sign * given.scores - mean) / np.sqrt(variance),
         "n": given.counts,
-        "treatment": np.select([reading.doubt > 0, wrong], ["set aside", "reversed"], "used"),
+        "treatment": np.select([reading.aside > 0, wrong], ["set aside", "reversed"], "used"),
     }
