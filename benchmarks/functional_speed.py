@@ -17,7 +17,7 @@ from scipy.special import expit
 import bayesift as bs
 from bayesift.custom_steps.functional.chain import CollapsedChain
 from bayesift.custom_steps.functional.target import Collapsed
-from bayesift.data.curves.predictors import make_predictors
+from bayesift.data.curves.inputs import make_predictors
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.settings import make_settings
 from bayesift.studies.functional_regression.designs import curves, step_coefficient

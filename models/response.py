@@ -14,7 +14,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
 from bayesift.custom_steps.base.compat import protect_observed
-from bayesift.custom_steps.base.held_data import stand_in
+from bayesift.custom_steps.base.held_data import data_proxy
 from bayesift.custom_steps.base.nuisance import effect_labels
 from bayesift.custom_steps.base.row_data import group_roles, row_arrays
 from bayesift.custom_steps.base.variables import Part, PartDistribution, mark, part_variable
@@ -117,7 +117,7 @@ class ResponseModel:
             for role, array in self.arrays.items()
         }
         unread = ["y", "offset", "event", "entry", *([] if self.noise.dependent else self._groups)]
-        self.given = {role: stand_in(x) for role, x in self.data.items() if role not in unread}
+        self.given = {role: data_proxy(x) for role, x in self.data.items() if role not in unread}
 
     def add(
         self,

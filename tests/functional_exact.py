@@ -15,7 +15,7 @@ from scipy.linalg import null_space
 from scipy.special import gammaln
 
 from bayesift.custom_steps.functional.start import prepare_chains
-from bayesift.data.curves.predictors import make_predictors
+from bayesift.data.curves.inputs import make_predictors
 from bayesift.inference.functional.posterior import Posterior
 from bayesift.models.families import FAMILIES
 from bayesift.models.functional.assembly import make_layout

@@ -50,10 +50,8 @@ class Nuisance:
         rng: np.random.Generator,
     ) -> None:
         self.likelihood, self.groups = likelihood, membership(groups, len(likelihood.y))
-        self._family, self._signed = (
-            family,
-            np.array([p.bounds[0] < 0 for p in family.parameters], bool),
-        )
+        self._family = family
+        self._signed = np.array([p.bounds[0] < 0 for p in family.parameters], bool)
         self._names = names_by_grouping("tau", groups)
         sigma = likelihood.y.std() * rng.uniform(0.5, 1) if family.has_scale else 1.0
         tau = sigma * rng.uniform(0.2, 1, len(groups))

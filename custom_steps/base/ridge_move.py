@@ -136,12 +136,8 @@ class RidgeWalk:
         linear_term: np.ndarray,
     ) -> None:
         self._move, self._D, self._logp = move, D, logp
-        self.point, self.theta, self.precision, self.linear_term = (
-            point,
-            theta,
-            precision,
-            linear_term,
-        )
+        self.point, self.theta = point, theta
+        self.precision, self.linear_term = precision, linear_term
 
     def _conditional(self, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """R and R times the mean, where R'R is the precision of the coefficients in use."""

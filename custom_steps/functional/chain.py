@@ -3,16 +3,16 @@
 import numpy as np
 
 from bayesift.custom_steps.functional.base import Draws, FunctionalChain
-from bayesift.custom_steps.functional.effort import EffortTuner
 from bayesift.custom_steps.functional.layout import SHARED, Layout
 from bayesift.custom_steps.functional.published import Centres
 from bayesift.custom_steps.functional.target import Collapsed
+from bayesift.custom_steps.functional.tuning import MoveTuner
 from bayesift.custom_steps.kernels.functional import proposals as moves
 from bayesift.custom_steps.kernels.functional.collapsed import RESCALE, SELECT, toggle
 from bayesift.custom_steps.kernels.functional.signs import wander_signed
 from bayesift.custom_steps.kernels.functional.slots import (
-    Effort,
     MoveCounts,
+    MovePlan,
     Slots,
     draw_interval,
     empty_slots,
@@ -68,14 +68,14 @@ class CollapsedChain(FunctionalChain):
     ) -> None:
         super().__init__(layout := regression.layout, y, offset, rng)
         self._regression, self._menu = regression, _menu(layout, births=True)
-        self._tuner = None if n_moves else EffortTuner(layout, self._MOST_MOVES)
-        self._effort = Effort(n_moves or 0)
+        self._tuner = None if n_moves else MoveTuner(layout, self._MOST_MOVES)
+        self._move_plan = MovePlan(n_moves or 0)
         self._centres = layout.published and Centres(layout.published.lo, layout.published.hi)
         self._start()
 
     @property
     def n_moves(self) -> int:
-        return self._effort.n_moves
+        return self._move_plan.n_moves
 
     def use(self, regression: Collapsed) -> None:
         self._regression = regression
@@ -115,13 +115,13 @@ class CollapsedChain(FunctionalChain):
             state.sizes[0] += 1
         state.counts[:] = counts
         self._transitions(
-            target, _menu(layout, False), Effort(SETTLING), empty_slots(target, 1), 0, 1
+            target, _menu(layout, False), MovePlan(SETTLING), empty_slots(target, 1), 0, 1
         )
 
     def _settle(self, target: Target, n_moves: int) -> None:
         """Move without regard to signs, and then mend any that the prior forbids."""
         state = self._state
-        self._transitions(target, self._menu, Effort(n_moves), empty_slots(target, 1), 0, 1)
+        self._transitions(target, self._menu, MovePlan(n_moves), empty_slots(target, 1), 0, 1)
         if len(target.positive):
             rows = slice(state.sizes[1], state.sizes[0])
             kind, lo, hi = state.items[rows].T
@@ -137,16 +137,22 @@ class CollapsedChain(FunctionalChain):
         return float(np.sum(state.heights[: len(kind)] ** 2 / state.g[scale]))
 
     def _transitions(
-        self, target: Target, menu: np.ndarray, effort: Effort, slots: Slots, first: int, stop: int
+        self,
+        target: Target,
+        menu: np.ndarray,
+        move_plan: MovePlan,
+        slots: Slots,
+        first: int,
+        stop: int,
     ) -> MoveCounts:
         return transitions(
-            target, self._state, self._trial, menu, effort, slots, first, stop, self._rng
+            target, self._state, self._trial, menu, move_plan, slots, first, stop, self._rng
         )
 
     def _move(self, target: Target, slots: Slots, first: int, stop: int) -> MoveCounts:
         """Write some draws for a Gaussian target."""
         if not len(target.positive):
-            return self._transitions(target, self._menu, self._effort, slots, first, stop)
+            return self._transitions(target, self._menu, self._move_plan, slots, first, stop)
         accepted = 0
         for at in range(first, stop):
             accepted += wander_signed(
@@ -156,7 +162,7 @@ class CollapsedChain(FunctionalChain):
         return MoveCounts(accepted)
 
     def _record(self, target: Target, slots: Slots, at: int) -> None:
-        self._transitions(target, self._menu, Effort(0), slots, at, at + 1)
+        self._transitions(target, self._menu, MovePlan(0), slots, at, at + 1)
 
     def _fill(self, slots: Slots, count: int, tuning: bool) -> tuple[MoveCounts, Draws]:
         """Write the draws. Also returns the variables beyond the slots."""
@@ -168,7 +174,7 @@ class CollapsedChain(FunctionalChain):
 
     def _run(self, count: int, tuning: bool) -> Draws:
         if self._tuner:
-            self._effort = self._tuner.effort(tuning)
+            self._move_plan = self._tuner.move_plan(tuning)
         slots, units = empty_slots(self._target, count), self._layout.unit_of_slot
         tally, draws = self._fill(slots, count, tuning)
         self.acceptance = tally.accepted / (count * self.n_moves)

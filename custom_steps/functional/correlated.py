@@ -14,9 +14,9 @@ import numpy as np
 from bayesift.custom_steps.base.row_data import NoiseStructure
 from bayesift.custom_steps.functional.base import Draws
 from bayesift.custom_steps.functional.chain import SETTLING, CollapsedChain
-from bayesift.custom_steps.functional.effort import WINDOW
 from bayesift.custom_steps.functional.surrogates import Surrogates
 from bayesift.custom_steps.functional.target import Collapsed
+from bayesift.custom_steps.functional.tuning import WINDOW
 from bayesift.custom_steps.kernels.functional.slots import MoveCounts, Slots
 from bayesift.custom_steps.kernels.functional.state import SLACK, VARIANCE, ActiveSet, Target
 

@@ -14,9 +14,9 @@ from bayesift.custom_steps.base.family import MOST_FOR_CURVES, ResponseFamily, c
 from bayesift.custom_steps.base.nuisance import Nuisance
 from bayesift.custom_steps.functional.base import Draw, Draws, stacked
 from bayesift.custom_steps.functional.chain import SETTLING, CollapsedChain
-from bayesift.custom_steps.functional.effort import WINDOW
 from bayesift.custom_steps.functional.surrogates import Surrogates
 from bayesift.custom_steps.functional.target import Collapsed
+from bayesift.custom_steps.functional.tuning import WINDOW
 from bayesift.custom_steps.functional.working import (
     QuadraticFit,
     WorkingRegression,
@@ -25,8 +25,8 @@ from bayesift.custom_steps.functional.working import (
 )
 from bayesift.custom_steps.kernels.all_rows import fill_terms
 from bayesift.custom_steps.kernels.functional.corrected import (
-    BOLD,
-    TIMID,
+    AUXILIARY,
+    INDEPENDENCE,
     RunPlan,
     Truth,
     Work,
@@ -39,7 +39,7 @@ from bayesift.custom_steps.kernels.likelihood import Likelihood, total_constant
 from bayesift.data.rows import Grouping, Rows
 
 _NEWTON_ROUNDS = 5
-_TIMID_ACCEPTANCE = 0.3
+_AUXILIARY_ACCEPTANCE = 0.3
 
 
 def prepare_generalised(
@@ -69,7 +69,7 @@ class GeneralisedChain(CollapsedChain):
         y = likelihood.y / regression.layout.response_unit
         self._nuisance = Nuisance(family, likelihood._replace(y=y), groups, rng)
         self._has_risk_sets = family.has_risk_sets
-        self._bold_acceptance, self._log_slack = 0.5, -1.0
+        self._independence_acceptance, self._log_slack = 0.5, -1.0
         self._sums: np.ndarray | float = 0.0
         super().__init__(regression, likelihood.y, n_moves, rng, offset)
 
@@ -150,11 +150,13 @@ class GeneralisedChain(CollapsedChain):
 
     def _plan(self) -> RunPlan:
         """Enough runs that a draw seldom stands still, each about as costly as its correction."""
-        bold, length = self._bold_acceptance, max(20, len(self._y) // 8)
-        runs = max(int(3 / max(bold, 0.15)), self.n_moves // length)
-        timid = max(0.7 * (1 - bold) ** 2, 0.05)
-        stretch = 0.3 * timid if self._layout.dispersion else 0.0
-        return RunPlan(runs, max(self.n_moves // runs, 1), timid, stretch, np.exp(self._log_slack))
+        independence, length = self._independence_acceptance, max(20, len(self._y) // 8)
+        runs = max(int(3 / max(independence, 0.15)), self.n_moves // length)
+        auxiliary = max(0.7 * (1 - independence) ** 2, 0.05)
+        stretch = 0.3 * auxiliary if self._layout.dispersion else 0.0
+        return RunPlan(
+            runs, max(self.n_moves // runs, 1), auxiliary, stretch, np.exp(self._log_slack)
+        )
 
     def _truth(self, working: Working) -> Truth:
         nuisance, n = self._nuisance, len(self._y)
@@ -199,10 +201,12 @@ class GeneralisedChain(CollapsedChain):
 
     def _learn(self, eta: np.ndarray) -> None:
         tried, kept = self._work.tried, self._work.kept
-        if tried[BOLD]:
-            self._bold_acceptance += 0.03 * (kept[BOLD] / tried[BOLD] - self._bold_acceptance)
-        if tried[TIMID]:
-            step = 0.3 * (kept[TIMID] / tried[TIMID] - _TIMID_ACCEPTANCE)
+        if tried[INDEPENDENCE]:
+            self._independence_acceptance += 0.03 * (
+                kept[INDEPENDENCE] / tried[INDEPENDENCE] - self._independence_acceptance
+            )
+        if tried[AUXILIARY]:
+            step = 0.3 * (kept[AUXILIARY] / tried[AUXILIARY] - _AUXILIARY_ACCEPTANCE)
             self._log_slack = min(max(self._log_slack + step, -12.0), 3.0)
         self._sums = self._sums + np.array(self._expand(eta))
         if (seen := self._surrogates.observe(self._log_tau())) is not None:

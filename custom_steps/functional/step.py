@@ -129,7 +129,7 @@ class HistogramStep(_HistogramBase):
     vars : list of variables, optional
         Any variable of each part to update. By default, every functional part of the model.
     moves : int, optional
-        Metropolis-Hastings moves for each draw. By default tuning chooses from 150 to 15,000.
+        Metropolis-Hastings moves for each draw. By default tuning chooses from 150 to 12,000.
     """
 
     name = "histogram"

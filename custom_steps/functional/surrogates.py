@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from bayesift.custom_steps.functional.effort import WINDOW
+from bayesift.custom_steps.functional.tuning import WINDOW
 
 Surrogate = TypeVar("Surrogate")
 

@@ -104,7 +104,7 @@ class Collapsed:
             positive=layout.positive,
             scales=layout.scales,
             precision=np.ascontiguousarray(precision),
-            pull=precision @ mean,
+            linear_term=precision @ mean,
             terms=points + np.searchsorted(layout.term_of_column, terms),
             log_size=log_size_prior(layout.n_terms),
             fitted=np.empty(0),

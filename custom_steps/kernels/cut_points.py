@@ -135,12 +135,12 @@ def _free_terms(
     """
     n, gaps = _log_gaps(classes, eta)
     total, below, above, sizes = _outside(classes, gaps, y[:n], eta)
-    pull = np.zeros(classes.number + 1)
+    edge_slopes = np.zeros(classes.number + 1)
     for i in range(n):
         gradient[i] = below[i] - above[i]
         weight[i] = below[i] * (1.0 - below[i]) + above[i] * (1.0 - above[i])
-        pull[int(y[i])] -= below[i]
-        pull[int(y[i]) + 1] += above[i]
+        edge_slopes[int(y[i])] -= below[i]
+        edge_slopes[int(y[i]) + 1] += above[i]
     for j in range(len(gaps)):
         gap, size, (first, end, sign) = gaps[j], sizes[j + 1], _moved_by(classes, j)
         ratio = gap / math.expm1(gap)
@@ -148,7 +148,7 @@ def _free_terms(
         gradient[n + j] = 1.0 + size * ratio - classes.rate * gap
         weight[n + j] = 1.0 + size * ratio * (ratio + gap)
         for edge in range(first, end):
-            gradient[n + j] += sign * gap * pull[edge]
+            gradient[n + j] += sign * gap * edge_slopes[edge]
     return total
 
 

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numba.extending import overload, register_jitable
 
+from bayesift.custom_steps.kernels.dense import FAST
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-_FAST = {"contract", "reassoc", "nsz"}
 _TAYLOR = tuple(1 / np.cumprod(np.arange(1.0, 13.0))[::-1])
 
 
@@ -22,7 +23,7 @@ def part(function: F) -> F:
     """Mark a Python function that kernels may call too, and that is compiled along with them."""
     # Unless it is inlined, the process that compiles runs one copy and those that read the cache
     # another, which is optimised twice and rounds differently.
-    return register_jitable(error_model="numpy", fastmath=_FAST, forceinline=True)(function)
+    return register_jitable(error_model="numpy", fastmath=FAST, forceinline=True)(function)
 
 
 def strict_part(function: F) -> F:

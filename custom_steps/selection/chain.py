@@ -9,7 +9,7 @@ from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.selection.evidence import Evidence
 from bayesift.custom_steps.selection.listing import ListedPosterior
 from bayesift.custom_steps.selection.products import Products, whole_gram
-from bayesift.custom_steps.selection.tuning import Surveys, draws_to_survey, joining_chances
+from bayesift.custom_steps.selection.tuning import Scans, draws_to_scan, joining_chances
 
 SAMPLERS = ("auto", "gibbs", "collapsed", "wide")
 # "auto" uses working sets when there are more candidate columns than this.
@@ -71,13 +71,13 @@ class GammaChain:
         self._looks = sampler == "wide" or (averages and sampler != "gibbs")
         sweeps, self._aim = _ON_SETS if sampler == "wide" else _ON_ALL
         self.plan = Plan(1, sweeps, sampler != "gibbs", np.empty(0), evidence.space.log_odds)
-        #: Tuning expects each term at least this often, and multiplies the rounds by the effort.
-        self.hint, self.effort = np.zeros(evidence.p), 1
+        #: Tuning expects each term at least this often, and multiplies the rounds by ``updates``.
+        self.hint, self.updates = np.zeros(evidence.p), 1
         #: The work done so far, in about nanoseconds.
         self.spent, self._round_work = 0.0, self._aim
         self._products, self._tuned = products, 0
         self._posterior: ListedPosterior | None = None
-        self._surveys, self._swapped_share = Surveys(evidence.p), np.zeros(evidence.p)
+        self._scans, self._swapped_share = Scans(evidence.p), np.zeros(evidence.p)
 
     @property
     def work(self) -> float:
@@ -120,39 +120,39 @@ class GammaChain:
     def run(
         self, gamma: np.ndarray, rng: np.random.Generator, tuning: bool, draws: int = 1
     ) -> Stretch:
-        """Make ``draws`` draws in one call of the kernel. Tuning stops short at a survey."""
+        """Make ``draws`` draws in one call of the kernel. Tuning stops short at a scan."""
         if self.listed is not None:
             return self._draw_listed(self.listed, rng, draws)
-        due = tuning and not draws_to_survey(self._tuned)
-        if self._looks and (due or not self._surveys.count):
-            self.survey(gamma, rng)
+        due = tuning and not draws_to_scan(self._tuned)
+        if self._looks and (due or not self._scans.count):
+            self.scan(gamma, rng)
         plan = self.plan
         if tuning:
-            draws = min(draws, 1 + draws_to_survey(self._tuned + 1))
+            draws = min(draws, 1 + draws_to_scan(self._tuned + 1))
             plan = plan._replace(rounds=-(-plan.rounds // 4))
         gamma, models, sums, outcome = self._call(plan, gamma, rng, draws)
         if tuning:
             self._tuned += draws
             rate = min(2 * draws / (self._tuned + 1), 1)
             self._round_work += rate * (outcome.work / (plan.rounds * draws) - self._round_work)
-            rounds = int(min(max(self._aim / self._round_work, 1), self._most_rounds)) * self.effort
+            rounds = (
+                int(min(max(self._aim / self._round_work, 1), self._most_rounds)) * self.updates
+            )
             self.plan = self.plan._replace(rounds=rounds)
         rounds = draws * plan.rounds
         flipped = sums.flipped / (rounds * plan.sweeps)
         inclusion = flipped + self._swapped_share * (sums.swapped / rounds - flipped)
         return Stretch(gamma, models, inclusion, sums.log_out - np.log(rounds * plan.sweeps))
 
-    def survey(self, gamma: np.ndarray, rng: np.random.Generator) -> None:
+    def scan(self, gamma: np.ndarray, rng: np.random.Generator) -> None:
         """Look at every term from one model, and favour the promising ones in working sets."""
         space = self.evidence.space
         self._known().keep(np.flatnonzero(np.repeat(gamma, self.evidence.widths[:-1])))
         sums = self._call(Plan(0, 1, True, np.empty(0), space.log_odds), gamma, rng, 1)[2]
-        self._surveys.count_in(sums.flipped, sums.swapped, int(gamma.sum()))
-        self._swapped_share = self._surveys.swapped_share()
+        self._scans.count_in(sums.flipped, sums.swapped, int(gamma.sum()))
+        self._swapped_share = self._scans.swapped_share()
         if self.sampler == "wide":
-            chance = joining_chances(
-                np.maximum(self._surveys.expected, self.hint), self._surveys.terms
-            )
+            chance = joining_chances(np.maximum(self._scans.expected, self.hint), self._scans.terms)
             hazard = np.zeros(len(chance) + 1)
             np.cumsum(-np.log1p(-chance), out=hazard[1:])
             self.plan = self.plan._replace(hazard=hazard, log_odds=space.log_odds - np.log(chance))
@@ -179,17 +179,17 @@ class GammaChain:
                 break
             # Replaying the same random numbers makes the chain independent of why it stopped.
             rng.bit_generator.state = before
-            if not outcome.doubted:
+            if not outcome.imprecise:
                 evidence.table.extend(scores.wanted)
             elif draws > 1:
                 return self._call_by_halves(plan, gamma, rng, draws)
-            reflect |= outcome.doubted
+            reflect |= outcome.imprecise
         return new, models[:, : outcome.widest].copy(), sums, outcome
 
     def _call_by_halves(
         self, plan: Plan, gamma: np.ndarray, rng: np.random.Generator, draws: int
     ) -> tuple[np.ndarray, np.ndarray, Sums, SweepReport]:
-        """Reflections take many times as long, so only the draws that raise a doubt get them."""
+        """Reflections take many times as long, so only the imprecise draws get them."""
         gamma, early, first, one = self._call(plan, gamma, rng, draws // 2)
         gamma, late, second, other = self._call(plan, gamma, rng, draws - draws // 2)
         models = np.full((draws, max(one.widest, other.widest)), -1, np.int32)

@@ -22,7 +22,7 @@ class Fits:
     """Some models, fitted in the scaled units of a :class:`Regression`.
 
     The 2-D arrays have a row for each model, padded with −1 in ``members`` and 0 in the others.
-    Given t = 1/(1+g) and σ², a coefficient has mean ``estimate − t·pull`` and variance
+    Given t = 1/(1+g) and σ², a coefficient has mean ``estimate − t·deviation`` and variance
     σ²·((1 − t)·shrunk + plain), and σ² is ``(a + t·b)`` over a χ² variable with ``dof`` degrees.
     """
 
@@ -37,7 +37,7 @@ class Fits:
     a: np.ndarray
     b: np.ndarray
     dof: np.ndarray
-    pull: np.ndarray
+    deviation: np.ndarray
     estimate: np.ndarray
     shrunk: np.ndarray
     plain: np.ndarray
@@ -52,9 +52,9 @@ class Fits:
         factor = variance_factor(self.dof)
         plain = (self.a + self.b * self.t_mean) * factor
         shrunk = np.maximum((1 - self.t_mean) * plain - self.b * self.t_variance * factor, 0)
-        variance = self.t_variance[:, None] * self.pull**2
+        variance = self.t_variance[:, None] * self.deviation**2
         variance += shrunk[:, None] * self.shrunk + plain[:, None] * self.plain
-        return self.estimate - self.t_mean[:, None] * self.pull, variance
+        return self.estimate - self.t_mean[:, None] * self.deviation, variance
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ class Evidence:
         # model that a kernel has accepted gets parameters here whatever its pivot.
         possible = size <= self.space.max_columns
         log_evidence, t, spread, a, b = self.score(np.where(possible, size, -1), sums[1], sums[2])
-        pull, estimate, free, base = solved
+        deviation, estimate, free, base = solved
         return Fits(
             members=members,
             size=size,
@@ -194,7 +194,7 @@ class Evidence:
             a=a,
             b=b,
             dof=self.dof[np.where(possible, size, 0)],
-            pull=pull,
+            deviation=deviation,
             estimate=estimate,
             shrunk=free + r.base_variance[0] * base,
             plain=r.base_variance[1] * base,
@@ -220,7 +220,7 @@ class Evidence:
         variance = np.repeat(1 - t, fits.members.shape[1], axis=1)
         variance[:, : len(r.base)] = r.base_variance[0] * (1 - t) + r.base_variance[1]
         noise = rng.standard_normal(variance.shape) * np.sqrt(variance) * sigma[:, None]
-        values = fits.estimate - t * fits.pull + np.einsum("mij,mj->mi", fits.inverses, noise)
+        values = fits.estimate - t * fits.deviation + np.einsum("mij,mj->mi", fits.inverses, noise)
         values *= r.unit[fits.members]
         values[:, 0] += r.y_centre
         return Parameters(fits.members, values, sigma * r.unit[0], g)

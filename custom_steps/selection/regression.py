@@ -8,8 +8,8 @@ Every form of the prior then has, for a model with k columns and t = 1/(1+g),
 
     evidence ∝ t^((k + k₀)/2) · (A + t·B)^(−N/2)
 
-A is the residual sum of squares plus ``extra_rss``. B is the squared length of the *pull*, y less
-the prior's mean function, projected on the model, plus ``extra_fit``.
+A is the residual sum of squares plus ``extra_rss``. B is the squared length of the *deviation*,
+y less the prior's mean function, projected on the model, plus ``extra_fit``.
 """
 
 from dataclasses import dataclass
@@ -43,9 +43,9 @@ class Regression:
     n: int
     #: (candidate columns, rows)
     columns: np.ndarray
-    #: The pull and y, in the coordinates of ``columns``.
+    #: The deviation and y, in the coordinates of ``columns``.
     responses: np.ndarray
-    #: The base columns' rows of the triangular factor of [base, candidates, pull, y].
+    #: The base columns' rows of the triangular factor of [base, candidates, deviation, y].
     base: np.ndarray
     #: The posterior variance along a base row, as multiples of (1 − t)σ² and of σ².
     base_variance: np.ndarray
@@ -168,10 +168,10 @@ class Reduction:
             y_free[-1] = np.sqrt(np.einsum("i,i", rest, rest))
 
         ones = self.base[:, 0]
-        pull, variance = np.zeros(q), (0.0, 1.0)
+        deviation, variance = np.zeros(q), (0.0, 1.0)
         power, extra_rss = float(n - q), 0.0
         if form.intercept_inside:
-            pull = y_base + (centre * ones - self.prior_base) / length
+            deviation = y_base + (centre * ones - self.prior_base) / length
             power, variance = float(n), (1.0, 0.0)
         elif form.proper is not None:
             a, b, m0, v0 = form.proper
@@ -184,12 +184,12 @@ class Reduction:
             n=n,
             columns=self.columns,
             responses=np.array([y_free - self.prior_free / length, y_free]),
-            base=np.ascontiguousarray(np.column_stack([self.base, pull, y_base])),
+            base=np.ascontiguousarray(np.column_stack([self.base, deviation, y_base])),
             base_variance=np.array(variance),
             power=power,
             extra_size=q if form.intercept_inside else 0,
             extra_rss=float(extra_rss),
-            extra_fit=float(pull @ pull),
+            extra_fit=float(deviation @ deviation),
             informative=form.mean is not None,
             tolerance=self.tolerance,
             floor=self._floor(y_free, offset),

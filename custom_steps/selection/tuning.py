@@ -13,7 +13,7 @@ _EXPLORERS, _EXPLORED = 8.0, 1 / 256
 _BUDGET = 32.0
 
 
-class Surveys:
+class Scans:
     """Means of the conditional probabilities of all the terms, at some models that a chain met."""
 
     def __init__(self, p: int) -> None:
@@ -23,7 +23,7 @@ class Surveys:
     def count_in(self, flipped: np.ndarray, swapped: np.ndarray, terms: int) -> None:
         """Take each term's chance after a flip, and after swaps, from a model of so many terms."""
         self.count += 1
-        # A mean that weights survey i as i², and so forgets the start.
+        # A mean that weights scan i as i², and so forgets the start.
         rate = 3 / (self.count + 2)
         self.terms += rate * (terms - self.terms)
         self.expected += rate * (flipped + swapped - self.expected)
@@ -33,15 +33,15 @@ class Surveys:
     def swapped_share(self) -> np.ndarray:
         """The weight of the estimate from swaps, beside that from flips. Both are unbiased.
 
-        Flips say only 0 or 1 of a term that has stand-ins, where swaps give it its share. Of other
-        terms flips say more.
+        Flips say only 0 or 1 of a term that has substitutes, where swaps give it its share. Of
+        other terms flips say more.
         """
         share = 1 - 2 * (self._undecided + 1e-3) / np.maximum(self._disputed, 1e-3)
         return np.rint(16 * np.maximum(share, 0)) / 17
 
 
-def draws_to_survey(tuned: int) -> int:
-    """How many more draws come before the terms are next surveyed. The gaps grow from 1 to 64."""
+def draws_to_scan(tuned: int) -> int:
+    """How many more draws come before the terms are next scanned. The gaps grow from 1 to 64."""
     gap = min(1 << max(tuned.bit_length() - 2, 0), 64)
     return -tuned % gap
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from bayesift.data.curves.predictors import Predictors, make_predictors, per_curve
+from bayesift.data.curves.inputs import make_predictors, per_curve
+from bayesift.data.curves.predictors import Predictors
 from bayesift.data.curves.preprocessing import is_auto
 from bayesift.data.curves.replicates import average_replicates
 from bayesift.data.errors import DataError

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from bayesift.data.arguments import check_above, check_choice
 from bayesift.data.curves.grid import Curves
-from bayesift.data.curves.predictors import MAX_POINTS, Predictors, per_curve
+from bayesift.data.curves.inputs import MAX_POINTS, per_curve
+from bayesift.data.curves.predictors import Predictors
 from bayesift.data.errors import DataError
 from bayesift.data.points import kind_of, show
 from bayesift.models.families import Family, describe_family, family_from

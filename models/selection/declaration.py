@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from bayesift.custom_steps.base.held_data import stand_in
+from bayesift.custom_steps.base.held_data import data_proxy
 from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.custom_steps.selection.part import ZellnerPart
 from bayesift.custom_steps.selection.step import ZellnerStep
@@ -159,7 +159,7 @@ def declare(
     described = Record("selection", describe(problem))
     described.put_table(replace(table, rows=as_plain_data(table.rows)))
     response.declare_data(part, described)
-    held, p = stand_in(X), len(problem.free)
+    held, p = data_proxy(X), len(problem.free)
     start = np.zeros(p) if part.listed is None else indicators(part.listed[:1], p)[0]
     models = distributions.ModelIndicators(part, problem.restricted)
     gamma = response.add("gamma", models, start, ("term",), X=held)

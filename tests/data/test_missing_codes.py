@@ -8,7 +8,7 @@ import pytest
 
 import bayesift as bs
 from bayesift.cli.app import main
-from bayesift.data.curves.predictors import make_predictors
+from bayesift.data.curves.inputs import make_predictors
 from bayesift.data.tables.inputs import make_table
 
 RNG = np.random.default_rng(0)

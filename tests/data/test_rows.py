@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bayesift.data.curves.predictors import make_predictors
+from bayesift.data.curves.inputs import make_predictors
 from bayesift.data.errors import DataError
 from bayesift.data.row_reading import new_rows
 from bayesift.data.rows import NEW
@@ -191,6 +191,15 @@ def test_identical_curves_are_one_group(data):
     assert_array_equal(fitted.take([9, 2]).rows.groups[0].codes, [1, 2])
     assert make_predictors(X, data.x, groups=False)[0].rows.groups == ()
     assert make_predictors(X, data.x, groups=data.site)[0].rows.groups[0].name == "site"
+
+
+@pytest.mark.parametrize(
+    ("copied", "grouped"), [([0, 1, 2, 3], False), ([0] * 4, True), (range(8), True)]
+)
+def test_identical_curves_are_grouped_only_where_a_variance_could_grow_by_a_tenth(copied, grouped):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(100, 5))[np.r_[0:100, copied]]
+    assert make_predictors(X, rng.normal(size=len(X)))[0].rows.grouped_by_curves == grouped
 
 
 def test_curves_with_columns_that_have_roles(data):

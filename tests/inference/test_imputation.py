@@ -295,10 +295,10 @@ def test_covariates_beside_idle_curves_have_the_posterior_of_a_selection(family,
 
 
 def test_a_short_run_spaces_its_tables_out_only_once(monkeypatch):
-    efforts, chain = set(), sampled._ImputingSampler.chain
+    counts_of_updates, chain = set(), sampled._ImputingSampler.chain
 
     def noting(sampler, *given):
-        efforts.add(sampler.effort)
+        counts_of_updates.add(sampler.updates)
         return chain(sampler, *given)
 
     monkeypatch.setattr(sampled._ImputingSampler, "chain", noting)
@@ -310,4 +310,4 @@ def test_a_short_run_spaces_its_tables_out_only_once(monkeypatch):
     y = 0.3 * X[:, 0] + rng.normal(size=60)
     X[:20, 0] = np.nan
     bs.select(X, y, family="gaussian", impute=True, draws=250, tune=20, chains=2, random_seed=0)
-    assert len(efforts) == 2
+    assert len(counts_of_updates) == 2

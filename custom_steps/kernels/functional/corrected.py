@@ -3,9 +3,9 @@
 A run of collapsed moves with fresh heights is reversible for a Gaussian likelihood of known scale.
 As a proposal, it is therefore accepted on the ratio of the true likelihood to that one.
 
-- A *bold* run uses the family's working response, which is close to the truth for most data.
-- A *timid* run uses the present fit plus noise, drawn afresh. The Gaussian then cancels from the
-  ratio, and the less noise, the less the fit moves. It serves where the first is a poor match.
+- An *independence* run uses the family's working response, which suits most data.
+- An *auxiliary* run uses the present fit plus noise, drawn afresh. The Gaussian then cancels from
+  the ratio, and the less noise, the less the fit moves. It serves where the first is a poor match.
 - A *stretch* multiplies all coefficients by one factor and g by its square, which is the direction
   in which separated classes leave the posterior nearly flat.
 
@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.all_rows import fill_terms
-from bayesift.custom_steps.kernels.compiling import inner_kernel
+from bayesift.custom_steps.kernels.dense import row_dot
 from bayesift.custom_steps.kernels.functional.collapsed import Crowding, wander
 from bayesift.custom_steps.kernels.functional.signs import tilt
 from bayesift.custom_steps.kernels.functional.state import (
@@ -44,13 +44,13 @@ from bayesift.custom_steps.kernels.functional.state import (
 from bayesift.custom_steps.kernels.likelihood import Likelihood, stretch_gaps
 from bayesift.custom_steps.kernels.reference import by_reference
 
-BOLD, TIMID, STRETCH_ALL = range(3)
+INDEPENDENCE, AUXILIARY, STRETCH_ALL = range(3)
 # A run redraws about this many of the always-in coefficients. More would lower its acceptance.
 _REDRAWN = 4.0
 
 
 class Working(NamedTuple):
-    """The Gaussian stand-in, row by row."""
+    """The Gaussian surrogate, row by row."""
 
     columns: np.ndarray  # C', by [column, row]
     basis: np.ndarray  # Q'
@@ -77,9 +77,9 @@ class RunPlan(NamedTuple):
 
     runs: int
     n_moves: int  # in each
-    timid: float  # the chance of a timid run
+    auxiliary: float  # the chance of an auxiliary run
     stretch: float  # and that of a stretch
-    slack: float  # of a typical timid run
+    slack: float  # of a typical auxiliary run
 
 
 class Work(NamedTuple):
@@ -92,14 +92,6 @@ class Work(NamedTuple):
     terms: np.ndarray  # scratch, (2, rows of the data)
     tried: np.ndarray  # by kind of run
     kept: np.ndarray
-
-
-@inner_kernel(_nrt=False, fastmath=True)
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
 
 
 @apart
@@ -179,7 +171,7 @@ def _leave(target: Target, state: ActiveSet, working: Working, truth: Truth, wor
     """Undo :func:`_enter`, and write η."""
     v, a, n = work.along[0], work.fits[0], len(work.eta)
     for j in range(len(v)):
-        state.fixed[j] = _dot(target.root[j], v) - displaced(target, state, j)
+        state.fixed[j] = row_dot(target.root, j, v) - displaced(target, state, j)
     for e in range(len(truth.effects)):
         truth.effects[e] = a[n + e] / working.root_weight[n + e]
     for i in range(n):
@@ -207,7 +199,13 @@ def wander_corrected(
     log_true = _log_true(target, state, working, truth, work, a)
     for _ in range(plan.runs):
         u = rng.random()
-        kind = TIMID if u < plan.timid else STRETCH_ALL if u < plan.timid + plan.stretch else BOLD
+        kind = (
+            AUXILIARY
+            if u < plan.auxiliary
+            else STRETCH_ALL
+            if u < plan.auxiliary + plan.stretch
+            else INDEPENDENCE
+        )
         copy_state(state, trial)
         copy(v, new_v, len(v))
         log_ratio, moved, spread = 0.0, 0, math.exp(4.0 * rng.random() - 2.0)
@@ -216,23 +214,23 @@ def wander_corrected(
             log_ratio = _stretch(target, trial, new_v, step)
             log_ratio += stretch_gaps(truth.likelihood.classes, truth.parameters, step)
         else:
-            trial.noise[SLACK] = plan.slack * spread if kind == TIMID else 1.0
+            trial.noise[SLACK] = plan.slack * spread if kind == AUXILIARY else 1.0
             sd = math.sqrt(variance * trial.noise[SLACK])
             copy(working.cross, target.cross, len(target.cross))
-            if kind == TIMID:
+            if kind == AUXILIARY:
                 for i in range(len(a)):
                     new_a[i] = a[i] + sd * rng.standard_normal()
                 for column in range(len(target.cross)):
-                    target.cross[column] = _dot(working.columns[column], new_a)
+                    target.cross[column] = row_dot(working.columns, column, new_a)
             refactor(target, trial)
             moved = wander(target, trial, menu, plan.n_moves, Crowding(0, 0.0), rng)
             draw_heights(target, trial, rng)
             for j in range(len(v)):
                 if rng.random() * len(v) < _REDRAWN:
-                    centre = v[j] if kind == TIMID else working.centre[j]
+                    centre = v[j] if kind == AUXILIARY else working.centre[j]
                     new_v[j] = centre + sd * rng.standard_normal()
         _fit(working, trial, new_v, rest, new_a)
-        if kind == BOLD:
+        if kind == INDEPENDENCE:
             for i in range(len(a)):
                 halfway = 0.5 * (new_a[i] + a[i]) - working.response[i]
                 log_ratio += (new_a[i] - a[i]) * halfway / variance

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
-from bayesift.custom_steps.kernels.functional.state import back_substitute
+from bayesift.custom_steps.kernels.dense import solve_upper
 
 
 class GibbsTarget(NamedTuple):
@@ -135,7 +135,7 @@ def gibbs_sweeps(
         cholesky_solve(A, beta, K)
         for k in range(K):
             beta[k] += math.sqrt(variance) * rng.standard_normal()
-        back_substitute(A, beta, K)
+        solve_upper(A, K, beta)
 
         variance = 0.5 * _spread(t, lo, hi, beta, mu) / rng.standard_gamma(shape)
 

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
+from bayesift.custom_steps.kernels.dense import solve_upper
 from bayesift.custom_steps.kernels.functional.gibbs import cholesky_solve
-from bayesift.custom_steps.kernels.functional.state import back_substitute
 
 
 def best_disjoint(W: np.ndarray, F: np.ndarray, reach: np.ndarray, K: int) -> np.ndarray:
@@ -115,5 +115,5 @@ def anneal(
                 if gain > record + margin:
                     record, best = gain, ends.copy()
     _gain(W, F, best, A, b)
-    back_substitute(A, b, len(b))
+    solve_upper(A, len(b), b)
     return best, b

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesift.custom_steps.kernels.dense import solve_upper
 from bayesift.custom_steps.kernels.functional.collapsed import (
     Crowding,
     log_bonus,
@@ -38,7 +39,6 @@ from bayesift.custom_steps.kernels.functional.state import (
     ActiveSet,
     Target,
     apart,
-    back_substitute,
     copy,
     copy_state,
     draw_fixed,
@@ -57,7 +57,7 @@ _BLOCK = 25
 _PATIENCE, _SPARE_BLOCKS, _WITHOUT_BONUS = 3, 800, 0.1
 
 
-class Effort(NamedTuple):
+class MovePlan(NamedTuple):
     """The work of one draw: about `n_moves` moves, if the given `share` of the states count."""
 
     n_moves: int
@@ -160,7 +160,7 @@ def _record(
     _score(target, state, out, at)
     peak = state.factor[-1]  # a spare row
     copy(state.solved, peak, size)
-    back_substitute(state.factor, peak, size)
+    solve_upper(state.factor, size, peak)
     copy(state.fixed, out.fixed[at], len(state.fixed))
     copy(state.g, out.g[at], len(state.g))
     for term in range(len(state.included)):
@@ -204,7 +204,7 @@ def transitions(
     state: ActiveSet,
     before: ActiveSet,
     menu: np.ndarray,
-    effort: Effort,
+    move_plan: MovePlan,
     out: Slots,
     first: int,
     stop: int,
@@ -220,11 +220,11 @@ def transitions(
     accepted, all_blocks, all_counted = 0, 0, 0
     for at in range(first, stop):
         refactor(target, state)
-        crowding, size, wanted, limit = Crowding(0, 0.0), effort.n_moves, 1, 1
-        if effort.crowding.slope > 0.0 and rng.random() > _WITHOUT_BONUS:
-            crowding, size = effort.crowding, _BLOCK
-            wanted = 1 + int(effort.share * effort.n_moves / _BLOCK)
-            limit = _PATIENCE * effort.n_moves // _BLOCK + _SPARE_BLOCKS
+        crowding, size, wanted, limit = Crowding(0, 0.0), move_plan.n_moves, 1, 1
+        if move_plan.crowding.slope > 0.0 and rng.random() > _WITHOUT_BONUS:
+            crowding, size = move_plan.crowding, _BLOCK
+            wanted = 1 + int(move_plan.share * move_plan.n_moves / _BLOCK)
+            limit = _PATIENCE * move_plan.n_moves // _BLOCK + _SPARE_BLOCKS
         if size:
             copy_state(state, before)
             blocks, counted = 0, 0

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
+from bayesift.custom_steps.kernels.dense import solve_upper
 
 # Nothing decorated with these allocates, so reference counts can go: on structures of many arrays
 # they cost more than the arithmetic. Infinities mark impossible states, and have to survive.
@@ -63,7 +64,7 @@ class Target(NamedTuple):
     positive: np.ndarray  # P(height > 0 | interval), likewise; empty if no belief has a sign
     scales: np.ndarray  # a row for each curve, then one for the covariates; none if R is given
     precision: np.ndarray  # R by kind, if it is given
-    pull: np.ndarray  # Rη by kind, if R is given
+    linear_term: np.ndarray  # Rη by kind, if R is given
     terms: np.ndarray  # term j owns the columns terms[j]:terms[j+1]; the last column of C is zero
     log_size: np.ndarray  # the log prior of one set of that many terms
     fitted: np.ndarray  # the coefficients of y on the always-in columns
@@ -148,12 +149,12 @@ def extend(target: Target, state: ActiveSet, row: int, base: int, after: int) ->
     """
     items, L, z = state.items, state.factor, state.solved
     kind = items[row, KIND]
-    given = len(target.pull) > 0
+    given = len(target.linear_term) > 0
     ridge = target.precision[kind, kind] if given else ridge_of(target, state, row)
     pivot = inner(target.gram, items, row, row) + ridge
     rest = target.cross[items[row, HI]] - target.cross[items[row, LO]]
     if given:
-        rest += target.pull[kind]
+        rest += target.linear_term[kind]
     size = base + (after >= 0)
     for j in range(size):
         other = j if j < base else after
@@ -243,16 +244,7 @@ def draw_heights(target: Target, state: ActiveSet, rng: np.random.Generator) -> 
     sd = math.sqrt(noise[VARIANCE] * noise[SLACK])
     for row in range(size):
         state.heights[row] = state.solved[row] + sd * rng.standard_normal()
-    back_substitute(state.factor, state.heights, size)
-
-
-@apart
-def back_substitute(L: np.ndarray, b: np.ndarray, size: int) -> None:
-    """Overwrite the first `size` entries of b with the solution x of L'x = b."""
-    for j in range(size - 1, -1, -1):
-        for i in range(j + 1, size):
-            b[j] -= L[i, j] * b[i]
-        b[j] /= L[j, j]
+    solve_upper(state.factor, size, state.heights)
 
 
 @apart

@@ -3,7 +3,7 @@
 With the undecided columns in a triangle, including the first term only drops that term's rows, and
 excluding it rotates those rows into the rest. That is one Givens rotation per model on average. No
 cross-product matrix is formed, so digits are lost neither to nearly dependent columns nor to a
-nearly exact fit. Every triangle has the columns ``[predictors..., pull, y]``.
+nearly exact fit. Every triangle has the columns ``[predictors..., deviation, y]``.
 
 A *task* fixes the first terms (the head), the first of them by its highest bit, so that consecutive
 tasks share most of their way down. It covers all 2^L choices of the last L terms (the tail), one
@@ -81,7 +81,7 @@ class Tail(NamedTuple):
 
 
 def workspace(tree: Tree, root: np.ndarray) -> tuple[Lineage, Tail]:
-    """One thread's scratch space. ``root`` is the square factor of all columns, pull and y."""
+    """One thread's scratch space. ``root`` is the square factor of all columns, deviation and y."""
     columns, nodes, width = len(root) - 2, tree.head + 1, tree.base.shape[1]
     path = Lineage(
         triangle=np.empty((columns, columns + 2, nodes)),

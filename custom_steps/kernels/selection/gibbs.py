@@ -16,7 +16,7 @@ from bayesift.custom_steps.kernels.selection.gram import Gram
 from bayesift.custom_steps.kernels.selection.list import Space
 from bayesift.custom_steps.kernels.selection.moves import (
     ADDED,
-    DOUBTS,
+    IMPRECISE,
     TERMS,
     UNCACHED,
     Walk,
@@ -31,7 +31,7 @@ from bayesift.custom_steps.kernels.selection.state import ACTIVE, CANDIDATES, St
 class Plan(NamedTuple):
     """What one draw is made of."""
 
-    #: With no rounds nothing moves: the conditional probabilities are only surveyed.
+    #: With no rounds nothing moves: the conditional probabilities are only scanned.
     rounds: int
     sweeps: int
     #: Whether every term is swapped, after a round's first sweep.
@@ -51,9 +51,9 @@ class Sums(NamedTuple):
 
 
 class SweepReport(NamedTuple):
-    #: False if cross-products left a doubt, or the table of scores was too short.
+    #: False if a result from cross-products was imprecise, or the table of scores too short.
     finished: bool
-    doubted: bool
+    imprecise: bool
     #: The most terms in a draw.
     widest: int
     #: A count of the arithmetic done, in about nanoseconds.
@@ -138,7 +138,7 @@ def run(
     """Advance ``gamma`` in place, and write a draw's terms in each row of ``models``.
 
     Every round fits the model afresh, so rounding errors cannot build up. A call that does not
-    finish must be made again from the same state: with ``reflect`` if it doubted, otherwise with
+    finish must be made again from the same state: with ``reflect`` if it was imprecise, else with
     the table that ``scores.wanted`` asks for.
     """
     p, rows, starts = gamma.shape[0], gram.columns.shape[1], space.starts
@@ -177,17 +177,17 @@ def run(
         for slot in range(count):
             children[terms[slot]] = 0
         for slot in range(count):
-            if gamma[terms[slot]] and not tally[DOUBTS]:
+            if gamma[terms[slot]] and not tally[IMPRECISE]:
                 gamma[terms[slot]] = 0
                 enter(walk, slot)
 
-        # A survey only steers the tuning, so it can bear any doubt but one of its model.
-        if tally[DOUBTS]:
+        # A scan only steers the tuning, so only the fit of its own model must be precise.
+        if tally[IMPRECISE]:
             return SweepReport(False, True, widest, work)
         for lap in range(plan.sweeps):
             for slot in range(count):
                 uniforms[slot] = rng.random() if plan.rounds else np.nan
-            if not tally[DOUBTS]:
+            if not tally[IMPRECISE]:
                 sweep(walk, uniforms, sums.flipped, sums.log_out)
             held = 0
             if plan.swaps and lap == 0:
@@ -198,11 +198,11 @@ def run(
                         model[held] = model[place]
                         model[place], held = slot, held + 1
             for i in range(held):
-                if not (plan.rounds and tally[DOUBTS]):
+                if not (plan.rounds and tally[IMPRECISE]):
                     swap(walk, model[i], rng.random() if plan.rounds else np.nan, sums.swapped)
             k = state.counts[ACTIVE]
             work += 20.0 * count * (1 + held) + 0.7 * held * size * k + k**3 / 16
-        if plan.rounds and tally[DOUBTS]:
+        if plan.rounds and tally[IMPRECISE]:
             return SweepReport(False, True, widest, work)
         for k in range(scores.wanted.shape[0]):
             if scores.wanted[k]:

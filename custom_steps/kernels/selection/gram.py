@@ -2,7 +2,7 @@
 
 ``matrix`` then holds only the first k coordinates of each column, which is all that taking a column
 out reads. Cross-products lose twice the digits that reflections do, so every result is checked
-against a bound on its error, and a caller that meets a doubt starts again with reflections.
+against a bound on its error, and the caller starts again with reflections if one is imprecise.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import inner_kernel
-from bayesift.custom_steps.kernels.selection.state import ACTIVE, CANDIDATES, NORM, PULL, State, Y
+from bayesift.custom_steps.kernels.dense import FAST
+from bayesift.custom_steps.kernels.selection.state import (
+    ACTIVE,
+    CANDIDATES,
+    DEVIATION,
+    NORM,
+    State,
+    Y,
+)
 
-_FAST = {"contract", "reassoc", "nsz"}
 # Squared pivots whose product is above this keep five digits.
 _LEAST_PIVOTS = 1e-11
 
@@ -26,13 +33,13 @@ class Gram(NamedTuple):
     #: Column j's products with all the columns are ``rows[row_of[j]]``, unless that is −1.
     rows: np.ndarray
     row_of: np.ndarray
-    #: (columns, 3): each one's product with itself, the pull and y; NaN until first needed.
+    #: (columns, 3): each one's product with itself, the deviation and y; NaN until first needed.
     own: np.ndarray
     #: The least residual sum of squares whose rounding error cannot move a log evidence by 0.001.
     least_rss: float
 
 
-@inner_kernel(fastmath=_FAST, forceinline=True, _nrt=False)
+@inner_kernel(fastmath=FAST, forceinline=True, _nrt=False)
 def _dot(left: np.ndarray, a: int, right: np.ndarray, b: int, length: int) -> float:
     total = 0.0
     for i in range(np.uint64(length)):
@@ -78,7 +85,7 @@ def measure(gram: Gram, state: State, sources: np.ndarray) -> None:
         source = sources[j]
         if np.isnan(own[source, NORM]):
             own[source, NORM] = _dot(gram.columns, source, gram.columns, source, rows)
-            own[source, PULL] = _dot(gram.columns, source, gram.responses, 0, rows)
+            own[source, DEVIATION] = _dot(gram.columns, source, gram.responses, 0, rows)
             own[source, Y] = _dot(gram.columns, source, gram.responses, 1, rows)
         for kind in range(3):
             state.products[kind, j] = own[source, kind]
@@ -89,23 +96,27 @@ def measure(gram: Gram, state: State, sources: np.ndarray) -> None:
 def add(gram: Gram, state: State, sources: np.ndarray, column: int) -> None:
     """Bring a column in by one step of Cholesky's method, and renew every residual product."""
     matrix, products, place = state.matrix, state.products, state.place
-    k, pull = state.counts[ACTIVE], state.counts[CANDIDATES]
+    k, deviation = state.counts[ACTIVE], state.counts[CANDIDATES]
     pivot = np.sqrt(products[NORM, column])
-    by_pull, by_y, inverse = products[PULL, column] / pivot, products[Y, column] / pivot, 1 / pivot
+    by_deviation, by_y, inverse = (
+        products[DEVIATION, column] / pivot,
+        products[Y, column] / pivot,
+        1 / pivot,
+    )
     state.active[k], place[column], state.counts[ACTIVE] = column, k, k + 1
     source, last = sources[column], np.uint64(k)
-    for j in range(np.uint64(pull)):
+    for j in range(np.uint64(deviation)):
         entry = 0.0
         if place[j] < 0:
             entry = _cross(gram, source, sources[j]) - _dot(matrix, column, matrix, j, k)
             entry *= inverse
             products[NORM, j] -= entry * entry
-            products[PULL, j] -= entry * by_pull
+            products[DEVIATION, j] -= entry * by_deviation
             products[Y, j] -= entry * by_y
         matrix[j, last] = entry
-    matrix[column, k], matrix[pull, k], matrix[pull + 1, k] = pivot, by_pull, by_y
-    products[Y, pull + 1] -= by_y * by_y
-    products[NORM, column] = products[PULL, column] = products[Y, column] = 0.0
+    matrix[column, k], matrix[deviation, k], matrix[deviation + 1, k] = pivot, by_deviation, by_y
+    products[Y, deviation + 1] -= by_y * by_y
+    products[NORM, column] = products[DEVIATION, column] = products[Y, column] = 0.0
 
 
 @inner_kernel(error_model="numpy", _nrt=False)
@@ -115,22 +126,30 @@ def try_adding(
     """The residual sum of squares, the gain in fit and the least pivot, with a term added."""
     factor, products, k = state.spare, state.products, state.counts[ACTIVE]
     left, gain, least = products[Y, state.counts[CANDIDATES] + 1], 0.0, 1.0
-    # Row j of the factor holds the term's own coordinates, then those of the pull and of y.
+    # Row j of the factor holds the term's own coordinates, then those of the deviation and of y.
     for j in range(width):
         column = first + j
-        norm, by_pull, by_y = products[NORM, column], products[PULL, column], products[Y, column]
+        norm, by_deviation, by_y = (
+            products[NORM, column],
+            products[DEVIATION, column],
+            products[Y, column],
+        )
         for i in range(j):
             entry = _cross(gram, sources[column], sources[first + i])
             entry -= _dot(state.matrix, column, state.matrix, first + i, k)
             entry = (entry - _dot(factor, j, factor, i, i)) / factor[i, i]
             factor[j, i] = entry
             norm -= entry * entry
-            by_pull -= entry * factor[i, width]
+            by_deviation -= entry * factor[i, width]
             by_y -= entry * factor[i, width + 1]
         if not norm > _LEAST_PIVOTS:
             return left, gain, 0.0
         pivot = np.sqrt(norm)
-        factor[j, j], factor[j, width], factor[j, width + 1] = pivot, by_pull / pivot, by_y / pivot
-        left, gain = left - by_y * by_y / norm, gain + by_pull * by_pull / norm
+        factor[j, j], factor[j, width], factor[j, width + 1] = (
+            pivot,
+            by_deviation / pivot,
+            by_y / pivot,
+        )
+        left, gain = left - by_y * by_y / norm, gain + by_deviation * by_deviation / norm
         least = min(least, pivot)
     return left, gain, least

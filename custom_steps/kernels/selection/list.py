@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
+from bayesift.custom_steps.kernels.dense import FAST
 
 
 class Space(NamedTuple):
@@ -75,7 +76,7 @@ def next_models(space: Space, order: np.ndarray, path: np.ndarray, models: np.nd
     return count
 
 
-@kernel(error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
+@kernel(error_model="numpy", fastmath=FAST)
 def fit_models(
     columns: np.ndarray,
     responses: np.ndarray,
@@ -89,10 +90,10 @@ def fit_models(
 ) -> None:
     """Fit each model by Gram-Schmidt, keeping the work on the columns it shares with the last.
 
-    ``columns``, ``responses`` (pull, y) and ``base`` are those of a reduced regression. For each
-    model, ``members`` gets the q base columns, then its own counted from q, and ``sums`` its
+    ``columns``, ``responses`` (deviation, y) and ``base`` are those of a reduced regression. For
+    each model, ``members`` gets the q base columns, then its own counted from q, and ``sums`` its
     number of columns, residual and explained sums of squares, and smallest pivot. If they are not
-    empty, ``solved`` (4, models, width) gets the coefficients of pull and of y, then the squared
+    empty, ``solved`` (4, models, width) gets the coefficients of both responses, then the squared
     norms of each row of R⁻¹ over its free and its base entries, and ``inverses`` gets R⁻¹.
     """
     q, width, rows = base.shape[0], members.shape[1], columns.shape[1]
@@ -131,7 +132,7 @@ def fit_models(
             for i in range(j):
                 above[i] = base[i, current[j]] if i < q else 0.0
             if j < q:
-                pivot, pull, y = base[j, j], base[j, -2], base[j, -1]
+                pivot, deviation, y = base[j, j], base[j, -2], base[j, -1]
             else:
                 for i in range(rows):
                     basis[j, i] = columns[current[j] - q, i]
@@ -151,16 +152,16 @@ def fit_models(
                     if pivot > 0.1:
                         break
                 pivot = max(np.sqrt(pivot), 1e-17)
-                pull = y = rss = 0.0
+                deviation = y = rss = 0.0
                 for i in range(rows):
                     basis[j, i] *= 1.0 / pivot
-                    pull += basis[j, i] * responses[0, i]
+                    deviation += basis[j, i] * responses[0, i]
                     y += basis[j, i] * residual[j, i]
                 for i in range(rows):
                     residual[j + 1, i] = residual[j, i] - y * basis[j, i]
                     rss += residual[j + 1, i] * residual[j + 1, i]
                 running[j + 1, 0] = rss
-                running[j + 1, 1] = running[j, 1] + pull * pull
+                running[j + 1, 1] = running[j, 1] + deviation * deviation
                 running[j + 1, 2] = min(running[j, 2], pivot)
             if solved.shape[1] == 0:
                 continue
@@ -170,7 +171,7 @@ def fit_models(
                     entry -= inverse[i, k] * above[k]
                 entry /= pivot
                 inverse[i, j] = entry
-                solution[j + 1, 0, i] = solution[j, 0, i] + entry * pull
+                solution[j + 1, 0, i] = solution[j, 0, i] + entry * deviation
                 solution[j + 1, 1, i] = solution[j, 1, i] + entry * y
                 solution[j + 1, 2, i] = solution[j, 2, i] + (entry * entry if j >= q else 0.0)
                 solution[j + 1, 3, i] = solution[j, 3, i] + (entry * entry if j < q else 0.0)

@@ -1,8 +1,8 @@
 """The way up the tree of subsets, which carries the coefficients' posterior mean and covariance.
 
 Back-substitution is linear, so it can be applied to the moments of a whole subtree. Along the
-direction that a predictor adds, the fitted value is normal with mean y − t·pull and variance
-(1 − t)σ², where t = 1/(1+g). So t rides along as the coefficient of ``pull``.
+direction that a predictor adds, the fitted value is normal with mean y − t·deviation and variance
+(1 − t)σ², where t = 1/(1+g). So t rides along as the coefficient of ``deviation``.
 
 With m columns in the tail, the rows of ``Tail.mean`` are their coefficients, t, (1 − t)σ², σ² and
 the weight. Only the upper triangle of ``Tail.covariance`` is kept.

@@ -19,8 +19,8 @@ from bayesift.custom_steps.kernels.selection.score import Scores, log_evidence
 from bayesift.custom_steps.kernels.selection.state import (
     ACTIVE,
     CANDIDATES,
+    DEVIATION,
     NORM,
-    PULL,
     State,
     Y,
     add,
@@ -32,7 +32,7 @@ from bayesift.custom_steps.kernels.selection.state import (
 )
 
 # The entries of Walk.tally.
-TERMS, ADDED, UNCACHED, DOUBTS = 0, 1, 2, 3
+TERMS, ADDED, UNCACHED, IMPRECISE = 0, 1, 2, 3
 
 
 class Walk(NamedTuple):
@@ -47,7 +47,7 @@ class Walk(NamedTuple):
     gamma: np.ndarray
     children: np.ndarray
     #: The terms in the model; the columns added, and those of them whose cross-products were not
-    #: at hand, which measure the work; and the results that cross-products left in doubt.
+    #: at hand, which measure the work; and the imprecise results from cross-products.
     tally: np.ndarray
     #: By slot of the working set: its term, and its first candidate in the state.
     terms: np.ndarray
@@ -72,7 +72,7 @@ def _mark(walk: Walk, term: int, change: int) -> None:
 
 @inner_kernel(error_model="numpy", _nrt=False)
 def enter(walk: Walk, slot: int) -> None:
-    """Add a term to the model, unless that raises a doubt."""
+    """Add a term to the model, unless cross-products would give its fit too few digits."""
     state, gram = walk.state, walk.gram
     for column in range(walk.firsts[slot], walk.firsts[slot + 1]):
         walk.tally[ADDED] += 1
@@ -84,7 +84,7 @@ def enter(walk: Walk, slot: int) -> None:
         left = state.products[Y, state.counts[CANDIDATES] + 1] - gain
         full = state.counts[ACTIVE] == state.matrix.shape[1]
         if full or not crossed.trusted(gram, walk.least[0], norm, gain, left):
-            walk.tally[DOUBTS] += 1
+            walk.tally[IMPRECISE] += 1
             return
         walk.least[0] = min(walk.least[0], norm)
         walk.tally[UNCACHED] += gram.row_of[walk.sources[column]] < 0
@@ -107,7 +107,7 @@ def _with_columns(walk: Walk, first: int, rss: float, fit: float) -> None:
             gain = products[Y, j] * products[Y, j] * inverse
             plain = (norm > tolerance) & (rss - gain > 1e-4 * rss)
             if plain & crossed.trusted(walk.gram, least, norm, gain, rss - gain):
-                more = products[PULL, j] * products[PULL, j] * inverse
+                more = products[DEVIATION, j] * products[DEVIATION, j] * inverse
                 value = log_evidence(walk.scores, k + 1, rss - gain, fit + more)
             added[j] = value
 
@@ -126,7 +126,7 @@ def _with_term(walk: Walk, slot: int, rss: float, fit: float) -> float:
     else:
         left, gain, pivot = crossed.try_adding(gram, state, walk.sources, first, width)
         if not crossed.trusted(gram, walk.least[0], pivot * pivot, rss - left, left):
-            walk.tally[DOUBTS] += not crossed.dependent(state, first)
+            walk.tally[IMPRECISE] += not crossed.dependent(state, first)
             left = max(left, gram.least_rss)
     if pivot <= gram.tolerance:
         return -np.inf
@@ -188,7 +188,7 @@ def sweep(walk: Walk, uniforms: np.ndarray, inclusion: np.ndarray, log_out: np.n
         if chance > 0.5:
             log_out[term] = np.logaddexp(log_out[term], np.log(chance) - log_odds)
         if uniforms[slot] >= chance if inside else uniforms[slot] < chance:
-            if walk.tally[DOUBTS]:
+            if walk.tally[IMPRECISE]:
                 return
             if inside:
                 first = walk.firsts[slot]
@@ -235,7 +235,7 @@ def swap(walk: Walk, old: int, uniform: float, inclusion: np.ndarray) -> None:
         if 0.0 <= level < weights[slot]:
             new = slot
         level -= weights[slot]
-    if new == old or walk.tally[DOUBTS]:
+    if new == old or walk.tally[IMPRECISE]:
         restore(state, walk.firsts[old + 1] - walk.firsts[old], walk.saved)
         _mark(walk, walk.terms[old], 1)
     else:

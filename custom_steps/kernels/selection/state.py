@@ -1,6 +1,6 @@
 """A least-squares fit that columns enter and leave, by orthogonal transformations alone.
 
-``matrix`` has a row for each candidate column, then one for the pull and one for y. It is kept
+``matrix`` has a row for each candidate column, then one for the deviation and one for y. It is kept
 rotated so that the first k coordinates span the model's k columns, which form a triangle in the
 order of ``active``. The other coordinates are then each column's residual, and what adding it
 would gain follows in O(1) from the residual's norm and cross-products.
@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesift.custom_steps.kernels.compiling import inner_kernel, kernel
+from bayesift.custom_steps.kernels.dense import FAST
 
-_FAST = {"contract", "reassoc", "nsz"}
 # The rows of State.products, and the entries of State.counts.
-NORM, PULL, Y = 0, 1, 2
+NORM, DEVIATION, Y = 0, 1, 2
 ACTIVE, CANDIDATES = 0, 1
 
 
 class State(NamedTuple):
     matrix: np.ndarray
-    #: Each row's residual times itself, the pull's and y's.
+    #: Each row's residual times itself, the deviation's and y's.
     products: np.ndarray
     #: The candidates in the model, in the order of the triangle.
     active: np.ndarray
@@ -30,12 +30,12 @@ class State(NamedTuple):
     spare: np.ndarray
 
 
-@kernel(error_model="numpy", fastmath=_FAST)
+@kernel(error_model="numpy", fastmath=FAST)
 def add(state: State, column: int) -> None:
     """Bring a column in by one Householder reflection, and renew every residual product."""
     matrix, products, place = state.matrix, state.products, state.place
-    k, pull = state.counts[ACTIVE], state.counts[CANDIDATES]
-    y, first, rest, rows = pull + 1, np.uint64(k), np.uint64(k + 1), np.uint64(matrix.shape[1])
+    k, deviation = state.counts[ACTIVE], state.counts[CANDIDATES]
+    y, first, rest, rows = deviation + 1, np.uint64(k), np.uint64(k + 1), np.uint64(matrix.shape[1])
     norm = 0.0
     for i in range(first, rows):
         norm += matrix[column, i] * matrix[column, i]
@@ -50,16 +50,16 @@ def add(state: State, column: int) -> None:
         for i in range(first, rows):
             dot += matrix[column, i] * matrix[j, i]
         dot /= pivot * matrix[column, k]
-        if j < pull:
+        if j < deviation:
             matrix[j, k] += dot * matrix[column, k]
-            norm = by_pull = by_y = 0.0
+            norm = by_deviation = by_y = 0.0
             for i in range(rest, rows):
                 entry = matrix[j, i] + dot * matrix[column, i]
                 matrix[j, i] = entry
                 norm += entry * entry
-                by_pull += entry * matrix[pull, i]
+                by_deviation += entry * matrix[deviation, i]
                 by_y += entry * matrix[y, i]
-            products[NORM, j], products[PULL, j], products[Y, j] = norm, by_pull, by_y
+            products[NORM, j], products[DEVIATION, j], products[Y, j] = norm, by_deviation, by_y
         else:
             for i in range(first, rows):
                 matrix[j, i] += dot * matrix[column, i]
@@ -68,30 +68,34 @@ def add(state: State, column: int) -> None:
         matrix[column, i] = 0.0
         norm += matrix[y, i] * matrix[y, i]
     matrix[column, k], products[Y, y] = pivot, norm
-    products[NORM, column] = products[PULL, column] = products[Y, column] = 0.0
+    products[NORM, column] = products[DEVIATION, column] = products[Y, column] = 0.0
 
 
-@kernel(error_model="numpy", fastmath=_FAST)
+@kernel(error_model="numpy", fastmath=FAST)
 def measure(state: State) -> None:
     """Fill in the products of the empty model."""
-    matrix, pull = state.matrix, state.counts[CANDIDATES]
-    for j in range(pull + 2):
-        norm = by_pull = by_y = 0.0
+    matrix, deviation = state.matrix, state.counts[CANDIDATES]
+    for j in range(deviation + 2):
+        norm = by_deviation = by_y = 0.0
         for i in range(matrix.shape[1]):
             norm += matrix[j, i] * matrix[j, i]
-            by_pull += matrix[j, i] * matrix[pull, i]
-            by_y += matrix[j, i] * matrix[pull + 1, i]
-        state.products[NORM, j], state.products[PULL, j], state.products[Y, j] = norm, by_pull, by_y
+            by_deviation += matrix[j, i] * matrix[deviation, i]
+            by_y += matrix[j, i] * matrix[deviation + 1, i]
+        state.products[NORM, j], state.products[DEVIATION, j], state.products[Y, j] = (
+            norm,
+            by_deviation,
+            by_y,
+        )
 
 
-@kernel(error_model="numpy", fastmath=_FAST)
+@kernel(error_model="numpy", fastmath=FAST)
 def drop(state: State, column: int) -> None:
     """Take a column out by Givens rotations.
 
     It is left just past the end of the triangle, so :func:`restore` can undo this cheaply.
     """
     matrix, products, active, place = state.matrix, state.products, state.active, state.place
-    last, pull = state.counts[ACTIVE] - 1, state.counts[CANDIDATES]
+    last, deviation = state.counts[ACTIVE] - 1, state.counts[CANDIDATES]
     for i in range(place[column], last):
         moved = active[i + 1]
         active[i], place[moved] = moved, i
@@ -99,16 +103,16 @@ def drop(state: State, column: int) -> None:
         norm = np.sqrt(a * a + b * b)
         cos, sin = a / norm, b / norm
         here, below = np.uint64(i), np.uint64(i + 1)
-        for j in range(pull + 2):
+        for j in range(deviation + 2):
             a, b = matrix[j, here], matrix[j, below]
             matrix[j, here], matrix[j, below] = cos * a + sin * b, cos * b - sin * a
         matrix[moved, below] = 0.0
     active[last], place[column], state.counts[ACTIVE] = column, -1, last
-    by_pull, by_y = matrix[pull, last], matrix[pull + 1, last]
-    for j in range(pull + 2):
+    by_deviation, by_y = matrix[deviation, last], matrix[deviation + 1, last]
+    for j in range(deviation + 2):
         entry = matrix[j, last]
         products[NORM, j] += entry * entry
-        products[PULL, j] += entry * by_pull
+        products[DEVIATION, j] += entry * by_deviation
         products[Y, j] += entry * by_y
 
 
@@ -133,34 +137,34 @@ def restore(state: State, width: int, saved: np.ndarray) -> None:
     state.counts[ACTIVE] += width
 
 
-@kernel(fastmath=_FAST)
+@kernel(fastmath=FAST)
 def sums(state: State) -> tuple[float, float]:
     """The model's residual and explained sums of squares."""
-    pull, fit = state.counts[CANDIDATES], 0.0
+    deviation, fit = state.counts[CANDIDATES], 0.0
     for i in range(state.counts[ACTIVE]):
-        fit += state.matrix[pull, i] * state.matrix[pull, i]
-    return state.products[Y, pull + 1], fit
+        fit += state.matrix[deviation, i] * state.matrix[deviation, i]
+    return state.products[Y, deviation + 1], fit
 
 
-@kernel(error_model="numpy", fastmath=_FAST)
+@kernel(error_model="numpy", fastmath=FAST)
 def try_adding(state: State, first: int, width: int) -> tuple[float, float, float]:
     """The residual sum of squares, the gain in fit and the least pivot, with a term added."""
-    matrix, spare, pull = state.matrix, state.spare, state.counts[CANDIDATES]
+    matrix, spare, deviation = state.matrix, state.spare, state.counts[CANDIDATES]
     start, rows = np.uint64(state.counts[ACTIVE]), np.uint64(matrix.shape[1])
     for j in range(width + 1):
-        source = first + j if j < width else pull + 1
+        source = first + j if j < width else deviation + 1
         for i in range(start, rows):
             spare[j, i] = matrix[source, i]
     gain, least, norm = 0.0, 1.0, 0.0
     for j in range(width + 1):
-        norm = by_pull = 0.0
+        norm = by_deviation = 0.0
         for i in range(start, rows):
             norm += spare[j, i] * spare[j, i]
-            by_pull += spare[j, i] * matrix[pull, i]
+            by_deviation += spare[j, i] * matrix[deviation, i]
         if j < width:
             norm = max(norm, 1e-200)
             least = min(least, norm)
-            gain += by_pull * by_pull / norm
+            gain += by_deviation * by_deviation / norm
         for other in range(j + 1, width + 1):
             dot = 0.0
             for i in range(start, rows):
@@ -171,12 +175,12 @@ def try_adding(state: State, first: int, width: int) -> tuple[float, float, floa
     return norm, gain, np.sqrt(least)
 
 
-@kernel(error_model="numpy", fastmath=_FAST)
+@kernel(error_model="numpy", fastmath=FAST)
 def try_dropping(state: State, column: int) -> tuple[float, float]:
     """What the residual sum of squares would gain and the fit lose, without one column."""
-    matrix, direction, pull = state.matrix, state.spare, state.counts[CANDIDATES]
+    matrix, direction, deviation = state.matrix, state.spare, state.counts[CANDIDATES]
     start = state.place[column]
-    norm = by_pull = by_y = 0.0
+    norm = by_deviation = by_y = 0.0
     # The column's row of R⁻¹ is orthogonal to all the other columns of the model.
     for j in range(start, state.counts[ACTIVE]):
         source = state.active[j]
@@ -186,6 +190,6 @@ def try_dropping(state: State, column: int) -> tuple[float, float]:
         entry /= matrix[source, j]
         direction[0, j] = entry
         norm += entry * entry
-        by_pull += entry * matrix[pull, j]
-        by_y += entry * matrix[pull + 1, j]
-    return by_y * by_y / norm, by_pull * by_pull / norm
+        by_deviation += entry * matrix[deviation, j]
+        by_y += entry * matrix[deviation + 1, j]
+    return by_y * by_y / norm, by_deviation * by_deviation / norm

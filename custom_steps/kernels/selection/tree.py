@@ -91,8 +91,8 @@ def _bound(
 ) -> float:
     """The log of a bound on the weight of the models below the node at ``level``."""
     r, lane, fit = path.triangle, path.counts[level, LANE], path.sums[level, FIT]
-    # If the prior has a mean, explaining more of the pull lowers the evidence. Otherwise A + B is
-    # fixed, and the most that can be explained goes with the least residual.
+    # If the prior has a mean, explaining more of the deviation lowers the evidence. Otherwise
+    # A + B is fixed, and the most that can be explained goes with the least residual.
     if scores.half_power == 0.0:
         for row in range(tree.starts[level], r.shape[0]):
             fit += r[row, r.shape[0], lane] * r[row, r.shape[0], lane]

@@ -10,7 +10,7 @@ from bayesift.custom_steps.kernels.selection.glm.prior import X_START
 from bayesift.custom_steps.kernels.selection.glm.sweep import Position, Swept, sweep
 from bayesift.custom_steps.selection.glm.target import GlmTarget
 from bayesift.custom_steps.selection.glm.tuning import Planner, entry_chances
-from bayesift.custom_steps.selection.tuning import draws_to_survey
+from bayesift.custom_steps.selection.tuning import draws_to_scan
 
 # Sweeps that start from the model's mode, before the chain proper. From far out in the tail of a
 # sharp likelihood, no move would be accepted.
@@ -62,7 +62,7 @@ class GlmChain:
         self._weights += rate * (point[newton.WEIGHT] * self.nuisance.sigma**2 - self._weights)
         change = (swept.acceptance - _ACCEPTANCE) / np.sqrt(self._tuned + 4)
         self._step = float(np.clip(self._step * np.exp(change), 0.02, 1.0))
-        if not draws_to_survey(self._tuned):
+        if not draws_to_scan(self._tuned):
             self._replan(point)
 
     def take_sums(self) -> tuple[np.ndarray, np.ndarray]:

@@ -203,8 +203,8 @@ class GlmTarget:
         gram = (held * self.likelihood.trials) @ held.T + 1e-8 * np.eye(m - q)
         e.precision[q:, q:] = gram / (g * c)
         e.precision[:q, :q] = np.diag(self.prior.base_precision / c)
-        e.pull[:q] = self.prior.base_precision / c * self.prior.base_mean
+        e.linear_term[:q] = self.prior.base_precision / c * self.prior.base_mean
         e.at[:] = np.r_[self.rough_base(offset), np.zeros(m - q)] if start is None else start
         value = newton.place(response, values, members, m, e.at, offset, point)
-        value = newton.climb(response, values, members, m, e, point, value, 1e-9)
+        value = newton.maximise(response, values, members, m, e, point, value, 1e-9)
         return Mode(e.at, value, point)

@@ -58,19 +58,19 @@ def decimal_mark(cells: Sequence[str], separator: str) -> str:
     if not commas and separator != ";":
         return "."
     votes = dict.fromkeys(_NUMBER, 0)
-    doubtful = ""
+    ambiguous = ""
     for cell in cells:
         if "." in cell or "," in cell:
             fitting = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
             if len(fitting) == 1:
                 votes[fitting[0]] += 1
             elif fitting and ("," in cell) != (separator == ";"):
-                doubtful = cell
+                ambiguous = cell
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
-    if doubtful:
+    if ambiguous:
         raise DataError(
-            f"The mark in {doubtful!r} could be a decimal mark or separate thousands. "
+            f"The mark in {ambiguous!r} could be a decimal mark or separate thousands. "
             "Give the decimal mark: --decimal . or --decimal ,"
         )
     # Semicolons go with decimal commas, and other separators with decimal points.

@@ -99,7 +99,7 @@ class DataFile:
         """Read a column of text as dates, if ``--dates`` says in which order they are written."""
         known = self.frame[name].dropna()
         is_text = len(known) and isinstance(known.iloc[0], str)
-        # With the year first there is no doubt, and the text keeps each date's own offset from UTC.
+        # A year first is unambiguous, and the text keeps each date's own offset from UTC.
         if dayfirst is not None and is_text and not re.match(r"\d{4}\D", known.iloc[0]):
             dates = parse_points(known, f"The dates in column {name!r}", dayfirst)
             self.frame[name] = pd.Series(dates, known.index)

@@ -125,9 +125,9 @@ def _dates(texts: list[str], what: str, dayfirst: bool | None) -> pd.DatetimeInd
             f"{what} mix ways of writing a date: {listing(texts)}. Write them as year-month-day."
         )
     if not readings[0].equals(readings[-1]):
-        doubtful = texts[int(np.argmax(readings[0] != readings[-1]))]
+        ambiguous = texts[int(np.argmax(readings[0] != readings[-1]))]
         raise DataError(
-            f"{what} include {doubtful!r}, which could have the day or the month first. Write "
+            f"{what} include {ambiguous!r}, which could have the day or the month first. Write "
             "the dates as year-month-day, or convert them with pandas.to_datetime (on the "
             "command line: --dates day-first or --dates month-first)."
         )

@@ -8,7 +8,7 @@ import pytest
 
 import bayesift as bs
 from bayesift.analysis.functional.outside import LIMIT, Envelope
-from bayesift.data.curves.predictors import make_predictors
+from bayesift.data.curves.inputs import make_predictors
 from bayesift.data.curves.replicates import average_replicates
 from bayesift.models.functional.corrections import LeftOutRidge
 

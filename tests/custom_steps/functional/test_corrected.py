@@ -93,17 +93,17 @@ def test_each_chain_matches_the_posterior(name):
     assert gap(name, started(name), 1200 if name == "groups and time" else 4000) < Z_LIMIT
 
 
-@pytest.mark.parametrize(("timid", "stretch"), [(0.0, 0.0), (1.0, 0.0), (0.0, 0.8)])
-def test_each_kind_of_run_keeps_the_posterior(timid, stretch):
+@pytest.mark.parametrize(("auxiliary", "stretch"), [(0.0, 0.0), (1.0, 0.0), (0.0, 0.8)])
+def test_each_kind_of_run_keeps_the_posterior(auxiliary, stretch):
     chain = started("a covariate")
-    plan = chain._plan()._replace(runs=30, n_moves=10, timid=timid, stretch=stretch)
+    plan = chain._plan()._replace(runs=30, n_moves=10, auxiliary=auxiliary, stretch=stretch)
     chain._plan = lambda: plan
     assert gap("a covariate", chain) < Z_LIMIT
 
 
 def test_a_stretch_moves_the_gaps_with_the_coefficients_and_keeps_the_posterior():
     chain = started("ordinal")
-    plan = chain._plan()._replace(runs=30, n_moves=10, timid=0.0, stretch=0.8)
+    plan = chain._plan()._replace(runs=30, n_moves=10, auxiliary=0.0, stretch=0.8)
     chain._plan = lambda: plan
     assert gap("ordinal", chain) < Z_LIMIT
 

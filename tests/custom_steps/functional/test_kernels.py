@@ -30,7 +30,7 @@ import bayesift as bs
 from bayesift.custom_steps.kernels.functional import proposals as moves
 from bayesift.custom_steps.kernels.functional.collapsed import RESCALE, Crowding
 from bayesift.custom_steps.kernels.functional.projection import best_disjoint
-from bayesift.custom_steps.kernels.functional.slots import Effort
+from bayesift.custom_steps.kernels.functional.slots import MovePlan
 from bayesift.inference.functional.steps import project, step_functions
 from bayesift.priors import NIG, Adaptive, Proper, Region
 
@@ -87,7 +87,7 @@ def test_a_bonus_for_more_intervals_leaves_the_posterior_as_it_is(slope, share):
     """Under the steeper one, many draws are given up."""
     data, layout, y, means = one_curve()
     chain = chain_of(data, layout, y)
-    chain._effort = Effort(50, Crowding(0, slope), share)
+    chain._move_plan = MovePlan(50, Crowding(0, slope), share)
     assert worst_z(statistics(sample(chain, layout, 1600 if slope > 2 else 8000)), means) < Z_LIMIT
 
 

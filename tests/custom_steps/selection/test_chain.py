@@ -151,17 +151,17 @@ def test_the_table_is_the_priors_own_score(name, n, k, log_odds):
     assert_allclose(found[1], direct[1], rtol=1e-5)
 
 
-def test_a_doubt_in_one_draw_changes_no_other(monkeypatch):
-    """The kernel is made to doubt every call that makes several draws."""
+def test_an_imprecise_draw_changes_no_other(monkeypatch):
+    """The kernel reports as imprecise every call that makes several draws."""
     X = np.random.default_rng(0).normal(size=(60, 40))
     call = partial(bs.select, X, X[:, 0] + X[::-1, 1], random_seed=0, draws=100, tune=50)
     plain, run = call(), selection_chain.run
 
-    def doubting(gram, reflect, space, scores, plan, gamma, models, sums, rng):
+    def failing(gram, reflect, space, scores, plan, gamma, models, sums, rng):
         report = run(gram, reflect, space, scores, plan, gamma, models, sums, rng)
-        return report._replace(finished=False, doubted=True) if len(models) > 1 else report
+        return report._replace(finished=False, imprecise=True) if len(models) > 1 else report
 
-    monkeypatch.setattr(selection_chain, "run", doubting)
+    monkeypatch.setattr(selection_chain, "run", failing)
     halved = call()
     np.testing.assert_allclose(halved.inclusion, plain.inclusion, atol=1e-9)
     np.testing.assert_allclose(halved.inclusion_log_bf, plain.inclusion_log_bf, atol=1e-6)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import savgol_filter
 
 from bayesift.data.curves.grid import Curves
-from bayesift.data.curves.predictors import make_predictors
+from bayesift.data.curves.inputs import make_predictors
 from bayesift.data.errors import DataError
 
 RNG = np.random.default_rng(0)

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bayesift.analysis.storage.migrations import upgraded
 from bayesift.data.curves.climate import weather_before
 from bayesift.data.curves.grid import Curves
+from bayesift.data.curves.inputs import make_predictors
 from bayesift.data.curves.making import make_curves
-from bayesift.data.curves.predictors import make_predictors
 from bayesift.data.curves.records import recorded
 from bayesift.data.errors import DataError
 from bayesift.data.record import Record

@@ -114,6 +114,12 @@ def test_any_name_works_between_backticks(name):
     assert_allclose(table.X[:, 1], np.log(data[name]) * data["x"])
 
 
+def test_a_response_with_its_classes_in_order_keeps_its_name():
+    data = {"need": ["low", "high", "some", "low", "some"], "x": [1, 4, 2, 3, 5]}
+    table = make_table("C(need, levels=['low', 'some', 'high']) ~ x", data)
+    assert (table.design.response, list(table.y)) == ("need", [0, 2, 1, 0, 1])
+
+
 def test_awkward_names_need_no_backticks():
     data = sample().iloc[:, :4].set_axis(["yield", "Sepal.Length", "µé", "df"], axis=1)
     table = make_table("log(yield) ~ log(Sepal.Length) + sqrt(µé) + bs(df, df=3)", data)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import bayesift as bs
 from bayesift.analysis.storage.migrations import upgraded
 from bayesift.custom_steps.functional.quadrature import cell_widths, trapezoid_weights
-from bayesift.data.curves.predictors import make_predictors
+from bayesift.data.curves.inputs import make_predictors
 from bayesift.data.rows import Grouping, Rows, Times
 from bayesift.models.functional.assembly import make_layout
 from bayesift.models.functional.description import describe

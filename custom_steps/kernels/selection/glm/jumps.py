@@ -30,7 +30,7 @@ from bayesift.custom_steps.kernels.selection.glm.newton import (
     WEIGHT,
     Expansion,
     Response,
-    climb,
+    maximise,
     place,
 )
 from bayesift.custom_steps.kernels.selection.glm.prior import GPrior, slab_log_density
@@ -184,26 +184,31 @@ def _approximate(
     Returns the share of proposals that are to have the prior's spread. That is large where few
     rows inform b, since the likelihood may then be flat on one side.
     """
-    prior, q, theta, pulled = given.prior, len(given.prior.base_mean), held.trial[0], held.trial[1]
+    prior, q, theta, weighted = (
+        given.prior,
+        len(given.prior.base_mean),
+        held.trial[0],
+        held.trial[1],
+    )
     for j in range(m):
-        e.at[j] = e.pull[j] = 0.0
+        e.at[j] = e.linear_term[j] = 0.0
         for a in range(common + m):
             if a < q:
-                pulled[a] = held.shear[j, a] * prior.base_precision[a] / given.c
-                e.pull[j] += pulled[a] * prior.base_mean[a]
+                weighted[a] = held.shear[j, a] * prior.base_precision[a] / given.c
+                e.linear_term[j] += weighted[a] * prior.base_mean[a]
             else:
                 inner = 0.0
                 for b in range(q, common + m):
                     inner += held.gram[order[a], order[b]] * held.shear[j, b]
-                pulled[a] = inner * held.scalars[RIDGE]
+                weighted[a] = inner * held.scalars[RIDGE]
             if a < common:
-                e.pull[j] -= pulled[a] * theta[order[a]]
+                e.linear_term[j] -= weighted[a] * theta[order[a]]
         for other in range(m):
-            e.precision[j, other] = row_dot(held.shear, other, pulled[: common + m])
+            e.precision[j, other] = row_dot(held.shear, other, weighted[: common + m])
     point, directions = held.points[TRIAL], held.directions
     for row in range(WEIGHT + 1):
         copy(held.points[start, row], point[row])
-    climb(given.response, directions, e.identity, m, e, point, value, _TOLERANCE)
+    maximise(given.response, directions, e.identity, m, e, point, value, _TOLERANCE)
     skew = 0.0
     for j in range(m):
         cubic = 0.0

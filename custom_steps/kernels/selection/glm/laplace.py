@@ -27,9 +27,9 @@ from bayesift.custom_steps.kernels.selection.glm.newton import (
     SPARE,
     Expansion,
     Response,
-    climb,
     evaluate,
     log_prior,
+    maximise,
     new_expansion,
     newton_step,
     place,
@@ -113,7 +113,7 @@ def _set_g(f: Integrand, e: Expansion, gram: np.ndarray, m: int, x: float) -> No
 def _find_mode(
     f: Integrand, index: np.ndarray, m: int, e: Expansion, point: np.ndarray, least: float
 ) -> tuple[float, float, float]:
-    """Climb to the mode, from ``f.start`` if the suggestion's log-likelihood is below ``least``.
+    """Find the mode, from ``f.start`` if the suggestion's log-likelihood is below ``least``.
 
     Returns log r there, a step for the quadrature in it, and the expansion's log-likelihood.
     """
@@ -144,7 +144,7 @@ def _find_mode(
         if turn:
             response = with_shape(f, log_shape)[0]
             value = evaluate(response, point)
-        value = climb(response, f.columns, index, m, e, point, value, _TOLERANCE)
+        value = maximise(response, f.columns, index, m, e, point, value, _TOLERANCE)
         if not len(response.parameters):
             break
         for j in range(3):
@@ -211,7 +211,7 @@ def integrate(
     point, trials, mode = points[0], f.response.likelihood.trials, np.empty(width)
     for a in range(q):
         gram[a, a], e.precision[a, a] = 1.0, prior.base_precision[a] / f.c
-        e.pull[a] = e.precision[a, a] * prior.base_mean[a]
+        e.linear_term[a] = e.precision[a, a] * prior.base_mean[a]
     least = place(f.response, f.columns, e.identity, q, f.start, f.offset, point)
     for model in range(len(members)):
         index, m, spare = members[model], np.int64(0), point[SPARE]
@@ -258,7 +258,7 @@ def integrate(
                 for again in range(2 if level > -np.inf else 0):
                     if stale or again:
                         value = place(response, f.columns, index, m, e.at, f.offset, point)
-                        value = climb(response, f.columns, index, m, e, point, value, _TOLERANCE)
+                        value = maximise(response, f.columns, index, m, e, point, value, _TOLERANCE)
                         moved |= again == 1
                     decrement = newton_step(e, m)
                     peak = value + log_prior(e, m, e.at) + 0.5 * decrement

@@ -58,8 +58,8 @@ class Expansion(NamedTuple):
     at: np.ndarray
     slope: np.ndarray
     information: np.ndarray
-    #: The log prior is ``pull``·b − ½ b'·``precision``·b.
-    pull: np.ndarray
+    #: The log prior is ``linear_term``·b − ½ b'·``precision``·b.
+    linear_term: np.ndarray
     precision: np.ndarray
     #: From ``at`` to the maximum with that prior, and the Cholesky factor of the curvature.
     step: np.ndarray
@@ -78,7 +78,7 @@ def new_expansion(size: int) -> Expansion:
 def log_prior(e: Expansion, m: int, coefficients: np.ndarray) -> float:
     total = 0.0
     for a in range(m):
-        inner = e.pull[a]
+        inner = e.linear_term[a]
         for b in range(m):
             inner -= 0.5 * e.precision[a, b] * coefficients[b]
         total += inner * coefficients[a]
@@ -89,7 +89,7 @@ def log_prior(e: Expansion, m: int, coefficients: np.ndarray) -> float:
 def newton_step(e: Expansion, m: int) -> float:
     """Fill in the step and the factor, and return twice the gain that the step promises."""
     for a in range(m):
-        value = e.slope[a] + e.pull[a]
+        value = e.slope[a] + e.linear_term[a]
         for b in range(m):
             value -= e.precision[a, b] * e.at[b]
             e.curvature[a, b] = e.information[a, b] + e.precision[a, b]
@@ -101,7 +101,7 @@ def newton_step(e: Expansion, m: int) -> float:
 
 
 @kernel(error_model="numpy", fastmath=FAST, _nrt=False)
-def climb(
+def maximise(
     response: Response,
     columns: np.ndarray,
     index: np.ndarray,

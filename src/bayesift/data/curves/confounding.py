@@ -20,8 +20,8 @@ from bayesift.data.source import listing
 _SAME_DATE = 0.6
 _FEWEST_ROWS = 6
 # The levels of the tests for a trend. A needless adjustment costs one degree of freedom, and a
-# needless doubt costs the reader's trust.
-_ADJUST_BELOW, _DOUBT_BELOW = 0.05, 0.002
+# needless warning costs the reader's trust.
+_ADJUST_BELOW, _WARN_BELOW = 0.05, 0.002
 TREND_IN_ORDER = (
     "The response and the curves share a trend down the rows. If the rows are years, a window may "
     "be that trend and nothing more: label the rows with their years, or make the year a covariate."
@@ -111,7 +111,7 @@ def trend_in_order(
     by_response = (steps >= 0).all() or (steps <= 0).all()
     if by_response or occasions_of(curves, index):
         return False
-    if not _share_a_trend(curves, y, order, _DOUBT_BELOW):
+    if not _share_a_trend(curves, y, order, _WARN_BELOW):
         return False
     return bool(residuals(order, scalars).std() > 0.2 * order.std())
 

@@ -21,6 +21,8 @@ from bayesift.data.rows import NEW, Grouping, Rows, Times
 
 # Up to this share of the rows may be plain copies of others and still count as independent.
 _FEW_COPIES = 0.2
+# Identical curves are no grouping if, at the very worst, they multiply a variance by this.
+_SLIGHT_DESIGN_EFFECT = 1.1
 _STRETCHES = {"date": "D", "week": "W", "month": "M", "quarter": "Q"}
 # A series has this many dates in a year: if it runs all year round, and if it has a season.
 _DATES_ALL_YEAR, _DATES_IN_SEASON = 12, 40
@@ -168,6 +170,8 @@ def _group_by_curves(rows: Rows, curves: Mapping[str, Curves], y: np.ndarray) ->
                 f"{found} Keep one of each, or pass groups=False if they are separate observations."
             )
         return rows.noting(f"{found} If they are copies, remove them.")
+    if np.sum(np.bincount(codes) ** 2) <= _SLIGHT_DESIGN_EFFECT * len(y):
+        return rows
     names = next(iter(curves.values())).index[first].to_flat_index()
     levels = (names if names.is_unique else pd.Index(first)).rename("curve")
     rows = replace(

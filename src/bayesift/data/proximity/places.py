@@ -136,8 +136,8 @@ def _beside(name: str, words: str) -> tuple[str, ...] | None:
     """A name's words with a star for the one among ``words``. None if there is no such one."""
     parts = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
     starred = tuple("*" if re.fullmatch(words, part) else part for part in parts)
-    doubtful = {"x", "y"} & set(parts) and not _BESIDE_X.issuperset(starred)
-    return starred if "*" in starred and not doubtful else None
+    ambiguous = {"x", "y"} & set(parts) and not _BESIDE_X.issuperset(starred)
+    return starred if "*" in starred and not ambiguous else None
 
 
 def _coordinates(columns: Mapping[str, pd.Series], fitted: np.ndarray | None = None) -> np.ndarray:

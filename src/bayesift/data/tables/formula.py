@@ -7,7 +7,7 @@ the expansion can stop at a limit, and a saved design is data, so loading it eva
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -178,7 +178,9 @@ class _Parser(Names):
                 "The left of the formula must be one response. Put arithmetic inside I(...), and "
                 "a name with spaces or signs between backticks."
             )
-        return self.factor(responses[0][0]), {}
+        response = self.factor(responses[0][0])
+        # C(y, levels=...) only orders the classes, so the response is still called y.
+        return replace(response, label=response.expression.get("column", response.label)), {}
 
     @staticmethod
     def _sum(factors: Sequence[Factor]) -> Factor | None:

@@ -91,7 +91,7 @@ def differing(frame: pd.DataFrame, others: list[pd.DataFrame], names: Sequence[s
 def read_gaps(source: Source, names: list[str]) -> tuple[Source, Gaps]:
     """The gaps of some columns, and the table with observed values standing in for them.
 
-    The stand-ins are evenly spaced quantiles, so that a spline's knots fall where they would.
+    Those values are evenly spaced quantiles, so that a spline's knots fall where they would.
     """
     checked_ranges(source, names)
     labels = _labels(source, names)

@@ -299,7 +299,7 @@ def _response(response: Factor, source: Source) -> pd.Series:
     values = without_blanks(values)
     if not values.dropna().isin(order).all() or len(set(order)) < len(order):
         raise DataError(
-            f"The levels in {response.label} must name each class once, and the data hold "
+            f"The levels of {response.label!r} must name each class once, and the data hold "
             f"{listing(values.dropna().unique(), 10)}."
         )
     return pd.Series(pd.Categorical(values, order, ordered=True), values.index)

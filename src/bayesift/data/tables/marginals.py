@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from bayesift.data.arguments import check_above
 from bayesift.data.errors import DataError
 from bayesift.data.source import listing
+from bayesift.data.tables.inputs import MIN_ROWS
 
 # A matrix printed to two decimals is off by this much.
 _ROUNDING = 0.0101
 #: Decomposing a matrix of so many columns takes some minutes and gigabytes.
 MOST_COLUMNS = 12_000
-LEAST_ROWS = 4
 _ACROSS, _DOWN = "R's columns", "R's rows"
 
 
@@ -98,8 +98,8 @@ def read_marginals(
 
     for key, values in vectors.items():
         _refuse(names, ~np.isfinite(values), f"{key} is missing or infinite for", "Leave them out")
-    few = vectors["n"] < LEAST_ROWS
-    _refuse(names, few, f"n is under {LEAST_ROWS} for", "Give the number of rows behind a score")
+    few = vectors["n"] < MIN_ROWS
+    _refuse(names, few, f"n is under {MIN_ROWS} for", "Give the number of rows behind a score")
     if "se" in vectors:
         _refuse(names, vectors["se"] <= 0, "se is not positive for", "Leave them out")
         vectors["z"] = vectors["bhat"] / vectors["se"]

@@ -29,7 +29,7 @@ from bayesift.data.tables.expression import columns_of
 from bayesift.data.tables.roles import ARGUMENTS, LABELS, Role, Roles
 from bayesift.data.times import learn_clock
 
-MAX_LABELS = 20
+_MOST_LABEL_COLUMNS = 20
 _LABEL_KINDS = ("string", "categorical", "date", "datetime", "datetime64", "period")
 # Numbers are labels only if their header says so.
 _LABEL_HEADER = re.compile(
@@ -125,7 +125,7 @@ def find_labels(source: Source, design: Design, skip: Collection[str] = ()) -> l
         plain = source.is_numeric(name) or types.infer_dtype(values, skipna=True) in _LABEL_KINDS
         if plain and 2 <= values.nunique() <= 0.75 * len(values):
             labels.append(grouping_of({name: values}))
-        if len(labels) == MAX_LABELS:
+        if len(labels) == _MOST_LABEL_COLUMNS:
             break
     return labels
 

@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesift.custom_steps.functional.base import Draws, FunctionalChain
-from bayesift.custom_steps.functional.effort import WINDOW
 from bayesift.custom_steps.functional.layout import Layout
 from bayesift.custom_steps.functional.start import prepare_chains
+from bayesift.custom_steps.functional.tuning import WINDOW
 from bayesift.data.curves.predictors import Predictors
 from bayesift.data.gaps import Gaps
 from bayesift.data.tables.filling import Filler

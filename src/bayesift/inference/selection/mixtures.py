@@ -119,7 +119,7 @@ def slabs(evidence: Evidence, sample: Sample) -> Iterator[tuple[int, TMixture]]:
         at, t = (model[entries][source], slot[entries][source]), components.t[chosen]
         variance = components.sigma2[chosen] * ((1 - t) * fits.shrunk[at] + fits.plain[at])
         location, share = (
-            fits.estimate[at] - t * fits.pull[at],
+            fits.estimate[at] - t * fits.deviation[at],
             weight[at] / components.count[at[0]],
         )
         yield (
@@ -162,13 +162,15 @@ class Predictive:
         model, q, step = parts.model, len(r.base), max(_CELLS // 8 // fits.members.size, 1)
         for some in (slice(first, first + step) for first in range(0, len(rows), step)):
             x = rows[some].T[fits.members]
-            estimate, pull = (np.einsum("mk,mkr->rm", v, x) for v in (fits.estimate, fits.pull))
+            estimate, deviation = (
+                np.einsum("mk,mkr->rm", v, x) for v in (fits.estimate, fits.deviation)
+            )
             leverage = np.square(fits.inverses.transpose(0, 2, 1) @ x)
             base = leverage[:, :q].sum(axis=1).T
             shrunk = leverage[:, q:].sum(axis=1).T + r.base_variance[0] * base
             of_mean = (1 - parts.t) * shrunk[:, model] + r.base_variance[1] * base[:, model]
             variances = [parts.sigma2 * (of_mean + own[:, None]) for own in noise.values[some].T]
-            location = estimate[:, model] - parts.t * pull[:, model]
+            location = estimate[:, model] - parts.t * deviation[:, model]
             yield some, np.tile(location, len(variances)), np.sqrt(np.hstack(variances))
 
     def _weight_and_dof(self, noise: RowVariances) -> tuple[np.ndarray, np.ndarray]:

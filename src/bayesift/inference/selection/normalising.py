@@ -129,7 +129,7 @@ def _log_share(
     signs = np.r_[1 - 2 * best.astype(int), 0]
     if chain.sampler == "wide":
         chain.hint = best.astype(float)
-        chain.survey(best, rng)
+        chain.scan(best, rng)
     gamma, total = np.zeros(len(signs), np.int8), 0.0
     gamma[models[-1]] = 1
     gamma, distance = gamma[:-1], best.sum() + signs[models].sum(axis=1)

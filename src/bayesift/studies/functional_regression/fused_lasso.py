@@ -31,12 +31,12 @@ def log_normalisers(p: int) -> np.ndarray:
     logs = np.zeros(len(WEIGHTS))
     for i, weight in enumerate(WEIGHTS):
         reach = int((40 + 15 / (p * weight)) / step)
-        pull = np.exp(-weight * step * np.abs(np.arange(-reach, reach + 1)))
-        density = pull
+        own_factor = np.exp(-weight * step * np.abs(np.arange(-reach, reach + 1)))
+        density = own_factor
         for _ in range(p - 1):
             # Convolution with exp(−|x|), whose mass is 2, as one recursion from each side.
             both = lfilter([1], [1, -decay], [density, density[::-1]])
-            density = pull * (both[0] + both[1, ::-1] - density) * 2 * np.tanh(step / 2)
+            density = own_factor * (both[0] + both[1, ::-1] - density) * 2 * np.tanh(step / 2)
             logs[i] += np.log(density.max())
             density /= density.max()
         logs[i] += np.log(density.sum() * step)

@@ -73,7 +73,7 @@ class _Chain:
     ) -> None:
         products = Products(sampler.evidence.regression, sampler.whole)
         self._chain = GammaChain(sampler.evidence, sampler.name, sampler.listed, True, products)
-        self._chain.hint, self._chain.effort, self._rng = sampler.hint, sampler.effort, rng
+        self._chain.hint, self._chain.updates, self._rng = sampler.hint, sampler.updates, rng
         self._gamma = self._chain.scatter(rng) if start is None else start
 
     @property

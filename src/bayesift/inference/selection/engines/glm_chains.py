@@ -52,18 +52,18 @@ class _GlmSampler(Sampler[list[GlmDraw]]):
     def chain(
         self, start: np.ndarray | None, options: SamplerOptions, rng: np.random.Generator
     ) -> "GlmSweeps":
-        return GlmSweeps(GlmChain(self.target, rng, start), self.effort)
+        return GlmSweeps(GlmChain(self.target, rng, start), self.updates)
 
 
 class GlmSweeps:
-    """A draw is ``effort`` sweeps."""
+    """A draw is ``updates`` sweeps."""
 
-    def __init__(self, chain: GlmChain, effort: int) -> None:
-        self._chain, self._effort, self.spent = chain, effort, 0.0
+    def __init__(self, chain: GlmChain, updates: int) -> None:
+        self._chain, self._updates, self.spent = chain, updates, 0.0
 
     def run(self, tuning: bool, most: int) -> tuple[Stretch, list[GlmDraw]]:
         chain, gammas, kept = self._chain, [], []
-        sweeps = 1 if tuning else self._effort
+        sweeps = 1 if tuning else self._updates
         for _ in range(most):
             for _ in range(sweeps):
                 checkpoint()

@@ -28,7 +28,7 @@ _NODES_PER_AXIS = 10
 # Where θ's standard deviation is less than this, in steps, the lattice is made finer.
 _LEAST_SPREAD = 0.6
 # θ is made to move more often, up to so many times, while its R-hat is above this.
-_THETA_R_HAT, _MOST_THETA_EFFORT = 1.04, 16
+_THETA_R_HAT, _MOST_THETA_UPDATES = 1.04, 16
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class LatticeSampler(Sampler[np.ndarray]):
     name: str
     listed: np.ndarray | None
     #: What the moves of θ in a draw are multiplied by.
-    theta_effort: int = 1
+    theta_updates: int = 1
     grams: dict[Index, np.ndarray | None] = field(default_factory=dict)
 
     @property
@@ -65,9 +65,9 @@ class LatticeSampler(Sampler[np.ndarray]):
             middle = np.where(discrete, middle.round(), middle)
             finer = self.lattice._replace(centre=middle).halved(coarse)
             return replace(self, lattice=finer, grams={})
-        affordable = run.allowance >= 4 and self.theta_effort < _MOST_THETA_EFFORT
+        affordable = run.allowance >= 4 and self.theta_updates < _MOST_THETA_UPDATES
         if affordable and theta_r_hat(places).max(initial=1) > _THETA_R_HAT:
-            return replace(self, starts=run.ends, theta_effort=4 * self.theta_effort)
+            return replace(self, starts=run.ends, theta_updates=4 * self.theta_updates)
         return None
 
 
@@ -97,11 +97,11 @@ class LatticeChain:
         self.sampler, self.rng = sampler, rng
         self.index = rng.integers(-1, 2, len(sampler.lattice.centre))
         every = min(_SELDOM if len(self.index) <= 1 else _OFTEN, draws // _FEWEST_MOVES)
-        self.every = self.due = max(every // sampler.theta_effort, 1)
+        self.every = self.due = max(every // sampler.theta_updates, 1)
         self.products: dict[Index, Products] = {}
         self.tuned, self.moves = [self.index + 2, self.index - 2], 0
         self.chain = GammaChain(sampler.joint.evidence, sampler.name, sampler.listed, averages=True)
-        self.chain.hint, self.chain.effort = sampler.hint, sampler.effort
+        self.chain.hint, self.chain.updates = sampler.hint, sampler.updates
         self._whiten()
         self.gamma = self.chain.scatter(rng) if start is None else start
 

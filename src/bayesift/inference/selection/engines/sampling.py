@@ -41,7 +41,8 @@ class Sampler(ABC, Generic[Kept]):
     #: By term, a probability below which tuning does not let its expectation fall.
     hint: np.ndarray
     #: What the updates in a draw are multiplied by.
-    effort: int = 1
+    #: The updates of a chain for each draw.
+    updates: int = 1
     #: False for exact draws, and for the published sampler, which is left as it is.
     extends: bool = True
 
@@ -52,11 +53,11 @@ class Sampler(ABC, Generic[Kept]):
         """A chain that begins at ``start``, or at a random model."""
 
     def repaired(self, run: "ModelRun[Kept]") -> Self | None:
-        """The sampler to run instead, if ``run`` has a fault that more effort would not cure."""
+        """The sampler to run instead, if ``run`` has a fault that more updates would not cure."""
         return None
 
     def multiple(self, run: "ModelRun[Kept]", wanted: float) -> int:
-        """By how much to raise the effort of a run that is imprecise, or 0 to leave it at that."""
+        """By how much to multiply the updates per draw of an imprecise run, or 0 to leave them."""
         more = int(min(wanted, run.allowance))
         return more if self.extends and more >= 3 else 0
 
@@ -127,8 +128,8 @@ class ModelRun(Generic[Kept]):
     def longer(self, wanted: float) -> "ModelRun[Kept] | None":
         if not (more := self.sampler.multiple(self, wanted)):
             return None
-        hint, effort = np.exp(self.pooled.inclusion.log_in), more * self.sampler.effort
-        sampler = replace(self.sampler, starts=self.ends, hint=hint, effort=effort)
+        hint, updates = np.exp(self.pooled.inclusion.log_in), more * self.sampler.updates
+        sampler = replace(self.sampler, starts=self.ends, hint=hint, updates=updates)
         return ModelRun(sampler, self.options, self._turn + 1)
 
 

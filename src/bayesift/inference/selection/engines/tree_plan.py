@@ -100,7 +100,7 @@ class TreePlan:
             lane_log_odds=lane_log_odds,
             variance_factor=variance_factor(evidence.dof),
         )
-        # No model leaves less of y than this, or explains more of the pull.
+        # No model leaves less of y than this, or explains more of the deviation.
         least, most = (self.root[-2:, -1] ** 2).sum(), (self.root[:-2, -2] ** 2).sum()
         sizes = np.arange(space.max_columns + 1)
         odds = np.full(len(sizes), 1.01 * evidence.odds(least, most) + 1e-3)

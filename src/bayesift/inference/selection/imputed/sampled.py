@@ -57,11 +57,11 @@ class _ImputingSampler(Sampler[_Kept]):
         return _Chain(self, start, options, rng)
 
     def repaired(self, run: ModelRun[_Kept]) -> Self | None:
-        """More effort if the chains agree on the model, but not on the cells or the parameters."""
+        """More updates if the chains agree on the model, but not on the cells or the parameters."""
         r_hats = np.r_[diagnosed(self.model, _histories(run)), _parameter_r_hats(run)]
         if np.nanmax(r_hats) <= R_HAT_LIMIT or run.allowance < 3 or self._needs_more_draws(run):
             return None
-        return replace(self, starts=run.ends, effort=self.effort * 3)
+        return replace(self, starts=run.ends, updates=self.updates * 3)
 
     def multiple(self, run: ModelRun[_Kept], wanted: float) -> int:
         """Tables are dear, so the chains run again only if the fit would warn, and no further."""
@@ -74,11 +74,11 @@ class _ImputingSampler(Sampler[_Kept]):
     def _needs_more_draws(self, run: ModelRun[_Kept]) -> bool:
         """Whether so few tables are kept that, having spaced them out once, more would not help."""
         tables = run.options.chains * run.options.draws // DRAWS_PER_TABLE
-        return self.effort > 1 and tables < _ENOUGH_TABLES
+        return self.updates > 1 and tables < _ENOUGH_TABLES
 
 
 class _Chain:
-    """Between the tables whose draws are kept, it passes through ``effort`` − 1 others."""
+    """Between the tables whose draws are kept, it passes through ``updates`` − 1 others."""
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class _Chain:
     ) -> None:
         problem, table = sampler.problem, sampler.problem.table
         self.completion, self._history = Completion(sampler.model, table.X, rng), History()
-        self._problem, self._effort, self._rng = problem, sampler.effort, rng
+        self._problem, self._updates, self._rng = problem, sampler.updates, rng
         self._draws, self._left = options.draws, options.tune + options.draws
         self._chain = table_chain(problem.on(self.completion.X), sampler.name, start, rng)
         unequal = UnequalNoise.of(table.design, table.rows)
@@ -108,7 +108,7 @@ class _Chain:
                 self._history.add_slopes(np.array(self._slopes))
             self._slopes = []
             self._next_table(draws, tuning)
-            self.pass_through(self._effort - 1, tuning)
+            self.pass_through(self._updates - 1, tuning)
         return made, _Kept(draws, self._history)
 
     def pass_through(self, tables: int, tuning: bool) -> None:

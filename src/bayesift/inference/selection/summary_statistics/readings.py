@@ -9,7 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesift.data.tables.marginals import LEAST_ROWS, Marginals
+from bayesift.data.tables.inputs import MIN_ROWS
+from bayesift.data.tables.marginals import Marginals
 from bayesift.inference.selection.summary_statistics.agreement import (
     BELIEVED,
     Misfit,
@@ -105,7 +106,7 @@ def with_counts_from_errors(reading: Reading) -> Reading:
     share = precision / (np.median(precision) if standardised else (given.R**2 * precision).max(1))
     if share.min() > _NEARLY_ALL:
         return reading
-    counts = np.maximum(np.where(share > _NEARLY_ALL, 1, share) * given.counts, LEAST_ROWS)
+    counts = np.maximum(np.where(share > _NEARLY_ALL, 1, share) * given.counts, MIN_ROWS)
     return reading.unless(with_counts(replace(reading, given=replace(given, counts=counts))))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesift.custom_steps.functional.layout import Layout
 from bayesift.custom_steps.kernels.functional.collapsed import Crowding
-from bayesift.custom_steps.kernels.functional.slots import Effort, MoveCounts, Slots
+from bayesift.custom_steps.kernels.functional.slots import MoveCounts, MovePlan, Slots
 from bayesift.custom_steps.kernels.functional.state import CURVE
 
 #: The draws between two changes.
@@ -21,7 +21,7 @@ _COUNTED = 0.4
 _STEEPEST = 0.85
 
 
-class EffortTuner:
+class MoveTuner:
     """Raises the number of moves until the sign of β(t) is nearly uncorrelated between draws.
 
     The share of accepted moves would mislead: spare intervals move freely while the ones that
@@ -34,14 +34,16 @@ class EffortTuner:
         self._blocks = [(layout.slots(c, level), len(layout.weights[c])) for c, level in blocks]
         self._seen: list[Slots] = []
         self._left: list[float] = []
-        self._counts, self._effort, self._most = np.zeros(2), Effort(_START), most
+        self._counts, self._move_plan, self._most = np.zeros(2), MovePlan(_START), most
 
-    def effort(self, tuning: bool) -> Effort:
+    def move_plan(self, tuning: bool) -> MovePlan:
         """The work of the next draws."""
         if tuning or len(self._left) < 2:
-            return self._effort
+            return self._move_plan
         factor = max(np.mean(self._left) / _CORRELATION, 1)
-        return self._effort._replace(n_moves=min(int(factor * self._effort.n_moves), self._most))
+        return self._move_plan._replace(
+            n_moves=min(int(factor * self._move_plan.n_moves), self._most)
+        )
 
     def observe(self, slots: Slots, tally: MoveCounts) -> None:
         """Take note of some tuning draws."""
@@ -53,22 +55,22 @@ class EffortTuner:
         signs = np.hstack([*(_signs(seen, *block) for block in self._blocks), seen.gamma])
         variance = signs.var(axis=0, ddof=1).mean()
         correlation = 1 - np.mean(np.diff(signs, axis=0) ** 2) / (2 * variance) if variance else 0
-        moves = self._effort.n_moves
+        moves = self._move_plan.n_moves
         if moves > 0.8 * _SLOW:
             self._left.append(correlation)
         moves *= np.clip(np.exp(4 * (correlation - _CORRELATION)), 0.9, 3.0)
         bonus = self._bonus(seen.active.sum(axis=1).mean()) if len(self._left) > 1 else ()
-        self._effort = Effort(int(np.clip(moves, _FEWEST, _SLOW)), *bonus)
+        self._move_plan = MovePlan(int(np.clip(moves, _FEWEST, _SLOW)), *bonus)
         self._seen, self._counts = [], np.zeros(2)
 
     def _bonus(self, intervals: float) -> tuple[Crowding, float]:
         """It starts just above the usual number of intervals, and flattens that number's tail."""
-        (start, slope), (counted, blocks) = self._effort.crowding, self._counts
+        (start, slope), (counted, blocks) = self._move_plan.crowding, self._counts
         if not blocks:
             return Crowding(round(intervals) + 1, 0.6), _COUNTED
         excess = np.log(max(counted / blocks, 0.05) / _COUNTED)
         start = round(intervals) + 1 if abs(intervals + 1 - start) > 1 else start
-        share = max(0.7 * self._effort.share + 0.3 * counted / blocks, 0.2)
+        share = max(0.7 * self._move_plan.share + 0.3 * counted / blocks, 0.2)
         return Crowding(start, float(np.clip(slope + 0.15 * excess, 0.05, _STEEPEST))), float(share)
 
 
