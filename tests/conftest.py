@@ -1,3 +1,4 @@
+import gc
 import os
 
 from hypothesis import HealthCheck, settings
@@ -13,3 +14,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Each full collection of garbage would otherwise walk all of PyMC, numba and scikit-learn."""
+    gc.freeze()
+    gc.set_threshold(20_000)

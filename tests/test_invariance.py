@@ -135,7 +135,14 @@ def engine_faults(case):
 ANALYSES = sorted({case[:3] for case in CASES})
 
 
-@pytest.mark.parametrize("analysis", ANALYSES, ids="-".join)
+def marked(analysis):
+    """The quick run has every family and every noise, and the long one their other pairings."""
+    _, family, noise = analysis
+    quick = noise == "independent" or (family in ("gaussian", "bernoulli") and noise != "both")
+    return pytest.param(analysis, marks=[] if quick else pytest.mark.long)
+
+
+@pytest.mark.parametrize("analysis", list(map(marked, ANALYSES)), ids="-".join)
 def test_origins_units_labels_and_saving_change_nothing(analysis, tmp_path):
     for case in (case for case in CASES if case[:3] == analysis):
         assert not (faults := respelling_faults(case, tmp_path)), f"{case}: {faults}"

@@ -173,6 +173,7 @@ def test_overdispersed_counts_are_not_called_excess_zeros():
     assert_finds(bs.select("y ~ .", data), 0.5)
 
 
+@pytest.mark.long
 def test_slopes_that_vary_by_group_get_a_pymc_model():
     import pymc as pm
 

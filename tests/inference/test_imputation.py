@@ -99,6 +99,7 @@ def number_errors(draws=8000):
     return np.abs(errors(fit, *by_quadrature()))
 
 
+@pytest.mark.long
 def test_a_missing_number_matches_quadrature():
     assert number_errors().max() < 4
 

@@ -210,10 +210,11 @@ def test_the_pymc_model_has_the_likelihood_and_its_draws_are_a_fit():
 
     data = graded()
     fit = bs.select("y ~ a + b + c", data, family="ordinal", draws=20)
+    quiet = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
     with fit.model:
-        found = pm.compute_log_likelihood(fit.idata, extend_inferencedata=False, progressbar=False)
+        found = pm.compute_log_likelihood(fit.idata, extend_inferencedata=False, **quiet)
         assert_allclose(found["y"], fit.idata.log_likelihood["y"], atol=1e-8)
-        idata = pm.sample(500, tune=100, chains=2, cores=1, random_seed=0, progressbar=False)
+        idata = pm.sample(500, tune=100, chains=2, cores=1, random_seed=0, **quiet)
     drawn = bs.from_idata(idata)
     assert (np.abs(drawn.inclusion - fit.inclusion) < 4 * drawn.diagnostics()["mcse"] + 0.005).all()
     assert_allclose(drawn.summary()["mean"], fit.summary()["mean"], atol=0.25)

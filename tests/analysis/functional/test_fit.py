@@ -162,6 +162,7 @@ def test_arviz_ranks_numbers_of_intervals():
     assert [fit.interval_count()["posterior"].idxmax() for fit in fits.values()] == [0, 1, 2]
 
 
+@pytest.mark.long
 def test_tecator_with_the_defaults():
     meat = bs.datasets.tecator()
     fit = bs.functional(meat.iloc[:172], "fat", cores=1, random_seed=0)

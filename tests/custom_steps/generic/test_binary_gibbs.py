@@ -62,6 +62,7 @@ def discrete_inclusion(rate=0.3):
     return softmax(np.where(size < 3, scores + np.log(size * 0.3 + 0.2), -np.inf)) @ gamma
 
 
+@pytest.mark.long
 def test_logistic_spike_and_slab_beside_nuts(spike_and_slab):
     model, step = spike_and_slab
     options = {"chains": 2, "cores": 1, "quiet": True, "compute_convergence_checks": False}

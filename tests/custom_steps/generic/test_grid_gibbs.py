@@ -11,6 +11,7 @@ time = np.arange(30)
 counts = np.random.default_rng(4).poisson(np.where(time < 12, 3.0, 1.5))
 
 
+@pytest.mark.long
 def test_change_point_beside_nuts():
     def evidence(part):
         return gammaln(1 + part.sum()) - (1 + part.sum()) * np.log(1 + len(part))

@@ -191,6 +191,7 @@ def offset_z(idata, means):
     return worst_z(draws, means)
 
 
+@pytest.mark.long
 def test_a_bare_sample_shares_the_model_with_nuts(with_offset):
     model, means, frozen = with_offset
     idata = pm.sample(2000, tune=300, chains=2, cores=2, mp_ctx="fork", model=model, **QUIET)

@@ -216,6 +216,7 @@ def test_an_offset_gives_the_posterior_of_the_stock_samplers(monkeypatch):
         assert z_scores(watched(blind), *reference).max() > 4
 
 
+@pytest.mark.long
 def test_stock_samplers_reach_the_exact_posterior():
     X, y = simulate(6, n=40, p=3, rho=0.1, effects=(0.5, 0.25))
     exact = bs.select(X, y, prior="unit-information")
