@@ -9,6 +9,8 @@ import bayesift as bs
 from bayesift.custom_steps.base.ridge_move import RidgeWalk
 from bayesift.inference.convergence import convergence
 
+pytestmark = pytest.mark.long
+
 SITES, TAU, G = 10, 1.0, 30.0
 SITE = np.arange(60) % SITES
 RNG = np.random.default_rng(3)

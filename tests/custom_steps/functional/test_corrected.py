@@ -89,6 +89,7 @@ def gap(name, chain, draws=3000):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.long
 def test_each_chain_matches_the_posterior(name):
     assert gap(name, started(name), 1200 if name == "groups and time" else 4000) < Z_LIMIT
 

@@ -28,6 +28,7 @@ def test_change_point_beside_nuts():
     assert largest_z(draws <= cuts, exact[cuts]) < 4
 
 
+@pytest.mark.long
 def test_bounds_that_depend_on_another_variable_and_a_wrong_draw(monkeypatch):
     with pm.Model() as model:
         first = pm.Categorical("first", [0.1, 0.5, 0.15, 0.25])

@@ -178,11 +178,15 @@ def test_forced_terms_come_last_and_stay_out_of_the_inclusion_plots():
     assert_allclose(drawn, summary.loc[names, "mean_given_inclusion"])
 
 
-def test_the_account_leads_with_the_sets_only_if_one_has_several_terms():
+def test_the_printed_fit_leads_with_the_sets_only_if_one_has_several_terms():
     data = table()
     assert "Credible sets" not in str(bs.select("y ~ .", data))
     text = str(bs.select("y ~ .", data.assign(e=data["a"] + 1e-3 * np.sin(data.index))))
-    assert text.index("Family: gaussian") < text.index("Credible sets") < text.index("Coefficients")
+    assert (
+        text.index("Family: gaussian")
+        < text.index("Credible sets")
+        < text.index("Posterior inclusion")
+    )
 
 
 def test_a_logistic_fit_reports_odds_ratios():

@@ -227,6 +227,7 @@ def test_stock_samplers_reach_the_exact_posterior():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.long
 def test_two_parts_give_one_result_under_one_process_fork_and_spawn():
     first, second = simulate(7), simulate(8, n=45, p=4)
     with pm.Model():
