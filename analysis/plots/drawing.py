@@ -29,6 +29,8 @@ BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 PALETTE = (BLUE, RED, GREEN, ORANGE, "#CC79A7", "#56B4E9", "#000000", "#8C6D31")
 GREY = "#6E6E6E"
 _MOST_POINTS = 5000
+# The usual width of a letter in a tick label, in inches.
+_LETTER = 0.08
 
 
 def plain(text: object) -> str:
@@ -101,12 +103,24 @@ def name_rows(ax: Axes, names: Sequence[object]) -> None:
     ax.tick_params(axis="y", length=0, pad=6)
 
 
+def name_columns(ax: Axes, names: Iterable[object]) -> None:
+    """Label the columns 0, 1, ... from the left, upright if the labels would otherwise touch."""
+    texts = labels(names, 14)
+    inches = ax.bbox.width / ax.figure.dpi
+    crowded = _LETTER * _longest_line(texts) * len(texts) > inches
+    ax.set_xticks(range(len(texts)), texts, rotation=90 * crowded)
+    ax.set_xlim(-0.6, len(texts) - 0.4)
+
+
+def _longest_line(texts: Iterable[str]) -> int:
+    return max(len(line) for text in texts for line in text.split("\n"))
+
+
 def rows_size(names: Sequence[object], width: float) -> tuple[float, float]:
     """Inches for a panel ``width`` wide, with room for a labelled row for each name."""
     texts = labels(names)
-    longest = max(len(line) for text in texts for line in text.split("\n"))
     lines = max(text.count("\n") for text in texts) + 1
-    return width + 0.08 * longest, 1.5 + (0.07 + 0.17 * lines) * len(names)
+    return width + _LETTER * _longest_line(texts), 1.5 + (0.07 + 0.17 * lines) * len(names)
 
 
 def draw_residuals(

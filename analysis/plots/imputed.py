@@ -21,7 +21,7 @@ def draw_imputed(gaps: Gaps, names: list[str], ax: GivenAxes) -> Panels:
         if name in gaps.labels or len(levels) <= _MOST_BARS:
             labels = gaps.labelled(j, levels) if name in gaps.labels else map("{:g}".format, levels)
             _bars(panel, levels, observed, imputed.ravel())
-            panel.set_xticks(range(len(levels)), drawing.labels(labels, 10))
+            drawing.name_columns(panel, labels)
         else:
             _histograms(panel, observed, imputed.ravel())
         drawing.title(panel, f"{drawing.label(name, 20)}: {imputed.shape[1]:,} missing")
@@ -43,6 +43,9 @@ def _histograms(ax: Axes, observed: np.ndarray, imputed: np.ndarray) -> None:
     """The outer hundredths fall in the end bins, so that one far value does not squash the rest."""
     ends = [np.quantile(values, [0.01, 0.99]) for values in (observed, imputed) if len(values)]
     edges = np.histogram_bin_edges(ends, _BINS)
+    if np.all(observed % 1 == 0):  # Each bin gets as many whole numbers, or the bars form a comb.
+        width = np.ceil(edges[1] - edges[0])
+        edges = np.arange(np.floor(edges[0]) - 0.5, edges[-1] + width, width)
     for values, colour, label in (observed, GREY, "observed"), (imputed, RED, "imputed"):
         shares = np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / max(len(values), 1)
         filled, alpha = (True, 0.4) if colour == GREY else (False, 1.0)

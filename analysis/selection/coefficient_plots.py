@@ -135,9 +135,7 @@ def plot_effect(
         style = {"color": GREY, "alpha": 0.4, "transform": axes.get_xaxis_transform()}
         axes.vlines(rug, 0, 0.025, linewidth=0.7, **style)
     else:
-        ticks = drawing.labels([number(v) if isinstance(v, float) else v for v in values], 14)
-        axes.set_xticks(range(len(ticks)), ticks, rotation=90 * (len(ticks) > 8))
-        axes.set_xlim(-0.6, len(ticks) - 0.4)
+        drawing.name_columns(axes, [number(v) if isinstance(v, float) else v for v in values])
     axes.set(xlabel=drawing.label(name), ylabel=drawing.label(_predicted(fit, scale), 40))
     drawing.title(axes, f"Average prediction, with {100 * ci_prob:g}% intervals")
     if by is not None:

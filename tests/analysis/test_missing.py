@@ -224,6 +224,23 @@ def test_a_selection_with_imputed_values_is_an_ordinary_fit():
         _ = fit.model
 
 
+def test_long_levels_do_not_touch_and_whole_numbers_leave_no_empty_bin():
+    rng = np.random.default_rng(1)
+    levels = [f"{word} while expecting" for word in ("never", "once", "often", "daily", "still")]
+    data = pd.DataFrame({"smoked": rng.choice(levels, 300), "inches": rng.integers(60, 74, 300)})
+    data = data.mask(rng.random(data.shape) < 0.1).assign(y=rng.normal(size=300))
+    fit = bs.select("y ~ smoked + inches", data, impute=True, **QUICK)
+    histogram, bars = sorted(fit.plot_imputed(), key=lambda panel: panel.get_title("left"))
+    for panel in bars, fit.plot_effect("smoked", ax=plt.subplots(figsize=(4, 3))[1]):
+        panel.figure.draw_without_rendering()
+        boxes = [label.get_window_extent() for label in panel.get_xticklabels()]
+        assert [box.count_overlaps(boxes) for box in boxes] == [1] * 5
+    shares, edges, _ = histogram.patches[0].get_data()
+    assert_array_equal(edges, np.arange(59.5, 74))
+    assert shares.all()
+    plt.close("all")
+
+
 def completions():
     shuffled = (whole().sample(frac=1, random_state=s, ignore_index=True) for s in range(3))
     return list(map(holed().fillna, shuffled))
