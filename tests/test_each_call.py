@@ -138,6 +138,7 @@ def test_an_interrupted_run_resumes_with_its_seed(monkeypatch, cache):
     assert not list(cache.iterdir())
 
 
+@pytest.mark.long
 def test_memory_grows_by_little_more_than_the_responses_and_their_answers():
     def peak(count):
         responses = np.tile(NOISE.T, count // 6)

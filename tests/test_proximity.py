@@ -220,6 +220,7 @@ def test_pymc_samples_the_posterior_and_its_draws_give_the_fit(kind, fit):
     assert_allclose(again.predict_mean(new), fit.predict_mean(new), atol=0.15)
 
 
+@pytest.mark.long
 def test_a_functional_fit_has_the_noise_of_a_selection_on_its_sure_window(kind):
     data, arguments = CALLS[kind]
     X = np.random.default_rng(0).normal(size=(len(data), 8))

@@ -81,6 +81,7 @@ def test_a_bend_and_a_grouping_are_both_named_with_the_greater_first():
         assert [advised(warning)[0].split("a + ")[1] for warning in fit.warnings] == order
 
 
+@pytest.mark.long
 def test_straight_sets_are_left_alone_whatever_their_noise():
     bent = 0
     for seed in range(150):

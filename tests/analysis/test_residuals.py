@@ -14,6 +14,7 @@ def table(seed, n=120):
     return data.assign(site=[f"s{i}" for i in site], y=data.a + rng.normal(size=n)), site, rng
 
 
+@pytest.mark.long
 def test_independent_sets_raise_no_warning():
     assert sum(bool(bs.select("y ~ a + b", table(seed)[0]).warnings) for seed in range(200)) <= 4
 

@@ -79,6 +79,7 @@ def test_the_limit_rises_with_the_workers(client, monkeypatch):
 
 
 @pytest.mark.parametrize("backend", ["dask", "loky"])
+@pytest.mark.long
 def test_a_worker_that_dies_loses_nothing(client, alone, backend, monkeypatch, tmp_path):
     mark = tmp_path / "died"
 

@@ -108,11 +108,13 @@ def worst_gap(grouped, method, **sampling):
 
 
 @pytest.mark.parametrize(("grouped", "method"), [(0, "laplace"), (0, "mcmc"), (1, "mcmc")])
+@pytest.mark.long
 def test_ties_late_entry_strata_and_groups_against_an_independent_posterior(grouped, method):
     assert np.less(worst_gap(grouped, method), (4, 0.03)).all()
 
 
 @pytest.mark.filterwarnings("ignore::bayesift.ConvergenceWarning")
+@pytest.mark.long
 def test_that_comparison_fails_when_the_effects_ignore_the_baseline(monkeypatch):
     baseline = "bayesift.custom_steps.base.nuisance.draw_log_baseline"
     monkeypatch.setattr(baseline, lambda risk, eta, rng: 5 * np.eye(3)[0][follow_up(1)["site"]])

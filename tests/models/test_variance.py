@@ -30,6 +30,7 @@ def table(seed, n=200, design="skewed"):
 
 
 @pytest.mark.parametrize(("design", "least_wrong"), [("skewed", 12), ("level", 4)])
+@pytest.mark.long
 def test_a_useless_column_is_seldom_sure_and_the_real_one_is_found(design, least_wrong):
     counts = np.zeros((2, 2))
     for seed in range(50):

@@ -133,6 +133,7 @@ def test_models_that_cannot_be_simulated_are_refused(normal):
         studies.calibrate(normal, {"all": normal["y"]})
 
 
+@pytest.mark.long
 def test_inclusion_and_intervals_are_calibrated_on_the_prior_and_not_off_it():
     def errors(**options):
         study = studies.run(

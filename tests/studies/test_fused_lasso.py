@@ -42,6 +42,7 @@ def exact_means():
     ]
 
 
+@pytest.mark.long
 def test_the_step_matches_quadrature_and_a_wrong_normaliser_does_not():
     exact = exact_means()
     for power, right in ((1, True), (0.5, False)):

@@ -154,6 +154,7 @@ def covers(fit):
     return fit.summary().loc["x", "lower"] < 0.5 < fit.summary().loc["x", "upper"]
 
 
+@pytest.mark.long
 def test_an_exposures_interval_covers_where_that_of_a_forced_term_does_not():
     counts = {
         how: sum(covers(bs.select("y ~ .", confounded(seed), **{how: "x"})) for seed in range(60))

@@ -44,6 +44,7 @@ def smallest_p(name, wrong=False):
 
 
 @pytest.mark.parametrize("name", ["bernoulli", "poisson", "negative-binomial", "student"])
+@pytest.mark.long
 def test_updates_leave_the_joint_distribution_unchanged(name):
     assert smallest_p(name) > 1e-3
 

@@ -83,6 +83,7 @@ def test_each_move_keeps_the_posterior(move, domain):
 
 
 @pytest.mark.parametrize(("slope", "share"), [(1.5, 0.4), (3.5, 0.2)])
+@pytest.mark.long
 def test_a_bonus_for_more_intervals_leaves_the_posterior_as_it_is(slope, share):
     """Under the steeper one, many draws are given up."""
     data, layout, y, means = one_curve()
@@ -127,6 +128,7 @@ def test_both_samplers_match_the_published_posterior(gibbs, uneven):
         assert worst_z(statistics(sample(chain, layout)), means) > Z_LIMIT
 
 
+@pytest.mark.long
 def test_two_curves_and_selected_covariates_share_one_posterior():
     (A, y, s), (B, _, t) = tiny(size=3, slope=0.7), tiny(size=2, seed=1)
     rng = np.random.default_rng(2)

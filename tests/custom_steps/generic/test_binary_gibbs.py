@@ -73,6 +73,7 @@ def test_logistic_spike_and_slab_beside_nuts(spike_and_slab):
     assert {"changed", "tree_depth"} <= set(idata.sample_stats)
 
 
+@pytest.mark.long
 def test_joint_moves_need_their_hastings_ratio(spike_and_slab, monkeypatch):
     model, step = spike_and_slab
     exact, start = spike_and_slab_inclusion(), model.initial_point()

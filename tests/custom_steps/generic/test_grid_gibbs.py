@@ -58,6 +58,7 @@ def test_a_given_grid_restricts_and_collects_a_start_outside_it():
     assert largest_z(draws[:, None] == [1, 2, 6], weight / weight.sum()) < 4
 
 
+@pytest.mark.long
 def test_continuous_variable_is_exact_on_coarse_uneven_cells(monkeypatch):
     with pm.Model() as model:
         chance = pm.Beta("chance", 2, 2, shape=2)

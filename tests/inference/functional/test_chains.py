@@ -84,6 +84,7 @@ def test_a_level_with_only_zeros_has_a_finite_coefficient_whatever_the_curves_or
     np.testing.assert_allclose(high.fitted, low.fitted, rtol=0.1, atol=0.05)
 
 
+@pytest.mark.long
 def test_gross_outliers_do_not_move_the_student_fit():
     spoilt = Y + 1e6 * (np.arange(len(Y)) < 4)
     fit = bs.functional(X, spoilt, T, family="student", **QUICK)

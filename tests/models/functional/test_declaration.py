@@ -231,6 +231,7 @@ def test_stock_samplers_place_many_intervals_as_the_prior_does():
     assert z(point) > Z_LIMIT
 
 
+@pytest.mark.long
 def test_two_parts_give_one_result_in_process_and_under_spawn():
     X, y, t = tiny(size=6)
     with pm.Model():

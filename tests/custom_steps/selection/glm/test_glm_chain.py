@@ -71,6 +71,7 @@ def worst_deviation(family, groups=None, spoil=None, steps=4000):
     [(name, None) for name in ROW_BY_ROW if name != "gaussian"]
     + [("bernoulli", np.arange(ROWS) // 3)],
 )
+@pytest.mark.long
 def test_the_joint_distribution_is_kept(family, groups):
     assert worst_deviation(family, groups) < 4.5
 

@@ -195,6 +195,7 @@ def test_the_units_of_a_heavy_tailed_response_change_nothing():
 @pytest.mark.parametrize(
     "name", ["student", "student grouped", "poisson grouped", "negative-binomial grouped"]
 )
+@pytest.mark.long
 def test_a_sure_term_against_plain_importance_sampling(name):
     """Without it σ, τ or r grows, and the other column stands in."""
     rng, n, family = np.random.default_rng(5), 48, name.split()[0]
@@ -222,6 +223,7 @@ def test_a_stand_in_lowers_the_bayes_factor_of_a_sure_term(options):
     assert sampled.inclusion_log_bf["a"] == pytest.approx(scored.inclusion_log_bf["a"], abs=0.5)
 
 
+@pytest.mark.long
 def test_a_sure_term_among_very_many_models_that_matter(monkeypatch):
     rng = np.random.default_rng(7)
     X = rng.normal(size=(200, 13))

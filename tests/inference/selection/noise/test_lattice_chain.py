@@ -74,6 +74,7 @@ def test_a_sure_term_is_weighed_against_the_best_rho_without_it():
     assert_allclose(fit.inclusion_log_bf, exact.inclusion_log_bf, atol=0.3)
 
 
+@pytest.mark.long
 def test_data_too_wide_to_keep_every_node_give_the_same_posterior(monkeypatch):
     monkeypatch.setattr(correlated, "_KEPT_CELLS", 1)
     monkeypatch.setattr(correlated, "_FEWEST_DROPPED", 1)
@@ -141,6 +142,7 @@ def calibration_ranks(count, seed):
 
 
 @pytest.mark.filterwarnings("ignore::bayesift.ConvergenceWarning")
+@pytest.mark.long
 def test_calibration(monkeypatch):
     assert stats.kstest(calibration_ranks(25, 0), "uniform").pvalue.min() > 0.002
     monkeypatch.setattr(

@@ -226,6 +226,7 @@ def test_predictions_for_known_and_new_groups_cover():
     assert_allclose(widths[0] / widths[1], 0.62, atol=0.06)
 
 
+@pytest.mark.long
 def test_useless_columns_of_sites_and_of_trends_stay_out():
     rng, site, year = np.random.default_rng(0), np.repeat(np.arange(15), 8), np.arange(80)
     wrong = np.zeros((2, 2))
