@@ -8,8 +8,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.base
 	$(BIN)/bayesift demo
 
+# The two workers would otherwise each start a BLAS thread for every core.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not long"
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not long"
 
 test-long: $(VENV)/.dev
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m long
