@@ -204,7 +204,8 @@ def test_missing_levels_match_their_enumeration(kind, monkeypatch):
 def test_related_rows_drawn_as_if_independent_are_caught(monkeypatch):
     def unrelated(self, rows, changes, together):
         scaled = changes * self._scale[rows, None]
-        residuals = np.linalg.solve(self._solved(slice(None), np.eye(ROWS)), self._pull)
+        precision = self._solved(slice(None), np.eye(ROWS))
+        residuals = np.linalg.solve(precision, self._solved_residuals)
         return scaled * (residuals[rows, None] - scaled / 2)
 
     monkeypatch.setattr(response._Gaussian, "gains", unrelated)
