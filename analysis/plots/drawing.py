@@ -13,6 +13,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
@@ -29,8 +30,8 @@ BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 PALETTE = (BLUE, RED, GREEN, ORANGE, "#CC79A7", "#56B4E9", "#000000", "#8C6D31")
 GREY = "#6E6E6E"
 _MOST_POINTS = 5000
-# The usual width of a letter in a tick label, in inches.
-_LETTER = 0.08
+# The usual width of a letter in a tick label, and the height of a line, in inches.
+_LETTER, _LINE = 0.08, 0.17
 
 
 def plain(text: object) -> str:
@@ -81,8 +82,8 @@ def title(ax: Axes, text: str) -> None:
 
 def legend_below(ax: Axes, handles: Sequence[Artist], columns: int = 4) -> None:
     """A legend under the axis label, where it can hide no data."""
-    wrapped = max((tick.get_text().count("\n") for tick in ax.get_xticklabels()), default=0)
-    inches = 0.45 + 0.17 * (wrapped + ax.get_xlabel().count("\n"))
+    ticks = max(map(_height, ax.get_xticklabels()), default=_LINE)
+    inches = 0.11 + ticks + _height(ax.xaxis.label)
     place = ax.transAxes + ScaledTranslation(0, -inches, ax.figure.dpi_scale_trans)
     ax.legend(
         handles,
@@ -116,11 +117,18 @@ def _longest_line(texts: Iterable[str]) -> int:
     return max(len(line) for text in texts for line in text.split("\n"))
 
 
+def _height(text: Text) -> float:
+    """In inches, whether it lies flat or stands upright."""
+    if text.get_rotation():
+        return _LETTER * _longest_line([text.get_text()])
+    return _LINE * (text.get_text().count("\n") + 1)
+
+
 def rows_size(names: Sequence[object], width: float) -> tuple[float, float]:
     """Inches for a panel ``width`` wide, with room for a labelled row for each name."""
     texts = labels(names)
     lines = max(text.count("\n") for text in texts) + 1
-    return width + _LETTER * _longest_line(texts), 1.5 + (0.07 + 0.17 * lines) * len(names)
+    return width + _LETTER * _longest_line(texts), 1.5 + (0.07 + _LINE * lines) * len(names)
 
 
 def draw_residuals(

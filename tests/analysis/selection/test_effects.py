@@ -217,3 +217,12 @@ def test_an_exposure_that_others_determine_is_refused_and_a_spare_confounder_is_
 def test_always_says_when_a_term_that_is_left_out_predicts_a_forced_one():
     assert "pass exposure='x'" in bs.select("y ~ .", confounded(0), always="x").notes[0]
     assert not bs.select("y ~ .", confounded(0), always="z4").notes
+
+
+@pytest.mark.parametrize("count", [3, 6, 10])
+def test_the_legend_of_an_effect_lies_under_the_names_of_its_levels(count):
+    data = people().assign(ward=lambda d: [f"department {i % count:03}" for i in range(len(d))])
+    axes = bs.select("age ~ ward + sex", data).plot_effect("ward", by="sex")
+    axes.figure.draw_without_rendering()
+    assert axes.get_legend().get_window_extent().y1 < axes.xaxis.get_tightbbox().y0
+    plt.close("all")
